@@ -1,0 +1,1 @@
+"""Timings of xmsa beside its peers. Run ``python -m benchmarks.<topic> --help``."""

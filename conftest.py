@@ -1,0 +1,132 @@
+"""Fixtures that run each test on every back end at hand, in both float dtypes."""
+
+import functools
+import importlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+
+from xmsa._backend import device, kernel_policy, namespace, to_host
+
+REFERENCE = Path(__file__).resolve().parent.parent / "shared" / "reference"
+
+# Library, device, and whether the tuned CPU kernels are forced on or off. Plain "torch" runs the portable
+# code on tensors, as CUDA does; the strict device catches a stray host copy or a missing `device=`.
+BACKENDS = {
+    "numpy": ("numpy", None, "never"),
+    "numpy-kernels": ("numpy", None, "always"),
+    "torch": ("torch", "cpu", "never"),
+    "strict": ("array_api_strict", "device1", "never"),
+    "cupy": ("cupy", None, "auto"),
+    "torch-cuda": ("torch", "cuda", "auto"),
+}
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    xp: Any
+    device: Any
+    precision: str
+
+    @property
+    def dtype(self):
+        return getattr(self.xp, self.precision)
+
+    def array(self, values, dtype=None):
+        """`values` on this back end, in its float dtype unless `dtype` names another."""
+        return self.xp.asarray(np.array(values, dtype=dtype or self.precision, order="C"), device=self.device)
+
+    def pick(self, float64, float32):
+        """One of two values, such as tolerances, by precision."""
+        return float64 if self.precision == "float64" else float32
+
+    def host(self, array):
+        """A result as a NumPy array, once it has been seen to be in this library and on this device."""
+        assert namespace(array) is self.xp
+        assert device(array) == self.device
+        return to_host(array)
+
+    def assert_close(self, actual, expected, *, rtol=None, atol=0.0):
+        """Check a result's library, device, dtype, shape and values."""
+        assert actual.dtype == self.dtype
+        assert tuple(actual.shape) == np.shape(expected)
+        rtol = self.pick(1e-10, 1e-5) if rtol is None else rtol
+        np.testing.assert_allclose(self.host(actual), expected, rtol=rtol, atol=atol)
+
+
+@functools.cache
+def locate(name):
+    """The namespace and device of a back end, or the reason why it is missing."""
+    library, place, _ = BACKENDS[name]
+    try:
+        module = importlib.import_module(library)
+        if library == "array_api_strict":
+            place = module.Device(place)
+        probe = module.zeros(1) if place is None else module.zeros(1, device=place)
+    except Exception as error:  # Each library has its own way to say that there is no GPU.
+        return f"{name} is not available: {error}"
+    return namespace(probe), device(probe)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--backend",
+        action="append",
+        choices=list(BACKENDS),
+        help="test on this back end only, and fail if it is missing (may be repeated)",
+    )
+
+
+def pytest_configure(config):
+    for name in config.getoption("backend") or ():
+        if isinstance(reason := locate(name), str):
+            raise pytest.UsageError(reason)
+
+
+def pytest_generate_tests(metafunc):
+    if "backend_name" in metafunc.fixturenames:
+        metafunc.parametrize("backend_name", metafunc.config.getoption("backend") or list(BACKENDS))
+
+
+@pytest.fixture
+def place(backend_name):
+    if isinstance(found := locate(backend_name), str):
+        pytest.skip(found)
+    with kernel_policy(BACKENDS[backend_name][2]):
+        yield backend_name, *found
+
+
+@pytest.fixture(params=["float64", "float32"])
+def backend(request, place):
+    return Backend(*place, request.param)
+
+
+@pytest.fixture
+def backend64(place):
+    """Every back end in float64 only, for cases that float32 cannot represent."""
+    return Backend(*place, "float64")
+
+
+@dataclass(frozen=True)
+class Reference:
+    root: Path
+
+    def expected(self, folder):
+        return json.loads((self.root / folder / "expected.json").read_text(encoding="utf-8"))
+
+    def table(self, path, **options):
+        """A file of numbers; a CSV file has a header line."""
+        layout = {"delimiter": ",", "skiprows": 1} if path.endswith(".csv") else {}
+        return np.loadtxt(self.root / path, **layout | options)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    if not REFERENCE.is_dir():
+        pytest.skip("the reference data is not in ../shared/reference, beside the checkout")
+    return Reference(REFERENCE)

@@ -1,0 +1,75 @@
+"""The only layer that knows which array library is in use."""
+
+from .arrays import (
+    Array,
+    Namespace,
+    detach,
+    device,
+    float_dtype,
+    from_host,
+    is_array,
+    matmul,
+    move,
+    namespace,
+    on_cpu,
+    quiet_overflow,
+    to_host,
+    tracks_gradient,
+    widen,
+    widest_float,
+)
+from .dispatch import host_view, kernel_policy, tuned
+from .entry import (
+    as_array,
+    as_like,
+    as_matrix,
+    require_count,
+    require_finite,
+    require_option,
+    require_same_place,
+)
+from .frames import Names, column_names, name_of, row_names
+from .memory import format_bytes, free_memory, require_memory
+from .messages import StatisticalWarning, warn
+from .tiling import parallel_map, spans, thread_count
+
+__all__ = [
+    "Array",
+    "Names",
+    "Namespace",
+    "StatisticalWarning",
+    "as_array",
+    "as_like",
+    "as_matrix",
+    "column_names",
+    "detach",
+    "device",
+    "float_dtype",
+    "format_bytes",
+    "free_memory",
+    "from_host",
+    "host_view",
+    "is_array",
+    "kernel_policy",
+    "matmul",
+    "move",
+    "name_of",
+    "namespace",
+    "on_cpu",
+    "parallel_map",
+    "quiet_overflow",
+    "require_count",
+    "require_finite",
+    "require_memory",
+    "require_option",
+    "require_same_place",
+    "row_names",
+    "spans",
+    "thread_count",
+    "to_host",
+    "tracks_gradient",
+    "tuned",
+    "warn",
+    "widen",
+    "widest_float",
+]

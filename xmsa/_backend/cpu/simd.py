@@ -1,0 +1,172 @@
+"""Explicit SIMD vectors for Numba kernels.
+
+LLVM vectorises only innermost loops, which leaves a pairwise kernel waiting for memory. With these types a
+kernel keeps a whole block of results in registers. A *register* is one hardware vector; a *strip* is as many
+as leave room for four accumulators of that size. Vectors support ``+ - * /`` and ``abs``, with each other and
+with scalars. Offsets count items from the start of an array's buffer, and are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, models, overload, register_model
+
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+STRIP_BYTES = 256 if "+avx512f" in _FEATURES else 64
+
+_I32 = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, size: int) -> None:
+        self.dtype, self.lanes = dtype, 8 * size // dtype.bitwidth
+        super().__init__(f"Vector({dtype}, {self.lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        item = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(item, vector.lanes))
+
+
+def _spread(context: Any, builder: Any, value: Any, source: Any, vector: Vector) -> Any:
+    """`value` as a vector: a scalar is copied into every lane."""
+    if isinstance(source, Vector):
+        return value
+    blank = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    first = builder.insert_element(blank, context.cast(builder, value, source, vector.dtype), _I32(0))
+    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_I32, vector.lanes), None))
+
+
+def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(vector).as_pointer())
+
+
+def _loader(size: int) -> Any:
+    def load(typing: Any, array: Any, offset: Any) -> Any:
+        vector = Vector(array.dtype, size)
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            pointer = _pointer(context, builder, signature, args, vector)
+            return builder.load(pointer, align=1, typ=context.get_value_type(vector))
+
+        return vector(array, types.intp), generate
+
+    return intrinsic(load)
+
+
+def _filler(size: int) -> Any:
+    def fill(typing: Any, array: Any, value: Any) -> Any:
+        vector = Vector(array.dtype, size)
+        return vector(array, value), lambda context, builder, _, args: _spread(
+            context, builder, args[1], value, vector
+        )
+
+    return intrinsic(fill)
+
+
+#: ``load_strip(array, offset)``; ``full_strip(array, value)`` has the dtype of `array`.
+load_strip, full_strip = _loader(STRIP_BYTES), _filler(STRIP_BYTES)
+load_register, full_register = _loader(REGISTER_BYTES), _filler(REGISTER_BYTES)
+
+
+@intrinsic
+def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _pointer(context, builder, signature, args, vector), align=1)
+
+    return (types.void(array, types.intp, vector), generate) if vector.dtype == array.dtype else None
+
+
+def _operation(arity: int, emit: Callable[..., Any], result: Callable[[Vector], Any] = lambda v: v) -> Any:
+    """An intrinsic that spreads its scalar operands and hands them all to ``emit(builder, *values)``."""
+
+    def resolve(*operands: Any) -> Any:
+        vector = next(operand for operand in operands if isinstance(operand, Vector))
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            values = (_spread(context, builder, *pair, vector) for pair in zip(args, operands, strict=True))
+            return emit(builder, *values)
+
+        return result(vector)(*operands), generate
+
+    # Numba reads the number of arguments from the signature.
+    by_arity = {
+        1: lambda typing, a: resolve(a),
+        2: lambda typing, a, b: resolve(a, b),
+        3: lambda typing, a, b, c: resolve(a, b, c),
+        4: lambda typing, a, b, c, d: resolve(a, b, c, d),
+    }
+    return intrinsic(by_arity[arity])
+
+
+def _call(builder: Any, name: str, returns: Any, *values: Any, fastmath: tuple[str, ...] = ()) -> Any:
+    vector = values[-1].type
+    suffix = f"v{vector.count}{vector.element.intrinsic_name}"
+    kind = ir.FunctionType(returns, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}")
+    return builder.call(function, values, fastmath=fastmath)
+
+
+def _bits(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), ir.IntType(64))
+
+
+def _sum(builder: Any, a: Any) -> Any:
+    return _call(builder, "vector.reduce.fadd", a.type.element, a.type.element(0), a, fastmath=("reassoc",))
+
+
+def _least(builder: Any, a: Any) -> Any:
+    return _call(builder, "vector.reduce.fmin", a.type.element, a, fastmath=("nnan", "nsz"))
+
+
+#: ``fma(a, b, c)`` is ``a * b + c``, fused if that is faster. ``exact_fma`` always rounds only once.
+fma = _operation(3, lambda builder, a, b, c: _call(builder, "fmuladd", a.type, a, b, c))
+exact_fma = _operation(3, lambda builder, a, b, c: _call(builder, "fma", a.type, a, b, c))
+sqrt = _operation(1, lambda builder, a: _call(builder, "sqrt", a.type, a))
+minimum = _operation(2, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+maximum = _operation(2, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+#: ``where_less(a, b, c, d)`` is ``c if a < b else d`` in each lane.
+where_less = _operation(4, lambda builder, a, b, c, d: builder.select(builder.fcmp_ordered("<", a, b), c, d))
+#: ``less(a, b)`` is a uint64 whose bit i says that ``a[i] < b[i]``.
+less = _operation(
+    2, lambda builder, a, b: _bits(builder, builder.fcmp_ordered("<", a, b)), lambda _: types.uint64
+)
+total = _operation(1, _sum, lambda vector: vector.dtype)
+least = _operation(1, _least, lambda vector: vector.dtype)
+_absolute = _operation(1, lambda builder, a: _call(builder, "fabs", a.type, a))
+
+
+@overload(abs)
+def _abs(a: Any) -> Any:
+    def implementation(a: Any) -> Any:
+        return _absolute(a)
+
+    return implementation if isinstance(a, Vector) else None
+
+
+def _define_operator(instruction: str, *symbols: Any) -> None:
+    apply = _operation(2, lambda builder, a, b: getattr(builder, instruction)(a, b))
+
+    def resolve(a: Any, b: Any) -> Any:
+        def implementation(a: Any, b: Any) -> Any:
+            return apply(a, b)
+
+        return implementation if isinstance(a, Vector) or isinstance(b, Vector) else None
+
+    for symbol in symbols:
+        overload(symbol, jit_options={"forceinline": True})(resolve)
+
+
+_define_operator("fadd", operator.add, operator.iadd)
+_define_operator("fsub", operator.sub, operator.isub)
+_define_operator("fmul", operator.mul, operator.imul)
+_define_operator("fdiv", operator.truediv, operator.itruediv)

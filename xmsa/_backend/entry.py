@@ -1,0 +1,157 @@
+"""The entry check: what users pass becomes a float array, or an error that says what to change."""
+
+from collections.abc import Collection
+from numbers import Integral
+from typing import Any
+
+import array_api_compat as compat
+import numpy as np
+
+from .arrays import (
+    Array,
+    detach,
+    device,
+    float_dtype,
+    from_host,
+    is_array,
+    is_tensor,
+    library_name,
+    namespace,
+    quiet_overflow,
+    to_host,
+)
+from .frames import Names, as_frame, frame_values, name_of
+from .tiling import spans
+
+
+def _from_objects(x: np.ndarray, name: str) -> np.ndarray:
+    """Numbers held as Python objects become floats. Text is refused, even if it looks like a number."""
+    values = np.empty(x.shape)
+    for position, value in np.ndenumerate(x):
+        try:
+            if isinstance(value, str | bytes):
+                raise TypeError
+            values[position] = np.nan if value is None else float(value)
+        except (TypeError, ValueError):
+            kind = "text" if isinstance(value, str | bytes) else f"a {type(value).__name__}"
+            where = f" at {list(position)}" if position else ""
+            raise TypeError(
+                f"{name} must hold real numbers, but has {kind}{where}: {value!r:.40}. "
+                "Pass an array, a data frame or a nested list of numbers."
+            ) from None
+    return values
+
+
+def _to_numpy(x: Any, name: str) -> np.ndarray:
+    if type(x) is not np.ndarray:
+        if (frame := as_frame(x)) is not None:
+            return frame_values(frame, name)
+        if hasattr(x, "toarray"):
+            raise TypeError(f"{name} is a sparse matrix, but dense data is needed. Pass {name}.toarray().")
+        if hasattr(x, "mask") and np.ma.is_masked(x):
+            raise ValueError(f"{name} has masked (missing) entries. Drop those rows or fill them in.")
+        try:
+            converted = np.asarray(x)
+        except ValueError:
+            raise ValueError(f"{name} has rows of different lengths. Make them all equally long.") from None
+        # NumPy turns every cell into text if one is: keep the objects, to name the right cell.
+        x = np.asarray(x, dtype=object) if converted.dtype.kind in "US" else converted
+    return _from_objects(x.astype(object), name) if x.dtype.kind in "OUST" else x
+
+
+def as_array(x: Any, name: str, *, cast: bool = True) -> Array:
+    """`x` as a non-empty float array of any shape. Lists and tables become NumPy arrays.
+
+    The result may be `x` itself, so never write to it. With ``cast=False`` the dtype is left alone, for
+    callers that convert one tile at a time to `float_dtype`. Values are not looked at: see `require_finite`.
+    """
+    if isinstance(x, np.ndarray) or not is_array(x):
+        x = _to_numpy(x, name)
+    elif compat.is_dask_array(x):
+        raise TypeError(f"{name} is a Dask array, but this needs the data in memory. Pass {name}.compute().")
+    elif is_tensor(x) and "strided" not in str(x.layout):
+        raise TypeError(f"{name} is a sparse tensor, but dense data is needed. Pass {name}.to_dense().")
+    xp = namespace(x)
+    ready = x.dtype == xp.float64 or x.dtype == xp.float32
+    if not ready and not xp.isdtype(x.dtype, ("bool", "integral", "real floating")):
+        raise TypeError(f"{name} must hold real numbers, not {x.dtype}. Convert it first.")
+    if 0 in x.shape:
+        raise ValueError(f"{name} is empty, with shape {tuple(x.shape)}. Pass at least one row and column.")
+    return x if ready or not cast else xp.astype(x, float_dtype(x))
+
+
+def as_matrix(x: Any, name: str, *, cast: bool = True) -> Array:
+    """`as_array`, for observations in rows and variables in columns."""
+    x = as_array(x, name, cast=cast)
+    if x.ndim != 2:
+        remedy = "Reshape it to (-1, 1) for one variable, or to (1, -1) for one observation."
+        raise ValueError(
+            f"{name} must be 2-D, with observations in rows, but has shape {tuple(x.shape)}. "
+            + (remedy if x.ndim == 1 else "Reshape it to (rows, columns).")
+        )
+    return x
+
+
+def require_same_place(x: Array, name: str, other: Array, other_name: str) -> None:
+    """Refuse arrays from different libraries or devices: a silent copy could be huge."""
+    if namespace(x) is not namespace(other):
+        raise TypeError(
+            f"{name} is a {library_name(x)} array, but {other_name} uses {library_name(other)}. "
+            "Convert one of them, so that both come from the same library."
+        )
+    if device(x) != device(other):
+        raise ValueError(
+            f"{name} is on device {device(x)}, but {other_name} is on {device(other)}. "
+            "Move one of them, so that both are on the same device."
+        )
+
+
+def as_like(value: Any, name: str, like: Array, like_name: str = "x") -> Array:
+    """`as_array` for a second argument. An array must live where `like` does, and keeps its own precision.
+
+    Lists, numbers and series are placed there, as the widest float.
+    """
+    result = as_array(value, name)
+    if not is_array(value):
+        return from_host(result, like)
+    require_same_place(result, name, like, like_name)
+    return result
+
+
+def require_finite(
+    x: Array, name: str, *, witness: Array = None, columns: Names | None = None, first_row: int = 0
+) -> None:
+    """Name the first NaN or infinity in the 1-D or 2-D array `x`, whose rows count from `first_row`.
+
+    `witness` is any small result to which every entry of `x` contributed, such as the column sums. If it is
+    finite, `x` is not read at all. If it merely overflowed, this returns too.
+    """
+    xp, x = namespace(x), detach(x)
+    with quiet_overflow():
+        witness = xp.sum(x) if witness is None else witness
+    if bool(namespace(witness).all(namespace(witness).isfinite(witness))):
+        return
+    table = xp.reshape(x, (-1, 1)) if x.ndim < 2 else x
+    for rows in spans(table.shape[0], 2**22 // table.shape[1]):
+        bad_rows, bad_columns = xp.nonzero(~xp.isfinite(table[rows, :]))
+        if bad_rows.shape[0]:
+            i, j = rows.start + int(bad_rows[0]), int(bad_columns[0])
+            value = to_host(xp.astype(table[i : i + 1, j], xp.float32))[0]
+            what = "NaN (a missing value)" if np.isnan(value) else "infinity"
+            where = f"row {first_row + i}" + (f", column {name_of(j, columns)}" if x.ndim == 2 else "")
+            raise ValueError(f"{name} has {what} in {where}. Drop that row or fill in the value.")
+
+
+def require_option(value: object, name: str, options: Collection[str]) -> None:
+    if not (isinstance(value, str) and value in options):
+        raise ValueError(f"Unknown {name} {value!r}. Choose one of: {', '.join(map(repr, options))}.")
+
+
+def require_count(value: Any, name: str, low: int = 1, high: int | None = None) -> int:
+    """`value` as an int from `low` to `high`, both included."""
+    allowed = f"of at least {low}" if high is None else f"from {low} to {high}"
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be a whole number {allowed}, not {value!r}.")
+    if int(value) < low or (high is not None and int(value) > high):
+        raise ValueError(f"{name} must be a whole number {allowed}, not {value}.")
+    return int(value)

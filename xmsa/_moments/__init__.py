@@ -1,0 +1,1 @@
+"""Means and centred cross-products."""
