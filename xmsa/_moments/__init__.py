@@ -1,1 +1,7 @@
-"""Means and centred cross-products."""
+"""The mergeable summary that feeds every linear method, and the walk over batches that builds it."""
+
+from .batches import Batch, fold, is_batched  # noqa: F401
+from .measure import column_moments, joint_moments, measure, moments  # noqa: F401
+from .results import ColumnMoments, Moments  # noqa: F401
+
+__all__ = ["Moments", "moments"]

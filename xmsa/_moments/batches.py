@@ -1,0 +1,233 @@
+"""Walking over data that comes in batches, for any summary that can be merged."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._backend import (
+    Array,
+    Names,
+    as_like,
+    as_matrix,
+    column_names,
+    detach,
+    from_host,
+    is_array,
+    namespace,
+    require_finite,
+    require_same_place,
+    widen,
+)
+from .._backend.frames import as_frame
+
+S = TypeVar("S")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows in memory whose shapes and weights are checked. The values of `x` and `y` are not, yet.
+
+    `x` is a matrix in its original dtype; `y` is a float vector or matrix, or None; `weights` is a vector
+    of the widest float, or None. `columns` and `responses` are the column names of `x` and `y`.
+    """
+
+    x: Array
+    y: Array = None
+    weights: Array = None
+    columns: Names | None = None
+    responses: Names | None = None
+    first_row: int = 0
+
+    @classmethod
+    def of(cls, x: Any, y: Any = None, weights: Any = None, first_row: int = 0) -> "Batch":
+        """The entry check for what a user passes."""
+        matrix = as_matrix(x, "x", cast=False)
+        responses = None
+        if y is not None:
+            responses, y = column_names(y), as_like(y, "y", matrix)
+            if y.ndim not in (1, 2) or y.shape[0] != matrix.shape[0]:
+                raise ValueError(
+                    f"y has shape {tuple(y.shape)}, but x has {matrix.shape[0]} row(s). "
+                    "Give one value, or one row of values, for each."
+                )
+        if weights is not None:
+            weights = _checked_weights(weights, matrix, first_row)
+        return cls(matrix, y, weights, column_names(x), responses, first_row)
+
+    @property
+    def blocks(self) -> list[Array]:
+        """`x`, and `y` as a matrix if there is one."""
+        if self.y is None:
+            return [self.x]
+        return [self.x, self.y[:, None] if self.y.ndim == 1 else self.y]
+
+    def require_finite(self, witness: Array = None) -> None:
+        """Name the first NaN or infinity, unless `witness`, to which all values contributed, is finite."""
+        for values, name, names in ((self.x, "x", self.columns), (self.y, "y", self.responses)):
+            if values is not None and namespace(values).isdtype(values.dtype, "real floating"):
+                require_finite(values, name, witness=witness, columns=names, first_row=self.first_row)
+
+
+def _checked_weights(weights: Any, x: Array, first_row: int) -> Array:
+    xp, weights = namespace(x), widen(as_like(weights, "weights", x))
+    if weights.shape != (x.shape[0],):
+        raise ValueError(
+            f"weights has shape {tuple(weights.shape)}, but x has {x.shape[0]} row(s). Give one for each."
+        )
+    require_finite(weights, "weights", first_row=first_row)
+    if float(xp.min(detach(weights))) < 0:
+        row = first_row + int(xp.nonzero(weights < 0)[0][0])
+        raise ValueError(f"weights is negative in row {row}. Use weights of zero or more.")
+    return weights
+
+
+def _is_table(x: Any) -> bool:
+    return len(getattr(x, "shape", ())) == 2
+
+
+def is_batched(x: Any) -> bool:
+    """Whether `x` is a source of batches, and not one table: an iterator, a loader or a list of tables."""
+    if isinstance(x, list | tuple):
+        first = x[0] if x else None
+        return _is_table(first[0] if isinstance(first, list | tuple) and first else first)
+    if is_array(x) or isinstance(x, str | bytes | Mapping | range) or not isinstance(x, Iterable):
+        return False
+    return not (hasattr(x, "shape") or hasattr(x, "__array__") or as_frame(x) is not None)
+
+
+def _unpack(item: Any, paired: bool) -> tuple[Any, Any]:
+    """The `x` and `y` of what a source yields. Labels that nobody asked for, as a loader's, are dropped."""
+    sequence = isinstance(item, list | tuple) and len(item) > 0
+    bundled = sequence and (np.ndim(item[0]) == 2 if type(item[0]) is list else np.shape(item[0]) != ())
+    if not paired:
+        return item[0] if bundled else item, None
+    if not (bundled and len(item) == 2):
+        raise TypeError("y is missing. Pass y, or let each batch be an (x, y) pair.")
+    return item[0], item[1]
+
+
+class _Alongside:
+    """Hands out the part of `y` or `weights` that belongs to each batch of `x`."""
+
+    def __init__(self, values: Any, name: str) -> None:
+        listed = isinstance(values, list | tuple) and len(values) > 0 and hasattr(values[0], "__array__")
+        parted = is_batched(values) or (listed and is_array(values[0]))
+        self.parts = iter(values) if parted else None
+        self.values, self.name = values, name
+
+    def take(self, start: int, count: int) -> Any:
+        if self.values is None:
+            return None
+        if self.parts is not None:
+            part = next(self.parts, None)
+        else:
+            part = _rows_of(self.values, start, count) if start + count <= _length(self.values) else None
+        if part is None:
+            raise ValueError(f"{self.name} ends before x does, in the batch that starts at row {start}.")
+        return part
+
+    def require_end(self, total: int) -> None:
+        if self.values is not None and (
+            _length(self.values) > total if self.parts is None else next(self.parts, None) is not None
+        ):
+            raise ValueError(f"{self.name} goes on after the {total} row(s) of x. Give one for each row.")
+
+
+def _length(x: Any) -> int:
+    shape = getattr(x, "shape", None)
+    return shape[0] if shape else len(x) if isinstance(x, list | tuple | range) else 1
+
+
+def _rows_of(x: Any, start: int, count: int) -> Any:
+    rows = slice(start, start + count)
+    return x[rows, ...] if is_array(x) else getattr(x, "iloc", x)[rows]
+
+
+def column_order(given: Names | None, wanted: Names | None, what: str) -> list[int] | None:
+    """Where each `wanted` column is among the `given` ones; None if they are to be matched by position."""
+    if given is None or wanted is None or given == wanted:
+        return None
+    position = {column: j for j, column in enumerate(given)}
+    if position.keys() != set(wanted):
+        odd = sorted(position.keys() ^ set(wanted), key=str)
+        raise ValueError(f"{what} do not have the same columns: only some have {odd}. Select the same ones.")
+    return [position[column] for column in wanted]
+
+
+def _conform(batch: Batch, first: Batch) -> Batch:
+    """`batch` with its columns in the order of the `first` one."""
+    where = f"The batch that starts at row {batch.first_row}"
+    require_same_place(batch.x, where, first.x, "the first batch")
+    changes: dict[str, Any] = {}
+    for name, names in (("x", "columns"), ("y", "responses")):
+        if (values := getattr(batch, name)) is None:
+            continue
+        order = column_order(getattr(batch, names), getattr(first, names), "The batches")
+        if order is not None:
+            changes[name] = namespace(values).take(values, from_host(order, values), axis=1)
+        elif values.shape[1:] != (shape := getattr(first, name).shape[1:]):
+            raise ValueError(
+                f"{where} has {name} rows of shape {tuple(values.shape[1:])}, but the first batch has "
+                f"{tuple(shape)}. Give every batch the same columns."
+            )
+        changes[names] = getattr(first, names)
+    return dataclasses.replace(batch, **changes)
+
+
+def _batches(source: Iterable[Any], y: Any, weights: Any, paired: bool) -> Iterator[Batch]:
+    responses, shares = _Alongside(y, "y"), _Alongside(weights, "weights")
+    first, start = None, 0
+    for item in source:
+        rows, response = _unpack(item, paired and y is None)
+        count = _length(rows)
+        response = response if y is None else responses.take(start, count)
+        share = shares.take(start, count)
+        if count:
+            batch = Batch.of(rows, response, share, start)
+            if first is None:
+                # Only its layout is kept, so that its memory can be released.
+                first = dataclasses.replace(batch, x=_no_rows(batch.x), y=_no_rows(batch.y), weights=None)
+            yield _conform(batch, first)
+        start += count
+    if first is None:
+        raise ValueError("x gave no rows. An iterator can be read only once: pass a fresh one.")
+    responses.require_end(start)
+    shares.require_end(start)
+
+
+def _no_rows(x: Array) -> Array:
+    return None if x is None else from_host(np.empty((0, *x.shape[1:])), x)
+
+
+def fold(
+    x: Any,
+    summarise: Callable[[Batch], S],
+    combine: Callable[[S, S], S],
+    y: Any = None,
+    weights: Any = None,
+    *,
+    paired: bool = False,
+) -> S:
+    """``summarise`` each `Batch` of `x` and ``combine`` the summaries, in row order and in one pass.
+
+    A table in memory is one batch. With `paired`, there must be a `y`: given apart, or in ``(x, y)``
+    batches. A `y` or `weights` given apart covers all rows, or is itself a source of matching batches.
+    Batches that are empty, or whose weights are all zero, are skipped.
+    """
+    if is_batched(x):
+        batches: Iterable[Batch] = _batches(x, y, weights, paired)
+    elif paired and y is None:
+        raise TypeError("y is missing. Pass y, or let x give (x, y) batches.")
+    else:
+        batches = [Batch.of(x, y, weights)]
+    total = None
+    for batch in batches:
+        if batch.weights is None or bool(namespace(batch.x).any(batch.weights > 0)):
+            part = summarise(batch)
+            total = part if total is None else combine(total, part)
+    if total is None:
+        raise ValueError("weights are all zero. Give at least one row a positive weight.")
+    return total

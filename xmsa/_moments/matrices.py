@@ -1,0 +1,67 @@
+"""Reading a covariance or correlation matrix as books and spreadsheets give it."""
+
+from typing import Any
+
+import numpy as np
+
+from .._backend import (
+    Array,
+    Names,
+    as_array,
+    column_names,
+    detach,
+    name_of,
+    namespace,
+    require_finite,
+    row_names,
+    widen,
+)
+
+
+def _padded(m: Any) -> Any:
+    """Rows of 1, 2, ..., p values as a square, with NaN above the diagonal."""
+    if isinstance(m, list | tuple) and all(
+        isinstance(row, list | tuple | np.ndarray) and np.shape(row) == (i + 1,) for i, row in enumerate(m)
+    ):
+        return [[*row, *[np.nan] * (len(m) - len(row))] for row in m]
+    return m
+
+
+def read_symmetric(m: Any) -> tuple[Array, Names | None, bool]:
+    """`m` as an exactly symmetric matrix of the widest float, its names, and whether it was float32."""
+    names, labels = column_names(m), row_names(m)
+    m = as_array(_padded(m), "m")
+    if m.ndim != 2 or m.shape[0] != m.shape[1]:
+        raise ValueError(
+            f"m must be a square covariance or correlation matrix, but has shape {tuple(m.shape)}. "
+            "For observations, use moments(x)."
+        )
+    if names is not None and labels is not None and names != labels and set(names) == set(labels):
+        m = m[[labels.index(name) for name in names], :]
+    xp, single = namespace(m), m.dtype == namespace(m).float32
+    m = widen(m)
+    if not bool(xp.any(xp.triu((m != 0) & ~xp.isnan(m), k=1))):
+        m = xp.tril(m) + xp.tril(m, k=-1).T
+    require_finite(m, "m", columns=names)
+
+    variances = detach(xp.linalg.diagonal(m))
+    if bool(xp.any(variances < 0)):
+        column = name_of(int(xp.argmin(variances)), names)
+        raise ValueError(f"m has a negative variance for column {column}. Check the diagonal.")
+    scale = xp.sqrt(variances)[:, None] * xp.sqrt(variances)
+    # Float32 rounding is allowed in any dtype, since such a matrix is often widened or printed afterwards.
+    problems = {
+        "is not symmetric: it differs from its transpose": xp.abs(m - m.T) > 1e-5 * scale,
+        "is no covariance or correlation matrix: it implies a correlation beyond 1": (
+            xp.abs(m) > (1 + 1e-3) * scale
+        ),
+    }
+    for problem, where in problems.items():
+        rows, columns = xp.nonzero(where)
+        if rows.shape[0]:
+            i, j = name_of(int(rows[0]), names), name_of(int(columns[0]), names)
+            raise ValueError(
+                f"m {problem} in row {i}, column {j}. Pass the full matrix, or its lower triangle "
+                "with the diagonal."
+            )
+    return xp.where(m == m.T, m, m / 2 + m.T / 2), names, single

@@ -1,0 +1,183 @@
+"""From rows to moments, in one pass."""
+
+import dataclasses
+import operator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._backend import (
+    Array,
+    detach,
+    float_dtype,
+    from_host,
+    host_view,
+    namespace,
+    quiet_overflow,
+    require_memory,
+    tracks_gradient,
+    widen,
+)
+from .._backend.reductions import extremes, shifted_sums
+from .batches import Batch, fold
+from .floats import ROUNDING, diagonal, indistinct, outer, rescale, safe_range, two_sum, unit_for, zero_out
+from .results import ColumnMoments, Moments
+
+M = TypeVar("M", bound=ColumnMoments)
+
+_SAMPLE = 15
+#: A shift this many variances from the mean (in squared distance) costs four bits: it is then replaced.
+_FAR = 16
+
+
+def _typical_row(blocks: list[Array], rows: Array, dtype: Any) -> Array:
+    """The medians of a few evenly spaced `rows` (None for all): data values, so exact for a constant."""
+    xp = namespace(blocks[0])
+    n = (blocks[0] if rows is None else rows).shape[0]
+    spaced = slice(None, None, -(-n // _SAMPLE))
+    picks = [b[spaced, :] if rows is None else xp.take(b, rows[spaced], axis=0) for b in map(detach, blocks)]
+    sample = xp.concat([xp.astype(pick, dtype) for pick in picks], axis=1)
+    return xp.sort(sample, axis=0)[sample.shape[0] // 2, :]
+
+
+def _ranges(blocks: list[Array], rows: Array, dtype: Any) -> tuple[Array, Array]:
+    xp = namespace(blocks[0])
+    ends = [extremes(b if rows is None else xp.take(b, rows, axis=0)) for b in map(detach, blocks)]
+    low, high = (xp.concat([xp.astype(end, dtype) for end in side]) for side in zip(*ends, strict=True))
+    return low, high
+
+
+def _centred(batch: Batch, rows: Array, total: Any, squares_only: bool) -> tuple[Array, Array, Array, Array]:
+    """The mean as a shift plus an offset, the centred products, and the unit that all three are in."""
+    xp, blocks = namespace(batch.x), batch.blocks
+    dtype = xp.result_type(*map(float_dtype, blocks))
+
+    def about(shift: Array, unit: Array = None) -> tuple[Array, Array, Array]:
+        sums, products = shifted_sums(blocks, shift, batch.weights, unit, diagonal=squares_only)
+        offset = sums / total
+        products = products - outer(offset, offset, products) * total
+        return offset, products, detach(diagonal(products) / total)
+
+    shift = _typical_row(blocks, rows, dtype)
+    offset, products, variance = about(shift)
+
+    least, most = safe_range(shift)
+    size = xp.abs(widen(shift))
+    noise = (ROUNDING * float(xp.finfo(float_dtype(batch.x)).eps) * size) ** 2
+    varies = (variance > noise + least**2) & (variance < most**2) & (detach(offset) ** 2 <= _FAR * variance)
+    ordinary = (varies | ((variance == 0) & (offset == 0) & (size > least))) & (size < most)
+    if bool(xp.all(ordinary)):
+        return shift, offset, products, None
+
+    # Some column is invalid, nearly constant, of extreme magnitude, or far from its shift.
+    batch.require_finite(variance)
+    low, high = _ranges(blocks, rows, dtype)
+    eps = np.concat([np.full(b.shape[1], float(xp.finfo(float_dtype(b)).eps)) for b in blocks])
+    constant = indistinct(low, high, from_host(eps, low, dtype))
+    unit = unit_for(xp.maximum(xp.abs(low), xp.abs(high)))
+    if bool(xp.any(unit != 1)):
+        shift = shift / unit
+        offset, products, variance = about(shift, unit)
+    else:
+        unit = None
+    if bool(xp.any((detach(offset) ** 2 > _FAR * variance) & ~constant)):
+        shift = xp.astype(widen(shift) + detach(offset), dtype)
+        offset, products, variance = about(shift, unit)
+    if not bool(xp.all(xp.isfinite(variance))):
+        raise ValueError("weights are too large to sum with x. Divide them by a common factor.")
+    return shift, offset, zero_out(products, constant), unit
+
+
+def measure(batch: Batch, kind: type[M]) -> M:
+    """The `Moments` or `ColumnMoments` of ``[x | y]`` for one batch."""
+    arrays = {name: value for name in ("x", "y", "weights") if (value := getattr(batch, name)) is not None}
+    if not isinstance(batch.x, np.ndarray):
+        views: dict[str, Any] = {name: host_view(value) for name, value in arrays.items()}
+        if all(view is not None for view in views.values()):
+            return measure(dataclasses.replace(batch, **views), kind).to(batch.x)
+
+    xp, weights = namespace(batch.x), batch.weights
+    n, p = batch.x.shape[0], sum(block.shape[1] for block in batch.blocks)
+    if kind is Moments:
+        require_memory(32 * p * p, batch.x, f"The covariance matrix of {p} columns", "Use fewer columns.")
+    total, rows = float(n), None
+    if weights is not None:
+        total = xp.sum(weights) if tracks_gradient(weights) else float(xp.sum(weights))
+        if float(xp.min(detach(weights))) == 0:
+            rows = xp.nonzero(weights > 0)[0]
+            n = rows.shape[0]
+
+    with quiet_overflow():
+        shift, offset, products, unit = _centred(batch, rows, total, kind is not Moments)
+        center, remainder = two_sum(widen(shift), offset)
+        if unit is not None:
+            center, remainder = center * widen(unit), remainder * widen(unit)
+            if unit.dtype == center.dtype:
+                unit = widen(unit)
+            else:  # What is extreme for float32 is ordinary for float64.
+                products, unit = rescale(products, widen(unit)), None
+    precision = "float32" if float_dtype(batch.x) == xp.float32 else "float64"
+    return kind(n, total, center, remainder, products, unit, _joint_names(batch), precision)
+
+
+def _joint_names(batch: Batch) -> tuple[str | int, ...] | None:
+    if batch.y is None or batch.columns is None:
+        return batch.columns
+    count = batch.blocks[1].shape[1]
+    names = list(batch.columns)
+    for name in batch.responses or (["y"] if count == 1 else [f"y{j}" for j in range(count)]):
+        while name in names:
+            name = f"{name}_"
+        names.append(name)
+    return tuple(names)
+
+
+def moments(x: Any, *, weights: Any = None) -> Moments:
+    """The count, means and covariances of the columns of `x`, in one pass and without a copy.
+
+    Parameters
+    ----------
+    x : array, data frame, iterable of batches, Dask collection or Moments
+        Observations in rows. Of a batch such as ``(features, labels)``, the first item is used.
+    weights : array, optional
+        How many times each row counts: zero or more, and not necessarily whole. Covariances divide by
+        the sum of the weights minus one. With batches, one vector for all rows or one for each batch.
+
+    Returns
+    -------
+    Moments
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> first, second = [[1, 2], [2, 1]], [[3, 5], [6, 4]]
+    >>> both = xmsa.moments(first) + xmsa.moments(second)
+    >>> both.n, both.mean.tolist()
+    (4, [3.0, 3.0])
+    >>> both.cov.round(2).tolist()
+    [[4.67, 2.33], [2.33, 3.33]]
+    """
+    if isinstance(x, Moments):
+        return _as_given(x, weights)
+    return fold(x, lambda batch: measure(batch, Moments), operator.add, weights=weights)
+
+
+def column_moments(x: Any, *, weights: Any = None) -> ColumnMoments:
+    """`moments` without the cross-products, in O(np) time."""
+    if isinstance(x, ColumnMoments):
+        return _as_given(x, weights)
+    return fold(x, lambda batch: measure(batch, ColumnMoments), operator.add, weights=weights)
+
+
+def joint_moments(x: Any, y: Any = None, weights: Any = None) -> Moments:
+    """The moments of ``[x | y]``, in the precision of `x`. Without `y`, `x` gives ``(x, y)`` batches.
+
+    If `x` has column names, the responses get their own or "y", made unique with underscores.
+    """
+    return fold(x, lambda batch: measure(batch, Moments), operator.add, y, weights, paired=True)
+
+
+def _as_given(summary: M, weights: Any) -> M:
+    if weights is not None:
+        raise TypeError("weights cannot be applied to Moments. Pass them to moments() with the rows.")
+    return summary

@@ -1,0 +1,285 @@
+"""Moments, and how they merge."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from .._backend import (
+    Array,
+    Names,
+    detach,
+    device,
+    from_host,
+    is_array,
+    name_of,
+    namespace,
+    quiet_overflow,
+    require_count,
+    require_same_place,
+    to_host,
+)
+from .._result import Result
+from .._summary import Summary, Table
+from .batches import column_order
+from .floats import diagonal, indistinct, outer, rescale, root, two_sum, unit_for, zero_out
+from .matrices import read_symmetric
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ColumnMoments(Result):
+    """The count, means and variances of columns: `Moments` whose `products` are only the diagonal."""
+
+    n: int | None
+    total_weight: Any = field(repr=False)  # A float, or a 0-d array if it carries a gradient.
+    center: Array
+    #: What rounding took from `center`. Without it, merging data with a large mean would lose digits.
+    remainder: Array = field(repr=False)
+    #: Centred cross-products, of the columns divided by `unit` if squaring them would leave the range.
+    products: Array = field(repr=False)
+    unit: Array = field(repr=False)
+    columns: Names | None
+    precision: str
+    has_mean: bool = field(default=True, repr=False)
+
+    @property
+    def dtype(self) -> Any:
+        return namespace(self.center).float32 if self.precision == "float32" else self.center.dtype
+
+    def _rounded(self, values: Array) -> Array:
+        """A fresh array in the dtype of results."""
+        with quiet_overflow():
+            return namespace(values).astype(values, self.dtype)
+
+    def divisor(self, correction: float = 1) -> Any:
+        """The total weight less `correction`, which must leave something."""
+        total = float(detach(self.total_weight))
+        if total <= correction * (1 + 1e-6 * (total != self.n)):
+            if total == self.n:
+                problem, remedy = f"x has {self.n} row(s)", "Add rows"
+            else:
+                problem = f"The weights count repeated rows, and sum to {total:.6g}"
+                remedy = "Scale them to sum to the number of observations"
+            raise ValueError(f"{problem}, but a variance needs more than {correction:g}. {remedy}.")
+        return self.total_weight - correction
+
+    @property
+    def mean(self) -> Array:
+        if not self.has_mean:
+            raise ValueError("These Moments come from a matrix, so the means are unknown. Use moments(x).")
+        return self._rounded(self.center)
+
+    @property
+    def constant(self) -> Array:
+        return diagonal(self.products) == 0
+
+    def spread(self, correction: float = 1) -> Array:
+        """The standard deviations in the widest float, dividing by the total weight less `correction`."""
+        spread = root(diagonal(self.products) / self.divisor(correction))
+        return spread if self.unit is None else spread * self.unit
+
+    @property
+    def std(self) -> Array:
+        return self._rounded(self.spread())
+
+    def select(self, indices: Sequence[int | str] | Array) -> Self:
+        """The moments of some columns, given by position, by name or as a mask, in that order."""
+        xp, p = namespace(self.center), self.center.shape[0]
+        chosen = to_host(indices).tolist() if is_array(indices) else list(indices)
+        if len(chosen) == p and all(isinstance(key, bool | np.bool_) for key in chosen):
+            chosen = np.flatnonzero(chosen).tolist()
+        names = {name: j for j, name in enumerate(self.columns or ()) if isinstance(name, str)}
+        if unknown := [key for key in chosen if isinstance(key, str) and key not in names]:
+            raise ValueError(f"There is no column {unknown[0]!r}. Choose among {list(names)}, or positions.")
+        chosen = [require_count(names.get(key, key), "A column's position", -p, p - 1) % p for key in chosen]
+        index = from_host(np.array(chosen, dtype=np.int64), self.center)
+        products = xp.take(self.products, index, axis=0)
+        return dataclasses.replace(
+            self,
+            center=xp.take(self.center, index),
+            remainder=xp.take(self.remainder, index),
+            products=products if products.ndim == 1 else xp.take(products, index, axis=1),
+            unit=None if self.unit is None else xp.take(self.unit, index),
+            columns=self.columns and tuple(self.columns[j] for j in chosen),
+        )
+
+    def _magnitude(self) -> Array:
+        xp = namespace(self.center)
+        return xp.maximum(xp.abs(self.center), self.spread(0))
+
+    def _in_units(self, unit: Array) -> tuple[Array, Array, Array]:
+        if unit is None:
+            return self.center, self.remainder, self.products
+        factor = (1.0 if self.unit is None else self.unit) / unit
+        factor = namespace(unit).where(self.constant, 1.0, factor)
+        return self.center / unit, self.remainder / unit, rescale(self.products, factor)
+
+    def _matched(self, other: Self) -> Self:
+        """`other` with its columns in our order."""
+        if not (self.has_mean and other.has_mean):
+            raise ValueError("Moments from a matrix have no means, so they cannot be added. Use moments(x).")
+        require_same_place(other.center, "The second Moments", self.center, "the first")
+        if (order := column_order(other.columns, self.columns, "The Moments")) is not None:
+            return other.select(order)
+        if (p := self.center.shape[0]) != (q := other.center.shape[0]):
+            raise ValueError(f"Moments of {p} and of {q} columns cannot be added. Select the same columns.")
+        return other
+
+    def __add__(self, other: Self) -> Self:
+        """The moments of the rows of both (Chan, Golub and LeVeque's update)."""
+        if type(other) is not type(self):
+            return NotImplemented
+        xp, other = namespace(self.center), self._matched(other)
+        precision = max(self.precision, other.precision)
+        total = self.total_weight + other.total_weight
+        # Stepping from the heavier side keeps the mean accurate however unequal the weights are.
+        a, b = (self, other) if self.total_weight >= other.total_weight else (other, self)
+        unit = None
+        if a.unit is not None or b.unit is not None:
+            unit = unit_for(xp.maximum(a._magnitude(), b._magnitude()))
+        with quiet_overflow():
+            center_a, remainder_a, products_a = a._in_units(unit)
+            center_b, remainder_b, products_b = b._in_units(unit)
+        gap = (center_b - center_a) + (remainder_b - remainder_a)
+        share = b.total_weight / total
+        center, remainder = two_sum(center_a, remainder_a + gap * share)
+        products = products_a + products_b + outer(gap, gap, products_a) * (a.total_weight * share)
+        constant = a.constant & b.constant
+        if bool(xp.any(constant)):
+            eps = float(np.finfo(precision).eps)
+            products = zero_out(products, constant & indistinct(center_a, center_b, eps))
+        if unit is not None:
+            center, remainder = center * unit, remainder * unit
+        n = (self.n or 0) + (other.n or 0)
+        return type(self)(
+            n, total, center, remainder, products, unit, self.columns or other.columns, precision
+        )
+
+    def __radd__(self, other: int) -> Self:
+        """Lets `sum` start from 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def _summary_parts(self) -> list[str | Table]:
+        p = self.center.shape[0]
+        table: dict[str, Any] = {"Column": self.columns or range(p)}
+        if self.has_mean:
+            table["Mean"] = self.mean
+        total = float(detach(self.total_weight))
+        if total > 1 + 1e-6:
+            table["Std"] = self.std
+        parts: list[str | Table] = [] if self.n in (None, total) else [f"Total weight: {total:.6g}"]
+        parts.append(Table("", table))
+        if constant := [name_of(j, self.columns) for j in np.flatnonzero(to_host(self.constant)).tolist()]:
+            parts.append(f"Constant: {', '.join(constant)}")
+        return parts
+
+    def summary(self) -> Summary:
+        """The result as text, which a notebook shows as tables."""
+        rows = "" if self.n is None else f"{self.n} rows and "
+        return Summary(f"Moments of {rows}{self.center.shape[0]} columns", self._summary_parts())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Moments(ColumnMoments):
+    """All that linear methods need to know about a table. ``a + b`` gives the moments of the rows of both.
+
+    Attributes
+    ----------
+    n : int or None
+        The number of rows with a positive weight; None if it was not given with a matrix.
+    total_weight : float
+        The sum of the weights: `n` without weights. If `n` is unknown it is 2, so that `scatter` is `cov`.
+    mean, std : array (p,)
+        Means, and standard deviations with the divisor ``total_weight - 1``.
+    cov, corr : array (p, p)
+        Covariances and correlations. A constant column has correlation 0 with all, itself included.
+    constant : array of bool (p,)
+        The columns whose values differ by no more than rounding at their own magnitude.
+    center, scatter, wide_cov, wide_corr : array
+        Means, centred cross-products, covariances and correlations in the device's widest float.
+    has_mean : bool
+        False for `from_matrix`, where `center` is zero and `mean` raises an error.
+    columns : tuple or None
+        The names of the columns of a data frame.
+    precision : str
+        The name of `dtype`, which `mean`, `std`, `cov` and `corr` have.
+    """
+
+    @classmethod
+    def from_matrix(cls, m: Any, *, n: int | None = None) -> "Moments":
+        """Moments from a covariance or correlation matrix.
+
+        Parameters
+        ----------
+        m : array, data frame or nested list (p, p)
+            The whole matrix, or its lower triangle with the diagonal: as rows of rising length, or with
+            zeros or NaN above. It need not be positive semi-definite.
+        n : int, optional
+            The number of observations behind it, which tests of significance need.
+
+        Examples
+        --------
+        >>> import xmsa
+        >>> xmsa.Moments.from_matrix([[4], [3, 9]], n=50).corr.tolist()
+        [[1.0, 0.5], [0.5, 1.0]]
+        """
+        matrix, names, single = read_symmetric(m)
+        n = None if n is None else require_count(n, "n", 2)
+        total = float(n or 2)
+        zeros = namespace(matrix).zeros_like(matrix[0, :])
+        precision = "float32" if single else "float64"
+        return cls(n, total, zeros, zeros, matrix * (total - 1), None, names, precision, has_mean=False)
+
+    def _in_range(self, matrix: Array) -> Array:
+        xp, squares = namespace(matrix), detach(diagonal(matrix))
+        fits = xp.isfinite(squares) & (self.constant | (squares >= xp.finfo(matrix.dtype).smallest_normal))
+        if not bool(xp.all(fits)):
+            column = name_of(int(xp.nonzero(~fits)[0][0]), self.columns)
+            raise ValueError(
+                f"The variance of column {column} is too large or too small for {matrix.dtype}. "
+                "Change its unit, or work with correlations."
+            )
+        return matrix
+
+    @property
+    def scatter(self) -> Array:
+        if self.unit is None:
+            return self.products
+        with quiet_overflow():
+            return self._in_range(rescale(self.products, self.unit))
+
+    @property
+    def wide_cov(self) -> Array:
+        return self.scatter / self.divisor()
+
+    @property
+    def wide_corr(self) -> Array:
+        if self.n == 1:
+            raise ValueError("x has 1 row, but a correlation needs at least 2. Add rows.")
+        xp, constant = namespace(self.center), self.constant
+        norm = xp.sqrt(xp.where(constant, 1.0, diagonal(self.products)))
+        inverse = xp.where(constant, 0.0, 1 / norm)
+        corr = self.products * outer(inverse, inverse, self.products)
+        # Rounding must neither pass 1 nor move the diagonal, and clipping must not cut the gradient.
+        exact = xp.clip(detach(corr), -1.0, 1.0)
+        p = corr.shape[0]
+        on_diagonal = xp.eye(p, dtype=xp.bool, device=device(corr)) & ~constant
+        return corr + (xp.where(on_diagonal, 1.0, exact) - detach(corr))
+
+    @property
+    def cov(self) -> Array:
+        return self._in_range(self._rounded(self.wide_cov))
+
+    @property
+    def corr(self) -> Array:
+        return self._rounded(self.wide_corr)
+
+    def _summary_parts(self) -> list[str | Table]:
+        parts = super()._summary_parts()
+        if self.n != 1:
+            labels, corr = self.columns or range(self.center.shape[0]), to_host(self.corr)
+            columns = {str(label): values for label, values in zip(labels, corr, strict=True)}
+            parts.append(Table("Correlations", {"": labels, **columns}))
+        return parts
