@@ -18,7 +18,8 @@ from .._backend import (
     tracks_gradient,
     widen,
 )
-from .._backend.reductions import extremes, shifted_sums
+from .._backend.columns import all_zero, extremes, shifted_squares
+from .._backend.products import shifted_products
 from .batches import Batch, fold
 from .floats import ROUNDING, diagonal, indistinct, outer, rescale, safe_range, two_sum, unit_for, zero_out
 from .results import ColumnMoments, Moments
@@ -40,9 +41,9 @@ def _typical_row(blocks: list[Array], rows: Array, dtype: Any) -> Array:
     return xp.sort(sample, axis=0)[sample.shape[0] // 2, :]
 
 
-def _ranges(blocks: list[Array], rows: Array, dtype: Any) -> tuple[Array, Array]:
+def _ranges(blocks: list[Array], weights: Array, dtype: Any) -> tuple[Array, Array]:
     xp = namespace(blocks[0])
-    ends = [extremes(b if rows is None else xp.take(b, rows, axis=0)) for b in map(detach, blocks)]
+    ends = [extremes(detach(block), None if weights is None else weights > 0) for block in blocks]
     low, high = (xp.concat([xp.astype(end, dtype) for end in side]) for side in zip(*ends, strict=True))
     return low, high
 
@@ -53,7 +54,10 @@ def _centred(batch: Batch, rows: Array, total: Any, squares_only: bool) -> tuple
     dtype = xp.result_type(*map(float_dtype, blocks))
 
     def about(shift: Array, unit: Array = None) -> tuple[Array, Array, Array]:
-        sums, products = shifted_sums(blocks, shift, batch.weights, unit, diagonal=squares_only)
+        if squares_only:
+            sums, products = shifted_squares(batch.x, shift, batch.weights, unit)
+        else:
+            sums, products = shifted_products(blocks, shift, batch.weights, unit, rows_before=batch.first_row)
         offset = sums / total
         products = products - outer(offset, offset, products) * total
         return offset, products, detach(diagonal(products) / total)
@@ -65,13 +69,18 @@ def _centred(batch: Batch, rows: Array, total: Any, squares_only: bool) -> tuple
     size = xp.abs(widen(shift))
     noise = (ROUNDING * float(xp.finfo(float_dtype(batch.x)).eps) * size) ** 2
     varies = (variance > noise + least**2) & (variance < most**2) & (detach(offset) ** 2 <= _FAR * variance)
-    ordinary = (varies | ((variance == 0) & (offset == 0) & (size > least))) & (size < most)
-    if bool(xp.all(ordinary)):
+    if bool(xp.all(varies & (size < most))):
         return shift, offset, products, None
+    # No variance means a constant, unless the values are so small that their squares underflowed.
+    flat = (variance == 0) & (offset == 0) & ((size > least) | (size == 0))
+    if bool(xp.all((varies | flat) & (size < most))):
+        blank, p = flat & (size == 0), batch.x.shape[1]
+        if all_zero(batch.x, blank[:p]) and (batch.y is None or all_zero(blocks[1], blank[p:])):
+            return shift, offset, products, None
 
     # Some column is invalid, nearly constant, of extreme magnitude, or far from its shift.
     batch.require_finite(variance)
-    low, high = _ranges(blocks, rows, dtype)
+    low, high = _ranges(blocks, batch.weights, dtype)
     eps = np.concat([np.full(b.shape[1], float(xp.finfo(float_dtype(b)).eps)) for b in blocks])
     constant = indistinct(low, high, from_host(eps, low, dtype))
     unit = unit_for(xp.maximum(xp.abs(low), xp.abs(high)))

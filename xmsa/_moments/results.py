@@ -87,7 +87,7 @@ class ColumnMoments(Result):
     def select(self, indices: Sequence[int | str] | Array) -> Self:
         """The moments of some columns, given by position, by name or as a mask, in that order."""
         xp, p = namespace(self.center), self.center.shape[0]
-        chosen = to_host(indices).tolist() if is_array(indices) else list(indices)
+        chosen: list[Any] = to_host(indices).tolist() if is_array(indices) else list(indices)
         if len(chosen) == p and all(isinstance(key, bool | np.bool_) for key in chosen):
             chosen = np.flatnonzero(chosen).tolist()
         names = {name: j for j, name in enumerate(self.columns or ()) if isinstance(name, str)}
@@ -105,11 +105,13 @@ class ColumnMoments(Result):
             columns=self.columns and tuple(self.columns[j] for j in chosen),
         )
 
-    def _magnitude(self) -> Array:
+    def magnitude(self) -> Array:
+        """About how large the values of each column are."""
         xp = namespace(self.center)
         return xp.maximum(xp.abs(self.center), self.spread(0))
 
-    def _in_units(self, unit: Array) -> tuple[Array, Array, Array]:
+    def in_units(self, unit: Array) -> tuple[Array, Array, Array]:
+        """`center`, `remainder` and `products` for the columns divided by `unit`, which may be None."""
         if unit is None:
             return self.center, self.remainder, self.products
         factor = (1.0 if self.unit is None else self.unit) / unit
@@ -138,10 +140,10 @@ class ColumnMoments(Result):
         a, b = (self, other) if self.total_weight >= other.total_weight else (other, self)
         unit = None
         if a.unit is not None or b.unit is not None:
-            unit = unit_for(xp.maximum(a._magnitude(), b._magnitude()))
+            unit = unit_for(xp.maximum(a.magnitude(), b.magnitude()))
         with quiet_overflow():
-            center_a, remainder_a, products_a = a._in_units(unit)
-            center_b, remainder_b, products_b = b._in_units(unit)
+            center_a, remainder_a, products_a = a.in_units(unit)
+            center_b, remainder_b, products_b = b.in_units(unit)
         gap = (center_b - center_a) + (remainder_b - remainder_a)
         share = b.total_weight / total
         center, remainder = two_sum(center_a, remainder_a + gap * share)

@@ -45,9 +45,13 @@ def _spread(context: Any, builder: Any, value: Any, source: Any, vector: Vector)
     return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_I32, vector.lanes), None))
 
 
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
+
+
 def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(vector).as_pointer())
+    address = _address(context, builder, signature.args[0], *args[:2])
+    return builder.bitcast(address, context.get_value_type(vector).as_pointer())
 
 
 def _loader(size: int) -> Any:
@@ -76,6 +80,8 @@ def _filler(size: int) -> Any:
 #: ``load_strip(array, offset)``; ``full_strip(array, value)`` has the dtype of `array`.
 load_strip, full_strip = _loader(STRIP_BYTES), _filler(STRIP_BYTES)
 load_register, full_register = _loader(REGISTER_BYTES), _filler(REGISTER_BYTES)
+#: Half a strip, which leaves room for eight accumulators.
+load_half, full_half = _loader(STRIP_BYTES // 2), _filler(STRIP_BYTES // 2)
 
 
 @intrinsic
@@ -84,6 +90,82 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
         builder.store(args[2], _pointer(context, builder, signature, args, vector), align=1)
 
     return (types.void(array, types.intp, vector), generate) if vector.dtype == array.dtype else None
+
+
+@intrinsic
+def item_bytes(typing: Any, array: Any) -> Any:
+    """``array.itemsize`` as a constant, which the compiler can fold."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, array.dtype.bitwidth // 8)
+
+
+@intrinsic
+def load_item(typing: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, *args), typ=context.get_value_type(array.dtype))
+
+    return array.dtype(array, types.intp), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start to bring an item into the second-level cache. Any offset is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = builder.bitcast(_address(context, builder, array, *args), cgutils.voidptr_t)
+        builder.call(function, [address, _I32(0), _I32(2), _I32(1)])
+
+    return types.void(array, types.intp), generate
+
+
+@intrinsic
+def accumulate(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Add `vector` to the items at `offset`, whose dtype may be wider."""
+    wide = Vector(array.dtype, vector.lanes * array.dtype.bitwidth // 8)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer, kind = _pointer(context, builder, signature, args, wide), context.get_value_type(wide)
+        addend = args[2] if wide == vector else builder.fpext(args[2], kind)
+        builder.store(builder.fadd(builder.load(pointer, align=1, typ=kind), addend), pointer, align=1)
+
+    return types.void(array, types.intp, vector), generate
+
+
+@intrinsic
+def transpose(
+    typing: Any, source: Any, start: Any, gap: Any, count: Any, target: Any, at: Any, step: Any
+) -> Any:
+    """Load a square of registers that lie `gap` apart, and store its transpose `step` apart.
+
+    Only the first `count` registers are read: the last of them stands in for the others.
+    """
+    vector = Vector(source.dtype, REGISTER_BYTES)
+    lanes, half = vector.lanes, vector.lanes // 2
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, count = context.get_value_type(vector), args[3]
+
+        def pointer(array_type: Any, array: Any, first: Any, stride: Any, k: Any) -> Any:
+            offset = builder.add(first, builder.mul(stride, k))
+            return builder.bitcast(_address(context, builder, array_type, array, offset), kind.as_pointer())
+
+        last = builder.sub(count, count.type(1))
+        picks = [
+            builder.select(builder.icmp_signed("<", k, count), k, last) for k in map(count.type, range(lanes))
+        ]
+        rows = [builder.load(pointer(source, *args[:3], k), align=1, typ=kind) for k in picks]
+        masks = [[low + i // 2 + i % 2 * lanes for i in range(lanes)] for low in (0, half)]
+        for _ in range(lanes.bit_length() - 1):  # So many perfect shuffles make a transpose.
+            rows = [
+                builder.shuffle_vector(rows[k], rows[k + half], ir.Constant(ir.VectorType(_I32, lanes), mask))
+                for k in range(half)
+                for mask in masks
+            ]
+        for k, row in enumerate(rows):
+            builder.store(row, pointer(target, *args[4:], count.type(k)), align=1)
+
+    return types.void(source, types.intp, types.intp, types.intp, target, types.intp, types.intp), generate
 
 
 def _operation(arity: int, emit: Callable[..., Any], result: Callable[[Vector], Any] = lambda v: v) -> Any:

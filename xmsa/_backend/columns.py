@@ -1,0 +1,201 @@
+"""Leaf primitives that treat each column by itself: sums of squares, extremes, and arithmetic.
+
+They work on tiles that stay in the cache. NumPy is slow along short rows, so a row-major tile is viewed as
+fewer, longer rows.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .arrays import Array, device, float_dtype, from_host, namespace, on_cpu, tracks_gradient, widest_float
+from .dispatch import host_view
+from .tiling import parallel_map, spans
+
+Tile: TypeAlias = tuple[slice, slice]
+#: The name of an operation ("add", "subtract", "multiply", "divide" or "flush"), and a vector or a number.
+Step: TypeAlias = tuple[str, Any]
+
+#: This many rows are viewed as one.
+RUN = 64
+#: Items in a tile. Fewer than `SERIAL` in all are not worth waking a thread for.
+CPU_TILE, DEVICE_TILE, SERIAL = 2**17, 2**25, 2**19
+
+
+def tile_items(x: Array) -> int:
+    return CPU_TILE if isinstance(x, np.ndarray) else 8 * CPU_TILE if on_cpu(x) else DEVICE_TILE
+
+
+def whole_runs(n: int, step: int, run: int = RUN) -> list[slice]:
+    """Slices of about `step` rows, each a multiple of `run` but for a last one of less than `run`."""
+    whole = n - n % run
+    return spans(whole, max(1, step // run) * run) + ([slice(whole, n)] if whole < n else [])
+
+
+def map_tiles(function: Callable[[Any], Any], tiles: Sequence[Any], x: Array) -> list[Any]:
+    """`parallel_map`, if `x` is large enough to gain from it."""
+    return parallel_map(function, tiles, x if x.shape[0] * x.shape[1] >= SERIAL else None)
+
+
+def _row_major(x: Array) -> bool:
+    return isinstance(x, np.ndarray) and abs(x.strides[0]) > abs(x.strides[1])
+
+
+def _grid(x: Array) -> tuple[list[slice], list[slice]]:
+    """The row spans and the column spans of the tiles of `x`, which are long where its memory is."""
+    (n, p), items = x.shape, tile_items(x)
+    if n * p <= 2**12:
+        return [slice(0, n)], [slice(0, p)]
+    if _row_major(x):
+        return whole_runs(n, items // p), spans(p, items // min(n, RUN))
+    height = min(n, items if isinstance(x, np.ndarray) else max(RUN, items // p))
+    return spans(n, height), spans(p, items // height)
+
+
+def _by_tiles(function: Callable[[Tile], Sequence[Array]], joins: Sequence[str], x: Array) -> list[Array]:
+    """The vectors that `function` gives for each tile, joined down the rows by the named reductions."""
+    xp, (rows, groups) = namespace(x), _grid(x)
+    parts = map_tiles(function, [(span, group) for group in groups for span in rows], x)
+    if len(parts) == 1:
+        return list(parts[0])
+    stacks = [parts[span] for span in spans(len(parts), len(rows))]
+    return [
+        xp.concat([getattr(xp, join)(xp.stack([part[k] for part in stack]), axis=0) for stack in stacks])
+        for k, join in enumerate(joins)
+    ]
+
+
+def _has_runs(tile: Array) -> bool:
+    return _row_major(tile) and tile.shape[0] > RUN and tile.shape[0] % RUN == 0
+
+
+def _shortened(tile: Array, reduction: np.ufunc) -> Array:
+    """`tile` with fewer rows, which reduce to the same."""
+    return reduction.reduce(tile.reshape(RUN, -1, tile.shape[1]), axis=0) if _has_runs(tile) else tile
+
+
+def column_sums(tile: Array) -> Array:
+    """The sums of the columns of a tile, in the widest float."""
+    return namespace(tile).sum(_shortened(tile, np.add), axis=0, dtype=widest_float(tile))
+
+
+def _apply(operation: Any, tile: np.ndarray, operand: Any, out: np.ndarray) -> np.ndarray:
+    """``operation(tile, operand, out=out)`` for a vector with one entry for each column, or a number."""
+    p = tile.shape[1]
+    if np.ndim(operand) and p < 128 and _has_runs(tile):
+        shape = (-1, RUN, p)
+        operation(tile.reshape(shape), operand[None, :].repeat(RUN, axis=0), out=out.reshape(shape))
+    else:
+        operation(tile, operand, out=out)
+    return out
+
+
+def deviations(tile: Array, shift: Array, unit: Array = None) -> Array:
+    """``tile / unit - shift`` as a new array, in the dtype of `shift`."""
+    tile = namespace(tile).astype(tile, shift.dtype, copy=False)
+    tile = tile if unit is None else tile / unit
+    return _apply(np.subtract, tile, shift, np.empty_like(tile)) if _has_runs(tile) else tile - shift
+
+
+def shifted_squares(x: Array, shift: Array, weights: Array = None, unit: Array = None) -> list[Array]:
+    """The weighted column sums of the `deviations` and of their squares, in the widest float."""
+    xp = namespace(x)
+
+    def sums(tile: Tile) -> tuple[Array, Array]:
+        rows, group = tile
+        d = deviations(x[rows, group], shift[group], None if unit is None else unit[group])
+        weighted = d if weights is None else d * xp.astype(weights[rows], d.dtype, copy=False)[:, None]
+        first = column_sums(weighted)
+        if tracks_gradient(weighted):
+            return first, column_sums(weighted * d)
+        weighted *= d
+        return first, column_sums(weighted)
+
+    return _by_tiles(sums, ("sum", "sum"), x)
+
+
+def extremes(x: Array, keep: Array = None) -> list[Array]:
+    """The least and greatest value of each column, as floats, among the rows in the mask `keep`.
+
+    A NaN reaches both.
+    """
+    if not isinstance(x, np.ndarray) and keep is None and (view := host_view(x)) is not None:
+        return [from_host(end, x) for end in extremes(view)]
+    xp, dtype = namespace(x), float_dtype(x)
+
+    def ends(tile: Tile) -> tuple[Array, Array]:
+        low = high = xp.astype(x[tile], dtype, copy=False)
+        if keep is not None:
+            kept = keep[tile[0]][:, None]
+            low, high = xp.where(kept, low, xp.inf), xp.where(kept, high, -xp.inf)
+        return xp.min(_shortened(low, np.minimum), axis=0), xp.max(_shortened(high, np.maximum), axis=0)
+
+    return _by_tiles(ends, ("min", "max"), x)
+
+
+def all_zero(x: Array, columns: Array) -> bool:
+    """Whether `x` has nothing but zeros in the columns of this mask."""
+    xp, index = namespace(x), namespace(x).nonzero(columns)[0]
+    if index.shape[0] == 0:
+        return True
+
+    def blank(rows: slice) -> bool:
+        picked = x[rows, index] if isinstance(x, np.ndarray) else xp.take(x[rows, :], index, axis=1)
+        return not bool(xp.any(picked != 0))
+
+    return all(map_tiles(blank, spans(x.shape[0], tile_items(x) // max(index.shape[0], 8)), x))
+
+
+def _flush(x: Array, tolerance: Array, out: Array = None) -> Array:
+    """`x` with zero for what is smaller than `tolerance`."""
+    xp = namespace(x)
+    flushed = xp.where(xp.abs(x) < tolerance, 0.0, x)
+    if out is not None:
+        out[...] = flushed
+    return flushed
+
+
+def columnwise(x: Array, steps: Sequence[Step], *, witness: bool = False) -> tuple[Array, Array]:
+    """`x` after each of the `steps`, in its `float_dtype`; and, if asked, a sum of all its entries.
+
+    The first step has a vector, whose dtype all vectors share and the arithmetic uses.
+    """
+    xp, dtype, working = namespace(x), float_dtype(x), steps[0][1].dtype
+    view = host_view(x)
+    hosted = [(name, value if isinstance(value, float) else host_view(value)) for name, value in steps]
+    if view is None or any(value is None for _, value in hosted):
+        values = xp.astype(x, working, copy=False)
+        for name, value in steps:
+            operand = (
+                xp.asarray(value, dtype=working, device=device(x)) if isinstance(value, float) else value
+            )
+            values = (_flush if name == "flush" else getattr(xp, name))(values, operand)
+        return xp.astype(values, dtype, copy=False), xp.sum(values) if witness else None
+    result, total = _columnwise_on_host(view, hosted, witness)
+    return result if view is x else from_host(result.T, x).T if result.flags.fnc else from_host(
+        result, x
+    ), total
+
+
+def _columnwise_on_host(x: np.ndarray, steps: Sequence[Step], witness: bool) -> tuple[Array, Array]:
+    result = np.empty(x.shape, float_dtype(x), order="C" if _row_major(x) else "F")
+    working = steps[0][1].dtype
+
+    def fill(tile: Tile) -> float:
+        values = x[tile].astype(working, copy=False)
+        out = result[tile] if working == result.dtype else np.empty_like(values)
+        for name, value in steps:
+            operand = value if isinstance(value, float) else value[tile[1]]
+            values = _apply(_flush if name == "flush" else getattr(np, name), values, operand, out)
+        if working != result.dtype:
+            result[tile] = values
+        return np.einsum("ij->", values) if witness else 0.0
+
+    rows, groups = _grid(x)
+    tiles = [(span, group) for span in rows for group in groups]
+    if not _row_major(x):
+        tiles.sort(key=lambda tile: tile[1].start)
+    # Each thread takes a stretch of tiles, or two would wait for the same fresh page of the result.
+    stretches = [tiles[span] for span in spans(len(tiles), min(16, -(-len(tiles) // 8)))]
+    return result, np.sum(map_tiles(lambda stretch: sum(map(fill, stretch)), stretches, x))

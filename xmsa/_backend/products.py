@@ -1,0 +1,87 @@
+"""The leaf primitive under all linear methods: sums of products of shifted columns."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from .arrays import Array, matmul, namespace, widest_float
+from .columns import SERIAL, column_sums, deviations, map_tiles, tile_items, whole_runs
+from .dispatch import tuned
+from .tiling import spans, thread_count
+
+#: Beyond this many columns BLAS keeps the cores busy by itself, and a matrix for each thread costs too much.
+WIDE = 1536
+
+
+def _total(parts: Iterable[Sequence[Array]]) -> Sequence[Array]:
+    return functools.reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), parts)
+
+
+def _inner(a: Array, b: Array, run: int) -> Array:
+    """``a.T @ b`` in the widest float. No sum in the precision of `a` is longer than `run` terms."""
+    xp, n = namespace(a), a.shape[0]
+    if n <= run:
+        return xp.astype(matmul(a.T, b), widest_float(a), copy=False)
+    a, b = (xp.reshape(m, (n // run, run, m.shape[1])) for m in (a, b))
+    return xp.sum(matmul(a.mT, b), axis=0, dtype=widest_float(a))
+
+
+def _tile_sums(
+    blocks: Sequence[Array], shift: Array, weights: Array, unit: Array, run: int
+) -> Sequence[Array]:
+    xp, start, left, right, sums = namespace(shift), 0, [], [], []
+    for block in blocks:
+        group = slice(start, start := start + block.shape[1])
+        d = weighted = deviations(block, shift[group], None if unit is None else unit[group])
+        if weights is not None:
+            weighted = d * xp.astype(weights, d.dtype, copy=False)[:, None]
+        left.append(weighted)
+        right.append(d)
+        sums.append(column_sums(weighted))
+    if len(blocks) == 1:
+        return sums[0], _inner(left[0], right[0], run)
+    xx, xy, yy = (_inner(left[i], right[j], run) for i, j in ((0, 0), (0, 1), (1, 1)))
+    return xp.concat(sums), xp.concat([xp.concat([xx, xy], axis=1), xp.concat([xy.T, yy], axis=1)])
+
+
+def _in_shares(
+    work: Callable[[Sequence[slice]], Sequence[Array]], tiles: list[slice], x: Array
+) -> Sequence[Array]:
+    """The total of `work` over the `tiles`, a fixed share of them at a time so that it is reproducible."""
+    n, p = x.shape
+    if not isinstance(x, np.ndarray) or p > WIDE or n * p < SERIAL:
+        return work(tiles)
+    # Several shares for each thread even out their speeds, if their matrices are small beside the data.
+    shares = thread_count() * max(1, min(8, n // (128 * p * thread_count())))
+    return _total(map_tiles(work, [tiles[span] for span in spans(len(tiles), -(-len(tiles) // shares))], x))
+
+
+def shifted_products(
+    blocks: Sequence[Array], shift: Array, weights: Array = None, unit: Array = None, *, rows_before: int = 0
+) -> Sequence[Array]:
+    """The weighted sums of ``d`` and ``d d'`` over the rows ``d = row / unit - shift``, in the widest float.
+
+    The rows run across one or two `blocks`, which stand side by side. They are multiplied in the dtype of
+    `shift`. `rows_before` says how far a stream has come, since a long one is worth loading a kernel for.
+    """
+    x, p = blocks[0], shift.shape[0]
+    n = x.shape[0]
+    kernels = None
+    if unit is None and p <= WIDE and n * p > 2**10:
+        kernels = tuned("gram", (rows_before + n) * p * (2 + p / 32), shift)
+    if kernels is not None:
+        tiles = kernels.row_tiles(blocks, shift)
+        return _in_shares(lambda share: kernels.sum_products(blocks, shift, weights, share), tiles, x)
+
+    run = 512 if p <= 64 else 1024 if p <= 256 else 2048
+
+    def tile(rows: slice) -> Sequence[Array]:
+        share = None if weights is None else weights[rows]
+        return _tile_sums([block[rows, :] for block in blocks], shift, share, unit, run)
+
+    sums, products = _in_shares(
+        lambda share: _total(map(tile, share)), whole_runs(n, tile_items(x) // p, run), x
+    )
+    # Only NumPy's product of an array with itself is exactly symmetric.
+    return sums, products if weights is None and isinstance(x, np.ndarray) else (products + products.T) / 2
