@@ -1,1 +1,6 @@
-"""Principal components and factor analysis."""
+"""Principal components, composite scores and factor analysis."""
+
+from .components import PCA
+from .principal import pca
+
+__all__ = ["PCA", "pca"]

@@ -1,0 +1,156 @@
+"""Principal component analysis."""
+
+from typing import Any
+
+import numpy as np
+
+from .._backend import (
+    Array,
+    as_matrix,
+    detach,
+    device,
+    host_view,
+    namespace,
+    to_host,
+    tracks_gradient,
+)
+from .._backend.linalg import attach_eigenpairs
+from .._moments import ColumnMoments, Moments, column_moments, is_batched, moments
+from .components import PCA
+from .retention import check_request, retain
+from .signs import signs
+from .spectrum import matrix_spectrum, row_spectrum, scaled_rows
+
+
+def _summarise(x: Any) -> tuple[Any, Array]:
+    """The moments of `x`; or, for a table in memory that is wider than tall, its variances and its rows."""
+    if isinstance(x, Moments) or is_batched(x) or hasattr(x, "dask"):
+        return moments(x), None
+    if not hasattr(x, "shape"):
+        x = as_matrix(x, "x")
+    if len(x.shape) == 2 and x.shape[0] < x.shape[1]:
+        return column_moments(x), as_matrix(x, "x", cast=False)
+    return moments(x), None
+
+
+def _padded(a: Array, size: int) -> Array:
+    """`a` with its last axis cut, or filled with zeros, to `size`."""
+    xp, missing = namespace(a), size - a.shape[-1]
+    if missing <= 0:
+        return a[..., :size]
+    return xp.concat([a, xp.zeros((*a.shape[:-1], missing), dtype=a.dtype, device=device(a))], axis=-1)
+
+
+def _require_in_range(std: Array, precision: str) -> None:
+    largest, limits = float(namespace(std).max(detach(std))), np.finfo(precision)
+    if largest and not float(limits.tiny) < largest * largest < float(limits.max) / std.shape[0]:
+        raise ValueError(
+            f"The variances of x are too large or too small for {precision}. "
+            "Change the units, or pass standardize=True."
+        )
+
+
+def _fit(summary: Any, rows: Array, request: Any, standardize: bool, whiten: bool | str, seed: int) -> PCA:
+    xp, std = namespace(summary.center), summary.spread()
+    if not standardize:
+        _require_in_range(std, summary.precision)
+    scale = xp.where(summary.constant, 1.0, std) if standardize else xp.ones_like(std)
+    differentiable = tracks_gradient(summary.center)
+    plain: ColumnMoments = summary._map_arrays(detach) if differentiable else summary
+    if rows is None:
+        source = summary.wide_corr if standardize else summary.wide_cov
+        values, leading = matrix_spectrum(detach(source), plain, detach(scale))
+    else:
+        source = scaled_rows(rows, summary, scale) if differentiable else None
+        values, leading = row_spectrum(detach(rows), plain, detach(scale))
+
+    rank = values.shape[0]
+    k, thresholds = retain(request, values, detach(std / scale), summary.n, seed, summary.precision)
+    real = min(k, rank)
+    vectors = leading(rank if differentiable else real)
+    vectors = vectors * signs(vectors, summary.precision)
+    if differentiable:
+        tie = float(np.finfo(summary.precision).eps) ** (2 / 3)
+        values, vectors, white = attach_eigenpairs(source, values, vectors, rows=rows is not None, tie=tie)
+        weights = white if whiten else vectors
+    else:
+        weights = vectors / xp.sqrt(values[:real]) if whiten else vectors
+    if standardize:
+        weights = weights / scale[:, None]
+
+    def finished(a: Array, size: int) -> Array:
+        return _padded(xp.astype(a, summary.dtype, copy=False), size)
+
+    p = std.shape[0]
+    return PCA(
+        n_components=k,
+        rank=rank,
+        eigenvalues=finished(values, p),
+        components=finished(vectors, k).T,
+        standardize=standardize,
+        whiten=whiten,
+        thresholds=None if thresholds is None else finished(thresholds, p),
+        explained_ratio=finished(values / xp.sum(values), p),
+        deviations=finished(xp.sqrt(values), k),
+        scale=finished(scale, p),
+        weights=finished(weights, k),
+        moments=summary,
+    )
+
+
+def pca(
+    x: Any,
+    n_components: int | float | str | None = None,
+    *,
+    standardize: bool = False,
+    whiten: bool | str = False,
+    seed: int = 0,
+) -> PCA:
+    """Exact principal components of the covariances or the correlations of the columns of `x`.
+
+    Parameters
+    ----------
+    x : array, data frame, iterable of batches, Dask collection or Moments
+        Observations in rows. For row weights, pass ``moments(x, weights=...)``; for a covariance or
+        correlation matrix, ``Moments.from_matrix(m)``.
+    n_components : int, float, "kaiser", "parallel" or None
+        A count; the share of the variance to reach, such as 0.85; the eigenvalues above their mean; or those
+        above the 95th percentile of independent data. None keeps every component that has any variance.
+    standardize : bool
+        Divide each column by its standard deviation, and so analyse the correlations.
+    whiten : bool or "zca"
+        Give the scores unit variance. ``"zca"`` also turns them back to the axes of the variables.
+    seed : int
+        For the random data of ``"parallel"``.
+
+    Returns
+    -------
+    PCA
+
+    Notes
+    -----
+    One pass over the data and O(p³) work. With fewer rows than columns, no p x p matrix is formed.
+    Gradients flow to `x`, and stay finite at constant columns and repeated eigenvalues.
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> x = [[1, 2], [2, 1], [3, 5], [5, 4], [6, 9]]
+    >>> fit = xmsa.pca(x, 0.85, standardize=True)
+    >>> fit.n_components, fit.eigenvalues.round(4).tolist()
+    (1, [1.8361, 0.1639])
+    >>> fit.transform(x)[:, 0].round(2).tolist()
+    [-1.32, -1.2, 0.05, 0.5, 1.98]
+    """
+    check_request(n_components)
+    if whiten not in (False, True, "zca"):
+        raise ValueError(f"whiten must be False, True or 'zca', not {whiten!r}.")
+    if standardize not in (False, True):
+        raise TypeError(f"standardize must be True or False, not {standardize!r}.")
+    options = n_components, bool(standardize), "zca" if whiten == "zca" else bool(whiten), seed
+    summary, rows = _summarise(x)
+    like = summary.center
+    if namespace(like) is np or host_view(like) is None:
+        return _fit(summary, rows, *options)
+    rows = None if rows is None else to_host(as_matrix(rows, "x"))
+    return _fit(summary.to("numpy"), rows, *options).to(like)  # NumPy's small operations cost far less.
