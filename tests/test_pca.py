@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import tracemalloc
 
 import mpmath
 import numpy as np
@@ -257,6 +258,17 @@ def test_frames_are_matched_by_name(rows):
         fit.hotelling_t2(frame[["a", "b"]])
     assert "total" in fit.summary()
     assert ("'a', 'b', 'total' are collinear" in fit.summary()) == (rows == 5)
+
+
+def test_wide_data_needs_no_square_matrix_and_tall_data_no_copy():
+    generator = np.random.default_rng(0)
+    for x in (generator.normal(size=(100, 40_000)), generator.normal(size=(400_000, 20))):
+        xmsa.pca(x, 2)
+        tracemalloc.start()
+        xmsa.pca(x, 2)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < x.nbytes / 2
 
 
 @pytest.mark.parametrize("shape", [(12, 4), (4, 12)])

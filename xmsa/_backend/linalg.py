@@ -76,6 +76,15 @@ def attach_eigenpairs(
     return _eigenpairs_function().apply(source, values, vectors, rows, tie)
 
 
+def inverse_permutation(order: Array) -> Array:
+    """The place of each index in `order`."""
+    if not isinstance(order, np.ndarray):
+        return namespace(order).argsort(order, stable=False)
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places
+
+
 def affine(x: Array, weights: Array, *, subtract: Array = None, add: Array = None) -> Array:
     """``(x - subtract) @ weights + add`` in the dtype of `weights`, without a copy of `x` on the CPU.
 

@@ -11,7 +11,7 @@ from .._result import Result
 from .._rows import map_rows
 from .._summary import Summary, Table
 from .collinearity import Dependency, dependencies
-from .retention import parallel_thresholds
+from .retention import parallel_thresholds, sample_size
 
 
 def _ratio(a: Array, b: Array) -> Array:
@@ -183,13 +183,12 @@ class PCA(Result):
 
     def row_contributions(self, x: Any) -> Array:
         """Each row's share in each component's variance, shape (n, k). Over the fitted rows they sum to 1."""
-        if self.n is None:
-            raise ValueError("This needs the number of observations. Pass it: Moments.from_matrix(m, n=...).")
-        return self._map(lambda rows: self._standard_scores(rows) ** 2 / self.moments.divisor(), x)
+        divisor = sample_size(self.moments, "A row's contribution") - 1
+        return self._map(lambda rows: self._standard_scores(rows) ** 2 / divisor, x)
 
     def parallel_thresholds(self, seed: int = 0) -> Array:
         """What each eigenvalue exceeds 5% of the time if the variables are independent, shape (p,)."""
-        thresholds = parallel_thresholds(detach(self._analysed_std()), self.n, seed)
+        thresholds = parallel_thresholds(detach(self._analysed_std()), self.moments, seed)
         return namespace(thresholds).astype(thresholds, self.scale.dtype)
 
     def collinearity(self, threshold: float = 0.01) -> list[Dependency]:

@@ -65,7 +65,7 @@ def _fit(summary: Any, rows: Array, request: Any, standardize: bool, whiten: boo
         values, leading = row_spectrum(detach(rows), plain, detach(scale))
 
     rank = values.shape[0]
-    k, thresholds = retain(request, values, detach(std / scale), summary.n, seed, summary.precision)
+    k, thresholds = retain(request, values, detach(std / scale), plain, seed)
     real = min(k, rank)
     vectors = leading(rank if differentiable else real)
     vectors = vectors * signs(vectors, summary.precision)

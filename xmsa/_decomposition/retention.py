@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array, from_host, matmul, namespace, parallel_map, require_count
+from .._backend import Array, detach, from_host, matmul, namespace, parallel_map, require_count
+from .._moments import ColumnMoments
 
 RULES = ("kaiser", "parallel")
 
@@ -23,17 +24,23 @@ def check_request(n_components: Any) -> None:
         raise ValueError(f"n_components must be {choices}, not {n_components!r}.")
 
 
-def parallel_thresholds(std: Array, n: int | None, seed: int) -> Array:
-    """The 95th percentile of each eigenvalue for `n` rows of independent normal columns with this `std`.
+def sample_size(summary: ColumnMoments, purpose: str) -> float:
+    """The number of observations. A row with a weight counts that many times."""
+    if summary.n is None:
+        raise ValueError(
+            f"{purpose} needs the number of observations. Pass it: Moments.from_matrix(m, n=...)."
+        )
+    total = float(detach(summary.divisor())) + 1
+    return summary.n if total == summary.n else total
+
+
+def parallel_thresholds(std: Array, summary: ColumnMoments, seed: int) -> Array:
+    """The 95th percentile of each eigenvalue for as many rows of independent normal columns with this `std`.
 
     The triangular factor of such a table has independent entries (Bartlett's decomposition), so a draw costs
     the same however many rows there are.
     """
-    if n is None:
-        raise ValueError(
-            "Parallel analysis needs the number of observations. Pass it: Moments.from_matrix(m, n=...)."
-        )
-    xp = namespace(std)
+    xp, n = namespace(std), max(2, round(sample_size(summary, "Parallel analysis")))
     live = -xp.sort(-std[std > 0])
     p = live.shape[0]
     rank = min(n - 1, p)
@@ -56,9 +63,7 @@ def parallel_thresholds(std: Array, n: int | None, seed: int) -> Array:
     return xp.concat([percentile, xp.zeros_like(std[rank:]) if rank < std.shape[0] else std[:0]])
 
 
-def retain(
-    request: Any, values: Array, std: Array, n: int | None, seed: int, precision: str
-) -> tuple[int, Array]:
+def retain(request: Any, values: Array, std: Array, summary: ColumnMoments, seed: int) -> tuple[int, Array]:
     """The count that `request` asks for, and the thresholds of its rule, if it is one.
 
     `values` are the positive eigenvalues, and `std` the standard deviations of the analysed columns.
@@ -70,13 +75,13 @@ def retain(
         raise ValueError("Every column of x is constant, so there is no component. Pass columns that vary.")
     if request is None or request == 1:
         return rank, None
-    slack = 16 * float(np.finfo(precision).eps)
+    slack = 16 * float(np.finfo(summary.precision).eps)
     if request not in RULES:
         reached = xp.cumulative_sum(values) >= (float(request) - slack) * float(xp.sum(values))
         return rank + 1 - int(xp.count_nonzero(reached)), None
     if request == "kaiser":
         thresholds = xp.ones_like(std) * (xp.sum(values) / int(xp.count_nonzero(std)))
     else:
-        thresholds = parallel_thresholds(std, n, seed)
+        thresholds = parallel_thresholds(std, summary, seed)
     failures = xp.nonzero(values <= thresholds[:rank] * (1 + slack))[0]
     return max(1, int(failures[0])) if failures.shape[0] else rank, thresholds

@@ -1,0 +1,137 @@
+"""Whether variables share enough to be worth factoring."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._backend import Array, Names, detach, device, namespace
+from .._result import Result
+from .._summary import Summary, Table
+from .correlations import Correlations
+from .retention import sample_size
+
+_VERDICTS = (
+    (0.9, "marvellous"),
+    (0.8, "meritorious"),
+    (0.7, "middling"),
+    (0.6, "mediocre"),
+    (0.5, "miserable"),
+)
+
+
+def chi_square_tail(statistic: float, dof: int) -> float:
+    from scipy.special import chdtrc
+
+    return float(chdtrc(dof, statistic))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KMO(Result):
+    """The Kaiser-Meyer-Olkin measure of sampling adequacy, from 0 to 1.
+
+    Attributes
+    ----------
+    overall : float
+    per_variable : array (p,)
+    columns : tuple or None
+        The names of the variables.
+    """
+
+    overall: float
+    per_variable: Array
+    columns: Names | None
+
+    def summary(self) -> Summary:
+        """The measures with Kaiser's verdict, as text that a notebook shows as a table."""
+        verdict = next((word for least, word in _VERDICTS if self.overall >= least), "unacceptable")
+        table = {"Variable": self.columns or range(self.per_variable.shape[0]), "KMO": self.per_variable}
+        return Summary(
+            "Kaiser-Meyer-Olkin sampling adequacy",
+            [f"Overall: {self.overall:.4f} ({verdict})", Table("", table)],
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sphericity(Result):
+    """Bartlett's test that the variables are uncorrelated.
+
+    Attributes
+    ----------
+    chi_square : float
+    dof : int
+    pvalue : float
+    """
+
+    chi_square: float
+    dof: int
+    pvalue: float
+
+    def summary(self) -> Summary:
+        """The test as text."""
+        line = f"Chi-square {self.chi_square:.4f} on {self.dof} degrees of freedom, p = {self.pvalue:.4g}"
+        return Summary("Bartlett's test of sphericity", [line])
+
+
+def kmo(x: Any) -> KMO:
+    """The Kaiser-Meyer-Olkin measure: squared correlations over themselves plus the squared partial ones.
+
+    Parameters
+    ----------
+    x : array, data frame, iterable of batches, Dask collection or Moments
+        Observations in rows.
+
+    Returns
+    -------
+    KMO
+        A variable that is uncorrelated with all others gets 0.5, the limit for weak correlations.
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> equal = xmsa.Moments.from_matrix([[1], [0.5, 1], [0.5, 0.5, 1]])
+    >>> round(xmsa.kmo(equal).overall, 4)
+    0.6923
+    """
+    checked = Correlations.of(x)
+    checked.require_full_rank("KMO")
+    summary = checked.summary
+    corr = summary.wide_corr
+    xp, inverse = namespace(corr), namespace(corr).linalg.inv(corr)
+    norm = xp.sqrt(xp.linalg.diagonal(inverse))
+    others = 1 - xp.eye(corr.shape[0], dtype=corr.dtype, device=device(corr))
+    plain = xp.sum((corr * others) ** 2, axis=0)
+    both = plain + xp.sum((inverse * others / norm / norm[:, None]) ** 2, axis=0)
+    each = xp.where(both > 0, plain / xp.where(both > 0, both, 1.0), 0.5)
+    total = float(xp.sum(detach(both)))
+    overall = float(xp.sum(detach(plain))) / total if total else 0.5
+    return KMO(overall, xp.astype(each, summary.dtype), summary.columns)
+
+
+def independence_statistic(correlations: Correlations, n: float) -> float:
+    p = correlations.matrix.shape[0]
+    return max(0.0, -(n - 1 - (2 * p + 5) / 6) * correlations.log_determinant())
+
+
+def sphericity(x: Any) -> Sphericity:
+    """Bartlett's test of the hypothesis that the correlation matrix is the identity.
+
+    Parameters
+    ----------
+    x : array, data frame, iterable of batches, Dask collection or Moments
+        Observations in rows. A matrix needs its count: ``Moments.from_matrix(m, n=...)``.
+
+    Returns
+    -------
+    Sphericity
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> test = xmsa.sphericity(xmsa.Moments.from_matrix([[1], [0.5, 1], [0.5, 0.5, 1]], n=20))
+    >>> round(test.chi_square, 3), test.dof, round(test.pvalue, 4)
+    (11.899, 3, 0.0077)
+    """
+    correlations = Correlations.of(x)
+    n, p = sample_size(correlations.summary, "Bartlett's test"), correlations.matrix.shape[0]
+    correlations.require_full_rank("Bartlett's test")
+    statistic, dof = independence_statistic(correlations, n), p * (p - 1) // 2
+    return Sphericity(statistic, dof, chi_square_tail(statistic, dof))
