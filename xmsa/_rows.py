@@ -1,24 +1,37 @@
 """Applying a fitted result to new rows."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import numpy as np
 
 from ._backend import (
     Array,
     Names,
     as_matrix,
     column_names,
+    detach,
+    float_dtype,
     from_host,
     is_array,
     namespace,
+    on_cpu,
     quiet_overflow,
     require_finite,
     require_same_place,
+    spans,
+    to_host,
+    tracks_gradient,
 )
+from ._backend.columns import map_stretches, new_result, tile_items
 from ._backend.frames import as_frame
+from ._backend.lazy import is_lazy, map_blocks, sample_row
 
 
-def new_rows(x: Any, name: str, *, like: Array, width: int, columns: Names | None) -> Array:
+def new_rows(
+    x: Any, name: str, *, like: Array, width: int, columns: Names | None, cast: bool = True
+) -> Array:
     """`x` as a matrix with the `width` columns of the fit, matched by name if both have names.
 
     `like` is any array of the fit: lists and tables are placed beside it.
@@ -31,7 +44,7 @@ def new_rows(x: Any, name: str, *, like: Array, width: int, columns: Names | Non
         position = {column: j for j, column in enumerate(given)}
         matrix = as_matrix(as_frame(x)[:, [position[column] for column in columns]], name)
     else:
-        matrix = as_matrix(x, name)
+        matrix = as_matrix(x, name, cast=cast or not is_array(x))
     if matrix.shape[1] != width:
         raise ValueError(f"{name} has {matrix.shape[1]} column(s), but the fit needs {width}. Pass those.")
     if not is_array(x):
@@ -40,16 +53,68 @@ def new_rows(x: Any, name: str, *, like: Array, width: int, columns: Names | Non
     return matrix
 
 
+def apply_to_rows(
+    compute: Callable[[Array], tuple[Array, Array]],
+    x: Any,
+    name: str,
+    *,
+    like: Array,
+    width: int,
+    columns: Names | None,
+) -> Array:
+    """The result of `compute` on the checked `new_rows`; for a Dask collection, lazily on each block.
+
+    `compute` also returns a witness for `require_finite`.
+    """
+
+    def apply(first_row: int, rows: Any) -> Array:
+        matrix = new_rows(rows, name, like=like, width=width, columns=columns, cast=False)
+        with quiet_overflow():
+            result, witness = compute(matrix)
+        require_finite(
+            matrix, name, witness=witness, columns=columns or column_names(rows), first_row=first_row
+        )
+        return result
+
+    if isinstance(x, Iterator):
+        raise TypeError(f"{name} is an iterator, but one table is needed. Pass its batches one at a time.")
+    if not is_lazy(x):
+        return apply(0, x)
+    sample = new_rows(sample_row(x), name, like=like, width=width, columns=columns)
+    return map_blocks(apply, x, name, like=apply(0, namespace(sample).zeros_like(sample)))
+
+
+def in_tiles(function: Callable[[Array], Array], x: Array) -> tuple[Array, Array]:
+    """`function` of the rows of `x` as floats, and the sum of the result.
+
+    On a CPU it gets a tile at a time, so that its intermediate arrays stay in the cache.
+    """
+    xp, dtype, (n, p) = namespace(x), float_dtype(x), x.shape
+
+    def apply(rows: slice) -> tuple[Array, Array]:
+        result = function(xp.astype(x[rows, :], dtype, copy=False))
+        return result, xp.sum(detach(result))
+
+    tiles = spans(n, max(512, tile_items(x) // p))
+    if len(tiles) < 4 or not on_cpu(x) or tracks_gradient(sample := apply(slice(0, 1))[0]):
+        return apply(slice(0, n))
+    result = from_host(new_result((n, *sample.shape[1:]), to_host(sample).dtype), x)
+
+    def fill(rows: slice) -> float:
+        result[rows, ...], total = apply(rows)
+        return float(total)
+
+    return result, np.sum(map_stretches(fill, tiles, x))
+
+
 def map_rows(
     function: Callable[[Array], Array], x: Any, name: str, *, like: Array, width: int, columns: Names | None
 ) -> Array:
     """The body of every ``transform`` and ``predict``: `function` of the checked `new_rows`.
 
-    `function` treats each row by itself, and lets a NaN or infinity reach its output.
+    `function` treats each row by itself, and lets a NaN or infinity reach its output. It may be called
+    on parts of `x`, from several threads.
     """
-    matrix = new_rows(x, name, like=like, width=width, columns=columns)
-    with quiet_overflow():
-        result = function(matrix)
-        witness = namespace(result).sum(result)
-    require_finite(matrix, name, witness=witness, columns=columns or column_names(x))
-    return result
+    return apply_to_rows(
+        functools.partial(in_tiles, function), x, name, like=like, width=width, columns=columns
+    )

@@ -4,13 +4,25 @@ They work on tiles that stay in the cache. NumPy is slow along short rows, so a 
 fewer, longer rows.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from .arrays import Array, device, float_dtype, from_host, namespace, on_cpu, tracks_gradient, widest_float
+from .arrays import (
+    Array,
+    detach,
+    device,
+    float_dtype,
+    from_host,
+    namespace,
+    on_cpu,
+    tracks_gradient,
+    widest_float,
+)
 from .dispatch import host_view
+from .memory import require_memory
 from .tiling import parallel_map, spans
 
 Tile: TypeAlias = tuple[slice, slice]
@@ -36,6 +48,13 @@ def whole_runs(n: int, step: int, run: int = RUN) -> list[slice]:
 def map_tiles(function: Callable[[Any], Any], tiles: Sequence[Any], x: Array) -> list[Any]:
     """`parallel_map`, if `x` is large enough to gain from it."""
     return parallel_map(function, tiles, x if x.shape[0] * x.shape[1] >= SERIAL else None)
+
+
+def map_stretches(function: Callable[[Any], Any], tiles: Sequence[Any], x: Array) -> list[Any]:
+    """`map_tiles` for filling a new array: neighbouring tiles share a thread, as they share a fresh page."""
+    stretches = [tiles[span] for span in spans(len(tiles), min(16, -(-len(tiles) // 8)))]
+    parts = map_tiles(lambda stretch: list(map(function, stretch)), stretches, x)
+    return [result for part in parts for result in part]
 
 
 def _row_major(x: Array) -> bool:
@@ -159,28 +178,31 @@ def _flush(x: Array, tolerance: Array, out: Array = None) -> Array:
 def columnwise(x: Array, steps: Sequence[Step], *, witness: bool = False) -> tuple[Array, Array]:
     """`x` after each of the `steps`, in its `float_dtype`; and, if asked, a sum of all its entries.
 
-    The first step has a vector, whose dtype all vectors share and the arithmetic uses.
+    The vectors in the steps share one dtype, which the arithmetic uses.
     """
-    xp, dtype, working = namespace(x), float_dtype(x), steps[0][1].dtype
+    xp = namespace(x)
+    working = next(value.dtype for _, value in steps if not isinstance(value, float))
     view = host_view(x)
     hosted = [(name, value if isinstance(value, float) else host_view(value)) for name, value in steps]
-    if view is None or any(value is None for _, value in hosted):
-        values = xp.astype(x, working, copy=False)
-        for name, value in steps:
-            operand = (
-                xp.asarray(value, dtype=working, device=device(x)) if isinstance(value, float) else value
-            )
-            values = (_flush if name == "flush" else getattr(xp, name))(values, operand)
-        return xp.astype(values, dtype, copy=False), xp.sum(values) if witness else None
-    result, total = _columnwise_on_host(view, hosted, witness)
-    return result if view is x else from_host(result.T, x).T if result.flags.fnc else from_host(
-        result, x
-    ), total
+    if view is not None and all(value is not None for _, value in hosted):
+        result, total = _columnwise_on_host(view, hosted, witness)
+        return result if view is x else xp.asarray(result, device=device(x)), total
+    values = xp.astype(x, working, copy=False)
+    for name, value in steps:
+        operand = xp.asarray(value, dtype=working, device=device(x)) if isinstance(value, float) else value
+        values = (_flush if name == "flush" else getattr(xp, name))(values, operand)
+    return xp.astype(values, float_dtype(x), copy=False), xp.sum(detach(values)) if witness else None
+
+
+def new_result(shape: tuple[int, ...], dtype: np.dtype, order: Any = "C") -> np.ndarray:
+    """An array to fill, if it fits: the input may be a memory map that is larger than memory."""
+    require_memory(math.prod(shape) * dtype.itemsize, np.empty(0), "The result", "Pass fewer rows at a time.")
+    return np.empty(shape, dtype, order)
 
 
 def _columnwise_on_host(x: np.ndarray, steps: Sequence[Step], witness: bool) -> tuple[Array, Array]:
-    result = np.empty(x.shape, float_dtype(x), order="C" if _row_major(x) else "F")
-    working = steps[0][1].dtype
+    result = new_result(x.shape, np.dtype(float_dtype(x)), "C" if _row_major(x) else "F")
+    working = next(value.dtype for _, value in steps if not isinstance(value, float))
 
     def fill(tile: Tile) -> float:
         values = x[tile].astype(working, copy=False)
@@ -196,6 +218,4 @@ def _columnwise_on_host(x: np.ndarray, steps: Sequence[Step], witness: bool) -> 
     tiles = [(span, group) for span in rows for group in groups]
     if not _row_major(x):
         tiles.sort(key=lambda tile: tile[1].start)
-    # Each thread takes a stretch of tiles, or two would wait for the same fresh page of the result.
-    stretches = [tiles[span] for span in spans(len(tiles), min(16, -(-len(tiles) // 8)))]
-    return result, np.sum(map_tiles(lambda stretch: sum(map(fill, stretch)), stretches, x))
+    return result, np.sum(map_stretches(fill, tiles, x))

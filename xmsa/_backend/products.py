@@ -74,7 +74,7 @@ def shifted_products(
         tiles = kernels.row_tiles(blocks, shift)
         return _in_shares(lambda share: kernels.sum_products(blocks, shift, weights, share), tiles, x)
 
-    run = 512 if p <= 64 else 1024 if p <= 256 else 2048
+    run = 256 if p <= 32 else 512 if p <= 64 else 1024 if p <= 256 else 2048
 
     def tile(rows: slice) -> Sequence[Array]:
         share = None if weights is None else weights[rows]

@@ -1,6 +1,7 @@
 """Walking over data that comes in batches, for any summary that can be merged."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -19,11 +20,16 @@ from .._backend import (
     namespace,
     require_finite,
     require_same_place,
+    spans,
     widen,
 )
 from .._backend.frames import as_frame
+from .._backend.lazy import is_lazy, reduce_blocks
 
 S = TypeVar("S")
+
+#: A memory map is read in batches of this many bytes, so that a second look at one finds it in memory.
+MAPPED_BYTES = 2**29
 
 
 @dataclass(frozen=True)
@@ -89,7 +95,9 @@ def _is_table(x: Any) -> bool:
 
 
 def is_batched(x: Any) -> bool:
-    """Whether `x` is a source of batches, and not one table: an iterator, a loader or a list of tables."""
+    """Whether `x` is a source of batches, such as an iterator, a list of tables or a Dask collection."""
+    if is_lazy(x):
+        return True
     if isinstance(x, list | tuple):
         first = x[0] if x else None
         return _is_table(first[0] if isinstance(first, list | tuple) and first else first)
@@ -113,8 +121,10 @@ class _Alongside:
     """Hands out the part of `y` or `weights` that belongs to each batch of `x`."""
 
     def __init__(self, values: Any, name: str) -> None:
-        listed = isinstance(values, list | tuple) and len(values) > 0 and hasattr(values[0], "__array__")
-        parted = is_batched(values) or (listed and is_array(values[0]))
+        if is_lazy(values):
+            raise TypeError(f"{name} is a Dask collection, but x is not. Pass {name}.compute().")
+        listed = isinstance(values, list | tuple) and len(values) > 0
+        parted = is_batched(values) or (listed and len(getattr(values[0], "shape", ())) > 0)
         self.parts = iter(values) if parted else None
         self.values, self.name = values, name
 
@@ -146,7 +156,7 @@ def _rows_of(x: Any, start: int, count: int) -> Any:
     return x[rows, ...] if is_array(x) else getattr(x, "iloc", x)[rows]
 
 
-def column_order(given: Names | None, wanted: Names | None, what: str) -> list[int] | None:
+def _column_order(given: Names | None, wanted: Names | None, what: str) -> list[int] | None:
     """Where each `wanted` column is among the `given` ones; None if they are to be matched by position."""
     if given is None or wanted is None or given == wanted:
         return None
@@ -157,6 +167,18 @@ def column_order(given: Names | None, wanted: Names | None, what: str) -> list[i
     return [position[column] for column in wanted]
 
 
+def addable(first: Array, names: Names | None, second: Array, second_names: Names | None) -> list[int] | None:
+    """Check that two summaries, each with a vector over its columns, can be added.
+
+    Returns the order in which to take the columns of the second, or None if they are in order.
+    """
+    require_same_place(second, "The second summary", first, "the first")
+    order = _column_order(second_names, names, "The summaries")
+    if (p := first.shape[0]) != (q := second.shape[0]):
+        raise ValueError(f"Summaries of {p} and of {q} columns cannot be added. Select the same columns.")
+    return order
+
+
 def _conform(batch: Batch, first: Batch) -> Batch:
     """`batch` with its columns in the order of the `first` one."""
     where = f"The batch that starts at row {batch.first_row}"
@@ -165,7 +187,7 @@ def _conform(batch: Batch, first: Batch) -> Batch:
     for name, names in (("x", "columns"), ("y", "responses")):
         if (values := getattr(batch, name)) is None:
             continue
-        order = column_order(getattr(batch, names), getattr(first, names), "The batches")
+        order = _column_order(getattr(batch, names), getattr(first, names), "The batches")
         if order is not None:
             changes[name] = namespace(values).take(values, from_host(order, values), axis=1)
         elif values.shape[1:] != (shape := getattr(first, name).shape[1:]):
@@ -192,10 +214,9 @@ def _batches(source: Iterable[Any], y: Any, weights: Any, paired: bool) -> Itera
                 first = dataclasses.replace(batch, x=_no_rows(batch.x), y=_no_rows(batch.y), weights=None)
             yield _conform(batch, first)
         start += count
-    if first is None:
-        raise ValueError("x gave no rows. An iterator can be read only once: pass a fresh one.")
-    responses.require_end(start)
-    shares.require_end(start)
+    if first is not None:
+        responses.require_end(start)
+        shares.require_end(start)
 
 
 def _no_rows(x: Array) -> Array:
@@ -217,17 +238,36 @@ def fold(
     batches. A `y` or `weights` given apart covers all rows, or is itself a source of matching batches.
     Batches that are empty, or whose weights are all zero, are skipped.
     """
-    if is_batched(x):
-        batches: Iterable[Batch] = _batches(x, y, weights, paired)
-    elif paired and y is None:
+    summary = functools.partial(_summary, summarise)
+    merge = functools.partial(_merged, combine)
+    if paired and y is None and (is_lazy(x) or not is_batched(x)):
         raise TypeError("y is missing. Pass y, or let x give (x, y) batches.")
+    if isinstance(x, np.memmap) and x.ndim == 2 and x.nbytes > MAPPED_BYTES:
+        x = [x[rows] for rows in spans(x.shape[0], MAPPED_BYTES // x[0].nbytes)]
+    if is_lazy(x):
+        total = reduce_blocks(functools.partial(_block_summary, summarise), merge, x, y=y, weights=weights)
+    elif is_batched(x):
+        total = functools.reduce(merge, map(summary, _batches(x, y, weights, paired)), None)
     else:
-        batches = [Batch.of(x, y, weights)]
-    total = None
-    for batch in batches:
-        if batch.weights is None or bool(namespace(batch.x).any(batch.weights > 0)):
-            part = summarise(batch)
-            total = part if total is None else combine(total, part)
+        total = summary(x if isinstance(x, Batch) else Batch.of(x, y, weights))
     if total is None:
-        raise ValueError("weights are all zero. Give at least one row a positive weight.")
+        if weights is None:
+            raise ValueError(
+                "x gave no rows. If it is an iterator, it can be read only once: pass a fresh one."
+            )
+        raise ValueError("weights are all zero, or x gave no rows. Give at least one row a positive weight.")
     return total
+
+
+def _summary(summarise: Callable[[Batch], S], batch: Batch) -> S | None:
+    counts = batch.weights is None or bool(namespace(batch.x).any(batch.weights > 0))
+    return summarise(batch) if counts else None
+
+
+def _block_summary(summarise: Callable[[Batch], S], first_row: int, x: Any, y: Any, weights: Any) -> S | None:
+    return _summary(summarise, Batch.of(x, y, weights, first_row)) if len(x) else None
+
+
+def _merged(combine: Callable[[S, S], S], *parts: S | None) -> S | None:
+    present = [part for part in parts if part is not None]
+    return functools.reduce(combine, present) if present else None

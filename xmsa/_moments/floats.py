@@ -1,6 +1,8 @@
 """Floating-point care: exact sums, exact rescaling, and what counts as constant."""
 
-from .._backend import Array, detach, namespace
+from typing import Any
+
+from .._backend import Array, Namespace, detach, namespace
 
 #: Values count as equal if they differ by at most this many machine epsilons of their magnitude.
 ROUNDING = 4
@@ -20,19 +22,21 @@ def indistinct(a: Array, b: Array, eps: Array) -> Array:
     return xp.abs(a - b) <= ROUNDING * eps * xp.maximum(xp.abs(a), xp.abs(b))
 
 
-def safe_range(like: Array) -> tuple[float, float]:
-    """Magnitudes whose rounding errors can still be squared, and whose squares summed, in this dtype."""
-    high = float(namespace(like).finfo(like.dtype).max) ** 0.3
+def safe_range(xp: Namespace, dtype: Any) -> tuple[float, float]:
+    """Magnitudes whose rounding errors can still be squared, and whose squares summed, in `dtype`."""
+    high = float(xp.finfo(dtype).max) ** 0.3
     return 1 / high, high
 
 
-def unit_for(magnitude: Array) -> Array:
-    """A power of two near each `magnitude` that is outside the `safe_range`, and 1 for the others."""
+def unit_for(magnitude: Array, dtype: Any) -> Array:
+    """A power of two near each `magnitude` outside the `safe_range`, else 1. None if all are inside."""
     xp, magnitude = namespace(magnitude), detach(magnitude)
-    low, high = safe_range(magnitude)
-    smallest = float(xp.finfo(magnitude.dtype).smallest_normal)
-    unit = 2.0 ** (xp.floor(xp.log2(xp.clip(magnitude, smallest, 1 / smallest))))
-    return xp.where((magnitude > high) | ((magnitude < low) & (magnitude > 0)), unit, 1.0)
+    low, high = safe_range(xp, dtype)
+    extreme = (magnitude > high) | ((magnitude < low) & (magnitude > 0))
+    if not bool(xp.any(extreme)):
+        return None
+    smallest = float(xp.finfo(dtype).smallest_normal)
+    return xp.where(extreme, 2.0 ** xp.floor(xp.log2(xp.clip(magnitude, smallest, 1 / smallest))), 1.0)
 
 
 def root(x: Array) -> Array:

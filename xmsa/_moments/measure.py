@@ -1,6 +1,7 @@
 """From rows to moments, in one pass."""
 
 import dataclasses
+import math
 import operator
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from .._backend import (
     require_memory,
     tracks_gradient,
     widen,
+    widest_float,
 )
 from .._backend.columns import all_zero, extremes, shifted_squares
 from .._backend.products import shifted_products
@@ -27,6 +29,8 @@ from .results import ColumnMoments, Moments
 M = TypeVar("M", bound=ColumnMoments)
 
 _SAMPLE = 15
+#: Up to this many values, the widest float costs nothing.
+_SMALL = 2**12
 #: A shift this many variances from the mean (in squared distance) costs four bits: it is then replaced.
 _FAR = 16
 
@@ -51,13 +55,21 @@ def _ranges(blocks: list[Array], weights: Array, dtype: Any) -> tuple[Array, Arr
 def _centred(batch: Batch, rows: Array, total: Any, squares_only: bool) -> tuple[Array, Array, Array, Array]:
     """The mean as a shift plus an offset, the centred products, and the unit that all three are in."""
     xp, blocks = namespace(batch.x), batch.blocks
-    dtype = xp.result_type(*map(float_dtype, blocks))
+    small = math.prod(batch.x.shape) <= _SMALL
+    dtype = widest_float(batch.x) if small else xp.result_type(*map(float_dtype, blocks))
+
+    weights, heft = batch.weights, 1.0
+    if weights is not None:  # Brought near 1 by an exact factor, so that float32 can hold them.
+        heft = 4.0 ** round(math.log(float(xp.max(detach(weights))), 4) - 0.5)
+        weights = weights if heft == 1 else weights / heft
 
     def about(shift: Array, unit: Array = None) -> tuple[Array, Array, Array]:
         if squares_only:
-            sums, products = shifted_squares(batch.x, shift, batch.weights, unit)
+            sums, products = shifted_squares(batch.x, shift, weights, unit)
         else:
-            sums, products = shifted_products(blocks, shift, batch.weights, unit, rows_before=batch.first_row)
+            sums, products = shifted_products(blocks, shift, weights, unit, rows_before=batch.first_row)
+        if heft != 1:
+            sums, products = sums * heft, products * heft
         offset = sums / total
         products = products - outer(offset, offset, products) * total
         return offset, products, detach(diagonal(products) / total)
@@ -65,7 +77,7 @@ def _centred(batch: Batch, rows: Array, total: Any, squares_only: bool) -> tuple
     shift = _typical_row(blocks, rows, dtype)
     offset, products, variance = about(shift)
 
-    least, most = safe_range(shift)
+    least, most = safe_range(xp, dtype)
     size = xp.abs(widen(shift))
     noise = (ROUNDING * float(xp.finfo(float_dtype(batch.x)).eps) * size) ** 2
     varies = (variance > noise + least**2) & (variance < most**2) & (detach(offset) ** 2 <= _FAR * variance)
@@ -83,17 +95,15 @@ def _centred(batch: Batch, rows: Array, total: Any, squares_only: bool) -> tuple
     low, high = _ranges(blocks, batch.weights, dtype)
     eps = np.concat([np.full(b.shape[1], float(xp.finfo(float_dtype(b)).eps)) for b in blocks])
     constant = indistinct(low, high, from_host(eps, low, dtype))
-    unit = unit_for(xp.maximum(xp.abs(low), xp.abs(high)))
-    if bool(xp.any(unit != 1)):
+    unit = unit_for(xp.maximum(xp.abs(low), xp.abs(high)), dtype)
+    if unit is not None:
         shift = shift / unit
         offset, products, variance = about(shift, unit)
-    else:
-        unit = None
     if bool(xp.any((detach(offset) ** 2 > _FAR * variance) & ~constant)):
         shift = xp.astype(widen(shift) + detach(offset), dtype)
         offset, products, variance = about(shift, unit)
     if not bool(xp.all(xp.isfinite(variance))):
-        raise ValueError("weights are too large to sum with x. Divide them by a common factor.")
+        raise ValueError("weights are too extreme to sum with x. Divide them by a common factor.")
     return shift, offset, zero_out(products, constant), unit
 
 
@@ -121,9 +131,7 @@ def measure(batch: Batch, kind: type[M]) -> M:
         center, remainder = two_sum(widen(shift), offset)
         if unit is not None:
             center, remainder = center * widen(unit), remainder * widen(unit)
-            if unit.dtype == center.dtype:
-                unit = widen(unit)
-            else:  # What is extreme for float32 is ordinary for float64.
+            if unit.dtype != center.dtype:  # What is extreme for float32 is ordinary for float64.
                 products, unit = rescale(products, widen(unit)), None
     precision = "float32" if float_dtype(batch.x) == xp.float32 else "float64"
     return kind(n, total, center, remainder, products, unit, _joint_names(batch), precision)

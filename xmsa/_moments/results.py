@@ -18,12 +18,11 @@ from .._backend import (
     namespace,
     quiet_overflow,
     require_count,
-    require_same_place,
     to_host,
 )
 from .._result import Result
 from .._summary import Summary, Table
-from .batches import column_order
+from .batches import addable
 from .floats import diagonal, indistinct, outer, rescale, root, two_sum, unit_for, zero_out
 from .matrices import read_symmetric
 
@@ -112,36 +111,29 @@ class ColumnMoments(Result):
 
     def in_units(self, unit: Array) -> tuple[Array, Array, Array]:
         """`center`, `remainder` and `products` for the columns divided by `unit`, which may be None."""
-        if unit is None:
+        if unit is None and self.unit is None:
             return self.center, self.remainder, self.products
+        unit = 1.0 if unit is None else unit
         factor = (1.0 if self.unit is None else self.unit) / unit
-        factor = namespace(unit).where(self.constant, 1.0, factor)
+        factor = namespace(factor).where(self.constant, 1.0, factor)
         return self.center / unit, self.remainder / unit, rescale(self.products, factor)
-
-    def _matched(self, other: Self) -> Self:
-        """`other` with its columns in our order."""
-        if not (self.has_mean and other.has_mean):
-            raise ValueError("Moments from a matrix have no means, so they cannot be added. Use moments(x).")
-        require_same_place(other.center, "The second Moments", self.center, "the first")
-        if (order := column_order(other.columns, self.columns, "The Moments")) is not None:
-            return other.select(order)
-        if (p := self.center.shape[0]) != (q := other.center.shape[0]):
-            raise ValueError(f"Moments of {p} and of {q} columns cannot be added. Select the same columns.")
-        return other
 
     def __add__(self, other: Self) -> Self:
         """The moments of the rows of both (Chan, Golub and LeVeque's update)."""
         if type(other) is not type(self):
             return NotImplemented
-        xp, other = namespace(self.center), self._matched(other)
+        if not (self.has_mean and other.has_mean):
+            raise ValueError("Moments from a matrix have no means, so they cannot be added. Use moments(x).")
+        xp, order = namespace(self.center), addable(self.center, self.columns, other.center, other.columns)
+        other = other if order is None else other.select(order)
         precision = max(self.precision, other.precision)
         total = self.total_weight + other.total_weight
         # Stepping from the heavier side keeps the mean accurate however unequal the weights are.
         a, b = (self, other) if self.total_weight >= other.total_weight else (other, self)
         unit = None
-        if a.unit is not None or b.unit is not None:
-            unit = unit_for(xp.maximum(a.magnitude(), b.magnitude()))
         with quiet_overflow():
+            if a.unit is not None or b.unit is not None:
+                unit = unit_for(xp.maximum(a.magnitude(), b.magnitude()), a.center.dtype)
             center_a, remainder_a, products_a = a.in_units(unit)
             center_b, remainder_b, products_b = b.in_units(unit)
         gap = (center_b - center_a) + (remainder_b - remainder_a)
@@ -262,8 +254,7 @@ class Moments(ColumnMoments):
             raise ValueError("x has 1 row, but a correlation needs at least 2. Add rows.")
         xp, constant = namespace(self.center), self.constant
         norm = xp.sqrt(xp.where(constant, 1.0, diagonal(self.products)))
-        inverse = xp.where(constant, 0.0, 1 / norm)
-        corr = self.products * outer(inverse, inverse, self.products)
+        corr = self.products / (norm[:, None] * norm)
         # Rounding must neither pass 1 nor move the diagonal, and clipping must not cut the gradient.
         exact = xp.clip(detach(corr), -1.0, 1.0)
         p = corr.shape[0]

@@ -146,7 +146,8 @@ def transpose(
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind, count = context.get_value_type(vector), args[3]
 
-        def pointer(array_type: Any, array: Any, first: Any, stride: Any, k: Any) -> Any:
+        def pointer(array_type: Any, layout: Any, k: Any) -> Any:
+            array, first, stride = layout
             offset = builder.add(first, builder.mul(stride, k))
             return builder.bitcast(_address(context, builder, array_type, array, offset), kind.as_pointer())
 
@@ -154,7 +155,7 @@ def transpose(
         picks = [
             builder.select(builder.icmp_signed("<", k, count), k, last) for k in map(count.type, range(lanes))
         ]
-        rows = [builder.load(pointer(source, *args[:3], k), align=1, typ=kind) for k in picks]
+        rows = [builder.load(pointer(source, args[:3], k), align=1, typ=kind) for k in picks]
         masks = [[low + i // 2 + i % 2 * lanes for i in range(lanes)] for low in (0, half)]
         for _ in range(lanes.bit_length() - 1):  # So many perfect shuffles make a transpose.
             rows = [
@@ -163,7 +164,7 @@ def transpose(
                 for mask in masks
             ]
         for k, row in enumerate(rows):
-            builder.store(row, pointer(target, *args[4:], count.type(k)), align=1)
+            builder.store(row, pointer(target, args[4:], count.type(k)), align=1)
 
     return types.void(source, types.intp, types.intp, types.intp, target, types.intp, types.intp), generate
 

@@ -1,0 +1,53 @@
+"""The least and greatest value of each column, as a summary that can be added."""
+
+import operator
+from dataclasses import dataclass
+from typing import Any, Self
+
+from .._backend import Array, Names, from_host, namespace, quiet_overflow
+from .._backend.columns import extremes
+from .._result import Result
+from .._summary import Summary, Table
+from .batches import Batch, addable, fold
+from .floats import indistinct
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Extremes(Result):
+    """The `low` and `high` ends of the columns of `n` rows. ``a + b`` gives those of the rows of both."""
+
+    n: int
+    low: Array
+    high: Array
+    columns: Names | None
+
+    @property
+    def constant(self) -> Array:
+        with quiet_overflow():
+            return indistinct(self.low, self.high, float(namespace(self.low).finfo(self.low.dtype).eps))
+
+    def __add__(self, other: Self) -> Self:
+        if not isinstance(other, Extremes):
+            return NotImplemented
+        xp, low, high = namespace(self.low), other.low, other.high
+        if (order := addable(self.low, self.columns, low, other.columns)) is not None:
+            low, high = (xp.take(end, from_host(order, end)) for end in (low, high))
+        low, high = xp.minimum(self.low, low), xp.maximum(self.high, high)
+        return type(self)(self.n + other.n, low, high, self.columns or other.columns)
+
+    def summary(self) -> Summary:
+        """The result as text, which a notebook shows as tables."""
+        labels = self.columns or range(self.low.shape[0])
+        table = Table("", {"Column": labels, "Least": self.low, "Greatest": self.high})
+        return Summary(f"Extremes of {self.n} rows", [table])
+
+
+def _measure(batch: Batch) -> Extremes:
+    low, high = extremes(batch.x)
+    batch.require_finite(namespace(low).concat([low, high]))
+    return Extremes(batch.x.shape[0], low, high, batch.columns)
+
+
+def column_extremes(x: Any) -> Extremes:
+    """The `Extremes` of anything that `fold` can walk."""
+    return x if isinstance(x, Extremes) else fold(x, _measure, operator.add)
