@@ -1,0 +1,66 @@
+"""Triangular factors and column norms, which the array API standard lacks or leaves to each library."""
+
+import sys
+
+import array_api_compat as compat
+import numpy as np
+
+from .arrays import Array, detach, device, is_tensor, matmul, namespace, quiet_overflow
+
+_INVERTED_DIRECTLY = 48
+
+
+def r_factor(a: Array) -> Array:
+    """The R of Householder's QR, without forming Q. Not differentiable."""
+    if isinstance(a, np.ndarray):
+        return np.linalg.qr(a, mode="r")
+    if is_tensor(a):
+        return sys.modules["torch"].linalg.qr(a, mode="r")[1]
+    if compat.is_cupy_array(a):
+        return sys.modules["cupy"].linalg.qr(a, mode="r")
+    return namespace(a).linalg.qr(a)[1]
+
+
+def upper_cholesky(a: Array) -> Array | None:
+    """The upper triangle R with ``R.T @ R == a``, or None if `a` is not positive definite."""
+    xp = namespace(a)
+    if is_tensor(a):
+        lower, failure = sys.modules["torch"].linalg.cholesky_ex(a)
+        return None if int(failure) else lower.T
+    try:
+        lower = xp.linalg.cholesky(a)
+    except np.linalg.LinAlgError:
+        return None
+    # CuPy does not report failure, but leaves a pivot that is not positive.
+    return lower.T if isinstance(a, np.ndarray) or bool(xp.all(xp.linalg.diagonal(lower) > 0)) else None
+
+
+def invert_upper(r: Array) -> Array:
+    """The inverse of an upper triangle with no zero on its diagonal, by halves and matrix products."""
+    xp, size = namespace(r), r.shape[0]
+    if is_tensor(r):
+        identity = xp.eye(size, dtype=r.dtype, device=r.device)
+        return sys.modules["torch"].linalg.solve_triangular(r, identity, upper=True)
+    if size <= _INVERTED_DIRECTLY:
+        return xp.linalg.inv(r)
+    half = size // 2
+    inverse = xp.zeros(r.shape, dtype=r.dtype, device=device(r))
+    inverse[:half, :half] = first = invert_upper(r[:half, :half])
+    inverse[half:, half:] = second = invert_upper(r[half:, half:])
+    inverse[:half, half:] = -matmul(first, matmul(r[:half, half:], second))
+    return inverse
+
+
+def column_norms(a: Array) -> Array:
+    """The length of each column, safe from overflow and underflow, and with a zero gradient at zero."""
+    xp = namespace(a)
+    if a.shape[0] == 0 or a.shape[1] == 0:
+        return xp.zeros(a.shape[1], dtype=a.dtype, device=device(a))
+    with quiet_overflow():
+        squares = np.einsum("ij,ij->j", a, a) if isinstance(a, np.ndarray) else xp.sum(a * a, axis=0)
+        limit = 1e280 if a.dtype == xp.float64 else 1e28
+        if bool(xp.all((squares < limit) & (squares > 1 / limit))):
+            return xp.sqrt(squares)
+        size = xp.max(xp.abs(detach(a)), axis=0)
+        scaled = a / xp.where(size == 0, 1.0, size)
+        return size * xp.sqrt(xp.where(size == 0, 1.0, xp.sum(scaled * scaled, axis=0)))

@@ -1,0 +1,207 @@
+"""The road from what a user passes to a `Solution`, which `lstsq`, `ols` and `ridge` share."""
+
+import dataclasses
+import functools
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from .._backend import Array, namespace, quiet_overflow, require_option, spans, warn
+from .._backend.triangular import column_norms
+from .._moments import Batch, Moments, fold, is_batched
+from .._moments.floats import root
+from .._result import Result
+from .design import Design, Outline, split_moments
+from .factors import TRUSTED, Triangle, largest, pick
+from .reduction import (
+    by_second_pass,
+    design_of,
+    from_scatter,
+    has_gradient,
+    measured,
+    normal_equations,
+    on_host,
+    trusted_design,
+)
+from .refinement import refined
+from .solvers import Solution, from_triangle, least_norm, noise_shares, triangulate
+from .wide import solve_wide
+
+R = TypeVar("R", bound=Result)
+
+SOLVERS = ("auto", "normal", "qr", "svd")
+#: The relative error of the normal equations that refinement removes in a step or two.
+_REFINABLE = {"float64": 1e-6, "float32": 1e-3}
+_MAPPED_BYTES = 2**26
+
+
+class Scatter(NamedTuple):
+    """Moments, as a regression reads them."""
+
+    matrix: Array
+    outline: Outline
+
+
+Source: TypeAlias = Batch | Design | Scatter
+
+
+def require_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def in_batches(x: Any, y: Any) -> Any:
+    """`x`, as batches if it is a large memory map, so that the file is read only once."""
+    if isinstance(x, np.memmap) and x.ndim == 2 and x.nbytes > _MAPPED_BYTES and y is not None:
+        return (x[rows] for rows in spans(len(x), max(_MAPPED_BYTES // x[0].nbytes, 8 * x.shape[1])))
+    return x
+
+
+def summarise(x: Any, y: Any = None, weights: Any = None, solver: str = "auto") -> Design:
+    """The mergeable summary of rows or batches. `ols`, `ridge` and `pcr` take it in place of `x`."""
+    summary = functools.partial(design_of, solver=solver)
+    return fold(in_batches(x, y), summary, operator.add, y, weights, paired=True)
+
+
+def read(x: Any, y: Any, weights: Any, solver: str = "auto") -> Source:
+    """Rows in memory as they are, and everything else as its summary."""
+    require_option(solver, "solver", SOLVERS)
+    if isinstance(x, Moments | Design) and weights is not None:
+        raise TypeError("weights cannot be applied to Moments. Pass them to moments() with the rows.")
+    if isinstance(x, Design):
+        return x
+    if isinstance(x, Moments):
+        moments, outline = split_moments(x, y)
+        return Scatter(moments.scatter, outline)
+    x = in_batches(x, y)
+    if is_batched(x) or hasattr(x, "dask"):
+        return summarise(x, y, weights, solver)
+    return fold(x, lambda batch: batch, operator.add, y, weights, paired=True)
+
+
+def with_source(source: Source, compute: Callable[[Any], R]) -> R:
+    """``compute(source)``, on the host's threads if it can be."""
+    with quiet_overflow():
+        return on_host(source, compute) if isinstance(source, Batch) else compute(source)
+
+
+def as_design(source: Source) -> Design:
+    if isinstance(source, Scatter):
+        return trusted_design(*source) or from_scatter(*source)
+    return (design_of(source) if isinstance(source, Batch) else source).without_noise()
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What to solve. `alpha` is ridge's penalty, or None; `inference` asks for an accurate whitener."""
+
+    intercept: bool
+    solver: str = "auto"
+    min_norm: bool = True
+    inference: bool = False
+    alpha: Any = None
+    standardize: bool = False
+
+    def scale(self, outline: Outline) -> Array:
+        """What ridge divides the columns by, or None."""
+        if not self.standardize:
+            return None
+        norms = outline.norms[: outline.p]
+        return namespace(norms).where(norms > 0, norms / outline.total_weight**0.5, 1.0)
+
+    def penalty(self, outline: Outline) -> Array:
+        """The factor of each squared coefficient in what is minimised, or None."""
+        if self.alpha is None:
+            return None
+        norms, scale = outline.norms[: outline.p], self.scale(outline)
+        return self.alpha * (namespace(norms).ones_like(norms) if scale is None else scale * scale)
+
+
+def _finished(
+    triangle: Triangle, outline: Outline, problem: Problem, rows: Batch | None, design: Design | None
+) -> Solution:
+    penalty = problem.penalty(outline)
+    solution = from_triangle(triangle, outline, problem.intercept, penalty)
+    if rows is not None:
+        solution = refined(solution, rows, problem.intercept, penalty)
+    if problem.min_norm and solution.rank < outline.p:
+        solution = least_norm(solution, design, problem.intercept)
+    if penalty is not None:
+        paid = column_norms(root(penalty)[:, None] * solution.coef)
+        solution = dataclasses.replace(solution, rest=root(solution.rest - paid) * root(solution.rest + paid))
+    return solution
+
+
+def solve_design(design: Design, problem: Problem, rows: Batch | None = None) -> Solution:
+    """The solution of `design`, refined against the `rows` behind it if they are at hand."""
+    design = design.without_noise() if problem.intercept else design.uncentred()
+    outline = design.outline
+    if outline.is_wide(problem.intercept):
+        return solve_wide(design, problem.intercept, problem.solver, problem.alpha, problem.scale(outline))
+    if (penalty := problem.penalty(outline)) is not None:
+        design = design.penalised(penalty)
+    return _finished(triangulate(design, problem.solver, penalty is not None), outline, problem, rows, design)
+
+
+def _by_normal_equations(scatter: Scatter, problem: Problem, rows: Batch | None) -> Solution | None:
+    """The solution by Cholesky's method, or None if the problem's condition does not allow it."""
+    outline, penalty = scatter.outline, problem.penalty(scatter.outline)
+    if outline.is_wide(problem.intercept) or problem.solver in ("qr", "svd"):
+        return None
+    if (triangle := normal_equations(*scatter, problem.intercept, penalty)) is None:
+        return None
+    error, limit = triangle.error, (TRUSTED if problem.inference else _REFINABLE)[outline.precision]
+    if rows is not None and has_gradient(rows):  # Refinement corrects values, but not their gradients.
+        error, limit = max(error, triangle.rest_error), TRUSTED[outline.precision]
+    if rows is None or problem.solver == "normal":
+        error, limit = triangle.error, 1e-3
+    if error > limit:
+        return None
+    if penalty is None and largest(noise_shares(triangle.inverse, pick(outline.noise, triangle.kept))) >= 1:
+        return None
+    return _finished(triangle, outline, problem, rows, None)
+
+
+def _solve_rows(rows: Batch, problem: Problem) -> Solution:
+    n, p = rows.x.shape
+    if n - problem.intercept < p or problem.solver in ("qr", "svd"):
+        return solve_design(design_of(rows, problem.solver), problem, rows)
+    first = measured(rows)
+    if first is not None and (solution := _by_normal_equations(Scatter(*first), problem, rows)) is not None:
+        return solution
+    solution = solve_design(by_second_pass(rows, first), problem, rows)
+    if problem.solver == "normal" and first is not None and solution.rank == p:
+        warn("The columns are too nearly collinear for solver='normal', so QR was used. Pass solver='auto'.")
+    return solution
+
+
+def warn_if_inaccurate(error: float, what: str, source: Source, precision: str) -> None:
+    """Say so if the relative `error` is large, with a better way to pass the data if there is one."""
+    limit = 1e-8 if isinstance(source, Scatter) else 1e-5
+    if error > (1e-2 if precision == "float32" else limit):
+        remedy = {
+            Scatter: "Moments square the condition of the problem: pass the rows, in memory or as batches.",
+            Design: "One pass allows no refinement: pass the rows in memory, or drop collinear columns.",
+            Batch: "Drop nearly collinear columns.",
+        }[type(source)]
+        digits = max(0, int(-math.log10(min(error, 1.0))))
+        warn(f"The problem is so ill-conditioned that {what} may have only {digits} correct digits. {remedy}")
+
+
+def solve(source: Source, problem: Problem) -> Solution:
+    if isinstance(source, Batch):
+        solution = _solve_rows(source, problem)
+    elif isinstance(source, Design):
+        solution = solve_design(source, problem)
+    else:
+        solution = _by_normal_equations(source, problem, None) or solve_design(from_scatter(*source), problem)
+    precision = solution.outline.precision
+    warn_if_inaccurate(solution.error, "the coefficients", source, precision)
+    if problem.inference and isinstance(source, Scatter) and solution.rest_error > 1e-3:
+        warn_if_inaccurate(max(solution.rest_error, 0.011), "the standard errors", source, precision)
+    return solution

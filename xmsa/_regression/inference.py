@@ -1,0 +1,342 @@
+"""A least-squares fit and its statistics."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._backend import (
+    Array,
+    as_like,
+    detach,
+    device,
+    from_host,
+    matmul,
+    name_of,
+    namespace,
+    quiet_overflow,
+    require_option,
+    to_host,
+    tracks_gradient,
+    widen,
+)
+from .._backend.triangular import column_norms
+from .._moments.floats import root
+from .._summary import Summary, Table, format_value
+from .influence import ROBUST, Hat
+from .model import LinearModel, per_response, quotient, rounded
+from .reports import MOST_RESPONSES, Anova, Diagnostics, cells
+
+
+def _f_tail(f: Array, df1: int, df2: int) -> Array:
+    """The upper tail of the F distribution, from SciPy on the host."""
+    from scipy import special
+
+    values = to_host(f).astype(np.float64)
+    tail = from_host(special.fdtrc(df1, df2, values), f, f.dtype)
+    if not tracks_gradient(f):
+        return tail
+    a, b = df1 / 2, df2 / 2
+    with quiet_overflow():
+        share = a * values / (a * values + b)
+        density = np.exp(a * np.log(share) + b * np.log1p(-share) - special.betaln(a, b)) / values
+    f = namespace(f).where(namespace(f).isfinite(f), f, 0.0)
+    return tail - from_host(np.nan_to_num(density, posinf=0.0), f, f.dtype) * (f - detach(f))
+
+
+def _t_quantile(level: Any, df: int) -> float:
+    from scipy import special
+
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return -float(special.stdtrit(df, (1 - float(level)) / 2))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Regression(LinearModel):
+    """A least-squares fit of p columns. With m responses, arrays get one more axis of length m.
+
+    Attributes
+    ----------
+    coef : array (p,)
+    intercept : 0-d array
+        0 for a fit without one.
+    params, stderr, tvalues, pvalues : array (p + 1,)
+        Intercept first, or shape (p,) without one. The last three are NaN for an aliased parameter.
+    cov_params : array (p + 1, p + 1), or (m, p + 1, p + 1)
+    aliased : array of bool (p + 1,)
+        The parameters that the data cannot determine.
+    rank : int
+        The rank of the design, intercept included.
+    n, df_model, df_resid : int
+        The rows of positive weight, and the degrees of freedom.
+    r2, adjusted_r2 : 0-d array
+        About zero instead of the mean if there is no intercept. NaN for a constant response.
+    rss, sigma : 0-d array
+        The weighted residual sum of squares, and the standard deviation of the errors.
+    fvalue, f_pvalue : 0-d array
+        The classical test that all slopes are zero.
+    loglik, aic, bic : 0-d array
+        As in R, which counts the error variance as a parameter.
+    standardized_coef : array (p,)
+        The coefficients for z-scored columns and responses.
+    vif : array (p,)
+        Variance inflation factors.
+    covariance : str
+        ``"classical"``, or the kind given to `robust`.
+    columns, responses : tuple or None
+        The names of the columns of data frames.
+    """
+
+    rank: int
+    whitener: Array
+    effects: Array
+    #: `aliased`, with a place for the intercept whether or not there is one.
+    undetermined: Array
+    covariance: str = "classical"
+    meat: Array = None
+
+    _shown: ClassVar[tuple[str, ...]] = ("rank",)
+
+    @property
+    def df_model(self) -> int:
+        return self.rank - self.has_intercept
+
+    @property
+    def df_resid(self) -> int:
+        if self.n is None:
+            raise ValueError("This needs the number of observations. Pass it: Moments.from_matrix(m, n=...).")
+        return self.n - self.rank
+
+    @property
+    def aliased(self) -> Array:
+        return namespace(self.slopes).asarray(self.undetermined[1 - self.has_intercept :], copy=True)
+
+    def _hat(self) -> Hat:
+        return Hat(self, self.whitener, self.rank, self.df_resid)
+
+    def _sigma(self) -> Array:
+        return self.rest * (self.df_resid**-0.5 if self.df_resid else math.nan)
+
+    def _influence(self) -> Array:
+        """The matrix that turns effects in the orthonormal basis into `params`."""
+        xp, outline, whitener = namespace(self.slopes), self.outline, self.whitener
+        if not self.has_intercept:
+            return whitener
+        first = xp.ones_like(outline.center[:1]) / outline.total_weight**0.5
+        top = xp.concat([first, -matmul(outline.center[: outline.p], whitener)])
+        return xp.concat([top[None, :], xp.concat([xp.zeros_like(self.slopes[:, :1]), whitener], axis=1)])
+
+    def _stderr(self) -> Array:
+        xp, influence = namespace(self.slopes), self._influence()
+        if self.meat is None:
+            errors = column_norms(influence.T)[:, None] * self._sigma()
+        else:
+            errors = root(xp.vecdot(matmul(influence, self.meat), influence)).T
+        return xp.where(self.aliased[:, None], math.nan, errors)
+
+    def _tvalues(self) -> Array:
+        xp, errors = namespace(self.slopes), self._stderr()
+        unknown = xp.isnan(errors)
+        return xp.where(unknown, math.nan, quotient(self._params(), xp.where(unknown, 1.0, errors)))
+
+    def _pvalues(self) -> Array:
+        t = self._tvalues()
+        with quiet_overflow():
+            return _f_tail(t * t, 1, self.df_resid)
+
+    def _fvalue(self) -> Array:
+        explained = column_norms(self.effects) * (self.df_model**-0.5 if self.df_model else math.nan)
+        return quotient(explained, self._sigma()) ** 2
+
+    def _loglik(self) -> Array:
+        n = self.df_resid + self.rank
+        with quiet_overflow():
+            log_variance = 2 * namespace(self.rest).log(self.rest) - math.log(n)
+        return (self.outline.log_weight - n * (log_variance + math.log(2 * math.pi) + 1)) / 2
+
+    @property
+    def sigma(self) -> Array:
+        return per_response(self._sigma(), self.outline)
+
+    @property
+    def stderr(self) -> Array:
+        return per_response(self._stderr(), self.outline)
+
+    @property
+    def tvalues(self) -> Array:
+        return per_response(self._tvalues(), self.outline)
+
+    @property
+    def pvalues(self) -> Array:
+        return per_response(self._pvalues(), self.outline)
+
+    @property
+    def cov_params(self) -> Array:
+        xp, influence, aliased = namespace(self.slopes), self._influence(), self.aliased
+        if self.meat is None:
+            cov = self._sigma()[:, None, None] ** 2 * matmul(influence, influence.T)
+        else:
+            cov = matmul(matmul(influence, self.meat), influence.T)
+        cov = rounded(xp.where(aliased[:, None] | aliased, math.nan, cov), self.outline)
+        return cov[0, ...] if self.outline.vector else cov
+
+    @property
+    def adjusted_r2(self) -> Array:
+        df = self.df_resid
+        inflation = (df + self.df_model) / df if df else math.nan
+        return per_response(1 - self._unexplained() * inflation, self.outline)
+
+    @property
+    def fvalue(self) -> Array:
+        return per_response(self._fvalue(), self.outline)
+
+    @property
+    def f_pvalue(self) -> Array:
+        return per_response(_f_tail(self._fvalue(), self.df_model, self.df_resid), self.outline)
+
+    @property
+    def loglik(self) -> Array:
+        return per_response(self._loglik(), self.outline)
+
+    @property
+    def aic(self) -> Array:
+        return per_response(2 * (self.rank + 1) - 2 * self._loglik(), self.outline)
+
+    @property
+    def bic(self) -> Array:
+        price = math.log(self.df_resid + self.rank)
+        return per_response(price * (self.rank + 1) - 2 * self._loglik(), self.outline)
+
+    @property
+    def vif(self) -> Array:
+        factors = (self._lengths()[: self.outline.p] * column_norms(self.whitener.T)) ** 2
+        return rounded(namespace(factors).where(self.undetermined[1:], math.inf, factors), self.outline)
+
+    def _bounds(self, center: Array, error: Array, level: float) -> Array:
+        margin = _t_quantile(level, self.df_resid) * error
+        bounds = namespace(center).stack([center - margin, center + margin], axis=-1)
+        return bounds[:, 0, :] if self.outline.vector else bounds
+
+    def conf_int(self, *, level: float = 0.95) -> Array:
+        """Confidence intervals for `params`: shape (p + 1, 2), or (p + 1, m, 2), lower bound first."""
+        return rounded(self._bounds(self._params(), self._stderr(), level), self.outline)
+
+    def _intervals(self, x: Any, level: float, error: Callable[[Array], Array]) -> Array:
+        _t_quantile(level, 1)
+
+        def intervals(rows: Array) -> Array:
+            variances = self._hat().mean_variances(rows, self.meat)
+            of_mean = root(variances) if self.meat is not None else root(variances) * self._sigma()
+            bounds = self._bounds(widen(self._predict(rows)), error(of_mean), level)
+            return namespace(rows).astype(bounds, rows.dtype)
+
+        return self._map(intervals, x)
+
+    def confidence_interval(self, x: Any, *, level: float = 0.95) -> Array:
+        """Bounds for the mean response at each row of `x`: shape (n, 2), or (n, m, 2)."""
+        return self._intervals(x, level, lambda error: error)
+
+    def prediction_interval(self, x: Any, *, level: float = 0.95, weights: Any = None) -> Array:
+        """Bounds for a new observation at each row of `x`, whose error variance is ``sigma**2 / weights``."""
+        xp, noise = namespace(self.slopes), self._sigma()[None, :]
+        if weights is not None:
+            weights = widen(as_like(weights, "weights", self.slopes, "the fit"))
+            if weights.ndim > 1 or not bool(xp.all((weights > 0) & xp.isfinite(weights))):
+                raise ValueError("weights must be positive and finite: one number, or one for each row of x.")
+            noise = noise / xp.sqrt(xp.reshape(weights, (-1, 1)))
+
+        def error(of_mean: Array) -> Array:
+            if noise.shape[0] not in (1, of_mean.shape[0]):
+                raise ValueError(f"x has {of_mean.shape[0]} row(s), but weights has {noise.shape[0]}.")
+            return xp.hypot(of_mean, noise)
+
+        return self._intervals(x, level, error)
+
+    def anova(self, *, sequential: bool = False) -> Anova:
+        """The analysis of variance. If `sequential`, each column's gain over those before it, as in R."""
+        xp, df = namespace(self.slopes), self.df_resid
+        sources: list[Any] = ["Regression"]
+        squares, each = column_norms(self.effects)[None, :] ** 2, self.df_model
+        if sequential:
+            if self.outline.is_wide(self.has_intercept):
+                raise ValueError("A sequential table needs more rows than columns. Fit fewer columns.")
+            kept = np.flatnonzero(to_host(xp.any(self.whitener != 0, axis=1)))
+            terms = self._terms()[self.has_intercept :]
+            sources, squares, each = [terms[j] for j in kept], self.effects**2, 1
+        variance, rss = self._sigma()[None, :] ** 2, self.rest[None, :] ** 2
+        means = squares * (1 / each if each else math.nan)
+        f, blank = (
+            quotient(means, variance),
+            xp.full(rss.shape, math.nan, dtype=rss.dtype, device=device(rss)),
+        )
+        columns = (
+            [squares, rss, self._lengths()[None, self.outline.p :] ** 2],
+            [means, variance, blank],
+            [f, blank, blank],
+            [_f_tail(f, each, df), blank, blank],
+        )
+        squares, means, f, p = (per_response(xp.concat(column), self.outline) for column in columns)
+        dfs = (*[each] * len(sources), df, df + self.df_model)
+        return Anova(
+            (*sources, "Residual", "Total"), dfs, squares, means, f, p, tuple(self._response_names())
+        )
+
+    def diagnostics(self, x: Any, y: Any, *, weights: Any = None) -> Diagnostics:
+        """Residuals, leverage and influence of each row. Pass the `x`, `y` and `weights` of the fit."""
+        return self._hat().diagnostics(x, y, weights)
+
+    def robust(self, x: Any, y: Any, kind: str = "HC3", *, weights: Any = None) -> "Regression":
+        """The same fit, with errors, tests and intervals that allow unequal error variances.
+
+        `kind` is one of ``"HC0"`` to ``"HC3"`` (White; MacKinnon and White). Pass the `x`, `y` and `weights`
+        of the fit. The F test and the analysis of variance stay classical.
+        """
+        kind = kind.upper() if isinstance(kind, str) else kind
+        require_option(kind, "kind", ROBUST)
+        if self.df_resid == 0:
+            raise ValueError(
+                "The fit has no residual degrees of freedom, so no errors to estimate. Add rows."
+            )
+        return dataclasses.replace(self, covariance=kind, meat=self._hat().meat(x, y, weights, kind))
+
+    def aliased_names(self) -> str:
+        """The aliased columns, as a message lists them."""
+        found = np.flatnonzero(to_host(self.undetermined)[1:]).tolist()
+        listed = ", ".join(name_of(j, self.columns) for j in found[:10])
+        return listed + f" and {len(found) - 10} more" * (len(found) > 10)
+
+    def summary(self) -> Summary:
+        """Coefficients, tests and the analysis of variance, as text that a notebook shows as tables."""
+        weighted = self.outline.log_weight != 0 or self.outline.total_weight != (self.n or 2)
+        heading = f"{'Weighted' if weighted else 'Ordinary'} least squares on {self._size()}"
+        notes: list[str | Table] = []
+        if self.df_model < self.outline.p:
+            notes.append(f"Rank {self.rank}. The data do not determine column(s) {self.aliased_names()}.")
+        if self.n is None or self.df_resid == 0:
+            return Summary(heading, [*self._coefficient_tables(), *notes])
+        if self.meat is not None:
+            notes.append(f"Standard errors, t, p and intervals are robust ({self.covariance}).")
+
+        def host(values: Array) -> np.ndarray:
+            return to_host(values).reshape(-1, self.slopes.shape[1])
+
+        bounds, lead = self.conf_int(), [None] * self.has_intercept
+        columns = {"Estimate": self.params, "Std. error": self.stderr, "t": self.tvalues, "p": self.pvalues}
+        columns |= {"2.5%": bounds[..., 0], "97.5%": bounds[..., 1]}
+        figures = {"R²": self.r2, "Adjusted R²": self.adjusted_r2, "Sigma": self.sigma}
+        figures |= {"AIC": self.aic, "BIC": self.bic}
+        parts: list[str | Table] = []
+        for j, (name, anova) in enumerate(zip(self._response_names(), self.anova().tables(), strict=False)):
+            table = {"Term": self._terms(), **{key: cells(host(a)[:, j]) for key, a in columns.items()}}
+            table["Standardized"] = lead + cells(host(self.standardized_coef)[:, j])
+            table["VIF"] = lead + cells(to_host(self.vif))
+            line = "   ".join(f"{key} {format_value(float(host(a)[0, j]))}" for key, a in figures.items())
+            parts += [Table(f"Coefficients for {name}", table), line, anova]
+        if (more := self.slopes.shape[1] - MOST_RESPONSES) > 0:
+            notes.append(f"{more} more response(s) are not shown.")
+        return Summary(heading, parts + notes)

@@ -1,0 +1,219 @@
+"""Ordinary and weighted least squares."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._backend import (
+    Array,
+    as_array,
+    as_like,
+    as_matrix,
+    detach,
+    float_dtype,
+    from_host,
+    is_array,
+    namespace,
+    quiet_overflow,
+    require_finite,
+    require_option,
+    to_host,
+    warn,
+    widest_float,
+)
+from .._moments import Batch
+from .._result import Result
+from .._summary import Summary, Table
+from .fitting import SOLVERS, Problem, Source, read, require_flag, solve, with_source
+from .inference import Regression
+from .model import per_response, rounded
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LeastSquares(Result):
+    """The solution of ``a @ solution ≈ b``.
+
+    Attributes
+    ----------
+    solution : array (p,) or (p, m)
+        The shortest one, if there are many.
+    rank : int
+        The rank of `a`, which does not depend on the units of its columns.
+    residuals : array () or (m,)
+        The sum of squared residuals for each column of `b`, whatever the shape and rank of `a`.
+    """
+
+    solution: Array
+    rank: int
+    residuals: Array
+
+    def summary(self) -> Summary:
+        """The solution as text, which a notebook shows as tables."""
+        p = self.solution.shape[0]
+        solutions, residuals = to_host(self.solution).reshape(p, -1).T, to_host(self.residuals).reshape(-1)
+        names = [f"b{j}" for j in range(len(residuals))] if self.solution.ndim == 2 else ["b"]
+        tables = [
+            Table("Solution", {"Column": range(p), **dict(zip(names, solutions, strict=True))}),
+            Table("", {"Right-hand side": names, "Residual SS": residuals}),
+        ]
+        return Summary(f"Least squares on {p} columns, of rank {self.rank}", tables)
+
+
+def lstsq(a: Any, b: Any, *, solver: str = "auto") -> LeastSquares:
+    """Minimise the length of ``a @ solution - b``, whatever the shape and rank of `a`.
+
+    Parameters
+    ----------
+    a : array or data frame (n, p)
+    b : array (n,) or (n, m)
+    solver : {"auto", "normal", "qr", "svd"}
+        ``"auto"`` takes the normal equations when their condition allows, and an orthogonal factorisation
+        otherwise. All solvers refine an ill-conditioned solution, and give the same rank.
+
+    Returns
+    -------
+    LeastSquares
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> fit = xmsa.lstsq([[1, 1], [2, 2], [3, 3]], [2, 4, 6])
+    >>> fit.rank, fit.solution.round(12).tolist()
+    (1, [1.0, 1.0])
+    """
+    require_option(solver, "solver", SOLVERS)
+    a = as_matrix(a, "a", cast=False)
+    b = as_like(b, "b", a, "a")
+    if b.ndim not in (1, 2) or b.shape[0] != a.shape[0]:
+        raise ValueError(
+            f"b has shape {tuple(b.shape)}, but a has {a.shape[0]} row(s). "
+            "Give one value, or one row of values, for each."
+        )
+
+    def compute(rows: Batch) -> LeastSquares:
+        found = solve(rows, Problem(intercept=False, solver=solver))
+        residuals = rounded(found.rest * found.rest, found.outline)
+        residuals = namespace(residuals).reshape(residuals, b.shape[1:])
+        return LeastSquares(per_response(found.coef, found.outline), found.rank, residuals)
+
+    try:
+        return with_source(Batch(a, b), compute)
+    except ValueError:  # The message calls them x and y.
+        require_finite(as_array(a, "a"), "a")
+        require_finite(b, "b")
+        raise
+
+
+def fit_ols(source: Source, problem: Problem) -> Regression:
+    """`ols` without its warning about the rank."""
+
+    def compute(source: Source) -> Regression:
+        found = solve(source, problem)
+        model = found.outline, found.coef, found.intercept, found.rest, problem.intercept
+        return Regression(
+            *model, found.rank + problem.intercept, found.whitener, found.effects, found.aliased
+        )
+
+    return with_source(source, compute)
+
+
+def ols(
+    x: Any,
+    y: Any = None,
+    *,
+    intercept: bool = True,
+    weights: Any = None,
+    solver: str = "auto",
+    min_norm: bool = False,
+) -> Regression:
+    """Regress `y` on the columns of `x` by least squares, with tests, intervals and diagnostics.
+
+    Parameters
+    ----------
+    x : array, data frame, iterable of batches, Dask collection or Moments
+        Observations in rows, without a column of ones. Batches are ``(x, y)`` pairs. Moments are those of
+        the predictors and the responses together.
+    y : array (n,) or (n, m)
+        Left out for pairs. For Moments, the name or position of the response, or a list; by default the last.
+    intercept : bool
+    weights : array (n,), optional
+        Inverse error variances up to a common factor, as in R. Rows of weight zero are ignored.
+    solver : {"auto", "normal", "qr", "svd"}
+        As for `lstsq`.
+    min_norm : bool
+        What to do with a column that is a combination of earlier ones. By default it gets the coefficient 0,
+        as in R. If true, the shortest of all best-fitting `coef` is taken, as in scikit-learn, and as always
+        with more columns than rows. The fitted values are the same, and a warning names the columns.
+
+    Returns
+    -------
+    Regression
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> fit = xmsa.ols([[1], [2], [3], [4], [5]], [2.2, 4.1, 6.3, 7.9, 10.0])
+    >>> fit.params.round(3).tolist(), fit.stderr.round(3).tolist()
+    ([0.28, 1.94], [0.153, 0.046])
+    >>> fit.predict([[6]]).round(2).tolist()
+    [11.92]
+    """
+    intercept, min_norm = require_flag(intercept, "intercept"), require_flag(min_norm, "min_norm")
+    fit = fit_ols(read(x, y, weights, solver), Problem(intercept, solver, min_norm, inference=True))
+    p = fit.outline.p
+    if fit.outline.is_wide(intercept):
+        warn(
+            f"x has {fit.n} row(s) for {p + intercept} parameters, so the design has only rank {fit.rank}. "
+            "The shortest coefficients were taken, and have no standard errors. Consider ridge() or pcr()."
+        )
+    elif fit.df_model < p:
+        cause, effect = "a combination of earlier ones", "They get the coefficient 0 and"
+        if min_norm:
+            cause, effect = "collinear", "The shortest coefficients were taken, which have"
+        warn(
+            f"The design has rank {fit.rank}, not {p + intercept}: column(s) {fit.aliased_names()} of x are "
+            f"constant or {cause}. {effect} no standard error. "
+            "Drop redundant columns, or consider ridge()."
+        )
+    return fit
+
+
+def relative_l1_error(y_true: Any, y_pred: Any) -> Array:
+    """The total absolute error over the total absolute value: Σ|ŷ − y| / Σ|y|.
+
+    Parameters
+    ----------
+    y_true, y_pred : array
+        Of the same shape, except that a vector may be compared with a single column.
+
+    Returns
+    -------
+    0-d array
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> float(xmsa.relative_l1_error([10, -10], [11, -7]))
+    0.2
+    """
+    if is_array(y_pred) and not is_array(y_true):
+        predicted = as_array(y_pred, "y_pred")
+        true = from_host(as_array(y_true, "y_true"), predicted)
+        dtype = float_dtype(predicted)
+    else:
+        true = as_array(y_true, "y_true")
+        predicted = as_like(y_pred, "y_pred", true, "y_true")
+        dtype = namespace(true).result_type(true, predicted) if is_array(y_pred) else true.dtype
+    xp, shapes = namespace(true), (tuple(true.shape), tuple(predicted.shape))
+    true, predicted = (xp.reshape(a, (-1,)) if a.shape[1:] in ((), (1,)) else a for a in (true, predicted))
+    if true.shape != predicted.shape or true.ndim > 2:
+        raise ValueError(
+            f"y_true has shape {shapes[0]} and y_pred {shapes[1]}. Pass equal vectors or tables."
+        )
+    with quiet_overflow():
+        total = xp.sum(xp.abs(true), dtype=widest_float(true))
+        error = xp.sum(xp.abs(predicted - true), dtype=widest_float(true))
+    require_finite(true, "y_true", witness=total)
+    require_finite(predicted, "y_pred", witness=error)
+    if float(detach(total)) == 0:
+        raise ValueError("y_true is all zero, so there is nothing for the error to be relative to.")
+    return xp.astype(error / total, dtype)

@@ -1,0 +1,162 @@
+"""What all fitted linear models share."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._backend import Array, Names, detach, matmul, namespace, quiet_overflow, to_host
+from .._backend.linalg import affine
+from .._result import Result
+from .._rows import map_rows
+from .._summary import Table
+from .design import Outline
+from .factors import hypot
+
+#: Predictions are made from centred rows if their terms would cancel by more than this factor.
+_CANCELLING = 64
+
+
+def rounded(values: Array, outline: Outline) -> Array:
+    """A fresh array in the dtype of results."""
+    xp = namespace(outline.center)
+    with quiet_overflow():
+        return xp.astype(values, xp.float32 if outline.precision == "float32" else outline.center.dtype)
+
+
+def per_response(values: Array, outline: Outline) -> Array:
+    """`values`, whose last axis runs over the responses, as users get them: without it if y was a vector."""
+    values = rounded(values, outline)
+    if not outline.vector:
+        return values
+    return values[0] if values.ndim == 1 else values[..., 0]
+
+
+def quotient(a: Array, b: Array) -> Array:
+    """``a / b``: infinite where only `b` is 0, NaN where both are, and with a finite gradient."""
+    xp = namespace(b)
+    with quiet_overflow():
+        return xp.where(b == 0, detach(a) / detach(b), a / xp.where(b == 0, 1.0, b))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearModel(Result):
+    """Slopes (p, m), intercepts (m,) and the lengths of the residuals (m,), in the widest float."""
+
+    outline: Outline
+    slopes: Array
+    levels: Array
+    rest: Array
+    has_intercept: bool
+
+    _shown: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def n(self) -> int | None:
+        return self.outline.n
+
+    @property
+    def columns(self) -> Names | None:
+        return self.outline.columns
+
+    @property
+    def responses(self) -> Names | None:
+        return self.outline.responses
+
+    @property
+    def coef(self) -> Array:
+        return per_response(self.slopes, self.outline)
+
+    @property
+    def intercept(self) -> Array:
+        return per_response(self.levels, self.outline)
+
+    @property
+    def params(self) -> Array:
+        return per_response(self._params(), self.outline)
+
+    @property
+    def rss(self) -> Array:
+        return per_response(self.rest * self.rest, self.outline)
+
+    @property
+    def r2(self) -> Array:
+        return per_response(1 - self._unexplained(), self.outline)
+
+    @property
+    def standardized_coef(self) -> Array:
+        p, norms = self.outline.p, self.outline.norms
+        return per_response(quotient(self.slopes * norms[:p, None], norms[p:]), self.outline)
+
+    def _params(self) -> Array:
+        if not self.has_intercept:
+            return self.slopes
+        return namespace(self.slopes).concat([self.levels[None, :], self.slopes])
+
+    def _lengths(self) -> Array:
+        """The lengths of the columns of ``[x | y]``, centred if there is an intercept."""
+        outline = self.outline
+        if self.has_intercept:
+            return outline.norms
+        return hypot(outline.norms, outline.center * outline.total_weight**0.5)
+
+    def _unexplained(self) -> Array:
+        total = self._lengths()[self.outline.p :]
+        return namespace(total).where(total == 0, np.nan, quotient(self.rest, total) ** 2)
+
+    def _predict(self, rows: Array) -> Array:
+        """The predictions as a matrix, in the dtype of `rows`."""
+        xp, outline, p = namespace(rows), self.outline, self.outline.p
+        size = xp.abs(outline.center) + outline.norms / outline.total_weight**0.5
+        if bool(xp.all(matmul(size[:p], xp.abs(self.slopes)) <= _CANCELLING * size[p:])):
+            return affine(rows, xp.astype(self.slopes, rows.dtype), add=self.levels)
+        center, level = None, None
+        if self.has_intercept:
+            center = outline.center[:p]
+            level = outline.center[p:] + (outline.remainder[p:] - matmul(outline.remainder[:p], self.slopes))
+        return xp.astype(affine(rows, self.slopes, subtract=center, add=level), rows.dtype, copy=False)
+
+    def _map(self, function: Any, x: Any) -> Array:
+        return map_rows(function, x, "x", like=self.slopes, width=self.outline.p, columns=self.columns)
+
+    def predict(self, x: Any) -> Array:
+        """The predictions for the rows of `x`, shape (n,) or (n, m). Columns are matched by name."""
+        return self._map(
+            lambda rows: self._predict(rows)[:, 0] if self.outline.vector else self._predict(rows), x
+        )
+
+    def _terms(self) -> list[Any]:
+        names = self.columns or [f"x{j}" for j in range(self.outline.p)]
+        return ["Intercept"] * self.has_intercept + list(names)
+
+    def _response_names(self) -> list[Any]:
+        count = self.slopes.shape[1]
+        return list(self.responses or (["y"] if count == 1 else [f"y{j}" for j in range(count)]))
+
+    def _size(self) -> str:
+        rows = "" if self.n is None else f"{self.n} rows and "
+        return f"{rows}{self.outline.p} columns"
+
+    def _coefficient_tables(self) -> list[str | Table]:
+        names, params = self._response_names(), to_host(self._params())
+        headings = ["Coefficient"] if len(names) == 1 else [f"{name} " for name in names]
+        fit = {"Response": names, "R²": 1 - self._unexplained(), "Residual SS": self.rest * self.rest}
+        return [
+            Table("", {"Term": self._terms(), **dict(zip(headings, params.T, strict=True))}),
+            Table("", fit),
+        ]
+
+    def __repr__(self) -> str:
+        def describe(value: Any) -> str:
+            if isinstance(value, int):
+                return str(value)
+            return (
+                f"<array {tuple(value.shape)}>"
+                if getattr(value, "ndim", 0)
+                else f"{float(detach(value)):.6g}"
+            )
+
+        shown = (
+            f"{name}={describe(getattr(self, name))}" for name in ("coef", "intercept", "r2", *self._shown)
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"

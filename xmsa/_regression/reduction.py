@@ -1,0 +1,254 @@
+"""From rows or Moments to a `Design`, by the cheapest route that is accurate."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._backend import (
+    Array,
+    detach,
+    device,
+    host_view,
+    matmul,
+    namespace,
+    parallel_map,
+    quiet_overflow,
+    require_memory,
+    spans,
+    thread_count,
+    tracks_gradient,
+    widen,
+)
+from .._backend.compensated import two_sum
+from .._backend.triangular import column_norms
+from .._moments import Batch, Moments, measure
+from .._moments.floats import root
+from .._result import Result
+from .design import Design, Outline
+from .factors import EPS, TRUSTED, Triangle, by_cholesky, by_householder, eps_of, hypot, spread
+
+R = TypeVar("R", bound=Result)
+T = TypeVar("T")
+
+
+def on_host(batch: Batch, compute: Callable[[Batch], R]) -> R:
+    """``compute(batch)``, through NumPy views if `batch` holds CPU tensors that need no gradient."""
+    if not isinstance(batch.x, np.ndarray):
+        arrays = {name: a for name in ("x", "y", "weights") if (a := getattr(batch, name)) is not None}
+        views: dict[str, Any] = {name: host_view(a) for name, a in arrays.items()}
+        if all(view is not None for view in views.values()):
+            return compute(dataclasses.replace(batch, **views)).to(batch.x)
+    return compute(batch)
+
+
+def has_gradient(batch: Batch) -> bool:
+    return tracks_gradient(batch.x, batch.y, batch.weights)
+
+
+def measured(batch: Batch) -> tuple[Array, Outline] | None:
+    """The scatter of ``[x | y]`` and its outline; None if it is out of range or mostly about responses."""
+    x, y = batch.blocks
+    if y.shape[1] > 4 * x.shape[1] + 64 or (moments := measure(batch, Moments)).unit is not None:
+        return None
+    norms = root(namespace(x).linalg.diagonal(moments.products))
+    return moments.products, Outline.of_batch(batch, moments.center, moments.remainder, norms)
+
+
+def normal_equations(
+    scatter: Array, outline: Outline, intercept: bool = True, penalty: Array = None
+) -> Triangle | None:
+    """The triangle by Cholesky's method; None if that fails, or if rounding in x may hide a dependence."""
+    xp, p = namespace(scatter), outline.p
+    gram, rounding = scatter, math.sqrt(EPS[outline.precision]) * detach(outline.norms)
+    if not intercept:
+        mean = outline.center * outline.total_weight**0.5
+        gram = gram + mean[:, None] * mean
+        rounding = xp.hypot(rounding, math.sqrt(eps_of(gram)) * detach(mean))
+    left = gram[:p, :p]
+    if penalty is not None:
+        left = left + xp.eye(p, dtype=left.dtype, device=device(left)) * penalty
+    return by_cholesky(left, gram[:p, p:], xp.linalg.diagonal(gram)[p:], rounding)
+
+
+def _correlation_axes(scatter: Array) -> tuple[Array, Array, Array]:
+    """The column lengths, with 1 for 0, and the eigenvalues and vectors of the scatter scaled by them."""
+    xp = namespace(scatter)
+    norms = root(xp.linalg.diagonal(scatter))
+    norms = xp.where(norms > 0, norms, 1.0)
+    return norms, *xp.linalg.eigh(scatter / norms / norms[:, None])
+
+
+def _of_joint_root(outline: Outline, joint: Array, blur: float = 0.0) -> Design:
+    xp, p = namespace(joint), outline.p
+    joint = xp.where(outline.norms > 0, joint, 0.0)
+    return Design(outline, joint[:, :p], joint[:, p:], xp.zeros_like(outline.norms[p:]), blur=blur)
+
+
+def from_scatter(scatter: Array, outline: Outline) -> Design:
+    """The design when only the scatter is known, however singular that is."""
+    xp = namespace(scatter)
+    blur = 32 * EPS[outline.precision] + 4 * scatter.shape[0] * eps_of(scatter)
+    norms, values, vectors = _correlation_axes(detach(scatter))
+    if (least := float(values[0])) < -max(1e-6, 100 * blur):
+        raise ValueError(
+            f"The Moments cannot come from data: their correlations have the eigenvalue {least:.3g}. "
+            "Check the matrix for misprints, or pass the rows."
+        )
+    joint = root(values)[:, None] * vectors.T * norms
+    if tracks_gradient(scatter):
+        # The derivative of a root within its own span, which stays finite at repeated eigenvalues.
+        inverse = xp.where(values > blur, 1 / xp.sqrt(xp.clip(values, blur, None)), 0.0)[:, None] * vectors.T
+        change = matmul(inverse / norms, scatter - detach(scatter))
+        joint = joint + change - matmul(matmul(change, (inverse / norms).T), joint) / 2
+    return _of_joint_root(outline, joint, blur)
+
+
+def _shifted(batch: Batch, rows: slice, shift: Array) -> Array:
+    """The weighted `rows` of ``[1 | x | y]`` less `shift`."""
+    xp, (x, y), p = namespace(batch.x), batch.blocks, batch.x.shape[1]
+    tile = xp.empty((rows.stop - rows.start, 1 + shift.shape[0]), dtype=shift.dtype, device=device(x))
+    tile[:, 0] = 1.0
+    tile[:, 1 : p + 1] = x[rows, :] if xp is np else widen(x[rows, :])
+    tile[:, p + 1 :] = y[rows, :] if xp is np else widen(y[rows, :])
+    tile -= xp.concat([xp.zeros_like(shift[:1]), shift])
+    if batch.weights is not None:
+        tile *= xp.sqrt(batch.weights[rows, None])
+    return tile
+
+
+def _in_runs(batch: Batch, reduce: Callable[[list[slice]], T]) -> list[T]:
+    """`reduce` of a few runs of tiles, which together cover the rows."""
+    n, width = batch.x.shape[0], sum(block.shape[1] for block in batch.blocks)
+    items = 2**16 if isinstance(batch.x, np.ndarray) else 2**24
+    tiles = spans(n, max(items // width, min(8 * batch.x.shape[1], 4096), 2 * batch.x.shape[1]))
+    runs = [tiles[run] for run in spans(len(tiles), -(-len(tiles) // (2 * thread_count())))]
+    return parallel_map(reduce, runs, batch.x)
+
+
+def _whitened(batch: Batch, scatter: Array, outline: Outline) -> Design:
+    """The design from a second pass, over rows that the first pass's `scatter` makes nearly orthogonal.
+
+    Their products are then well conditioned, so the root is as accurate as Householder's, for the price of
+    matrix products alone (Stathopoulos and Wu's SVQB, done twice).
+    """
+    xp, width = namespace(scatter), scatter.shape[0]
+    norms, values, vectors = _correlation_axes(scatter)
+    lengths = xp.sqrt(xp.clip(values, 4 * width * EPS[outline.precision], None))
+    whitener = xp.eye(width + 1, dtype=scatter.dtype, device=device(scatter))
+    whitener[1:, 1:] = xp.where(outline.norms[:, None] > 0, vectors / lengths / norms[:, None], 0.0)
+
+    def products(tiles: list[slice]) -> Array:
+        white = (matmul(_shifted(batch, rows, outline.center), whitener) for rows in tiles)
+        return sum(matmul(tile.T, tile) for tile in white)
+
+    sums: Array = sum(_in_runs(batch, products))
+    offset = sums[0, 1:] / sums[0, 0]
+    second, axes = xp.linalg.eigh(sums[1:, 1:] - sums[1:, :1] * offset)
+    restore = lengths[:, None] * vectors.T * norms
+    remainder = matmul(offset, restore)
+    outline = dataclasses.replace(outline, remainder=remainder)
+    return _of_joint_root(outline, matmul(root(second)[:, None] * axes.T, restore))
+
+
+def _heaviest_row(batch: Batch) -> Array:
+    """A shift made of data values, which turns constant columns into exact zeros."""
+    xp = namespace(batch.x)
+    row = 0 if batch.weights is None else int(xp.argmax(batch.weights))
+    return xp.concat([widen(detach(block)[row, :]) for block in batch.blocks])
+
+
+def _assembled(batch: Batch, shift: Array, offset: Array, x: Array, y: Array, rest: Array) -> Design:
+    xp = namespace(x)
+    norms = xp.concat([column_norms(x), hypot(column_norms(y), rest)])
+    if not bool(xp.all(xp.isfinite(norms + offset))):
+        batch.require_finite()
+        raise ValueError("x, y or weights are too large to be summed. Divide them by a common factor.")
+    return Design(Outline.of_batch(batch, *two_sum(shift, offset), norms), x, y, rest)
+
+
+def by_reflection(batch: Batch) -> Design:
+    """The design that keeps all rows but one: a Householder reflection moves the mean into the first."""
+    xp, p = namespace(batch.x), batch.x.shape[1]
+    size = 8.0 * batch.x.shape[0] * p
+    require_memory(size, batch.x, "A centred copy of x", "Use fewer rows or columns.")
+    shift, blocks, weights = _heaviest_row(batch), batch.blocks, batch.weights
+    if weights is None:
+        weights = xp.ones(batch.x.shape[0], dtype=shift.dtype, device=device(shift))
+    elif float(xp.min(detach(weights))) == 0:
+        batch.require_finite()
+        rows = xp.nonzero(weights > 0)[0]
+        blocks, weights = [xp.take(block, rows, axis=0) for block in blocks], xp.take(weights, rows)
+    shares = weights / xp.sum(weights)
+    first = xp.sqrt(shares[0])
+
+    def reflect(block: Array, origin: Array) -> tuple[Array, Array]:
+        shifted = (block if xp is np else widen(block)) - origin
+        offset = matmul(shares, shifted)
+        pivot = (offset + first * shifted[0, :]) / (1 + first)
+        if has_gradient(batch) or batch.weights is not None:
+            return offset, (shifted[1:, :] - pivot) * xp.sqrt(weights[1:, None])
+        shifted -= pivot
+        return offset, shifted[1:, :] if shifted.shape[0] > 1 else shifted[:0, :]
+
+    (x_offset, x), (y_offset, y) = reflect(blocks[0], shift[:p]), reflect(blocks[1], shift[p:])
+    return _assembled(batch, shift, xp.concat([x_offset, y_offset]), x, y, xp.zeros_like(y_offset))
+
+
+def by_blocked_qr(batch: Batch) -> Design:
+    """The design by Householder's QR, one tile of rows at a time."""
+    xp, p = namespace(batch.x), batch.x.shape[1]
+    if has_gradient(batch) or batch.x.shape[0] <= 2 * p:
+        return by_reflection(batch)
+    shift = _heaviest_row(batch)
+    no_rest = xp.zeros_like(shift[p:])
+
+    def reduce(tiles: list[slice]) -> tuple[Array, Array]:
+        top, rest = None, no_rest
+        for rows in tiles:
+            tile = _shifted(batch, rows, shift)
+            tile = tile if top is None else xp.concat([top, tile])
+            r, effects, rest = by_householder(tile[:, : p + 1], tile[:, p + 1 :], rest)
+            top = xp.concat([r, effects], axis=1)
+        return top, rest
+
+    tops, rests = zip(*_in_runs(batch, reduce), strict=True)
+    top, rest = xp.concat(tops), column_norms(xp.stack(rests))
+    if len(tops) > 1:
+        r, effects, rest = by_householder(top[:, : p + 1], top[:, p + 1 :], rest)
+        top = xp.concat([r, effects], axis=1)
+    return _assembled(batch, shift, top[0, 1:] / top[0, 0], top[1:, 1 : p + 1], top[1:, p + 1 :], rest)
+
+
+def by_second_pass(batch: Batch, first: tuple[Array, Outline] | None) -> Design:
+    """An accurate design of rows whose `measured` scatter would not do."""
+    n, p = batch.x.shape
+    large = n > 8 * p and n * p > 2**17
+    if first is None or not large or has_gradient(batch) or eps_of(first[0]) > EPS["float64"]:
+        return by_blocked_qr(batch)
+    return _whitened(batch, *first)
+
+
+def trusted_design(scatter: Array, outline: Outline) -> Design | None:
+    """The design by Cholesky's method, if that is accurate enough."""
+    found = normal_equations(scatter, outline)
+    if found is None or (error := max(found.error, found.rest_error)) > TRUSTED[outline.precision]:
+        return None
+    return Design(outline, spread(found.r.T, found.kept, outline.p).T, found.effects, found.rest, error)
+
+
+def design_of(batch: Batch, solver: str = "auto") -> Design:
+    """The mergeable summary of one batch."""
+
+    def compute(batch: Batch) -> Design:
+        if batch.x.shape[0] <= max(batch.x.shape[1], 64):
+            return by_reflection(batch)
+        if solver in ("qr", "svd"):
+            return by_blocked_qr(batch)
+        first = measured(batch)
+        return (first and trusted_design(*first)) or by_second_pass(batch, first)
+
+    with quiet_overflow():
+        return on_host(batch, compute)

@@ -1,0 +1,116 @@
+"""The tables that a regression gives besides its coefficients."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._backend import Array, Names, to_host
+from .._result import Result
+from .._summary import Summary, Table
+
+#: A summary shows this many responses in full.
+MOST_RESPONSES = 6
+
+
+def cells(values: Any) -> list[float | None]:
+    """Numbers for a table, with blanks for NaN."""
+    return [None if value != value else value for value in np.asarray(values, dtype=float).tolist()]
+
+
+def _by_response(arrays: dict[str, Array], responses: Names) -> list[tuple[Any, dict[str, np.ndarray]]]:
+    """Each response's name and its part of `arrays`, which have an axis for the responses unless shared."""
+    host = {name: to_host(values) for name, values in arrays.items()}
+    return [
+        (response, {name: a if a.ndim == 1 else a[:, j] for name, a in host.items()})
+        for j, response in enumerate(responses[:MOST_RESPONSES])
+    ]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Anova(Result):
+    """An analysis of variance, with one row for each source. Cells that have no meaning are NaN.
+
+    Attributes
+    ----------
+    sources : tuple
+        ``"Regression"``, or each term in turn; then ``"Residual"`` and ``"Total"``.
+    df : tuple of int
+        Their degrees of freedom.
+    sum_squares, mean_squares, fvalues, pvalues : array (sources,) or (sources, m)
+    responses : tuple
+        The names of the responses.
+    """
+
+    sources: Names
+    df: tuple[int, ...]
+    sum_squares: Array
+    mean_squares: Array
+    fvalues: Array
+    pvalues: Array
+    responses: Names = field(repr=False)
+
+    def tables(self) -> list[Table]:
+        arrays = {"Sum of squares": self.sum_squares, "Mean square": self.mean_squares}
+        return [
+            Table(
+                f"Analysis of variance of {response}",
+                {"Source": self.sources, "df": self.df} | {name: cells(a) for name, a in columns.items()},
+            )
+            for response, columns in _by_response(
+                arrays | {"F": self.fvalues, "p": self.pvalues}, self.responses
+            )
+        ]
+
+    def summary(self) -> Summary:
+        """The table as text, which a notebook shows as HTML."""
+        return Summary("ANOVA", self.tables())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnostics(Result):
+    """How each row fits, and how much it moves the fit. Shapes are (n,), or (n, m) for several responses.
+
+    Attributes
+    ----------
+    fitted, residuals : array
+        Predictions, and ``y - fitted``, without weights.
+    leverage : array (n,)
+        The diagonal of the hat matrix.
+    standardized_residuals : array
+        Residuals over their standard errors (R's ``rstandard``). NaN where the leverage is 1.
+    studentized_residuals : array
+        The same, with the error variance estimated from the other rows (R's ``rstudent``).
+    cooks_distance : array
+    rows : tuple or None
+        The index of a pandas frame.
+    responses : tuple
+        The names of the responses.
+    """
+
+    fitted: Array
+    residuals: Array
+    leverage: Array
+    standardized_residuals: Array
+    studentized_residuals: Array
+    cooks_distance: Array
+    rows: Names | None = field(repr=False)
+    responses: Names = field(repr=False)
+
+    def summary(self) -> Summary:
+        """The ten most influential rows, as text that a notebook shows as tables."""
+        arrays = {
+            "Fitted": self.fitted,
+            "Residual": self.residuals,
+            "Studentized": self.studentized_residuals,
+            "Leverage": self.leverage,
+            "Cook's distance": self.cooks_distance,
+        }
+        tables = []
+        for response, columns in _by_response(arrays, self.responses):
+            influence = np.where(columns["Leverage"] == 1, np.inf, columns["Cook's distance"])
+            worst = np.argsort(-influence, stable=True)[:10].tolist()
+            labels = worst if self.rows is None else [self.rows[i] for i in worst]
+            shown = {name: cells(values[worst]) for name, values in columns.items()}
+            tables.append(Table(f"The rows with most influence on {response}", {"Row": labels, **shown}))
+        return Summary(f"Regression diagnostics of {self.leverage.shape[0]} rows", tables)

@@ -1,0 +1,281 @@
+"""Ridge regression, its path, and generalised cross-validation."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._backend import (
+    Array,
+    as_array,
+    detach,
+    from_host,
+    matmul,
+    namespace,
+    quiet_overflow,
+    require_memory,
+    require_same_place,
+    to_host,
+    tracks_gradient,
+    widen,
+)
+from .._backend.linalg import graded_svd
+from .._backend.triangular import column_norms
+from .._moments import Batch
+from .._result import Result
+from .._summary import Summary, Table, format_value
+from .design import Design, Outline
+from .factors import by_householder, eps_of, largest, pick
+from .fitting import (
+    Problem,
+    Source,
+    as_design,
+    read,
+    require_flag,
+    solve,
+    solve_design,
+    warn_if_inaccurate,
+    with_source,
+)
+from .model import LinearModel, per_response, quotient, rounded
+from .solvers import Solution, column_noise
+
+_GRID = 100
+
+
+def _gcv(rest: Array, df: Array, outline: Outline, intercept: bool) -> Array:
+    """n RSS / (n - parameters)², or infinity for a fit that interpolates."""
+    xp, n = namespace(rest), outline.n or math.nan
+    room = n - intercept - df
+    return xp.where(room <= 4 * eps_of(rest) * n, math.inf, n * quotient(rest, room) ** 2)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RidgePath(Result):
+    """Ridge fits for a sequence of penalties. With m responses, all but `alphas` and `df` get an axis of m.
+
+    Attributes
+    ----------
+    alphas, df : array (a,)
+        The penalties, and the effective number of slopes at each.
+    coef : array (a, p)
+    intercept, rss, gcv : array (a,)
+    """
+
+    alphas: Array
+    coef: Array
+    intercept: Array
+    df: Array
+    rss: Array
+    gcv: Array
+
+    def table(self) -> Table:
+        rss, gcv = (to_host(a).reshape(a.shape[0], -1).sum(axis=1) for a in (self.rss, self.gcv))
+        return Table("Path", {"Alpha": self.alphas, "df": self.df, "Residual SS": rss, "GCV": gcv})
+
+    def summary(self) -> Summary:
+        """The path as text, which a notebook shows as a table."""
+        return Summary(f"Ridge path of {self.alphas.shape[0]} penalties", [self.table()])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ridge(LinearModel):
+    """A ridge fit of p columns. With m responses, arrays other than `df` get one more axis of length m.
+
+    Attributes
+    ----------
+    coef : array (p,)
+        In the original units.
+    intercept : 0-d array
+    params : array (p + 1,)
+        Intercept first, or shape (p,) without one.
+    standardized_coef : array (p,)
+        The coefficients for z-scored columns and responses.
+    alpha : float
+        The penalty that was given, or that was chosen.
+    df : 0-d array
+        The effective number of slopes: the trace of the hat matrix, without the intercept.
+    rss, r2, gcv : 0-d array
+    path : RidgePath or None
+        All candidates, if there were several.
+    n : int
+    columns, responses : tuple or None
+        The names of the columns of data frames.
+    """
+
+    alpha: float
+    trace: Array
+    path: RidgePath | None
+
+    _shown: ClassVar[tuple[str, ...]] = ("alpha",)
+
+    @property
+    def df(self) -> Array:
+        return rounded(self.trace, self.outline)[0]
+
+    @property
+    def gcv(self) -> Array:
+        return per_response(_gcv(self.rest, self.trace, self.outline, self.has_intercept), self.outline)
+
+    def summary(self) -> Summary:
+        """The coefficients and the fit, as text that a notebook shows as tables."""
+        choice = "" if self.path is None else f", the best of {self.path.alphas.shape[0]} by GCV"
+        line = f"Alpha: {self.alpha:.6g}{choice}. Effective slopes: {format_value(float(detach(self.df)))}."
+        return Summary(f"Ridge regression on {self._size()}", [line, *self._coefficient_tables()])
+
+
+def _trace(solution: Solution) -> Array:
+    one = namespace(solution.rest).ones_like(solution.rest[:1])
+    return one * (solution.rank if solution.df is None else solution.df)
+
+
+def _at(problem: Problem, alpha: Any) -> Problem:
+    """`problem` with the penalty `alpha`, where 0 means least squares."""
+    return dataclasses.replace(problem, alpha=alpha if tracks_gradient(alpha) or alpha > 0 else None)
+
+
+def _principal_axes(design: Design, x: Array, noise: Array) -> tuple[Array, Array, Array, Array]:
+    """The singular values above `noise` and right vectors of `x`, y in its left ones, and the rest of y."""
+    xp, (rows, p) = namespace(x), x.shape
+    if rows == 0:
+        return x[:, 0], x.T, design.y, design.rest
+    gram = matmul(x, x.T) if rows <= p else matmul(x.T, x)
+    if 1e-100 < largest(gram) < 1e100 and rows <= p:
+        squares, left = xp.linalg.eigh(gram)
+        floor = largest(noise) * (1 + math.sqrt(p / rows))
+        if float(squares[0]) > max(eps_of(x) ** 0.25 * float(squares[-1]), floor * floor):
+            values = xp.sqrt(squares)
+            return values, matmul(x.T, left / values), matmul(left.T, design.y), design.rest
+    values, right = graded_svd(x)
+    right = pick(right, np.flatnonzero(to_host(values > column_norms(noise[:, None] * right))), axis=1)
+    # Householder clears the short columns of what rounding has left in them of the long ones.
+    r, effects, rest = by_householder(matmul(x, right), design.y, design.rest)
+    values = xp.linalg.diagonal(r)
+    return xp.abs(values), right, effects * xp.sign(values)[:, None], rest
+
+
+def _grid(values: Array) -> np.ndarray:
+    """Penalties from one that changes next to nothing to one that leaves next to nothing."""
+    if values.shape[0] == 0:
+        return np.ones(1)
+    logs = 2 * np.log10(to_host(values).astype(np.float64))
+    return np.logspace(max(logs.min() - 6, -300), min(logs.max() + 3, 300), _GRID)
+
+
+def _decomposed_path(design: Design, problem: Problem, alphas: Array) -> tuple[Array, Array, Array, Array]:
+    """The penalties, coefficients (a, p, m), degrees of freedom and residual lengths, from one SVD."""
+    design = design if problem.intercept else design.uncentred()
+    if design.x.shape[0] > design.outline.p:
+        design = Design(design.outline, *by_householder(design.x, design.y, design.rest), blur=design.blur)
+    xp, x, scale = namespace(design.x), design.x, problem.scale(design.outline)
+    noise = column_noise(design, column_norms(x), stored=alphas is None or float(xp.min(alphas)) == 0)
+    if scale is not None:
+        x, noise = x / scale, noise / scale
+    values, right, effects, rest = _principal_axes(design, x, noise)
+    alphas = from_host(_grid(values), x, x.dtype) if alphas is None else alphas
+    count, (p, rank), m = alphas.shape[0], right.shape, effects.shape[1]
+    require_memory(24 * count * p * m, x, f"A path of {count} penalties", "Pass fewer.")
+    gain = 1 / (values[:, None] + alphas / values[:, None])
+    shrunk = xp.reshape(gain[:, :, None] * effects[:, None, :], (rank, count * m))
+    coef = xp.permute_dims(xp.reshape(matmul(right, shrunk), (p, count, m)), (1, 0, 2))
+    left_over = xp.reshape(shrunk, (rank, count, m)) * (alphas / values[:, None])[:, :, None]
+    left_over = xp.reshape(column_norms(xp.reshape(left_over, (rank, count * m))), (count, m))
+    coef = coef if scale is None else coef / scale[:, None]
+    return alphas, coef, xp.sum(gain * values[:, None], axis=0), xp.hypot(rest, left_over)
+
+
+def _path(design: Design, problem: Problem, alphas: Array) -> tuple[RidgePath, Any]:
+    """The path, and the penalty on it with the least GCV."""
+    xp, outline, p = namespace(design.x), design.outline, design.outline.p
+    if outline.n is None:
+        raise ValueError("GCV needs the number of observations. Pass it: Moments.from_matrix(m, n=...).")
+    differentiable = tracks_gradient(design.x, design.y, alphas)
+    if alphas is None or not differentiable:
+        alphas, coef, df, rest = _decomposed_path(design._map_arrays(detach), problem, alphas)
+    if differentiable:  # An SVD has no finite gradient at repeated singular values.
+        fits = [solve_design(design, _at(problem, alphas[i])) for i in range(alphas.shape[0])]
+        coef, rest = xp.stack([fit.coef for fit in fits]), xp.stack([fit.rest for fit in fits])
+        df = xp.concat([_trace(fit) for fit in fits])
+    level = (outline.center[p:] - matmul(outline.center[:p], coef)) * float(problem.intercept)
+    gcv = _gcv(rest, df[:, None], outline, problem.intercept)
+    best = alphas[int(xp.argmin(xp.sum(gcv, axis=1)))]
+    coef, level, rss, gcv = (per_response(a, outline) for a in (coef, level, rest * rest, gcv))
+    return RidgePath(rounded(alphas, outline), coef, level, rounded(df, outline), rss, gcv), best
+
+
+def _checked_alpha(alpha: Any) -> Array:
+    """The penalties as a 0-d or 1-d array, on the host unless they carry a gradient; None for ``"gcv"``."""
+    choices = "a number of zero or more, a sequence of such numbers, or 'gcv'"
+    if isinstance(alpha, str) and alpha == "gcv":
+        return None
+    if alpha is None or isinstance(alpha, str | bool):
+        raise ValueError(f"alpha must be {choices}, not {alpha!r}.")
+    alphas = widen(as_array(alpha, "alpha"))
+    values = to_host(alphas)
+    if values.ndim > 1 or not np.all((values >= 0) & np.isfinite(values)):
+        raise ValueError(f"alpha must be {choices}, not {alpha!r:.60}.")
+    return alphas if tracks_gradient(alphas) else values
+
+
+def ridge(
+    x: Any,
+    y: Any = None,
+    alpha: Any = 1.0,
+    *,
+    intercept: bool = True,
+    weights: Any = None,
+    standardize: bool = False,
+) -> Ridge:
+    """Minimise ``sum(weights * residuals**2) + alpha * sum(coef**2)``, as scikit-learn's Ridge does.
+
+    Parameters
+    ----------
+    x, y, intercept, weights
+        As for `ols`. The intercept is not penalised.
+    alpha : float, sequence of float or "gcv"
+        The penalty. Of several, the best by generalised cross-validation is taken, and `path` has them all,
+        from one decomposition. ``"gcv"`` tries 100 that span the squared singular values of `x`.
+    standardize : bool
+        Penalise the coefficients of columns scaled to unit variance. The divisor is n, so that `alpha` is
+        the ``lambda`` of R's ``MASS::lm.ridge``. `coef` is still in the original units.
+
+    Returns
+    -------
+    Ridge
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> x, y = [[1, 1], [2, 2], [3, 3], [4, 4]], [2, 4, 7, 8]
+    >>> xmsa.ridge(x, y, 0.5).coef.round(4).tolist()
+    [1.0, 1.0]
+    >>> xmsa.ridge(x, y, [0.01, 0.1, 1, 10]).alpha
+    0.1
+    """
+    alphas = _checked_alpha(alpha)
+    problem = Problem(
+        require_flag(intercept, "intercept"), standardize=require_flag(standardize, "standardize")
+    )
+
+    def compute(source: Source) -> Ridge:
+        path = None
+        if alphas is not None and alphas.ndim == 0:
+            best = alphas if tracks_gradient(alphas) else float(alphas)
+            found = solve(source, _at(problem, best))
+        else:
+            design = as_design(source)
+            placed = from_host(alphas, design.x, design.x.dtype) if isinstance(alphas, np.ndarray) else alphas
+            path, best = _path(design, problem, placed)
+            found = solve_design(design, _at(problem, best), source if isinstance(source, Batch) else None)
+            warn_if_inaccurate(found.error, "the coefficients", source, design.outline.precision)
+        model = found.outline, found.coef, found.intercept, found.rest, problem.intercept
+        return Ridge(*model, float(detach(best)), _trace(found), path)
+
+    source = read(x, y, weights)
+    if not tracks_gradient(alphas):
+        return with_source(source, compute)
+    require_same_place(alphas, "alpha", source.x if isinstance(source, Batch) else source.outline.center, "x")
+    with quiet_overflow():
+        return compute(source)
