@@ -1,5 +1,6 @@
 """Fast, exact multivariate statistics on NumPy, PyTorch and CuPy."""
 
+from . import distributed  # noqa: F401
 from ._backend import StatisticalWarning  # noqa: F401
 from ._cluster import *  # noqa: F403
 from ._decomposition import *  # noqa: F403

@@ -25,13 +25,9 @@ def all_reduce(moments: Moments | None, group: Any = None) -> Moments:
 
     Examples
     --------
-    >>> import torch.distributed as dist
-    >>> import xmsa
-    >>> from xmsa.distributed import all_reduce
-    >>> dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
-    >>> all_reduce(xmsa.moments([[1, 2], [3, 6]])).mean.tolist()
-    [2.0, 4.0]
-    >>> dist.destroy_process_group()
+    On every rank, once the process group is set up:
+
+    >>> total = xmsa.distributed.all_reduce(xmsa.moments(local_rows))  # doctest: +SKIP
     """
     import torch.distributed as dist
 

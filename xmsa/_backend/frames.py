@@ -1,5 +1,6 @@
 """Numbers and names from pandas, Polars and Arrow tables, through Narwhals."""
 
+import sys
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -22,6 +23,8 @@ def as_frame(x: object) -> Any:
         return None
     import narwhals.stable.v2 as nw
 
+    if (arrow := sys.modules.get("pyarrow")) is not None and isinstance(x, arrow.RecordBatch):
+        x = arrow.Table.from_batches([x])
     try:
         wrapped = nw.from_native(x, eager_only=True, allow_series=True, pass_through=True)
     except nw.exceptions.DuplicateError as error:

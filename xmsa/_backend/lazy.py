@@ -38,8 +38,7 @@ def matching_blocks(values: Any, name: str, x: Any) -> list[Any]:
     """The part of `values`, lazy or not, that belongs to each of the unoptimised `row_blocks` of `x`."""
     import dask
 
-    lengths = known_lengths(x)
-    if is_lazy(values) and not (lengths and known_lengths(values)):
+    if is_lazy(values) and not known_lengths(values):
         blocks = row_blocks(values, name, optimize=False)
         count = x.numblocks[0] if is_array(x) else x.npartitions
         if len(blocks) != count:
@@ -47,7 +46,7 @@ def matching_blocks(values: Any, name: str, x: Any) -> list[Any]:
                 f"{name} has {len(blocks)} partition(s), but x has {count}. Partition them alike."
             )
         return blocks
-    lengths = lengths or dask.compute(*map(dask.delayed(len), row_blocks(x, "x", optimize=False)))
+    lengths = known_lengths(x) or dask.compute(*map(dask.delayed(len), row_blocks(x, "x", optimize=False)))
     values = values if is_array(values) or hasattr(values, "iloc") else np.asarray(values)
     if values.shape[:1] != (sum(lengths),):
         raise ValueError(

@@ -195,7 +195,7 @@ def _conform(batch: Batch, first: Batch) -> Batch:
                 f"{where} has {name} rows of shape {tuple(values.shape[1:])}, but the first batch has "
                 f"{tuple(shape)}. Give every batch the same columns."
             )
-        changes[names] = getattr(first, names)
+        changes[names] = getattr(first, names) or getattr(batch, names)
     return dataclasses.replace(batch, **changes)
 
 
@@ -212,7 +212,10 @@ def _batches(source: Iterable[Any], y: Any, weights: Any, paired: bool) -> Itera
             if first is None:
                 # Only its layout is kept, so that its memory can be released.
                 first = dataclasses.replace(batch, x=_no_rows(batch.x), y=_no_rows(batch.y), weights=None)
-            yield _conform(batch, first)
+            batch = _conform(batch, first)
+            # The first names that appear hold for all later batches.
+            first = dataclasses.replace(first, columns=batch.columns, responses=batch.responses)
+            yield batch
         start += count
     if first is not None:
         responses.require_end(start)

@@ -1,0 +1,129 @@
+"""The entry check, data frames, and arrays of every library."""
+
+from decimal import Decimal
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.sparse
+import torch
+
+from xmsa import _backend as B
+
+ROWS = [[1, 2], [3, 5], [4, 1]]
+
+
+@pytest.mark.parametrize(
+    ("given", "dtype"),
+    [
+        (ROWS, "float64"),
+        (np.uint8(ROWS), "float64"),
+        (np.float16(ROWS), "float32"),
+        (np.array(ROWS, ">f4"), "float32"),
+        (np.array(ROWS, np.longdouble), "float64"),
+        ([[Decimal(value) for value in row] for row in ROWS], "float64"),
+        (np.ma.array(ROWS), "float64"),
+        (pd.DataFrame(ROWS).astype({0: "Int64", 1: "float32"}), "float64"),
+        (pd.DataFrame(ROWS, dtype="float32"), "float32"),
+        (pl.DataFrame(ROWS, orient="row"), "float64"),
+        (pa.table({"a": [1, 3, 4], "b": [2.0, 5, 1]}), "float64"),
+    ],
+)
+def test_tables_become_native_float_arrays(given, dtype):
+    matrix = B.as_matrix(given, "x")
+    assert (type(matrix), matrix.dtype, matrix.tolist()) == (np.ndarray, np.dtype(dtype), ROWS)
+
+
+def test_arrays_keep_their_place_and_are_not_copied(backend):
+    x = backend.array(ROWS)
+    assert B.as_matrix(x, "x") is x
+    assert backend.host(B.as_matrix(backend.array(ROWS, "int32"), "x")).dtype == np.float64
+    assert backend.host(B.as_like([0.1], "y", x)).tolist() == [0.1]
+    assert backend.host(B.from_host(np.arange(3.0)[::-1], x)).tolist() == [2, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("given", "error", "message"),
+    [
+        ([], ValueError, "empty"),
+        (np.zeros((3, 0)), ValueError, "empty"),
+        ([1, 2], ValueError, r"2-D.*\(-1, 1\)"),
+        (np.zeros((1, 2, 3)), ValueError, "2-D"),
+        ([[1, 2], [3]], ValueError, "different lengths"),
+        ([[1, "2"]], TypeError, r"text at \[0, 1\]"),
+        ({"a": 1}, TypeError, "a dict"),
+        ([[1j]], TypeError, "real numbers, not complex"),
+        (np.zeros((2, 2), "datetime64[s]"), TypeError, "real numbers"),
+        (np.ma.masked_equal(ROWS, 5), ValueError, "masked"),
+        (scipy.sparse.eye(2), TypeError, "toarray"),
+        (torch.eye(2).to_sparse(), TypeError, "to_dense"),
+        (da.ones((2, 2)), TypeError, "compute"),
+        (pd.DataFrame({"a": [1], "city": ["北京"]}), TypeError, "Column 'city'"),
+        (pd.DataFrame(ROWS, columns=["a", "a"]), ValueError, "repeated column names"),
+    ],
+)
+def test_bad_tables(given, error, message):
+    with pytest.raises(error, match=message):
+        B.as_matrix(given, "x")
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_missing_cell_is_named(library):
+    frame = library({"a": [1, 2, 3], "b": [1, None, 3]})
+    with pytest.raises(ValueError, match=r"x has NaN .* row 1, column 'b'"):
+        B.require_finite(B.as_matrix(frame, "x"), "x", columns=B.column_names(frame))
+
+
+def test_overflow_of_the_witness_is_no_error(backend):
+    largest = np.finfo(backend.precision).max
+    assert B.require_finite(backend.array([[largest], [largest]]), "x") is None
+    with pytest.raises(ValueError, match=r"infinity in row 11\."):
+        B.require_finite(backend.array([0, -np.inf]), "y", first_row=10)
+
+
+def test_names():
+    frame = pd.DataFrame(ROWS, columns=["a", 7], index=["r", "s", "t"])
+    assert (B.column_names(frame), B.row_names(frame)) == (("a", 7), ("r", "s", "t"))
+    for unnamed in (pd.DataFrame(ROWS), np.array(ROWS), ROWS):
+        assert (B.column_names(unnamed), B.row_names(unnamed)) == (None, None)
+
+
+def test_libraries_and_devices_are_not_mixed():
+    with pytest.raises(TypeError, match="y is a numpy array, but x uses torch"):
+        B.as_like(np.ones(2), "y", torch.ones(2))
+    with pytest.raises(ValueError, match="y is on device meta, but x is on cpu"):
+        B.as_like(torch.ones(2, device="meta"), "y", torch.ones(2))
+
+
+def test_options_and_counts():
+    with pytest.raises(ValueError, match=r"Unknown method \['a'\]. Choose one of: 'a', 'b'"):
+        B.require_option(["a"], "method", {"a": 1, "b": 2})
+    assert B.require_count(np.int8(3), "k", 1, 3) == 3
+    for value, error in [(True, TypeError), (2.0, TypeError), (0, ValueError), (4, ValueError)]:
+        with pytest.raises(error, match="k must be a whole number from 1 to 3"):
+            B.require_count(value, "k", 1, 3)
+
+
+def test_products_ignore_autocast_and_reduced_precision():
+    a = torch.randn(64, 64, generator=torch.Generator().manual_seed(0))
+    expected = a.double() @ a.double()
+    with torch.autocast("cpu"):
+        torch.testing.assert_close(B.matmul(a, a), expected.float(), rtol=0, atol=1e-4)
+    engine = torch.backends.mkldnn.matmul
+    before, engine.fp32_precision = engine.fp32_precision, "bf16"
+    try:
+        torch.testing.assert_close(B.matmul(a, a), expected.float(), rtol=0, atol=1e-4)
+    finally:
+        engine.fp32_precision = before
+
+
+def test_only_plain_cpu_tensors_have_a_host_view():
+    x = torch.ones(3)
+    assert B.host_view(x).ctypes.data == x.data_ptr()
+    assert B.host_view(x.bfloat16()) is None
+    assert B.host_view(x.requires_grad_()) is None
+    with torch.no_grad():
+        assert B.host_view(x) is not None

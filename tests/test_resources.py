@@ -1,0 +1,144 @@
+"""Threads, BLAS settings, forks, memory limits, and when kernels are loaded."""
+
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_limits
+
+import xmsa
+from xmsa import _backend as B
+from xmsa._backend import memory, tiling
+
+HOST = np.zeros(1)
+
+
+def blas_threads():
+    return [library.num_threads for library in tiling._blas()]
+
+
+@pytest.fixture
+def two_threads(monkeypatch):
+    monkeypatch.setattr(tiling, "thread_count", lambda: 2)
+    with threadpool_limits(2, user_api="blas"):
+        yield blas_threads()
+
+
+def run_python(source):
+    settings = os.environ | {"PYTHONPATH": str(Path(xmsa.__file__).parents[1])}
+    done = subprocess.run(
+        [sys.executable, "-c", source], env=settings, capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def test_spans_cover_the_range():
+    assert B.spans(5, 2) == [slice(0, 2), slice(2, 4), slice(4, 5)]
+    assert B.spans(2, 0) == [slice(0, 1), slice(1, 2)]
+    assert B.spans(0, 3) == []
+
+
+def test_tiles_run_side_by_side_with_blas_held_to_one_thread(two_threads):
+    meeting = threading.Barrier(2, timeout=60)
+
+    def tile(k):
+        meeting.wait()
+        return k, set(blas_threads()) <= {1}, np.geterr()["over"], B.parallel_map(abs, [-k, k], HOST)
+
+    with B.quiet_overflow():
+        assert B.parallel_map(tile, range(4), HOST) == [(k, True, "ignore", [k, k]) for k in range(4)]
+    assert blas_threads() == two_threads
+
+
+def test_the_first_error_is_raised_and_blas_is_restored(two_threads):
+    def tile(k):
+        if k >= 3:
+            raise ValueError(f"tile {k}")
+
+    with pytest.raises(ValueError, match="tile 3"):
+        B.parallel_map(tile, range(50), HOST)
+    assert blas_threads() == two_threads
+
+
+def test_calls_from_several_threads(two_threads):
+    x = np.random.default_rng(0).normal(size=(80_000, 8))
+    with ThreadPoolExecutor(4) as pool:
+        results = list(
+            pool.map(lambda k: (xmsa.moments(k * x).cov / k**2, xmsa.zscore(k * x)[0]), range(1, 9))
+        )
+    for cov, scores in results:
+        np.testing.assert_allclose(cov, np.cov(x.T), atol=1e-13)
+        np.testing.assert_allclose(scores, (x[0] - x.mean(axis=0)) / x.std(axis=0, ddof=1))
+    assert blas_threads() == two_threads
+
+
+def test_user_limits_are_honoured(monkeypatch):
+    if blas_threads():
+        with threadpool_limits(1, user_api="blas"):
+            assert B.thread_count() == 1
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert set(B.parallel_map(lambda _: threading.get_ident(), range(9), HOST)) == {threading.get_ident()}
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_use_after_a_fork_in_the_middle_of_a_call():
+    source = """
+import os, signal, threading
+import numpy as np, xmsa
+from xmsa._backend import tiling
+
+tiling.thread_count = lambda: 2
+x = np.random.default_rng(0).normal(size=(80_000, 8))
+expected, before = xmsa.moments(x).cov, [library.num_threads for library in tiling._blas()]
+inside, leave = threading.Event(), threading.Event()
+busy = threading.Thread(target=tiling.parallel_map, args=(lambda _: (inside.set(), leave.wait()), [0, 1], x))
+busy.start()
+inside.wait()
+if (child := os.fork()) == 0:
+    signal.alarm(60)
+    restored = [library.num_threads for library in tiling._blas()] == before
+    os._exit(0 if restored and np.allclose(xmsa.moments(x).cov, expected) else 1)
+leave.set()
+print(os.waitpid(child, 0)[1])
+"""
+    assert run_python(source) == "0"
+
+
+def test_small_inputs_load_no_compiler():
+    source = """
+import sys, numpy as np, xmsa
+x = np.random.default_rng(0).normal(size=(5000, 20))
+xmsa.moments(x).corr, xmsa.zscore(x), xmsa.efficacy(x)
+print(sorted({"numba", "torch", "scipy", "pandas", "dask", "narwhals"} & set(sys.modules)))
+"""
+    assert run_python(source) == "[]"
+
+
+def test_work_that_cannot_fit_is_refused(monkeypatch):
+    monkeypatch.setattr(memory, "free_memory", lambda like: 10**9)
+    B.require_memory(10**9, HOST, "The matrix", "Use less.")
+    with pytest.raises(MemoryError, match=r"The matrix needs 19.6 GB, but 1 GB is free\. Use less\."):
+        B.require_memory(19.6e9, HOST, "The matrix", "Use less.")
+
+
+def test_container_limits_count_ancestors_and_reclaimable_cache(tmp_path):
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text("0::/outer/inner\n")
+    for group, limit in (("outer", 1000), ("outer/inner", "max")):
+        folder = tmp_path / "sys/fs/cgroup" / group
+        folder.mkdir(parents=True)
+        for name, text in {"max": limit, "current": 700, "stat": "anon 500\ninactive_file 200"}.items():
+            (folder / f"memory.{name}").write_text(f"{text}\n")
+    assert memory._container_room(tmp_path) == [500]
+    assert memory._container_room(tmp_path / "elsewhere") == []
+
+
+@pytest.mark.parametrize(("size", "text"), [(12, "12 bytes"), (999_700, "1 MB"), (2.5e15, "2.5 PB")])
+def test_format_bytes(size, text):
+    assert B.format_bytes(size) == text
