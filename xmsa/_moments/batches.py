@@ -156,7 +156,7 @@ def _rows_of(x: Any, start: int, count: int) -> Any:
     return x[rows, ...] if is_array(x) else getattr(x, "iloc", x)[rows]
 
 
-def _column_order(given: Names | None, wanted: Names | None, what: str) -> list[int] | None:
+def column_order(given: Names | None, wanted: Names | None, what: str) -> list[int] | None:
     """Where each `wanted` column is among the `given` ones; None if they are to be matched by position."""
     if given is None or wanted is None or given == wanted:
         return None
@@ -173,7 +173,7 @@ def addable(first: Array, names: Names | None, second: Array, second_names: Name
     Returns the order in which to take the columns of the second, or None if they are in order.
     """
     require_same_place(second, "The second summary", first, "the first")
-    order = _column_order(second_names, names, "The summaries")
+    order = column_order(second_names, names, "The summaries")
     if (p := first.shape[0]) != (q := second.shape[0]):
         raise ValueError(f"Summaries of {p} and of {q} columns cannot be added. Select the same columns.")
     return order
@@ -187,7 +187,7 @@ def _conform(batch: Batch, first: Batch) -> Batch:
     for name, names in (("x", "columns"), ("y", "responses")):
         if (values := getattr(batch, name)) is None:
             continue
-        order = _column_order(getattr(batch, names), getattr(first, names), "The batches")
+        order = column_order(getattr(batch, names), getattr(first, names), "The batches")
         if order is not None:
             changes[name] = namespace(values).take(values, from_host(order, values), axis=1)
         elif values.shape[1:] != (shape := getattr(first, name).shape[1:]):

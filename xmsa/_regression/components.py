@@ -33,7 +33,6 @@ from .fitting import (
     Scatter,
     Source,
     as_design,
-    in_batches,
     read,
     require_flag,
     warn_if_inaccurate,
@@ -158,8 +157,8 @@ def _components(design: Design, standardize: bool) -> PCA:
         table = xp.concat([-total[None, :], x - total / (1 + count**0.5)]) + center
         fit = pca(xp.astype(table, rounded(center, outline).dtype, copy=False), standardize=standardize)
         return dataclasses.replace(fit, moments=dataclasses.replace(fit.moments, columns=outline.columns))
-    unit = unit_for(outline.norms[:p])
-    x, unit = (x / unit, unit) if bool(xp.any(unit != 1)) else (x, None)
+    unit = unit_for(outline.norms[:p], x.dtype)
+    x = x if unit is None else x / unit
     moments = Moments(n, count, center, remainder, matmul(x.T, x), unit, outline.columns, outline.precision)
     return pca(moments, standardize=standardize)
 
@@ -277,9 +276,7 @@ def _cross_validated(x: Any, y: Any, weights: Any, standardize: bool, folds: Any
     if isinstance(x, Moments | Design):
         raise TypeError("Cross-validation needs rows to hold out. Pass rows or batches, or a count or share.")
     count = None if isinstance(folds, str) and folds == "loo" else require_count(folds, "folds", 2)
-    dealt = fold(
-        in_batches(x, y), functools.partial(Folds.of, count=count), operator.add, y, weights, paired=True
-    )
+    dealt = fold(x, functools.partial(Folds.of, count=count), operator.add, y, weights, paired=True)
     if dealt.n < 3 or dealt.n - -(-dealt.n // len(dealt.designs)) < 2:
         raise ValueError(f"x has {dealt.n} row(s), too few to leave 2 in every fit. Add rows or folds.")
     designs = [dealt.designs[key] for key in sorted(dealt.designs)]

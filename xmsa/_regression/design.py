@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import column_order
 from .._backend import (
     Array,
     Names,
@@ -24,6 +23,7 @@ from .._backend import (
 from .._backend.compensated import two_sum
 from .._backend.triangular import column_norms
 from .._moments import Batch, Moments
+from .._moments.batches import column_order
 from .._moments.floats import ROUNDING, root
 from .._result import Result
 from .factors import EPS, TRUSTED, by_cholesky, by_householder, diagonal_matrix, eps_of, hypot, spread

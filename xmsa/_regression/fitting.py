@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._backend import Array, namespace, quiet_overflow, require_option, spans, warn
+from .._backend import Array, namespace, quiet_overflow, require_option, warn
 from .._backend.triangular import column_norms
-from .._moments import Batch, Moments, fold, is_batched
+from .._moments import Batch, Moments, batches, fold, is_batched
 from .._moments.floats import root
 from .._result import Result
 from .design import Design, Outline, split_moments
@@ -36,7 +36,6 @@ R = TypeVar("R", bound=Result)
 SOLVERS = ("auto", "normal", "qr", "svd")
 #: The relative error of the normal equations that refinement removes in a step or two.
 _REFINABLE = {"float64": 1e-6, "float32": 1e-3}
-_MAPPED_BYTES = 2**26
 
 
 class Scatter(NamedTuple):
@@ -55,17 +54,10 @@ def require_flag(value: Any, name: str) -> bool:
     return bool(value)
 
 
-def in_batches(x: Any, y: Any) -> Any:
-    """`x`, as batches if it is a large memory map, so that the file is read only once."""
-    if isinstance(x, np.memmap) and x.ndim == 2 and x.nbytes > _MAPPED_BYTES and y is not None:
-        return (x[rows] for rows in spans(len(x), max(_MAPPED_BYTES // x[0].nbytes, 8 * x.shape[1])))
-    return x
-
-
 def summarise(x: Any, y: Any = None, weights: Any = None, solver: str = "auto") -> Design:
     """The mergeable summary of rows or batches. `ols`, `ridge` and `pcr` take it in place of `x`."""
     summary = functools.partial(design_of, solver=solver)
-    return fold(in_batches(x, y), summary, operator.add, y, weights, paired=True)
+    return fold(x, summary, operator.add, y, weights, paired=True)
 
 
 def read(x: Any, y: Any, weights: Any, solver: str = "auto") -> Source:
@@ -78,8 +70,7 @@ def read(x: Any, y: Any, weights: Any, solver: str = "auto") -> Source:
     if isinstance(x, Moments):
         moments, outline = split_moments(x, y)
         return Scatter(moments.scatter, outline)
-    x = in_batches(x, y)
-    if is_batched(x) or hasattr(x, "dask"):
+    if is_batched(x) or (isinstance(x, np.memmap) and x.nbytes > batches.MAPPED_BYTES):
         return summarise(x, y, weights, solver)
     return fold(x, lambda batch: batch, operator.add, y, weights, paired=True)
 

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .. import column_order
 from .._backend import (
     Array,
     detach,
@@ -25,6 +24,7 @@ from .._backend import (
 from .._backend.linalg import affine
 from .._backend.triangular import column_norms
 from .._moments import Batch
+from .._moments.batches import column_order
 from .._moments.floats import root
 from .._rows import new_rows
 from .factors import EPS, eps_of

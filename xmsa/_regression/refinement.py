@@ -44,7 +44,7 @@ def refined(solution: Solution, batch: Batch, intercept: bool, penalty: Array) -
     xp, outline, p = namespace(solution.coef), solution.outline, solution.outline.p
     center, remainder, norms = map(detach, (outline.center, outline.remainder, outline.norms))
     total = float(detach(outline.total_weight))
-    size, (low, high) = xp.abs(center) + norms / math.sqrt(total), safe_range(center)
+    size, (low, high) = xp.abs(center) + norms / math.sqrt(total), safe_range(xp, center.dtype)
     if bool(xp.any((size > high) | ((size < low) & (size > 0)))):
         return solution
     (x, y), weights = map(detach, batch.blocks), detach(batch.weights)
