@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, namespace
+from .progress import advance
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -137,3 +138,17 @@ def parallel_map(function: Callable[[T], R], tiles: Sequence[T], like: Array) ->
     if errors:
         raise errors[min(errors)]
     return results
+
+
+def joined_map(
+    function: Callable[[slice], tuple[Array, ...]], pieces: Sequence[slice], like: Array
+) -> tuple[Array, ...]:
+    """`parallel_map` of a function that gives several arrays, each joined along its first axis."""
+
+    def run(piece: slice) -> tuple[Array, ...]:
+        advance()
+        return function(piece)
+
+    if len(pieces) == 1:
+        return function(pieces[0])
+    return tuple(map(namespace(like).concat, zip(*parallel_map(run, pieces, like), strict=True)))

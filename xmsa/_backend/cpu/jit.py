@@ -1,14 +1,31 @@
 """How kernels are compiled."""
 
+import functools
+import re
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile `function` on first use, and keep the machine code on disk if any cache folder is writable."""
+@functools.cache
+def _fingerprint(module: str) -> int:
+    """A checksum of a kernel module, and of the others that it imports."""
+    source = (Path(__file__).parent / f"{module}.py").read_bytes()
+    imported = re.findall(rb"^from \.(\w+) import", source, re.MULTILINE)
+    return zlib.crc32(source + repr([_fingerprint(name.decode()) for name in imported]).encode())
+
+
+def kernel(function: Any, uses: str | None = None) -> Any:
+    """Compile `function` on first use, and keep the machine code on disk if any cache folder is writable.
+
+    A function from outside this package names the kernel module that it `uses`.
+    """
+    # Numba notices changes to the function's own file alone, but it names the cache after the function.
+    function.__qualname__ += f"_{_fingerprint((uses or function.__module__).rpartition('.')[2]):08x}"
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     try:
         compiled.enable_caching()

@@ -228,6 +228,20 @@ least = _operation(1, _least, lambda vector: vector.dtype)
 _absolute = _operation(1, lambda builder, a: _call(builder, "fabs", a.type, a))
 
 
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The first lane that `less` has marked."""
+    return types.intp(types.uint64), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(0))
+
+
+@intrinsic
+def without_lowest_bit(typing: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.and_(args[0], builder.sub(args[0], args[0].type(1)))
+
+    return types.uint64(types.uint64), generate
+
+
 @overload(abs)
 def _abs(a: Any) -> Any:
     def implementation(a: Any) -> Any:

@@ -1,0 +1,275 @@
+"""Clusters laid out for compiled code that merges one pair at a time.
+
+Both layouts have the methods ``closest(i)`` and ``join(a, b, distance)``. Clusters keep their slots, but the
+live ones are held in the first positions: when one goes, the last takes its place.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import overload_method
+
+from ..ties import tie_grid
+from ..tiling import parallel_map, spans
+from .jit import frozen, inline, kernel
+from .paired import squared_gap
+from .panels import aligned_zeros, pack
+from .simd import (
+    STRIP_BYTES,
+    fma,
+    full_strip,
+    least,
+    less,
+    load_strip,
+    lowest_bit,
+    minimum,
+    store,
+    without_lowest_bit,
+)
+
+WIDTH = STRIP_BYTES // 8
+_SPLIT = tie_grid(np.empty(0)) + 1
+_MARGIN = 1 + 2.0**-30
+
+
+class Roster(NamedTuple):
+    live: Any  # The number of live clusters, in an array of one.
+    slot: Any  # By position.
+    position: Any  # By slot.
+    size: Any  # By slot.
+    half: Any  # By position.
+    ward: bool
+    by_size: bool
+
+
+class CentroidLayout(NamedTuple):
+    roster: Roster
+    panels: Any  # Rounded centroids, by position.
+    spread: Any  # By position; infinite past the live ones.
+    anchors: Any
+    offsets: Any
+    centre: Any
+    spreads: bool
+
+
+class MatrixLayout(NamedTuple):
+    """Writing a column would miss the cache in every row. So merges are logged, and a row replays the log
+    when it is next needed."""
+
+    roster: Roster
+    rows: Any  # Rows by slot, columns by position.
+    current: Any  # How many merges each row has seen.
+    moves: Any  # The two positions of each merge.
+    blends: Any  # Its two weights, and what is taken off.
+    farthest: bool
+    shrinks: bool
+
+
+@inline
+def _shares(roster: Roster, a: int, b: int) -> tuple[float, float]:
+    total = roster.size[a] + roster.size[b]
+    return (roster.size[a] / total, roster.size[b] / total) if roster.by_size else (0.5, 0.5)
+
+
+@inline
+def _strike(roster: Roster, a: int, b: int) -> None:
+    """Count `b` to `a`, and give its position to the last cluster."""
+    roster.size[a] += roster.size[b]
+    if roster.ward:
+        roster.half[roster.position[a]] = 0.5 / roster.size[a]
+    roster.live[0] -= 1
+    last, vacant = roster.live[0], roster.position[b]
+    roster.slot[vacant], roster.half[vacant] = roster.slot[last], roster.half[last]
+    roster.position[roster.slot[last]] = vacant
+
+
+@inline
+def _preferred(best: Any, slot: int, distance: float) -> Any:
+    """The tie rule: `best` or the newcomer, as a rounded distance, a slot and a distance."""
+    scaled = min(distance, 1e300) * _SPLIT
+    key = (distance - scaled) + scaled
+    return (key, slot, distance) if key < best[0] or (key == best[0] and slot < best[1]) else best
+
+
+@inline
+def _closest_centroid(layout: CentroidLayout, i: int) -> Any:
+    roster, panels, spread = layout.roster, layout.panels, layout.spread
+    half, p, home = roster.half, panels.shape[1], roster.position[i]
+    end = (roster.live[0] + WIDTH - 1) // WIDTH * WIDTH
+    buffer = np.empty(p + end)
+    norm, own_spread, own_half, ward = 0.0, spread[home], half[home], roster.ward
+    for k in range(p):
+        buffer[end + k] = panels[home // WIDTH, k, home % WIDTH]
+        norm += buffer[end + k] ** 2
+    lowest = full_strip(buffer, np.inf)
+    for at in range(0, end, WIDTH):
+        values = load_strip(spread, at) + own_spread
+        for k in range(p):
+            gap = load_strip(panels, at * p + k * WIDTH) - buffer[np.uint64(end + k)]
+            values = fma(gap, gap, values)
+        if ward:
+            values /= load_strip(half, at) + own_half
+        store(buffer, at, values)
+        if at == home - home % WIDTH:
+            buffer[home] = np.inf
+            values = load_strip(buffer, at)
+        lowest = minimum(lowest, values)
+    # The centroids are rounded, so all that come close are measured again from their anchors and offsets.
+    limit = (np.sqrt(least(lowest)) * _MARGIN + 2e-15 * np.sqrt(norm / own_half)) ** 2 + 1e-300
+    best = (np.inf, i, np.inf)
+    for at in range(0, end, WIDTH):
+        hits = less(load_strip(buffer, at), limit)
+        while hits:
+            j, hits = at + lowest_bit(hits), without_lowest_bit(hits)
+            square = squared_gap(layout.anchors, layout.offsets, i, roster.slot[j])
+            best = _preferred(
+                best, roster.slot[j], (square + (own_spread + spread[j])) / (own_half + half[j])
+            )
+    return best
+
+
+@inline
+def _join_centroids(layout: CentroidLayout, a: int, b: int, distance: float) -> None:
+    roster, panels, spread = layout.roster, layout.panels, layout.spread
+    anchors, offsets, (share_a, share_b) = layout.anchors, layout.offsets, _shares(roster, a, b)
+    home, vacant, last = roster.position[a], roster.position[b], roster.live[0] - 1
+    if layout.spreads:
+        between = share_a * share_b * squared_gap(anchors, offsets, a, b)
+        spread[home] = share_a * spread[home] + share_b * spread[vacant] + between
+    for k in range(anchors.shape[1]):
+        offsets[a, k] = share_a * offsets[a, k] + share_b * ((anchors[b, k] - anchors[a, k]) + offsets[b, k])
+        panels[home // WIDTH, k, home % WIDTH] = (anchors[a, k] - layout.centre[k]) + offsets[a, k]
+        panels[vacant // WIDTH, k, vacant % WIDTH] = panels[last // WIDTH, k, last % WIDTH]
+    spread[vacant] = spread[last]
+    spread[last] = np.inf
+    _strike(roster, a, b)
+
+
+@inline
+def _current_row(layout: MatrixLayout, i: int) -> Any:
+    row, moves, blends, farthest = layout.rows[i], layout.moves, layout.blends, layout.farthest
+    merges = row.size - layout.roster.live[0]
+    for t in range(layout.current[i], merges):
+        step = np.uint64(t)
+        a, b = moves[step, 0], moves[step, 1]
+        if farthest:
+            row[a] = max(row[a], row[b])
+        else:
+            row[a] = blends[step, 0] * row[a] + blends[step, 1] * row[b] - blends[step, 2]
+        row[b] = row[np.uint64(row.size - 1 - t)]
+    layout.current[i] = merges
+    return row
+
+
+@inline
+def _closest_in_matrix(layout: MatrixLayout, i: int) -> Any:
+    roster, row = layout.roster, _current_row(layout, i)
+    half, live, ward = roster.half, roster.live[0], roster.ward
+    own_half, whole = half[roster.position[i]], live - live % WIDTH
+    row[roster.position[i]] = np.inf
+    lowest = full_strip(row, np.inf)
+    for at in range(0, whole, WIDTH):
+        values = load_strip(row, at)
+        lowest = minimum(lowest, values / (load_strip(half, at) + own_half) if ward else values)
+    best, limit = (np.inf, i, np.inf), least(lowest) * _MARGIN + 1e-300
+    for j in range(whole, live):
+        if row[j] < limit * (half[j] + own_half):
+            best = _preferred(best, roster.slot[j], row[j] / (half[j] + own_half))
+    for at in range(0, whole, WIDTH):
+        hits = less(load_strip(row, at), (load_strip(half, at) + own_half) * limit)
+        while hits:
+            j, hits = at + lowest_bit(hits), without_lowest_bit(hits)
+            best = _preferred(best, roster.slot[j], row[j] / (half[j] + own_half))
+    return best
+
+
+@inline
+def _join_rows(layout: MatrixLayout, a: int, b: int, distance: float) -> None:
+    roster, first, second = layout.roster, _current_row(layout, a), _current_row(layout, b)
+    home, vacant, live = roster.position[a], roster.position[b], roster.live[0]
+    share_a, share_b = _shares(roster, a, b)
+    shrink = share_a * share_b * first[vacant] if layout.shrinks else 0.0
+    if layout.farthest:
+        for j in range(live):
+            first[j] = max(first[j], second[j])
+    else:
+        for j in range(live):
+            first[j] = share_a * first[j] + share_b * second[j] - shrink
+    t = first.size - live
+    layout.moves[t, 0], layout.moves[t, 1] = home, vacant
+    layout.blends[t, 0], layout.blends[t, 1], layout.blends[t, 2] = share_a, share_b, shrink
+    _strike(roster, a, b)
+
+
+@overload_method(types.BaseNamedTuple, "closest")
+def _closest(layout: Any, i: Any) -> Any:
+    chosen = _closest_centroid if layout.instance_class is CentroidLayout else _closest_in_matrix
+
+    def closest(layout: Any, i: Any) -> Any:
+        return chosen(layout, i)
+
+    return closest
+
+
+@overload_method(types.BaseNamedTuple, "join")
+def _join(layout: Any, a: Any, b: Any, distance: Any) -> Any:
+    chosen = _join_centroids if layout.instance_class is CentroidLayout else _join_rows
+
+    def join(layout: Any, a: Any, b: Any, distance: Any) -> Any:
+        chosen(layout, a, b, distance)
+
+    return join
+
+
+def _padded(values: np.ndarray, padding: float) -> np.ndarray:
+    padded = aligned_zeros((-(-values.size // WIDTH) * WIDTH,), np.float64)
+    padded[: values.size], padded[values.size :] = values, padding
+    return padded
+
+
+def _roster(size: np.ndarray, half: np.ndarray, rule: Any) -> Roster:
+    m = size.size
+    return Roster(
+        np.array([m]), np.arange(m), np.arange(m), size, _padded(half, 0.5), rule.ward, rule.by_size
+    )
+
+
+def centroid_layout(
+    anchors: Any, offsets: Any, spread: Any, size: Any, half: Any, rule: Any
+) -> CentroidLayout:
+    centre = anchors.mean(axis=0)
+    panels, roster = pack((anchors - centre) + offsets), _roster(size, half, rule)
+    return CentroidLayout(
+        roster, panels, _padded(spread, np.inf), frozen(anchors), offsets, centre, not rule.shrinks
+    )
+
+
+def matrix_layout(rows: Any, size: Any, half: Any, rule: Any) -> MatrixLayout:
+    m = len(rows)
+    log = np.zeros(m, np.int64), np.empty((m, 2), np.uint32), np.empty((m, 3))
+    return MatrixLayout(_roster(size, half, rule), rows, *log, rule.farthest, rule.shrinks)
+
+
+@kernel
+def _survey(layout: Any, first: int, last: int, key: Any, partner: Any, gap: Any) -> None:
+    for i in range(first, last):
+        key[i], partner[i], gap[i] = layout.closest(i)
+
+
+def survey(layout: Any, cost: int) -> tuple[Any, Any, Any]:
+    """`closest` of every cluster, on all threads. One call reads about `cost` numbers."""
+    m = layout.roster.size.size
+    found = np.empty(m), np.empty(m, np.int64), np.empty(m)
+    parallel_map(
+        lambda part: _survey(layout, part.start, part.stop, *found), spans(m, 2**23 // cost), found[0]
+    )
+    return found
+
+
+@functools.cache
+def compiled(function: Callable[..., Any]) -> Any:
+    """Plain Python that calls the layouts' methods, compiled."""
+    return kernel(function, uses=__name__)

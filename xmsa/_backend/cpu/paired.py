@@ -1,0 +1,62 @@
+"""Squared distances between listed pairs of rows."""
+
+from typing import Any
+
+import numpy as np
+
+from ..tiling import parallel_map
+from .jit import frozen, inline, kernel
+from .simd import REGISTER_BYTES, fma, full_register, load_register, total
+
+
+@inline
+def squared_gap(x: Any, offsets: Any, i: int, j: int) -> Any:
+    """The squared distance between two rows of ``x + offsets``, where `offsets` may have no rows."""
+    p, width = x.shape[1], REGISTER_BYTES // x.itemsize
+    whole, squares = p - p % width, full_register(x, 0)
+    for k in range(0, whole, width):
+        gaps = load_register(x, i * p + k) - load_register(x, j * p + k)
+        if offsets.shape[0]:
+            gaps += load_register(offsets, i * p + k) - load_register(offsets, j * p + k)
+        squares = fma(gaps, gaps, squares)
+    value = total(squares)
+    for k in range(whole, p):
+        gap = x[i, k] - x[j, k]
+        if offsets.shape[0]:
+            gap += offsets[i, k] - offsets[j, k]
+        value += gap * gap
+    return value
+
+
+@kernel
+def _paired(out: Any, x: Any, offsets: Any, i: Any, j: Any) -> None:
+    for k in range(out.size):
+        out[k] = 0.0 if i[k] == j[k] else squared_gap(x, offsets, i[k], j[k])
+
+
+def paired_squares(x: np.ndarray, offsets: Any, i: np.ndarray, j: np.ndarray, pieces: list[slice]) -> Any:
+    out = np.empty(i.size, x.dtype)
+    x, offsets, i, j = map(frozen, (x, x[:0] if offsets is None else offsets, i, j))
+    parallel_map(lambda piece: _paired(out[piece], x, offsets, i[piece], j[piece]), pieces, x)
+    return out
+
+
+@kernel
+def _linked(out: Any, x: Any, groups: Any, a: Any, b: Any, root: bool, farthest: bool) -> None:
+    (members, start, count, weight), none = groups, x[:0]
+    for k in range(out.size):
+        value = 0.0
+        for u in range(start[a[k]], start[a[k]] + count[a[k]]):
+            for v in range(start[b[k]], start[b[k]] + count[b[k]]):
+                i, j = members[u], members[v]
+                d = np.sqrt(squared_gap(x, none, i, j)) if root else squared_gap(x, none, i, j)
+                value = max(value, d) if farthest else value + weight[i] * weight[j] * d
+        out[k] = value
+
+
+def linked_squares(
+    x: np.ndarray, groups: Any, a: np.ndarray, b: np.ndarray, root: bool, farthest: bool
+) -> Any:
+    out = np.empty(a.size, x.dtype)
+    _linked(out, frozen(x), tuple(map(frozen, groups)), frozen(a), frozen(b), root, farthest)
+    return out

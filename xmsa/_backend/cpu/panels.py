@@ -1,0 +1,51 @@
+"""Rows stored as panels, ``[panel, variable, lane]``, so that one strip holds a variable of many rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .jit import inline
+from .simd import STRIP_BYTES, fma, full_strip, load_strip
+
+
+def lanes(dtype: Any) -> int:
+    return STRIP_BYTES // np.dtype(dtype).itemsize
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array that starts on a cache line: a load that crosses two takes twice as long."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.__array_interface__["data"][0] % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def pack(y: np.ndarray) -> np.ndarray:
+    """`y` as panels. The last is padded with zeros."""
+    (n, p), width = y.shape, lanes(y.dtype)
+    panels, whole = aligned_zeros((-(-n // width), p, width), y.dtype), n // width
+    panels[:whole] = y[: whole * width].reshape(whole, width, p).transpose(0, 2, 1)
+    if whole < len(panels):
+        panels[whole, :, : n % width] = y[whole * width :].T
+    return panels
+
+
+@inline
+def four_squares(x: Any, i: int, j: int, k: int, m: int, panels: Any, at: int, width: int) -> Any:
+    """The squared distances from four rows of `x` to the panel that starts `at` an offset.
+
+    Four rows share each load, which keeps the arithmetic units busy.
+    """
+    a = b = c = d = full_strip(panels, 0)
+    for variable in range(x.shape[1]):
+        target = load_strip(panels, at + variable * width)
+        gap = target - x[np.uint64(i), variable]
+        a = fma(gap, gap, a)
+        gap = target - x[np.uint64(j), variable]
+        b = fma(gap, gap, b)
+        gap = target - x[np.uint64(k), variable]
+        c = fma(gap, gap, c)
+        gap = target - x[np.uint64(m), variable]
+        d = fma(gap, gap, d)
+    return a, b, c, d

@@ -1,0 +1,221 @@
+"""The leaf primitives of distances: all pairs of two sets of rows, and listed pairs."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+
+from .arrays import Array, detach, matmul, namespace, on_cpu, tracks_gradient, widen
+from .dispatch import tuned
+from .gradients import recomputed, root
+from .indexing import positions, put_entries, take
+from .tiling import parallel_map, spans
+
+
+class Term(IntEnum):
+    """What a distance adds up over the columns."""
+
+    SQUARE = 0
+    ABSOLUTE = 1
+    LARGEST = 2
+    POWER = 3
+    CANBERRA = 4
+    BRAY_CURTIS = 5
+    UNEQUAL = 6
+    JACCARD = 7
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A distance between prepared rows: the weighted `term`, its square `root` if asked, over `divisor`."""
+
+    term: Term
+    weights: Array = None
+    power: float = 2.0
+    root: bool = False
+    divisor: float = 1.0
+
+    def with_weights(self, weights: Array) -> "Formula":
+        return replace(self, weights=weights)
+
+    def finish(self, total: Array) -> Array:
+        total = root(total) if self.root else total
+        return total if self.divisor == 1 else total / self.divisor
+
+    def __call__(self, a: Array, b: Array) -> Array:
+        """The portable definition. `a` and `b` broadcast, and have the variables along their first axis."""
+        xp, difference = namespace(a), a - b
+
+        def total(terms: Array) -> Array:
+            if self.weights is not None:
+                terms = terms * xp.reshape(self.weights, (-1,) + (1,) * (terms.ndim - 1))
+            return xp.sum(terms, axis=0)
+
+        def ratio(part: Array, whole: Array) -> Array:
+            return part / xp.where(whole == 0, 1.0, whole)
+
+        if self.term == Term.SQUARE:
+            return self.finish(total(difference * difference))
+        gap = xp.abs(difference)
+        match self.term:
+            case Term.ABSOLUTE:
+                value = total(gap)
+            case Term.LARGEST:
+                value = xp.max(gap, axis=0)
+            case Term.POWER:
+                # Powers of the gaps themselves would overflow or vanish long before the distance does.
+                largest = detach(xp.max(gap, axis=0))
+                value = largest * _power(total(_power(ratio(gap, largest), self.power)), 1 / self.power)
+            case Term.CANBERRA:
+                value = total(ratio(gap, xp.abs(a) + xp.abs(b)))
+            case Term.BRAY_CURTIS:
+                value = ratio(total(gap), total(xp.abs(a + b)))
+            case Term.UNEQUAL:
+                value = total(xp.sign(gap))
+            case Term.JACCARD:
+                value = ratio(total(gap), total(xp.maximum(a, b)))
+        return self.finish(value)
+
+
+def _power(x: Array, exponent: float) -> Array:
+    if not tracks_gradient(x):
+        return x**exponent
+    xp = namespace(x)
+    return xp.where(x > 0, xp.where(x > 0, x, 1.0) ** exponent, 0.0)
+
+
+def _cube_size(like: Array) -> int:
+    """The entries in a block of broadcast differences: a CPU's cache, or enough to keep a GPU busy."""
+    return 2**16 if isinstance(like, np.ndarray) else 2**20 if on_cpu(like) else 2**26
+
+
+def _joined(parts: list[Array], axis: int = 0) -> Array:
+    return parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts, axis=axis)
+
+
+def _in_pieces(function: Callable[[slice], Array], pieces: list[slice], like: Array) -> Array:
+    """`function` of each piece, joined. A gradient keeps no piece's intermediate results."""
+    if tracks_gradient(like) and len(pieces) > 1:
+        function = functools.partial(recomputed, function)
+    return _joined(parallel_map(function, pieces, like))
+
+
+def paired(formula: Formula, x: Array, i: Array, j: Array, work: float = 0, offsets: Array = None) -> Array:
+    """The distances between rows `i` and `j` of ``x + offsets``, a sum that is never rounded."""
+    count, p = i.shape[0], x.shape[1]
+    if formula.term == Term.SQUARE and formula.weights is None and (cpu := tuned("paired", work, x)):
+        pieces = spans(count, 2**20 // (p + 16))
+        return formula.finish(cpu.paired_squares(x, offsets, i, j, pieces))
+
+    def measure(piece: slice) -> Array:
+        a, b = take(x, i[piece]), take(x, j[piece])
+        if offsets is not None:
+            a, b = a - b, take(offsets, j[piece]) - take(offsets, i[piece])
+        return formula(a.T, b.T)
+
+    return _in_pieces(measure, spans(count, _cube_size(x) // p) or [slice(0, 0)], x)
+
+
+class Targets:
+    """The rows `y`, laid out for measuring other rows against them.
+
+    `work` is the number of terms in the whole job, which decides whether kernels are worth loading.
+    """
+
+    def __init__(self, formula: Formula, y: Array, work: float) -> None:
+        self.formula, self.y, self.count = formula, y, y.shape[0]
+        self.cpu = tuned("pairwise", work, y)
+        self.by_product = formula.term == Term.SQUARE and y.shape[1] > 4 and work > 2**15
+        if self.cpu:
+            self.panels = self.cpu.Panels(formula, y)
+        elif self.by_product:
+            self.centre = _round_centre(widen(detach(y)))
+            self.centred, self.norms = self._centred(y)
+        else:
+            self.variables = np.ascontiguousarray(y.T) if isinstance(y, np.ndarray) else y.T
+
+    def tile(self, x: Array, columns: slice | None = None) -> Array:
+        """The distances from each row of `x` to the targets in `columns`, as a new array."""
+        columns = columns or slice(0, self.count)
+        if self.cpu:
+            out = np.empty((x.shape[0], columns.stop - columns.start), x.dtype)
+            self.panels.fill(out, np.arange(x.shape[0]) * out.shape[1] - columns.start, x, columns)
+            return out
+        return self._from_products(x, columns) if self.by_product else self._from_differences(x, columns)
+
+    def write(self, out: Array, x: Array, rows: slice) -> None:
+        """Put `tile` of `x` in the `rows` of the C-ordered matrix `out`."""
+        if self.cpu and out.dtype == x.dtype:
+            self.panels.fill(out, np.arange(rows.start, rows.stop) * self.count, x, slice(0, self.count))
+        else:
+            out[rows, :] = namespace(x).astype(self.tile(x), out.dtype, copy=False)
+
+    def upper(self, rows: slice) -> Array:
+        """The distances from the targets in `rows` to each later target, row after row."""
+        tile = self.tile(self.y[rows, :], slice(rows.start, self.count))
+        return tile[positions(tile.shape[0], tile)[:, None] < positions(tile.shape[1], tile)]
+
+    def write_upper(self, out: Array, rows: slice) -> None:
+        """Put `upper` in its place in the condensed matrix `out`."""
+        n = self.count
+        if self.cpu and out.dtype == self.y.dtype:
+            starts = condensed_index(n, np.arange(rows.start, rows.stop), 0)
+            self.panels.fill(out, starts, self.y[rows], slice(rows.start + 1, n), slope=1)
+        else:
+            first, last = (condensed_index(n, i, i + 1) for i in (rows.start, rows.stop))
+            out[first:last] = namespace(out).astype(self.upper(rows), out.dtype, copy=False)
+
+    def _from_differences(self, x: Array, columns: slice) -> Array:
+        variables, pairs = self.variables[:, columns], max(1, _cube_size(x) // x.shape[1])
+        pieces = spans(variables.shape[1], pairs)
+
+        def measure(rows: slice) -> Array:
+            a = x[rows, :].T[:, :, None]
+            return _joined([self.formula(a, variables[:, piece][:, None, :]) for piece in pieces], axis=1)
+
+        like = x if tracks_gradient(x) else self.y
+        return _in_pieces(measure, spans(x.shape[0], pairs // variables.shape[1]), like)
+
+    def _centred(self, x: Array) -> tuple[Array, Array]:
+        xp, centred = namespace(x), widen(x) - self.centre
+        if self.formula.weights is not None:
+            centred = centred * xp.sqrt(widen(self.formula.weights))
+        return centred, xp.sum(centred * centred, axis=1)
+
+    def _from_products(self, x: Array, columns: slice) -> Array:
+        """Squares as |a|² + |b|² - 2a·b in the widest float, but from differences wherever that cancels."""
+        xp, (centred, norms) = namespace(x), self._centred(x)
+        squares = matmul(-2 * centred, self.centred[columns, :].T)
+        squares += norms[:, None]
+        squares += self.norms[columns]
+        # Cancellation needs |b| close to |a|, so the norm of `a` alone tells where it can happen.
+        digits_to_spare = 2.0**-6 if centred.dtype == x.dtype else 2.0**-24
+        close = xp.nonzero(xp.reshape(squares <= digits_to_spare * norms[:, None], (-1,)))[0]
+        squares = xp.astype(squares, x.dtype, copy=False)
+        if close.shape[0]:
+            exact, y = Formula(Term.SQUARE, self.formula.weights), self.y[columns, :]
+            i, j = close // y.shape[0], close % y.shape[0]
+
+            def measure(piece: slice) -> Array:
+                return exact(take(x, i[piece]).T, take(y, j[piece]).T)
+
+            pieces = spans(i.shape[0], _cube_size(x) // x.shape[1])
+            put_entries(squares, i, j, _in_pieces(measure, pieces, squares))
+        return self.formula.finish(squares)
+
+
+def _round_centre(y: Array) -> Array:
+    """The column means, cut to a few bits of the spread so that whole numbers stay exact when centred."""
+    xp = namespace(y)
+    spread = xp.max(y, axis=0) - xp.min(y, axis=0)
+    step = 2.0 ** xp.floor(xp.log2(xp.where(spread > 0, spread, 1.0)) - 8)
+    step = xp.clip(step, min=math.sqrt(float(xp.finfo(y.dtype).smallest_normal)))
+    return y[0, :] + xp.round(xp.mean(y - y[0, :], axis=0) / step) * step
+
+
+def condensed_index(n: int, i: Array, j: Array) -> Array:
+    """Where the pair ``i < j`` of `n` rows is in a condensed matrix. For ints and int64 arrays."""
+    return i * (2 * n - 3 - i) // 2 + j - 1

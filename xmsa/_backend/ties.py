@@ -1,0 +1,31 @@
+"""The tie rule's arithmetic.
+
+Distances that are equal on paper differ in their last bits, and differently on each path. So they are compared
+after rounding away those bits (16 of float64's 53), and the lowest index wins a tie.
+"""
+
+from .arrays import Array, namespace
+from .indexing import pick
+
+
+def tie_grid(like: Array) -> float:
+    """How many neighbouring floats count as one value."""
+    return 2.0**3 if like.dtype == namespace(like).float32 else 2.0**16
+
+
+def rounded(d: Array) -> Array:
+    """The distances `d` without their last bits (Veltkamp's splitting). Infinity stays."""
+    xp, grid = namespace(d), tie_grid(d)
+    largest = 1e300 if grid > 8 else 1e36
+    scaled = xp.where(d < largest, d, largest) * (grid + 1)
+    return (d - scaled) + scaled
+
+
+def first_minimum(tile: Array) -> tuple[Array, Array]:
+    """For each row, the first column that ties with the row's minimum, and its value."""
+    xp, least = namespace(tile), namespace(tile).min(tile, axis=1)
+    key = rounded(least)
+    edge = key + (key - xp.nextafter(key, xp.zeros_like(key))) * (tie_grid(tile) / 2)
+    tied = tile <= xp.where(edge > least, edge, least)[:, None]
+    first = xp.argmax(tied.view(xp.uint8) if hasattr(tied, "view") else xp.astype(tied, xp.uint8), axis=1)
+    return first, pick(tile, first)

@@ -1,0 +1,75 @@
+"""The heights at which leaves meet."""
+
+import math
+
+import numpy as np
+
+from .._backend import Array, from_host, namespace, parallel_map, spans, to_host
+from .._backend.indexing import take
+from .._backend.pairwise import condensed_index
+from .._distance.spaces import Space
+from .walks import left_edges
+
+
+class Meetings:
+    """One merge stands between any two neighbours in the dendrogram. Leaves meet at the latest between them."""
+
+    def __init__(self, merges: np.ndarray, heights: np.ndarray, sizes: np.ndarray) -> None:
+        self.n, edges = len(merges) + 1, left_edges(merges, sizes)
+        self.place, self.heights = edges[: self.n], heights
+        self.order = np.argsort(self.place)
+        self.between = np.empty(self.n - 1, np.int64)
+        self.between[edges[merges[:, 1]] - 1] = np.arange(self.n - 1)
+        self.pairs = np.prod(np.r_[np.ones(self.n), sizes][merges], axis=1)
+
+    def _around(self, block: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The merges that join a block of places; each place's nearest in the block, and the merge up to it."""
+        first, last = block.start, block.stop - 1
+        steps = np.triu(np.broadcast_to(np.r_[0, self.between[first:last]], (last - first + 1,) * 2), 1)
+        inner = np.maximum.accumulate(steps, axis=1)
+        before = np.maximum.accumulate(self.between[:first][::-1])[::-1]
+        outer = np.r_[before, np.zeros(len(inner), np.int64), np.maximum.accumulate(self.between[last:])]
+        return inner + inner.T, np.clip(np.arange(self.n), first, last) - first, outer
+
+    def condensed(self) -> np.ndarray:
+        n = self.n
+        out = np.empty(n * (n - 1) // 2, self.heights.dtype)
+
+        def write(block: slice) -> None:
+            inner, nearest, outer = self._around(block)
+            nearest, outer = nearest[self.place], outer[self.place]
+            for row, i in zip(inner, self.order[block].tolist(), strict=True):
+                merge = np.maximum(row.take(nearest[i + 1 :], mode="clip"), outer[i + 1 :])
+                start = condensed_index(n, i, i + 1)
+                self.heights.take(merge, out=out[start : start + len(merge)], mode="clip")
+
+        parallel_map(write, spans(n, 256), out)
+        return out
+
+    def correlation(self, space: Space) -> float:
+        """The correlation of the heights with the distances in `space`; NaN if either is constant."""
+        like, n, count = space.like, self.n, self.n * (self.n - 1) / 2
+        xp, space = namespace(like), space.take(from_host(self.order, like))
+        if n < 3 or np.ptp(self.heights) == 0:
+            return math.nan
+        heights = self.heights.astype(np.float64) / self.heights.max()
+        heights -= self.pairs @ heights / count
+        placed, places = from_host(heights, like, like.dtype), from_host(np.arange(n), like)
+        shift = float(xp.mean(space.tile(places[:1], slice(1, n))))
+
+        def sums(block: slice) -> Array:
+            later = slice(block.start, n)
+            inner, nearest, outer = self._around(block)
+            inner, nearest, outer = (from_host(part, like) for part in (inner, nearest[later], outer[later]))
+            meet = take(placed, xp.maximum(take(inner, nearest, axis=1), outer))
+            d, size = space.tile(places[block], later) - shift, block.stop - block.start
+            d[:, :size] = xp.triu(d[:, :size], k=1)
+            d, meet = xp.reshape(d, (-1,)), xp.reshape(meet, (-1,))
+            return xp.stack([xp.sum(d), xp.vecdot(d, d), xp.vecdot(d, meet)])
+
+        blocks = spans(n, min(space.block_rows(), 2048))
+        total, squares, products = to_host(
+            xp.sum(xp.stack(parallel_map(sums, blocks, like)), axis=0)
+        ).tolist()
+        spread = (squares - total * total / count) * float(self.pairs @ heights**2)
+        return max(-1.0, min(1.0, products / math.sqrt(spread))) if spread > 0 else math.nan

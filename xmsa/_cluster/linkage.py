@@ -1,0 +1,125 @@
+"""Hierarchical clustering of rows."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._backend import from_host, namespace, quiet_overflow, require_option, row_names
+from .._backend.indexing import filled, positions, reduce_into, where_true
+from .._backend.pairwise import Term
+from .._backend.progress import advance, progress
+from .._distance.duplicates import first_copies
+from .._distance.spaces import Points, Space, open_space
+from .assembly import assemble
+from .rounds import Merges
+from .rules import RULES
+from .spanning import spanning_edges
+from .stages import Stages, within_memory
+from .tree import Tree
+
+METHODS = ("single", *RULES)
+
+
+def _merges(space: Space, method: str, room: float, ceiling: float) -> list[Merges]:
+    """The merges between first rows, in the space's own units."""
+    xp, rounds = namespace(space.like), []
+    first_row, size = positions(space.n, space.like), filled(space.n, 1, space.like)
+    # Equal rows would take a round each, so they are merged beforehand.
+    if isinstance(space, Points) and (first := first_copies(space.x)) is not None:
+        copies, counts = where_true(first != first_row), xp.zeros_like(size)
+        copies = copies[xp.argsort(first[copies], stable=True)]
+        rounds.append((first[copies], copies, counts[copies]))
+        reduce_into(counts, first, size, "add")
+        first_row = where_true(first == first_row)
+        space, size = space.take(first_row), counts[first_row]
+        advance(copies.shape[0])
+    if space.n == 1:
+        return rounds
+    if method == "single":
+        return rounds + [(first_row[i], first_row[j], d) for i, j, d in spanning_edges(space, ceiling)]
+    return rounds + list(Stages(space, RULES[method], room, ceiling).run(first_row, size))
+
+
+def _require_amount(value: Any, name: str, meaning: str) -> None:
+    if value is not None and (
+        isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0
+    ):
+        raise ValueError(f"{name} must be {meaning} that is not negative, or None, not {value!r}.")
+
+
+def linkage(
+    x: Any,
+    method: str = "average",
+    metric: str = "euclidean",
+    *,
+    memory_limit: float | None = None,
+    max_height: float | None = None,
+    **params: Any,
+) -> Tree:
+    """Cluster rows hierarchically and exactly, without storing all their distances.
+
+    Parameters
+    ----------
+    x : array or data frame (n, p)
+        With ``metric="precomputed"``, a square or condensed matrix of distances. A gradient is not followed.
+    method : str, default "average"
+        ``single``, ``complete``, ``average``, ``weighted``, ``ward``, ``centroid`` or ``median``, with SciPy's
+        heights. The last three need a Euclidean metric (``seuclidean`` and ``mahalanobis`` count as such).
+    metric, **params
+        As for `pdist`, or ``"precomputed"``.
+    memory_limit : float, optional
+        The most working memory, in bytes. By default, 80% of what is free on the device of `x`. It changes the
+        speed, never the tree.
+    max_height : float, optional
+        Stop before the first merge above this height, which is much faster if that is early.
+
+    Returns
+    -------
+    Tree
+
+    Raises
+    ------
+    MemoryError
+        At once, if even the O(np) working arrays do not fit.
+
+    Notes
+    -----
+    Distances that agree to 11 digits are tied. Of tied pairs of clusters, that with the lowest first row merges
+    first, then that whose other cluster has the lowest first row. Single linkage applies the same order to the
+    two rows that link the clusters.
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> tree = xmsa.linkage([[0], [1], [5], [7]])
+    >>> tree.heights.tolist(), tree.cut(2).tolist()
+    ([1.0, 2.0, 5.5], [0, 0, 1, 1])
+    """
+    require_option(method, "method", METHODS)
+    _require_amount(memory_limit, "memory_limit", "a number of bytes")
+    _require_amount(max_height, "max_height", "a distance")
+    space, like = open_space(x, metric, params)
+    if squared := method != "single" and RULES[method].shrinks:
+        if isinstance(space, Points) and not (space.formula.term == Term.SQUARE and space.formula.root):
+            raise ValueError(
+                f"The {method} method needs Euclidean distances, not metric={metric!r}. Use method='average', "
+                "or transform the rows (for cosine, to unit length) and leave the metric out."
+            )
+        space = space.squared()
+    space, room = within_memory(space, memory_limit)
+
+    # Merging goes a little past max_height, and the finished heights decide.
+    ceiling = math.inf if max_height is None else float(max_height) * (1 + 1e-6)
+    for factor in space.factors:
+        ceiling /= factor
+    with quiet_overflow(), progress("linkage", space.n - 1, "merges"):
+        rounds = _merges(space, method, room, ceiling * ceiling if squared else ceiling)
+        merges, heights, sizes = assemble(space.n, rounds, sort=method == "single" or RULES[method].reducible)
+        heights = np.sqrt(np.maximum(heights, 0)) if squared else heights
+        for factor in space.factors:
+            heights = heights * factor
+        arrays = from_host(merges, like), from_host(heights, like, like.dtype), from_host(sizes, like)
+    tree = Tree(*arrays, n=space.n, method=method, metric=metric, names=row_names(x))
+    return tree if max_height is None else tree._up_to(float(max_height))

@@ -1,0 +1,59 @@
+"""Merging all pairs of mutual nearest neighbours at once, which is exact for a reducible rule."""
+
+import math
+from collections.abc import Callable, Iterator
+
+from .._backend import Array
+from .._backend.indexing import positions, put, where_true
+from .._backend.progress import advance
+from .source import Source
+
+#: The first rows of two clusters, and the height at which they merge.
+Merges = tuple[Array, Array, Array]
+
+# Searches allowed for each cluster at the start, and for each merge. When one cluster is the neighbour of all,
+# each of its merges would otherwise send all of them searching again, and the run would be cubic.
+_FIRST_CREDIT, _CREDIT_PER_MERGE, _LEAST_SEARCHES = 3, 8, 32
+
+
+def merge_in_rounds(source: Source, ceiling: float, enough: Callable[[int, int], bool]) -> Iterator[Merges]:
+    """Each round's merges up to `ceiling`, until ``enough(clusters left, merges in the round)``."""
+    xp, n = source.xp, source.size.shape[0]
+    # While a cluster's neighbour is not `known`, its `gap` is still a lower bound.
+    neighbour, gap = positions(n, source.size), xp.zeros_like(source.size)
+    known, credit, least = xp.zeros_like(gap, dtype=xp.bool), _FIRST_CREDIT * n, _LEAST_SEARCHES
+    while (live := source.live).shape[0] > 1:
+        stale = live[where_true(~known[live])]
+        if postponed := stale.shape[0] > max(credit, least):
+            stale = stale[xp.argsort(gap[stale], stable=True)[: max(credit, least)]]
+        if stale.shape[0]:
+            found, distance = source.nearest(stale)
+            put(neighbour, stale, found)
+            put(gap, stale, distance)
+            put(known, stale, True)
+        if ceiling < math.inf:
+            source.live = live = live[where_true(gap[live] <= ceiling)]
+            known &= gap <= ceiling
+
+        partner = neighbour[live]
+        a = live[where_true(known[live] & known[partner] & (neighbour[partner] == live) & (live < partner))]
+        b, height = neighbour[a], gap[a]
+        if not (a.shape[0] or postponed) and live.shape[0] > 1:
+            # Rounding has made neighbours disagree in a circle. The closest pair of all is always right.
+            closest = live[xp.argmin(gap[live], keepdims=True)]
+            a, b = xp.minimum(closest, neighbour[closest]), xp.maximum(closest, neighbour[closest])
+            height = gap[closest]
+        merges = a.shape[0]
+        credit = max(0, credit - stale.shape[0]) + _CREDIT_PER_MERGE * merges
+        least = _LEAST_SEARCHES if merges else 2 * least
+        if merges:
+            source.merge(a, b, height)
+            changed = xp.zeros_like(known)
+            put(changed, b, True)
+            source.live = live[where_true(~changed[live])]
+            put(changed, a, True)
+            known &= ~(changed | changed[neighbour])
+            advance(merges)
+            yield source.first_row[a], source.first_row[b], height
+        if enough(source.live.shape[0], merges):
+            return

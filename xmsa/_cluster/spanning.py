@@ -1,0 +1,116 @@
+"""Single linkage: a minimum spanning tree, by Borůvka's rounds."""
+
+import math
+from typing import NamedTuple
+
+from .._backend import Array, namespace
+from .._backend.indexing import filled, positions, put, reduce_into, where_true
+from .._backend.progress import advance
+from .._backend.ties import rounded
+from .._distance.spaces import Points, Space
+from .neighbours import Neighbours
+
+
+class Edges(NamedTuple):
+    """Edges from the points `i` to `j`, with their rounded lengths."""
+
+    i: Array
+    j: Array
+    key: Array
+
+    def where(self, mask: Array) -> "Edges":
+        kept = where_true(mask)
+        return Edges(*(part[kept] for part in self))
+
+    def plus(self, other: "Edges") -> "Edges":
+        return Edges(*(namespace(self.i).concat(parts) for parts in zip(self, other, strict=True)))
+
+
+def _least(group: Array, values: Array, n: int) -> Array:
+    least = filled(n, math.inf, values)
+    reduce_into(least, group, values, "minimum")
+    return least
+
+
+def _first_edges(edges: Edges, component: Array) -> Edges:
+    """The first edge out of each component: the shortest, then by lower end, then by higher end."""
+    xp, n = namespace(component), component.shape[0]
+    for step in range(3):
+        values = edges.key if step == 0 else (xp.minimum, xp.maximum)[step - 1](edges.i, edges.j)
+        values, group = xp.astype(values, edges.key.dtype, copy=False), component[edges.i]
+        edges = edges.where(values == _least(group, values, n)[group])
+    return edges
+
+
+class _Forest:
+    """Components, with the edges known to leave them. A point's other outward edges exceed its floor."""
+
+    def __init__(self, space: Space, ceiling: float) -> None:
+        self.space, self.ceiling, self.xp = space, ceiling, namespace(space.like)
+        self.neighbours, self.component = Neighbours(space), positions(space.n, space.like)
+        self.floor = filled(space.n, 0, space.like)
+        self.edges = Edges(self.component[:0], self.component[:0], self.floor[:0])
+        self.best = filled(space.n, ceiling, space.like)  # The shortest known edge of each component.
+        self.listed = 4 if isinstance(space, Points) and space.x.shape[1] < 4 else 8
+
+    def _add(self, i: Array, j: Array) -> None:
+        new = Edges(i, j, rounded(self.space.paired(i, j)))
+        reduce_into(self.best, self.component[i], new.key, "minimum")
+        self.edges = self.edges.plus(new)
+
+    def _search(self, rows: Array) -> None:
+        if rows.shape[0]:
+            # Looking a little farther than is needed now raises the floors for the next round.
+            reach = 1.5 * self.best[self.component[rows]]
+            found, floor = self.neighbours.shortlist(rows, self.listed, self.component, reach)
+            put(self.floor, rows, rounded(floor))
+            found = self.xp.reshape(found, (-1,))
+            real = where_true(found >= 0)
+            self._add(rows[real // self.listed], found[real])
+
+    def _unsure(self) -> Array:
+        """Whether each point might have a better edge than its component's best."""
+        return (self.floor <= self.best[self.component]) & (self.floor < math.inf)
+
+    def first_edges(self) -> Edges:
+        component, n = self.component, self.space.n
+        # A component with no edge sends out its likeliest points first: their finds limit the others' search.
+        blind = self._unsure() & (self.best[component] == math.inf)
+        self._search(where_true(blind & (self.floor == _least(component, self.floor, n)[component])))
+        self._search(where_true(self._unsure()))
+        if (rows := where_true(self._unsure())).shape[0]:  # Too many ties or close calls for a list to hold.
+            found, distance = self.neighbours.nearest(rows, component)
+            put(self.floor, rows, rounded(distance))
+            self._add(rows, found)
+        edges = self.edges.where(self.edges.key == self.best[component[self.edges.i]])
+        edges = _first_edges(edges, component)
+        # Offering each edge to both of its ends rules out a cycle, even if rounding made two searches disagree.
+        return _first_edges(edges.plus(Edges(edges.j, edges.i, edges.key)), component)
+
+    def join(self, first: Edges) -> tuple[Array, Array]:
+        """Join the components along their `first` edges, and return the ends of those edges, each once."""
+        xp, component, n = self.xp, self.component, self.space.n
+        everything, edge = positions(n, component), filled(n, 0, component)
+        put(edge, component[first.i], positions(first.i.shape[0], edge))
+        parent = positions(n, component)
+        put(parent, component[first.i], component[first.j])
+        parent = xp.where((parent[parent] == everything) & (everything < parent), everything, parent)
+        moved = where_true(parent != everything)
+        while not bool(xp.all((higher := parent[parent[moved]]) == parent[moved])):
+            put(parent, moved, higher)
+        self.component = component = parent[component]
+        self.edges = self.edges.where(component[self.edges.i] != component[self.edges.j])
+        self.best = filled(n, self.ceiling, self.best)
+        reduce_into(self.best, component[self.edges.i], self.edges.key, "minimum")
+        return first.i[edge[moved]], first.j[edge[moved]]
+
+
+def spanning_edges(space: Space, ceiling: float) -> list[tuple[Array, Array, Array]]:
+    """Round by round, the ends and lengths of the edges of the minimum spanning tree, up to `ceiling`."""
+    forest, rounds, missing = _Forest(space, ceiling), [], space.n - 1
+    while missing and (first := forest.first_edges()).i.shape[0]:
+        i, j = forest.join(first)
+        rounds.append((forest.xp.minimum(i, j), forest.xp.maximum(i, j), space.paired(i, j)))
+        missing -= i.shape[0]
+        advance(i.shape[0])
+    return rounds

@@ -1,0 +1,237 @@
+"""Distances on demand, between points under a metric or out of a matrix, for methods that never store them."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._backend import (
+    Array,
+    as_array,
+    as_matrix,
+    column_names,
+    detach,
+    device,
+    host_view,
+    is_array,
+    namespace,
+    on_cpu,
+    parallel_map,
+    require_option,
+    spans,
+    to_host,
+    tuned,
+    warn,
+    widen,
+    widest_float,
+)
+from .._backend.budget import tile_size
+from .._backend.condensed import condensed_entries, condensed_rows
+from .._backend.groups import Members, linked
+from .._backend.indexing import Reduction, positions, take
+from .._backend.pairwise import Formula, Targets, Term, paired
+from .forms import order_of, require_symmetric, rounding_allowance, value_range
+from .metrics import METRICS, prepare, safe_unit
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Distances in the widest float between `n` things. Times each of `factors`, they are the user's."""
+
+    n: int
+    like: Array  # An array of the distances' dtype and device.
+    work: float  # The size of the whole job, which decides whether kernels are worth loading.
+    tile_size: int
+    factors: tuple[float, ...]
+
+    def tiles(self, rows: Array, columns: slice) -> Iterator[tuple[slice, Array]]:
+        """The distances from `rows` to `columns`, in parts from left to right."""
+        yield columns, self.tile(rows, columns)
+
+    def tile(self, rows: Array, columns: slice) -> Array:
+        raise NotImplementedError
+
+    def paired(self, i: Array, j: Array) -> Array:
+        raise NotImplementedError
+
+    def linked(self, members: Members, a: Array, b: Array, reduction: Reduction) -> Array:
+        """The weighted sum, or the maximum, of the distances between the members of clusters `a` and `b`."""
+        return linked(self.paired, members, a, b, reduction, self.tile_size // 8)
+
+    def take(self, index: Array) -> "Space":
+        """The space of some of the things, in a new order."""
+        raise NotImplementedError
+
+    def squared(self) -> "Space":
+        raise NotImplementedError
+
+    def _write(self, out: Array, rows: slice) -> None:
+        raise NotImplementedError
+
+    def matrix(self) -> Array:
+        """All the distances, as a new square matrix."""
+        out = namespace(self.like).empty((self.n, self.n), dtype=self.like.dtype, device=device(self.like))
+        parallel_map(functools.partial(self._write, out), spans(self.n, self.block_rows()), out)
+        return out
+
+    def block_rows(self) -> int:
+        """How many whole rows of distances to handle at a time."""
+        return max(1, self.tile_size // self.n, min(64, 8 * self.tile_size // self.n))
+
+
+@dataclass(frozen=True, eq=False)
+class Points(Space):
+    x: Array
+    formula: Formula
+
+    @property
+    def euclidean(self) -> bool:
+        """Whether the distance is the plain Euclidean one, or its square."""
+        return self.formula.term == Term.SQUARE and self.formula.weights is None
+
+    @functools.cached_property
+    def _targets(self) -> Targets:
+        return Targets(self.formula, self.x, self.work)
+
+    def tiles(self, rows: Array, columns: slice) -> Iterator[tuple[slice, Array]]:
+        x, step = take(self.x, rows), max(64, self.tile_size // rows.shape[0] // 64 * 64)
+        for start in range(columns.start, columns.stop, step):
+            part = slice(start, min(start + step, columns.stop))
+            yield part, self._targets.tile(x, part)
+
+    def tile(self, rows: Array, columns: slice) -> Array:
+        return self._targets.tile(take(self.x, rows), columns)
+
+    def paired(self, i: Array, j: Array) -> Array:
+        return paired(self.formula, self.x, i, j, self.work)
+
+    def linked(self, members: Members, a: Array, b: Array, reduction: Reduction) -> Array:
+        if self.euclidean and (cpu := tuned("paired", self.work, self.x, "linked")):
+            return cpu.linked_squares(self.x, members, a, b, self.formula.root, reduction == "maximum")
+        return super().linked(members, a, b, reduction)
+
+    def take(self, index: Array) -> "Points":
+        return replace(self, n=index.shape[0], x=take(self.x, index))
+
+    def squared(self) -> "Points":
+        """Squared Euclidean distances, with any weights taken into the points."""
+        x, weights = self.x, self.formula.weights
+        if weights is not None:
+            x = (x - x[0, :]) * namespace(x).sqrt(weights)
+        return replace(self, x=x, formula=Formula(Term.SQUARE))
+
+    def _write(self, out: Array, rows: slice) -> None:
+        self._targets.write(out, self.x[rows, :], rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Precomputed(Space):
+    d: Array
+    order: int  # Of `d`.
+    index: Array  # The rows of `d` that we stand for; None for all.
+    tidy: bool  # Whether `d` is exactly symmetric and never negative.
+    unit: float
+    power: int = 1
+
+    def _finish(self, d: Array) -> Array:
+        if not self.tidy:
+            d = namespace(d).where(d > 0, d, 0.0)
+        if self.unit != 1:
+            d /= self.unit
+        if self.power == 2:
+            d *= d
+        return d
+
+    def _rows(self, rows: Array | slice, out: Array) -> Array:
+        if self.d.ndim == 1:
+            condensed_rows(self.d, self.order, take(positions(self.order, out), rows), out)
+        elif self.tidy:
+            out[...] = widen(take(self.d, rows))
+        else:
+            out[...] = widen(take(self.d, rows)) / 2 + widen(take(self.d, rows, axis=1).T) / 2
+        return self._finish(out)
+
+    def tile(self, rows: Array, columns: slice) -> Array:
+        xp, shape = namespace(self.like), (rows.shape[0], self.order)
+        out = xp.empty(shape, dtype=self.like.dtype, device=device(self.like))
+        if self.index is None:
+            return self._rows(rows, out)[:, columns]
+        return take(self._rows(self.index[rows], out), self.index[columns], axis=1)
+
+    def paired(self, i: Array, j: Array) -> Array:
+        if self.index is not None:
+            i, j = self.index[i], self.index[j]
+        if self.d.ndim == 1:
+            return self._finish(widen(condensed_entries(self.d, self.order, i, j)))
+        d = widen(self.d[i, j])
+        return self._finish(d if self.tidy else d / 2 + widen(self.d[j, i]) / 2)
+
+    def take(self, index: Array) -> "Precomputed":
+        return replace(self, n=index.shape[0], index=index if self.index is None else self.index[index])
+
+    def squared(self) -> "Precomputed":
+        return replace(self, power=2)
+
+    def _write(self, out: Array, rows: slice) -> None:
+        target = out[rows, :]
+        if self.index is not None:
+            out[rows, :] = self.tile(positions(self.n, out)[rows], slice(0, self.n))
+        elif (finished := self._rows(rows, target)) is not target:
+            out[rows, :] = finished
+
+
+def _precomputed(d: Array) -> Precomputed:
+    xp, n = namespace(d), order_of(d, "x")
+    low, high = value_range(d, "x")
+    allowance = rounding_allowance(d, high)
+    if low < -allowance:
+        raise ValueError(f"x has a negative distance, {low:.6g}. Pass distances, such as 1 - similarity.")
+    tidy = (d.ndim == 1 or require_symmetric(d, "x", allowance)) and low >= 0
+    like = xp.zeros(1, dtype=widest_float(d), device=device(d))
+    unit = safe_unit(high, like)
+    return Precomputed(n, like, 6.0 * n * n, tile_size(d), (unit,), d, n, None, tidy, unit)
+
+
+def _warn_of_distances(x: Array) -> None:
+    """Distances taken for observations would give a wrong result that looks right."""
+    xp, n = namespace(x), x.shape[0]
+    if x.shape[1] != n or n < 3 or not (largest := float(xp.max(x[0, :]))) > 0:
+        return
+    allowance = rounding_allowance(x, largest)
+    hollow = float(xp.max(xp.abs(xp.linalg.diagonal(x)))) <= allowance
+    if hollow and float(xp.min(x)) >= -allowance and float(xp.max(xp.abs(x - x.T))) <= allowance:
+        warn(
+            "x is symmetric with a zero diagonal, so it looks like distances, but it was taken as "
+            "observations. If it holds distances, pass metric='precomputed'."
+        )
+
+
+def open_space(x: Any, metric: str, params: dict[str, Any]) -> tuple[Space, Array]:
+    """The checked space of `x`, and an array whose library, device and dtype results should have."""
+    require_option(metric, "metric", [*METRICS, "precomputed"])
+    columns, given = column_names(x), detach(as_array(x, "x"))
+    x = given if (view := host_view(given)) is None else view
+    if metric == "precomputed":
+        if params:
+            raise TypeError(f"Precomputed distances take no parameter {next(iter(params))!r}. Leave it out.")
+        return _precomputed(x), given
+    if x.ndim == 1:
+        raise ValueError(
+            f"x has shape {tuple(x.shape)}. For condensed distances, pass metric='precomputed'; "
+            "for one variable, reshape it to (-1, 1)."
+        )
+    n, p = as_matrix(x, "x").shape
+    if view is not None:
+        params = {name: to_host(v) if is_array(v) and on_cpu(v) else v for name, v in params.items()}
+    prepared = prepare(metric, params, x, columns=columns, wide=True)
+    _warn_of_distances(x)
+    rows, formula = prepared.rows, prepared.formula
+    formula = formula.with_weights(detach(formula.weights))
+    rows = np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else detach(rows)
+    squared = formula.term == Term.SQUARE and not formula.root
+    factors = (prepared.unit,) * (1 + squared) + (1 / formula.divisor,) * squared
+    formula = replace(formula, divisor=1.0) if squared else formula
+    work = n * n * (6 + (p / 8 if formula.term == Term.SQUARE else p))
+    return Points(n, rows[0, :1], work, tile_size(rows), factors, rows, formula), given

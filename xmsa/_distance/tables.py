@@ -1,0 +1,165 @@
+"""Tables of distances: `cdist`, `pdist`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._backend import (
+    Array,
+    as_matrix,
+    column_names,
+    device,
+    from_host,
+    host_view,
+    is_array,
+    namespace,
+    parallel_map,
+    quiet_overflow,
+    require_memory,
+    require_same_place,
+    spans,
+    tracks_gradient,
+)
+from .._backend.budget import item_size, tile_size
+from .._backend.gradients import recomputed
+from .._backend.pairwise import Targets
+from .._moments.batches import column_order
+from .metrics import Prepared, prepare
+
+
+def on_host(prepared: Prepared) -> Prepared:
+    """`prepared` as NumPy views if it is in main memory and needs no gradient, to reach the CPU's kernels."""
+    rows, weights = host_view(prepared.rows), prepared.formula.weights
+    if rows is None or rows is prepared.rows or (weights is not None and host_view(weights) is None):
+        return prepared
+    formula = prepared.formula.with_weights(None if weights is None else host_view(weights))
+    return Prepared(rows, formula, prepared.unit)
+
+
+def _table(
+    prepared: Prepared,
+    shape: tuple[int, ...],
+    pieces: list[slice],
+    piece: Callable[[slice], Array],
+    write: Callable[[Array, slice], None],
+    like: Array,
+) -> Array:
+    """The table that `piece` gives row by row, and `write` puts in place, as an array `like` the input."""
+    xp, rows = namespace(prepared.rows), prepared.rows
+    with quiet_overflow():
+        if tracks_gradient(rows, prepared.formula.weights):
+            out = xp.concat(list(map(functools.partial(recomputed, piece) if pieces[1:] else piece, pieces)))
+        else:
+            dtype = xp.float32 if item_size(like) == 4 else rows.dtype
+            out = xp.empty(shape, dtype=dtype, device=device(rows))
+            parallel_map(functools.partial(write, out), pieces, rows)
+        out = prepared.restore(out)
+        out = from_host(out, like) if isinstance(out, np.ndarray) else out
+        return namespace(like).astype(out, like.dtype, copy=False)
+
+
+def _pieces(count: int, targets: Targets) -> list[slice]:
+    rows = tile_size(targets.y) // targets.count
+    # A kernel needs no room for a tile, but many rows to pay for reading the targets.
+    return spans(count, max(rows, 64) // 4 * 4 if targets.cpu else rows)
+
+
+def _both(x: Any, y: Any) -> tuple[Array, Array]:
+    """`x` and `y` as matrices in one place and dtype, with the same columns. A list goes to the array."""
+    a, b = as_matrix(x, "x"), as_matrix(y, "y")
+    if (order := column_order(column_names(y), column_names(x), "The tables")) is not None:
+        b = b[:, order]
+    if a.shape[1] != b.shape[1]:
+        raise ValueError(
+            f"x has {a.shape[1]} column(s) and y has {b.shape[1]}. Pass the same columns in both."
+        )
+    if is_array(x) != is_array(y):
+        a, b = (a, from_host(b, a)) if is_array(x) else (from_host(a, b), b)
+    require_same_place(b, "y", a, "x")
+    xp = namespace(a)
+    return xp.astype(a, xp.result_type(a, b), copy=False), xp.astype(b, xp.result_type(a, b), copy=False)
+
+
+def cdist(x: Any, y: Any, metric: str = "euclidean", **params: Any) -> Array:
+    """The distance from each row of `x` to each row of `y`.
+
+    Parameters
+    ----------
+    x : array or data frame (n, p)
+    y : array or data frame (m, p)
+        The columns of two data frames are matched by name.
+    metric, **params
+        As for `pdist`. A default ``V`` or ``VI`` comes from the rows of `x` and `y` together, which count
+        once if the two are equal.
+
+    Returns
+    -------
+    array (n, m)
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> xmsa.cdist([[0, 0], [3, 4]], [[0, 4]], "cityblock").tolist()
+    [[4.0], [3.0]]
+    """
+    columns, (x, y) = column_names(x), _both(x, y)
+    xp, n, m = namespace(x), x.shape[0], y.shape[0]
+    remedy = "Pass a part of x at a time."
+    require_memory(n * m * item_size(x), x, f"A table of {n:,} x {m:,} distances", remedy)
+    estimated = metric in ("seuclidean", "mahalanobis") and not tracks_gradient(x, y)
+    same = x is y or (estimated and n == m and bool(xp.all(x == y)))
+    prepared = on_host(prepare(metric, params, x, None if same else y, columns))
+    left, right = prepared.rows[:n, :], prepared.rows[0 if same else n :, :]
+    targets = Targets(prepared.formula, right, n * m * x.shape[1])
+    return _table(
+        prepared,
+        (n, m),
+        _pieces(n, targets),
+        lambda rows: targets.tile(left[rows, :]),
+        lambda out, rows: targets.write(out, left[rows, :], rows),
+        like=x,
+    )
+
+
+def pdist(x: Any, metric: str = "euclidean", **params: Any) -> Array:
+    """The distances between all pairs of rows, in the order (0, 1), (0, 2), ..., (1, 2), ...
+
+    Parameters
+    ----------
+    x : array or data frame (n, p)
+    metric : str, default "euclidean"
+        ``euclidean``, ``sqeuclidean``, ``seuclidean``, ``cityblock``, ``chebyshev``, ``minkowski``,
+        ``mahalanobis``, ``cosine``, ``correlation``, ``canberra``, ``braycurtis``, ``hamming`` or ``jaccard``.
+    **params
+        ``p`` (any positive power) for ``minkowski``; the variances ``V`` for ``seuclidean``; the inverse
+        covariance ``VI`` for ``mahalanobis``; column weights ``w`` for all but the last two of these.
+
+    Returns
+    -------
+    array (n(n - 1)/2,)
+        Equal rows are at distance exactly 0, with a zero gradient.
+
+    Raises
+    ------
+    ValueError
+        Where a distance is undefined: a zero row under ``cosine``, a constant row under ``correlation``,
+        a singular covariance under ``mahalanobis``.
+    MemoryError
+        At once, if the result cannot fit.
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> xmsa.pdist([[0, 0], [3, 4], [6, 8]]).tolist()
+    [5.0, 10.0, 5.0]
+    """
+    columns, x = column_names(x), as_matrix(x, "x")
+    n, p = x.shape
+    size = n * (n - 1) // 2
+    remedy = "linkage and silhouette take the rows themselves, and cdist can take a part of them at a time."
+    require_memory(size * item_size(x), x, f"The condensed matrix of {n:,} rows", remedy)
+    prepared = on_host(prepare(metric, params, x, columns=columns))
+    targets = Targets(prepared.formula, prepared.rows, size * p)
+    return _table(prepared, (size,), _pieces(n, targets), targets.upper, targets.write_upper, like=x)
