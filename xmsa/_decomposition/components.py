@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._backend import Array, Names, detach, matmul, namespace, require_memory, to_host, widen
-from .._backend.linalg import affine
+from .._backend.columns import deviations
+from .._backend.linalg import affine, by_rows
 from .._moments import ColumnMoments, Moments
 from .._result import Result
 from .._rows import map_rows
@@ -45,6 +46,8 @@ class PCA(Result):
     mean, scale : array (p,)
         What is subtracted from each column, and what it is then divided by: 1 unless standardised.
         The mean of a fit to a matrix is 0.
+    std : array (p,)
+        The standard deviations of the variables.
     projection : array (p, k), or (p, p) for ZCA
         The whole linear map: ``transform(x)`` is ``(x - mean) @ projection``.
     thresholds : array (p,) or None
@@ -69,6 +72,7 @@ class PCA(Result):
     explained_ratio: Array = field(repr=False)
     deviations: Array = field(repr=False)
     scale: Array = field(repr=False)
+    std: Array = field(repr=False)
     #: Maps centred rows to scores, which are whitened if asked but not yet turned back for ZCA.
     weights: Array = field(repr=False)
     moments: ColumnMoments = field(repr=False)
@@ -121,14 +125,28 @@ class PCA(Result):
 
     def _apply(self, rows: Array, weights: Array) -> Array:
         weights = namespace(rows).astype(weights, rows.dtype, copy=False)
-        return affine(rows, weights, subtract=self.moments.center)
+        return affine(rows, weights, subtract=self.moments.center, spread=self.std)
 
     def _standard_scores(self, rows: Array) -> Array:
         return self._apply(rows, self.weights if self.whiten else _ratio(self.weights, self.deviations))
 
-    def _scaled(self, rows: Array) -> Array:
-        xp = namespace(rows)
-        return xp.astype((widen(rows) - self.moments.center) / widen(self.scale), rows.dtype, copy=False)
+    def _measure(self, function: Callable[[Array, Array], Array], x: Any) -> Array:
+        """`function` of the centred, scaled rows of `x` and of the components, in the precision of `x`."""
+        xp, center = namespace(self.scale), self.moments.center
+
+        def measure(rows: Array) -> Array:
+            axes, scale, mean = (xp.astype(a, rows.dtype) for a in (self.components, self.scale, center))
+            excess = xp.astype(detach(widen(mean) - center), rows.dtype)
+
+            def tile(part: Array) -> Array:
+                z = deviations(part, mean)
+                if rows.dtype != center.dtype:
+                    z += excess
+                return function(z / scale if self.standardize else z, axes)
+
+            return by_rows(tile, rows)
+
+        return self._map(measure, x)
 
     def transform(self, x: Any) -> Array:
         """The scores of the rows of `x`, shape (n, k), or (n, p) for ZCA. Columns are matched by name."""
@@ -165,21 +183,11 @@ class PCA(Result):
 
     def reconstruction_error(self, x: Any) -> Array:
         """Each row's squared distance from the kept components, after scaling (Q, or SPE), shape (n,)."""
-
-        def error(rows: Array) -> Array:
-            z, axes = self._scaled(rows), namespace(rows).astype(self.components, rows.dtype, copy=False)
-            return _squared_lengths(z - matmul(matmul(z, axes.T), axes))
-
-        return self._map(error, x)
+        return self._measure(lambda z, axes: _squared_lengths(z - matmul(matmul(z, axes.T), axes)), x)
 
     def row_cos2(self, x: Any) -> Array:
         """The share of each row's squared distance from the mean that each component holds, shape (n, k)."""
-
-        def cos2(rows: Array) -> Array:
-            z, axes = self._scaled(rows), namespace(rows).astype(self.components, rows.dtype, copy=False)
-            return _ratio(matmul(z, axes.T) ** 2, _squared_lengths(z)[:, None])
-
-        return self._map(cos2, x)
+        return self._measure(lambda z, axes: _ratio(matmul(z, axes.T) ** 2, _squared_lengths(z)[:, None]), x)
 
     def row_contributions(self, x: Any) -> Array:
         """Each row's share in each component's variance, shape (n, k). Over the fitted rows they sum to 1."""

@@ -8,7 +8,9 @@ so its derivatives follow from the same decomposition (Jennrich and Robinson, 19
 import math
 from typing import NamedTuple
 
-from .._backend import Array, device, namespace
+import numpy as np
+
+from .._backend import Array, device, from_host, namespace
 from .correlations import Correlations
 from .spectrum import eigh
 
@@ -16,6 +18,8 @@ from .spectrum import eigh
 FLOOR = 0.005
 MOST_ITERATIONS = 200
 _TOLERANCE = 1e-10
+#: A model with a clear minimum reaches it within this many steps.
+_BRISK = 8
 
 
 class Extraction(NamedTuple):
@@ -112,9 +116,11 @@ def common_factors(correlations: Correlations, k: int, likelihood: bool) -> Extr
     unexplained = 1 / (vectors**2 @ (1 / xp.clip(values, 1e-12, None)))  # One less each squared multiple R.
     by_components = 1 - vectors[:, :k] ** 2 @ values[:k]
     point, iterations, converged = _minimise(corr, k, likelihood, unexplained * (1 - 0.5 * k / p))
-    if not converged or bool(xp.any(point.uniquenesses < FLOOR * (1 + 1e-6))):
-        # A model that runs into the bound tends to have several minima.
-        for start in (by_components, xp.full_like(values, 0.5), unexplained):
+    if not converged or iterations > _BRISK or bool(xp.any(point.uniquenesses < FLOOR * (1 + 1e-6))):
+        # A model that is hard to fit, or runs into the bound, tends to have several minima.
+        shrunk = np.random.default_rng(0).uniform(0.02, 1, (4 if p <= 50 else 0, p))
+        scattered = [unexplained * from_host(factors, corr) for factors in shrunk]
+        for start in (by_components, xp.full_like(values, 0.5), *scattered):
             other = _minimise(corr, k, likelihood, start)
             if other[2] and other[0].value < point.value + (-1e-8 if converged else 1e-8):
                 point, iterations, converged = other

@@ -141,7 +141,9 @@ class Factors(Result):
         weights = weights / self.scale[:, None]
 
         def scores(rows: Array) -> Array:
-            return affine(rows, xp.astype(weights, rows.dtype, copy=False), subtract=self.center)
+            return affine(
+                rows, xp.astype(weights, rows.dtype, copy=False), subtract=self.center, spread=self.scale
+            )
 
         return map_rows(scores, x, "x", like=self.scale, width=self.scale.shape[0], columns=self.columns)
 

@@ -68,7 +68,7 @@ def _fit(summary: Any, rows: Array, request: Any, standardize: bool, whiten: boo
     k, thresholds = retain(request, values, detach(std / scale), plain, seed)
     real = min(k, rank)
     vectors = leading(rank if differentiable else real)
-    vectors = vectors * signs(vectors, summary.precision)
+    vectors *= signs(vectors, summary.precision)
     if differentiable:
         tie = float(np.finfo(summary.precision).eps) ** (2 / 3)
         values, vectors, white = attach_eigenpairs(source, values, vectors, rows=rows is not None, tie=tie)
@@ -93,6 +93,7 @@ def _fit(summary: Any, rows: Array, request: Any, standardize: bool, whiten: boo
         explained_ratio=finished(values / xp.sum(values), p),
         deviations=finished(xp.sqrt(values), k),
         scale=finished(scale, p),
+        std=finished(std, p),
         weights=finished(weights, k),
         moments=summary,
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._backend import (
     Array,
+    device,
     matmul,
     namespace,
     on_cpu,
@@ -25,7 +26,7 @@ _BARELY_NEGATIVE = -1e-6
 
 
 class Spectrum(NamedTuple):
-    """Positive eigenvalues in falling order. ``leading(k)`` gives the first k vectors as columns."""
+    """Positive eigenvalues in falling order. ``leading(k)`` gives the first k vectors as writable columns."""
 
     values: Array
     leading: Callable[[int], Array]
@@ -152,7 +153,13 @@ def row_spectrum(x: Array, summary: ColumnMoments, scale: Array) -> Spectrum:
     def leading(k: int) -> Array:
         require_memory(24 * p * k, x, f"Keeping {k} components of {p} columns", "Lower n_components.")
         weights = (left[:, :k] / xp.sqrt(values[:k])).T
-        return xp.concat(parallel_map(lambda tile: matmul(weights, block(tile)), tiles, x), axis=1).T
+        vectors = xp.empty((k, p), dtype=values.dtype, device=device(x))
+
+        def fill(tile: slice) -> None:
+            vectors[:, tile] = matmul(weights, block(tile))
+
+        parallel_map(fill, tiles, x)
+        return vectors.T
 
     if float(values[-1]) > float(xp.max(noise)) + floor:
         return Spectrum(values, leading)
