@@ -31,7 +31,7 @@ def _sliced_sums(x: Array, y: Array, weights: Array, level: Array, coef: Array) 
     """`residual_sums` of one tile, as a leading and a trailing part, by Ozaki's splitting.
 
     The leading parts of two factors have so few bits that their matrix product is exact in any order of
-    summation. Only the products of the trailing parts are rounded, and they are a million times smaller.
+    summation. Only the products of the trailing parts are rounded, and they are over 100,000 times smaller.
     """
     xp = namespace(x)
     digits = 53 if x.dtype == xp.float64 else 24
@@ -64,7 +64,7 @@ def residual_sums(
 ) -> tuple[Array, Array, Array]:
     """With ``r = y - level - (x - shift) @ coef``, the weighted sums of ``(x - shift) * r``, r and r².
 
-    `y` is (n, m) and `coef` is (p, m); `weights` may be None. Residuals and sums are formed with six or more
+    `y` is (n, m) and `coef` is (p, m); `weights` may be None. Residuals and sums are formed with five or more
     extra digits, so they stay accurate when they cancel. Not differentiable.
     """
     n, p = x.shape
@@ -86,7 +86,7 @@ def residual_sums(
             low, squares = low + (lost + trailing), squares + more
         return high, low, squares
 
-    tiles = spans(n, max(128, items // p))
+    tiles = spans(n, max(128, min(items // p, 2**19 if kernels else 2**16)))
     groups = [tiles[group] for group in spans(len(tiles), math.isqrt(len(tiles)))]
     high, low, squares = add(parallel_map(lambda group: add([tile(rows) for rows in group]), groups, x))
     sums = high + low

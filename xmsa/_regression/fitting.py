@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._backend import Array, namespace, quiet_overflow, require_option, warn
+from .._backend import Array, detach, namespace, quiet_overflow, require_option, warn
 from .._backend.triangular import column_norms
+from .._decomposition.spectrum import eigh, null_level, require_semidefinite
 from .._moments import Batch, Moments, batches, fold, is_batched
 from .._moments.floats import root
 from .._result import Result
@@ -69,6 +70,9 @@ def read(x: Any, y: Any, weights: Any, solver: str = "auto") -> Source:
         return x
     if isinstance(x, Moments):
         moments, outline = split_moments(x, y)
+        if not moments.has_mean:
+            values = eigh(detach(moments.wide_corr))[0]
+            require_semidefinite(float(values[-1]), null_level(values, moments.precision))
         return Scatter(moments.scatter, outline)
     if is_batched(x) or (isinstance(x, np.memmap) and x.nbytes > batches.MAPPED_BYTES):
         return summarise(x, y, weights, solver)

@@ -92,11 +92,6 @@ def from_scatter(scatter: Array, outline: Outline) -> Design:
     xp = namespace(scatter)
     blur = 32 * EPS[outline.precision] + 4 * scatter.shape[0] * eps_of(scatter)
     norms, values, vectors = _correlation_axes(detach(scatter))
-    if (least := float(values[0])) < -max(1e-6, 100 * blur):
-        raise ValueError(
-            f"The Moments cannot come from data: their correlations have the eigenvalue {least:.3g}. "
-            "Check the matrix for misprints, or pass the rows."
-        )
     joint = root(values)[:, None] * vectors.T * norms
     if tracks_gradient(scatter):
         # The derivative of a root within its own span, which stays finite at repeated eigenvalues.

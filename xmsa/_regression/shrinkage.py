@@ -22,7 +22,7 @@ from .._backend import (
     widen,
 )
 from .._backend.linalg import graded_svd
-from .._backend.triangular import column_norms
+from .._backend.triangular import column_norms, invert_upper
 from .._moments import Batch
 from .._result import Result
 from .._summary import Summary, Table, format_value
@@ -153,6 +153,7 @@ def _principal_axes(design: Design, x: Array, noise: Array) -> tuple[Array, Arra
     # Householder clears the short columns of what rounding has left in them of the long ones.
     r, effects, rest = by_householder(matmul(x, right), design.y, design.rest)
     values = xp.linalg.diagonal(r)
+    right = matmul(right, invert_upper(r) * values)
     return xp.abs(values), right, effects * xp.sign(values)[:, None], rest
 
 
