@@ -27,6 +27,7 @@ from ._backend import (
 from ._backend.columns import map_stretches, new_result, tile_items
 from ._backend.frames import as_frame
 from ._backend.lazy import is_lazy, map_blocks, sample_row
+from ._backend.linalg import affine_and_sum
 
 
 def new_rows(
@@ -118,3 +119,16 @@ def map_rows(
     return apply_to_rows(
         functools.partial(in_tiles, function), x, name, like=like, width=width, columns=columns
     )
+
+
+def map_affine(
+    weights: Array, x: Any, name: str, *, subtract: Array = None, add: Array = None, columns: Names | None
+) -> Array:
+    """`map_rows` for ``(x - subtract) @ weights + add``, which is written straight into the result."""
+
+    def compute(rows: Array) -> tuple[Array, Array]:
+        return affine_and_sum(
+            rows, namespace(rows).astype(weights, float_dtype(rows), copy=False), subtract, add
+        )
+
+    return apply_to_rows(compute, x, name, like=weights, width=weights.shape[0], columns=columns)

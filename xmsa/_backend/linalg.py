@@ -2,15 +2,13 @@
 
 import functools
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .arrays import Array, detach, from_host, matmul, namespace, to_host, tracks_gradient
-from .columns import RUN, deviations, tile_items, whole_runs
-from .dispatch import host_view
-from .tiling import parallel_map
+from .arrays import Array, detach, from_host, matmul, namespace, quiet_overflow, to_host, tracks_gradient
+from .columns import RUN, deviations, map_stretches, new_result, tile_items, whole_runs
+from .dispatch import host_view, tuned
 
 
 def graded_svd(a: Array) -> tuple[Array, Array]:
@@ -87,56 +85,57 @@ def inverse_permutation(order: Array) -> Array:
     return places
 
 
-def affine(
-    x: Array, weights: Array, *, subtract: Array = None, add: Array = None, spread: Array = None
-) -> Array:
-    """``(x - subtract) @ weights + add`` in the dtype of `weights`, without a copy of `x` on the CPU.
+def _affine_on_host(x: np.ndarray, weights: np.ndarray, before: Array, after: Array) -> tuple[Array, Array]:
+    n, (p, k) = len(x), weights.shape
+    floats = x.dtype in (np.float32, weights.dtype)
+    kernels = tuned("affine", 2 * n * p, x, weights.dtype) if floats and k <= min(p, 32) else None
+    if kernels is not None and kernels.suits(x, weights):
+        write, height = kernels.mapper(weights, before, after), 4 * tile_items(x) // p
+    else:
 
-    `subtract` may be wider than that dtype, and then counts in full. If it is small beside the `spread` of
-    the columns, it is taken from the product instead, which saves a pass and costs at most two bits.
-    """
-    xp, dtype, (n, p) = namespace(x), weights.dtype, x.shape
-    small = n * p <= 2**15
-    if subtract is not None:
-        skip = not small and spread is not None and bool(xp.all(xp.abs(subtract) <= 4 * spread))
-        rounded = None if skip else xp.astype(subtract, dtype, copy=False)
-        if rounded is not subtract:
-            excess = -subtract if skip else detach(xp.astype(rounded, subtract.dtype) - subtract)
-            excess = matmul(xp.astype(excess, dtype, copy=False), weights)
-            subtract, add = rounded, excess if add is None else add + excess
+        def write(block: np.ndarray, out: np.ndarray) -> None:
+            np.matmul(
+                block if before is None else deviations(block, before), weights, out=out, dtype=out.dtype
+            )
+            if after is not None:
+                out += after
+
+        # BLAS packs the weights anew for each tile, so many weights call for tall tiles.
+        height = max(tile_items(x) // max(p, k), min(4 * min(p, k), 1024), RUN)
+    result = new_result((n, k), weights.dtype)
+
+    def fill(rows: slice) -> Array:
+        write(x[rows], result[rows])
+        return np.einsum("ij->", result[rows])
+
+    tiles = whole_runs(n, height) if n >= 2 * height else [slice(0, n)]
+    return result, np.sum(map_stretches(fill, tiles, x if p >= k else result))
+
+
+def affine_and_sum(x: Array, weights: Array, subtract: Array, add: Array) -> tuple[Array, Array]:
+    """`affine`, and the sum of its entries as a witness that `x` is finite."""
+    xp, dtype = namespace(x), weights.dtype
+    if subtract is not None and subtract.dtype != dtype:
+        rounded = xp.astype(subtract, dtype)
+        excess = matmul(detach(xp.astype(xp.astype(rounded, subtract.dtype) - subtract, dtype)), weights)
+        subtract, add = rounded, excess if add is None else add + excess
     add = None if add is None else xp.astype(add, dtype, copy=False)
 
-    if small or tracks_gradient(weights, subtract, add) or (data := host_view(x)) is None:
+    small = x.shape[0] * max(weights.shape) <= 2**15
+    if small or tracks_gradient(weights, subtract, add) or (view := host_view(x)) is None:
         x = xp.astype(x, dtype, copy=False)
         result = matmul(x if subtract is None else x - subtract, weights)
-        return result if add is None else result + add
-
-    matrix = np.ascontiguousarray(to_host(weights))
-    k = matrix.shape[1]
-    # BLAS has a faster path below a million products. Above it, it packs the weights anew for each tile.
-    items = min(2**18, 10**6 // min(p, k)) if min(p, k) < 16 else 2**18
-    height = min(n, max(items // max(p, k), min(4 * min(p, k), 1024), RUN))
-    before = None if subtract is None else to_host(subtract)
-    after = None if add is None else np.broadcast_to(to_host(add), (height, k))
-    if after is not None and k < 64:
-        after = after.copy()  # NumPy is slow to broadcast along short rows.
-    out = np.empty((n, k), matrix.dtype)
-
-    def tile(rows: slice) -> None:
-        block = data[rows] if before is None else deviations(data[rows], before)
-        np.matmul(block, matrix, out=out[rows], dtype=matrix.dtype)
-        if after is not None:
-            out[rows] += after[: len(block)]
-
-    parallel_map(
-        tile, whole_runs(n, height) if n > height else [slice(0, n)], data if n >= 2 * height else None
-    )
-    return from_host(out, x)
+        result = result if add is None else result + add
+        return result, xp.sum(detach(result))
+    before, after = (None if vector is None else to_host(vector) for vector in (subtract, add))
+    result, total = _affine_on_host(view, np.ascontiguousarray(to_host(weights)), before, after)
+    return from_host(result, x), total
 
 
-def by_rows(function: Callable[[Array], Array], x: Array) -> Array:
-    """``function(x)`` for a `function` that treats each row by itself, with temporaries of a tile's size."""
-    tiles = whole_runs(x.shape[0], tile_items(x) // x.shape[1])
-    if len(tiles) <= 2 or tracks_gradient(x):
-        return function(x)
-    return namespace(x).concat(parallel_map(lambda rows: function(x[rows, :]), tiles, x))
+def affine(x: Array, weights: Array, *, subtract: Array = None, add: Array = None) -> Array:
+    """``(x - subtract) @ weights + add`` in the dtype of `weights`, without a copy of `x` on the CPU.
+
+    `subtract` may be wider than that dtype, and then counts in full.
+    """
+    with quiet_overflow():
+        return affine_and_sum(x, weights, subtract, add)[0]

@@ -6,10 +6,10 @@ from typing import Any
 
 from .._backend import Array, Names, detach, matmul, namespace, require_memory, to_host, widen
 from .._backend.columns import deviations
-from .._backend.linalg import affine, by_rows
+from .._backend.linalg import affine
 from .._moments import ColumnMoments, Moments
 from .._result import Result
-from .._rows import map_rows
+from .._rows import map_affine, map_rows
 from .._summary import Summary, Table
 from .collinearity import Dependency, dependencies
 from .retention import parallel_thresholds, sample_size
@@ -19,6 +19,18 @@ def _ratio(a: Array, b: Array) -> Array:
     """``a / b``, or 0 where `b` is 0. A NaN is passed on."""
     xp = namespace(a)
     return a * xp.astype(b != 0, a.dtype) / xp.where(b != 0, b, 1.0)
+
+
+def _like(a: Array, rows: Array) -> Array:
+    return namespace(a).astype(a, rows.dtype, copy=False)
+
+
+def _times(rows: Array, matrix: Array) -> Array:
+    return matmul(rows, _like(matrix, rows))
+
+
+def _squared_lengths(rows: Array) -> Array:
+    return namespace(rows).vecdot(rows, rows)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,8 +58,6 @@ class PCA(Result):
     mean, scale : array (p,)
         What is subtracted from each column, and what it is then divided by: 1 unless standardised.
         The mean of a fit to a matrix is 0.
-    std : array (p,)
-        The standard deviations of the variables.
     projection : array (p, k), or (p, p) for ZCA
         The whole linear map: ``transform(x)`` is ``(x - mean) @ projection``.
     thresholds : array (p,) or None
@@ -72,9 +82,10 @@ class PCA(Result):
     explained_ratio: Array = field(repr=False)
     deviations: Array = field(repr=False)
     scale: Array = field(repr=False)
-    std: Array = field(repr=False)
     #: Maps centred rows to scores, which are whitened if asked but not yet turned back for ZCA.
     weights: Array = field(repr=False)
+    #: The ZCA matrix, unless so few components are kept that applying them twice is cheaper.
+    zca: Array = field(repr=False)
     moments: ColumnMoments = field(repr=False)
 
     @property
@@ -93,6 +104,8 @@ class PCA(Result):
     def projection(self) -> Array:
         if self.whiten != "zca":
             return self.weights
+        if self.zca is not None:
+            return self.zca
         p = self.scale.shape[0]
         require_memory(8 * p * p, self.scale, f"The ZCA matrix of {p} columns", "Use transform() instead.")
         return matmul(self.weights, self.components)
@@ -123,76 +136,65 @@ class PCA(Result):
     def _map(self, function: Callable[[Array], Array], x: Any) -> Array:
         return map_rows(function, x, "x", like=self.scale, width=self.scale.shape[0], columns=self.columns)
 
-    def _apply(self, rows: Array, weights: Array) -> Array:
-        weights = namespace(rows).astype(weights, rows.dtype, copy=False)
-        return affine(rows, weights, subtract=self.moments.center, spread=self.std)
+    def _standard_weights(self) -> Array:
+        return self.weights if self.whiten else _ratio(self.weights, self.deviations)
 
-    def _standard_scores(self, rows: Array) -> Array:
-        return self._apply(rows, self.weights if self.whiten else _ratio(self.weights, self.deviations))
+    def _scores(self, rows: Array, weights: Array) -> Array:
+        return affine(rows, _like(weights, rows), subtract=self.moments.center)
 
-    def _measure(self, function: Callable[[Array, Array], Array], x: Any) -> Array:
-        """`function` of the centred, scaled rows of `x` and of the components, in the precision of `x`."""
-        xp, center = namespace(self.scale), self.moments.center
-
-        def measure(rows: Array) -> Array:
-            axes, scale, mean = (xp.astype(a, rows.dtype) for a in (self.components, self.scale, center))
-            excess = xp.astype(detach(widen(mean) - center), rows.dtype)
-
-            def tile(part: Array) -> Array:
-                z = deviations(part, mean)
-                if rows.dtype != center.dtype:
-                    z += excess
-                return function(z / scale if self.standardize else z, axes)
-
-            return by_rows(tile, rows)
-
-        return self._map(measure, x)
+    def _scaled(self, rows: Array) -> Array:
+        center = self.moments.center
+        z = deviations(rows, rounded := _like(center, rows))
+        if rows.dtype != center.dtype:
+            z += _like(detach(widen(rounded) - center), rows)
+        return z / _like(self.scale, rows) if self.standardize else z
 
     def transform(self, x: Any) -> Array:
         """The scores of the rows of `x`, shape (n, k), or (n, p) for ZCA. Columns are matched by name."""
-
-        def scores(rows: Array) -> Array:
-            if self.whiten != "zca":
-                return self._apply(rows, self.weights)
-            k, p = self.components.shape
-            if rows.shape[0] > p and 2 * k > p:
-                return self._apply(rows, self.projection)
-            back = namespace(rows).astype(self.components, rows.dtype, copy=False)
-            return affine(self._apply(rows, self.weights), back)
-
-        return self._map(scores, x)
+        if self.whiten == "zca" and self.zca is None:
+            return self._map(lambda rows: _times(self._scores(rows, self.weights), self.components), x)
+        return map_affine(self.projection, x, "x", subtract=self.moments.center, columns=self.columns)
 
     def inverse_transform(self, scores: Any) -> Array:
         """The rows, in the original units, that the kept components rebuild from what `transform` gave."""
-        xp, zca = namespace(self.scale), self.whiten == "zca"
-        weights = self.components * self.scale
+        weights, center = self.components * self.scale, self.moments.center
         if self.whiten:
             weights = weights * self.deviations[:, None]
+        if self.whiten != "zca":
+            return map_affine(weights, scores, "scores", add=center, columns=None)
 
         def rebuild(rows: Array) -> Array:
-            if zca:
-                rows = affine(rows, xp.astype(self.components.T, rows.dtype, copy=False))
-            return affine(rows, xp.astype(weights, rows.dtype, copy=False), add=self.moments.center)
+            return affine(_times(rows, self.components.T), _like(weights, rows), add=center)
 
-        width = self.components.shape[1 if zca else 0]
-        return map_rows(rebuild, scores, "scores", like=self.scale, width=width, columns=None)
+        return map_rows(rebuild, scores, "scores", like=center, width=center.shape[0], columns=None)
 
     def hotelling_t2(self, x: Any) -> Array:
         """Each row's squared Mahalanobis distance from the mean within the kept components, shape (n,)."""
-        return self._map(lambda rows: _squared_lengths(self._standard_scores(rows)), x)
+        weights = self._standard_weights()
+        return self._map(lambda rows: _squared_lengths(self._scores(rows, weights)), x)
 
     def reconstruction_error(self, x: Any) -> Array:
         """Each row's squared distance from the kept components, after scaling (Q, or SPE), shape (n,)."""
-        return self._measure(lambda z, axes: _squared_lengths(z - matmul(matmul(z, axes.T), axes)), x)
+
+        def error(rows: Array) -> Array:
+            z = self._scaled(rows)
+            return _squared_lengths(z - _times(_times(z, self.components.T), self.components))
+
+        return self._map(error, x)
 
     def row_cos2(self, x: Any) -> Array:
         """The share of each row's squared distance from the mean that each component holds, shape (n, k)."""
-        return self._measure(lambda z, axes: _ratio(matmul(z, axes.T) ** 2, _squared_lengths(z)[:, None]), x)
+
+        def cos2(rows: Array) -> Array:
+            z = self._scaled(rows)
+            return _ratio(_times(z, self.components.T) ** 2, _squared_lengths(z)[:, None])
+
+        return self._map(cos2, x)
 
     def row_contributions(self, x: Any) -> Array:
         """Each row's share in each component's variance, shape (n, k). Over the fitted rows they sum to 1."""
-        divisor = sample_size(self.moments, "A row's contribution") - 1
-        return self._map(lambda rows: self._standard_scores(rows) ** 2 / divisor, x)
+        weights = self._standard_weights() / (sample_size(self.moments, "A row's contribution") - 1) ** 0.5
+        return self._map(lambda rows: self._scores(rows, weights) ** 2, x)
 
     def parallel_thresholds(self, seed: int = 0) -> Array:
         """What each eigenvalue exceeds 5% of the time if the variables are independent, shape (p,)."""
@@ -243,7 +245,3 @@ class PCA(Result):
         return Summary(
             f"{'Correlation' if self.standardize else 'Covariance'} PCA of {rows}{p} columns", parts
         )
-
-
-def _squared_lengths(rows: Array) -> Array:
-    return namespace(rows).vecdot(rows, rows)

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._backend import Array, Names, name_of, namespace, require_option
-from .._backend.linalg import affine
 from .._result import Result
-from .._rows import map_rows
+from .._rows import map_affine
 from .._summary import Summary, Table
 from .adequacy import chi_square_tail
 from .extraction import FLOOR
@@ -136,16 +135,8 @@ class Factors(Result):
         ``"regression"`` (Thurstone's) scores have the least squared error; ``"bartlett"`` ones are unbiased.
         """
         require_option(method, "method", ("regression", "bartlett"))
-        xp = namespace(self.scale)
         weights = self.regression_weights if method == "regression" else self.bartlett_weights
-        weights = weights / self.scale[:, None]
-
-        def scores(rows: Array) -> Array:
-            return affine(
-                rows, xp.astype(weights, rows.dtype, copy=False), subtract=self.center, spread=self.scale
-            )
-
-        return map_rows(scores, x, "x", like=self.scale, width=self.scale.shape[0], columns=self.columns)
+        return map_affine(weights / self.scale[:, None], x, "x", subtract=self.center, columns=self.columns)
 
     def summary(self) -> Summary:
         """The fit and the loadings sorted by size, as text that a notebook shows as tables."""

@@ -10,6 +10,7 @@ from .._backend import (
     detach,
     device,
     host_view,
+    matmul,
     namespace,
     to_host,
     tracks_gradient,
@@ -24,7 +25,7 @@ from .spectrum import matrix_spectrum, row_spectrum, scaled_rows
 
 def _summarise(x: Any) -> tuple[Any, Array]:
     """The moments of `x`; or, for a table in memory that is wider than tall, its variances and its rows."""
-    if isinstance(x, Moments) or is_batched(x) or hasattr(x, "dask"):
+    if isinstance(x, Moments) or is_batched(x):
         return moments(x), None
     if not hasattr(x, "shape"):
         x = as_matrix(x, "x")
@@ -82,6 +83,7 @@ def _fit(summary: Any, rows: Array, request: Any, standardize: bool, whiten: boo
         return _padded(xp.astype(a, summary.dtype, copy=False), size)
 
     p = std.shape[0]
+    zca = matmul(weights[:, :real], vectors[:, :real].T) if whiten == "zca" and 2 * k > p else None
     return PCA(
         n_components=k,
         rank=rank,
@@ -93,8 +95,8 @@ def _fit(summary: Any, rows: Array, request: Any, standardize: bool, whiten: boo
         explained_ratio=finished(values / xp.sum(values), p),
         deviations=finished(xp.sqrt(values), k),
         scale=finished(scale, p),
-        std=finished(std, p),
         weights=finished(weights, k),
+        zca=None if zca is None else finished(zca, p),
         moments=summary,
     )
 

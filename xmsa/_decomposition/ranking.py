@@ -125,7 +125,7 @@ def _fragile(fit: PCA) -> tuple[int, ...]:
 def _scores(fit: PCA, x: Array) -> Array:
     """In the widest float, so that float32 does not tie rows that differ."""
     combined = matmul(widen(fit.weights), widen(fit.explained_ratio[: fit.n_components])[:, None])
-    return affine(x, combined, subtract=fit.moments.center, spread=fit.std)[:, 0]
+    return affine(x, combined, subtract=fit.moments.center)[:, 0]
 
 
 def _rank(scores: Array) -> tuple[Array, Array]:
