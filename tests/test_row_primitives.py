@@ -24,13 +24,18 @@ def small_tiles(monkeypatch):
     monkeypatch.setattr(products, "SERIAL", 0)
 
 
+@pytest.fixture(params=["never", "always"])
+def policy(request):
+    with kernel_policy(request.param):
+        yield
+
+
 def whole_numbers(n, p, dtype):
     """Values whose sums and products are exact, so that any dropped or repeated term shows."""
     return np.random.default_rng([n, p]).integers(-9, 10, (n, p)).astype(dtype)
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("policy", ["never", "always"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_shifted_products(dtype, policy, layout):
     for n, p, q in [
@@ -46,33 +51,36 @@ def test_shifted_products(dtype, policy, layout):
         blocks = [LAYOUTS[layout](block.copy()) for block in (z[:, :p], z[:, p:]) if block.size]
         d = (z - z[0]).astype(float)
         for w in (None, weights):
-            with kernel_policy(policy):
-                sums, found = products.shifted_products(blocks, z[0], w)
+            sums, found = products.shifted_products(blocks, z[0], w)
             weighted = d if w is None else d * w[:, None]
             np.testing.assert_array_equal(sums, weighted.sum(axis=0))
             np.testing.assert_array_equal(found, weighted.T @ d)
 
 
-@pytest.mark.parametrize("policy", ["never", "always"])
 def test_rows_that_share_memory_and_very_wide_tables(policy):
     for x in (np.broadcast_to(np.arange(5.0), (700, 5)), whole_numbers(3, products.WIDE + 1, float)):
-        with kernel_policy(policy):
-            found = products.shifted_products([x], np.ones(x.shape[1]))[1]
+        found = products.shifted_products([x], np.ones(x.shape[1]))[1]
         np.testing.assert_array_equal(found, (x - 1).T @ (x - 1))
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("shape", [(5, 3), (4133, 1), (2500, 3), (130, 70), (3, 2100)])
-def test_column_primitives(layout, shape):
-    z = whole_numbers(*shape, "float64")
-    x, weights = LAYOUTS[layout](z), np.arange(len(z)) % 3.0
+@pytest.mark.parametrize("shape", [(5, 3), (9133, 1), (3500, 3), (130, 70), (3, 2100), (40, 300)])
+def test_column_primitives(policy, dtype, layout, shape):
+    z = whole_numbers(*shape, dtype)
+    x, weights, d = LAYOUTS[layout](z.copy()), np.arange(len(z)) % 3.0, z - z[0]
     np.testing.assert_array_equal(columns.extremes(x), [z.min(axis=0), z.max(axis=0)])
     np.testing.assert_array_equal(columns.extremes(x, weights > 1)[0], z[weights > 1].min(axis=0))
-    np.testing.assert_array_equal(
-        columns.shifted_squares(x, z[0], weights), [weights @ (z - z[0]), weights @ (z - z[0]) ** 2]
-    )
-    steps = [("subtract", z[0]), ("flush", np.full(shape[1], 2.0)), ("multiply", 3.0)]
-    result, total = columns.columnwise(x, steps, witness=True)
-    np.testing.assert_array_equal(result, 3 * np.where(np.abs(z - z[0]) < 2, 0, z - z[0]))
-    assert total == result.sum()
+    np.testing.assert_array_equal(columns.shifted_squares(x, z[0]), [d.sum(axis=0), (d * d).sum(axis=0)])
+    np.testing.assert_array_equal(columns.shifted_squares(x, z[0], weights), [weights @ d, weights @ d**2])
+    two = np.full(shape[1], 2, dtype)
+    steps = [("subtract", z[0]), ("flush", two), ("divide", z[1] + 10), ("multiply", 3.0), ("add", 0.1)]
+    expected = np.where(np.abs(d) < 2, 0, d) / (z[1] + 10) * 3 + 0.1
+    result, witness = columns.columnwise(x, steps, witness=True)
+    np.testing.assert_array_equal(result, expected, strict=True)
+    assert np.isfinite(witness)
     np.testing.assert_array_equal(x, z)
+
+    z[-2, -1] = np.nan
+    assert np.isnan(columns.columnwise(LAYOUTS[layout](z), steps, witness=True)[1])
+    assert all(np.isnan(end[-1]) for end in columns.extremes(LAYOUTS[layout](z)))

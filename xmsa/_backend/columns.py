@@ -21,7 +21,7 @@ from .arrays import (
     tracks_gradient,
     widest_float,
 )
-from .dispatch import host_view
+from .dispatch import host_view, tuned
 from .memory import require_memory
 from .tiling import parallel_map, spans
 
@@ -33,6 +33,7 @@ Step: TypeAlias = tuple[str, Any]
 RUN = 64
 #: Items in a tile. Fewer than `SERIAL` in all are not worth waking a thread for.
 CPU_TILE, DEVICE_TILE, SERIAL = 2**17, 2**25, 2**19
+_TINY = 2**12
 
 
 def tile_items(x: Array) -> int:
@@ -61,20 +62,35 @@ def _row_major(x: Array) -> bool:
     return isinstance(x, np.ndarray) and abs(x.strides[0]) > abs(x.strides[1])
 
 
-def _grid(x: Array) -> tuple[list[slice], list[slice]]:
-    """The row spans and the column spans of the tiles of `x`, which are long where its memory is."""
-    (n, p), items = x.shape, tile_items(x)
-    if n * p <= 2**12:
+def _kernels(x: Array, dtype: Any) -> Any:
+    """The tuned kernels, if they should work on `x` in `dtype`."""
+    n, p = x.shape
+    return (
+        tuned("columns", n * p, np.empty(0, dtype)) if isinstance(x, np.ndarray) and n * p > _TINY else None
+    )
+
+
+def _grid(x: Array, kernels: Any) -> tuple[list[slice], list[slice]]:
+    """The row spans and the column spans of the tiles of `x`, which are long where its memory is.
+
+    A kernel has no intermediate arrays to keep in the cache, so its tiles are larger.
+    """
+    (n, p), items = x.shape, tile_items(x) * (4 if kernels else 1)
+    if n * p <= _TINY:
         return [slice(0, n)], [slice(0, p)]
+    if _row_major(x) and kernels:
+        return spans(n, max(RUN // 2, items // p)), [slice(0, p)]
     if _row_major(x):
         return whole_runs(n, items // p), spans(p, items // min(n, RUN))
     height = min(n, items if isinstance(x, np.ndarray) else max(RUN, items // p))
     return spans(n, height), spans(p, items // height)
 
 
-def _by_tiles(function: Callable[[Tile], Sequence[Array]], joins: Sequence[str], x: Array) -> list[Array]:
+def _by_tiles(
+    function: Callable[[Tile], Sequence[Array]], joins: Sequence[str], x: Array, kernels: Any
+) -> list[Array]:
     """The vectors that `function` gives for each tile, joined down the rows by the named reductions."""
-    xp, (rows, groups) = namespace(x), _grid(x)
+    xp, (rows, groups) = namespace(x), _grid(x, kernels)
     parts = map_tiles(function, [(span, group) for group in groups for span in rows], x)
     if len(parts) == 1:
         return list(parts[0])
@@ -119,10 +135,12 @@ def deviations(tile: Array, shift: Array, unit: Array = None) -> Array:
 
 def shifted_squares(x: Array, shift: Array, weights: Array = None, unit: Array = None) -> list[Array]:
     """The weighted column sums of the `deviations` and of their squares, in the widest float."""
-    xp = namespace(x)
+    xp, kernels = namespace(x), _kernels(x, shift.dtype) if weights is None and unit is None else None
 
-    def sums(tile: Tile) -> tuple[Array, Array]:
+    def sums(tile: Tile) -> Sequence[Array]:
         rows, group = tile
+        if kernels:
+            return kernels.shifted_squares(x[tile], shift[group], _row_major(x))
         d = deviations(x[rows, group], shift[group], None if unit is None else unit[group])
         weighted = d if weights is None else d * xp.astype(weights[rows], d.dtype, copy=False)[:, None]
         first = column_sums(weighted)
@@ -131,7 +149,7 @@ def shifted_squares(x: Array, shift: Array, weights: Array = None, unit: Array =
         weighted *= d
         return first, column_sums(weighted)
 
-    return _by_tiles(sums, ("sum", "sum"), x)
+    return _by_tiles(sums, ("sum", "sum"), x, kernels)
 
 
 def extremes(x: Array, keep: Array = None) -> list[Array]:
@@ -142,15 +160,18 @@ def extremes(x: Array, keep: Array = None) -> list[Array]:
     if not isinstance(x, np.ndarray) and keep is None and (view := host_view(x)) is not None:
         return [from_host(end, x) for end in extremes(view)]
     xp, dtype = namespace(x), float_dtype(x)
+    kernels = _kernels(x, dtype) if keep is None else None
 
-    def ends(tile: Tile) -> tuple[Array, Array]:
+    def ends(tile: Tile) -> Sequence[Array]:
+        if kernels:
+            return kernels.extremes(x[tile], dtype, _row_major(x))
         low = high = xp.astype(x[tile], dtype, copy=False)
         if keep is not None:
             kept = keep[tile[0]][:, None]
             low, high = xp.where(kept, low, xp.inf), xp.where(kept, high, -xp.inf)
         return xp.min(_shortened(low, np.minimum), axis=0), xp.max(_shortened(high, np.maximum), axis=0)
 
-    return _by_tiles(ends, ("min", "max"), x)
+    return _by_tiles(ends, ("min", "max"), x, kernels)
 
 
 def all_zero(x: Array, columns: Array) -> bool:
@@ -176,7 +197,7 @@ def _flush(x: Array, tolerance: Array, out: Array = None) -> Array:
 
 
 def columnwise(x: Array, steps: Sequence[Step], *, witness: bool = False) -> tuple[Array, Array]:
-    """`x` after each of the `steps`, in its `float_dtype`; and, if asked, a sum of all its entries.
+    """`x` after each of the `steps`, in its `float_dtype`; and, if asked, a witness for `require_finite`.
 
     The vectors in the steps share one dtype, which the arithmetic uses.
     """
@@ -203,18 +224,21 @@ def new_result(shape: tuple[int, ...], dtype: np.dtype, order: Any = "C") -> np.
 def _columnwise_on_host(x: np.ndarray, steps: Sequence[Step], witness: bool) -> tuple[Array, Array]:
     result = new_result(x.shape, np.dtype(float_dtype(x)), "C" if _row_major(x) else "F")
     working = next(value.dtype for _, value in steps if not isinstance(value, float))
+    kernels = _kernels(x, working) if working == result.dtype else None
 
     def fill(tile: Tile) -> float:
+        own = [(name, value if isinstance(value, float) else value[tile[1]]) for name, value in steps]
+        if kernels:
+            return kernels.columnwise(x[tile], own, result[tile], _row_major(x))
         values = x[tile].astype(working, copy=False)
         out = result[tile] if working == result.dtype else np.empty_like(values)
-        for name, value in steps:
-            operand = value if isinstance(value, float) else value[tile[1]]
+        for name, operand in own:
             values = _apply(_flush if name == "flush" else getattr(np, name), values, operand, out)
         if working != result.dtype:
             result[tile] = values
         return np.einsum("ij->", values) if witness else 0.0
 
-    rows, groups = _grid(x)
+    rows, groups = _grid(x, kernels)
     tiles = [(span, group) for span in rows for group in groups]
     if not _row_major(x):
         tiles.sort(key=lambda tile: tile[1].start)
