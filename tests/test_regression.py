@@ -150,7 +150,7 @@ def test_ill_conditioned_polynomials_against_exact_arithmetic(backend64, degree,
         errors = np.sqrt([float(inverse[j, j]) / copies for j in range(degree + 1)])
     x, y, w = (backend64.array(np.concatenate([values] * copies)) for values in (x, y, w))
     fit = xmsa.ols(x, y, weights=w)
-    # QR alone errs by 1e-4 at degree 10. Refinement gains eight digits on few rows, and five on many.
+    # Without a kernel, the rounding errors of repeated rows add up, and refinement gains fewer digits.
     backend64.assert_close(fit.params, expected, rtol=1e-11 if copies == 1 else 1e-9)
     backend64.assert_close(fit.stderr / fit.sigma, errors, rtol=10.0 ** (degree - 16))
 

@@ -99,6 +99,14 @@ def test_ridge_on_repeated_and_constant_columns(backend, n, standardize):
     backend.assert_close(xmsa.ridge(table, y_, 1e-5, standardize=standardize).coef, expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize("live", [0, 7])
+def test_ridge_path_with_columns_of_zeros(backend64, live):
+    x, y, _ = sample(20, 9)
+    x[:, np.random.default_rng(0).permutation(9)[live:]] = 0
+    fit = xmsa.ridge(backend64.array(x), backend64.array(y), [0, 1], intercept=False)
+    backend64.assert_close(fit.path.coef[0, ...], np.linalg.lstsq(x, y)[0], atol=1e-13)
+
+
 def pcr_by_definition(x, y, w, k, standardize):
     mean, level = np.average(x, 0, w), np.average(y, 0, w)
     scale = np.sqrt(np.average((x - mean) ** 2, 0, w)) if standardize else np.ones(x.shape[1])

@@ -3,6 +3,7 @@
 import functools
 import warnings
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -130,6 +131,17 @@ def test_a_memory_map_is_read_in_batches(tmp_path, monkeypatch):
     monkeypatch.setattr(batches, "MAPPED_BYTES", 5000)
     fit = xmsa.ols(np.load(tmp_path / "x.npy", mmap_mode="r"), y, weights=w)
     np.testing.assert_allclose(fit.tvalues, xmsa.ols(x, y, weights=w).tvalues, rtol=1e-10)
+
+
+@pytest.mark.parametrize("method", [*METHODS.values(), functools.partial(xmsa.pcr, n_components="cv")])
+def test_dask_chunks_agree_with_memory(method):
+    x, y, w = sample(300, 3)
+    lazy = da.from_array(x, chunks=((7, 0, 190, 103), 3))
+    fit, whole = method(lazy, da.from_array(y, chunks=110), weights=w), method(x, y, weights=w)
+    np.testing.assert_allclose(fit.params, whole.params, rtol=1e-10)
+    predictions = fit.predict(lazy)
+    assert isinstance(predictions, da.Array)
+    np.testing.assert_allclose(predictions.compute(), whole.predict(x), rtol=1e-10)
 
 
 def leaves(*arrays):

@@ -96,6 +96,16 @@ def thread_count() -> int:
     return max(1, min(limits))
 
 
+def serial_blas(width: int, like: Array) -> contextlib.AbstractContextManager[Any]:
+    """A context for algebra on `width` x `width` matrices that alternates with `parallel_map`.
+
+    BLAS gains nothing from threads at moderate widths, but wakes them all the same, and they then spin for
+    a tenth of a second on the cores that the next tiles need.
+    """
+    moderate = isinstance(like, np.ndarray) and 24 <= width <= 320
+    return _workers.borrowed() if moderate else contextlib.nullcontext()
+
+
 def parallel_map(function: Callable[[T], R], tiles: Sequence[T], like: Array) -> list[R]:
     """``[function(tile) for tile in tiles]``, on several threads if `like` is a NumPy array.
 

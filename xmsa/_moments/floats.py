@@ -8,14 +8,6 @@ from .._backend import Array, Namespace, detach, namespace
 ROUNDING = 4
 
 
-def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
-    """``a + b`` rounded, and exactly what the rounding lost (Knuth)."""
-    total = a + b
-    a, b, rounded = detach(a), detach(b), detach(total)
-    part = rounded - a
-    return total, (a - (rounded - part)) + (b - part)
-
-
 def indistinct(a: Array, b: Array, eps: Array) -> Array:
     """Whether `a` and `b` differ by no more than rounding at their own magnitude."""
     xp = namespace(a)

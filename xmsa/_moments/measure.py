@@ -21,9 +21,10 @@ from .._backend import (
     widest_float,
 )
 from .._backend.columns import all_zero, extremes, shifted_squares
+from .._backend.compensated import two_sum
 from .._backend.products import shifted_products
 from .batches import Batch, fold
-from .floats import ROUNDING, diagonal, indistinct, outer, rescale, safe_range, two_sum, unit_for, zero_out
+from .floats import ROUNDING, diagonal, indistinct, outer, rescale, safe_range, unit_for, zero_out
 from .results import ColumnMoments, Moments
 
 M = TypeVar("M", bound=ColumnMoments)

@@ -20,10 +20,11 @@ from .._backend import (
     require_count,
     to_host,
 )
+from .._backend.compensated import two_sum
 from .._result import Result
 from .._summary import Summary, Table
 from .batches import addable
-from .floats import diagonal, indistinct, outer, rescale, root, two_sum, unit_for, zero_out
+from .floats import diagonal, indistinct, outer, rescale, root, unit_for, zero_out
 from .matrices import read_symmetric
 
 

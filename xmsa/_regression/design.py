@@ -21,12 +21,26 @@ from .._backend import (
     tracks_gradient,
 )
 from .._backend.compensated import two_sum
+from .._backend.tiling import serial_blas
 from .._backend.triangular import column_norms
 from .._moments import Batch, Moments
 from .._moments.batches import column_order
-from .._moments.floats import ROUNDING, root
+from .._moments.floats import ROUNDING, root, unit_for
 from .._result import Result
-from .factors import EPS, TRUSTED, by_cholesky, by_householder, diagonal_matrix, eps_of, hypot, spread
+from .factors import (
+    EPS,
+    TRUSTED,
+    Triangle,
+    by_cholesky,
+    by_householder,
+    diagonal_matrix,
+    eps_of,
+    hypot,
+    spread,
+)
+
+#: From this many columns, it is worth trying Cholesky's method before Householder's.
+_CHOLESKY_PAYS = 64
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,6 +108,11 @@ class Design(Result):
     error: float = 0.0
     blur: float = 0.0
 
+    @classmethod
+    def of_triangle(cls, outline: Outline, triangle: Triangle, error: float, blur: float = 0.0) -> "Design":
+        x = spread(triangle.r.T, triangle.kept, outline.p).T
+        return cls(outline, x, triangle.effects, triangle.rest, error, blur)
+
     def uncentred(self) -> "Design":
         """The problem without an intercept."""
         outline = self.outline
@@ -110,19 +129,18 @@ class Design(Result):
         xp = namespace(x)
         return dataclasses.replace(self, x=xp.concat([x, self.x]), y=xp.concat([y, self.y]))
 
-    def compressed(self) -> "Design":
+    def _compressed(self) -> "Design":
         """The same problem in no more rows than columns, unless that would endanger a gradient."""
-        xp, (rows, p) = namespace(self.x), self.x.shape
-        if rows <= p or tracks_gradient(self.x, self.y):
+        xp, p = namespace(self.x), self.outline.p
+        if tracks_gradient(self.x, self.y):
             return self
-        if p >= 64 and float(xp.min(self.outline.norms + 1.0 * (self.outline.norms == 0))) > 1e-100:
-            norms = hypot(column_norms(self.y), self.rest)
-            with quiet_overflow():
-                rounding = math.sqrt(eps_of(self.x)) * xp.concat([column_norms(self.x), norms])
-                found = by_cholesky(matmul(self.x.T, self.x), matmul(self.x.T, self.y), norms**2, rounding)
-            if found and max(found.error, found.rest_error) < TRUSTED[self.outline.precision] / 10:
-                x, error = spread(found.r.T, found.kept, p).T, max(self.error, found.error, found.rest_error)
-                return Design(self.outline, x, found.effects, found.rest, error, self.blur)
+        norms = xp.concat([column_norms(self.x), hypot(column_norms(self.y), self.rest)])
+        if p >= _CHOLESKY_PAYS and unit_for(norms, norms.dtype) is None:
+            products = matmul(self.x.T, self.x), matmul(self.x.T, self.y), norms[p:] ** 2
+            found = by_cholesky(*products, math.sqrt(eps_of(norms)) * norms)
+            # This step is repeated many times, so it must leave room.
+            if found and (error := max(found.error, found.rest_error)) < TRUSTED[self.outline.precision] / 10:
+                return Design.of_triangle(self.outline, found, max(self.error, error), self.blur)
         return Design(self.outline, *by_householder(self.x, self.y, self.rest), self.error, self.blur)
 
     def _matched(self, other: "Design") -> "Design":
@@ -169,7 +187,10 @@ class Design(Result):
         y = xp.concat([self.y, other.y, row[None, a.p :]])
         errors = max(self.error, other.error), max(self.blur, other.blur)
         merged = Design(outline, x, y, hypot(self.rest, other.rest), *errors)
-        return merged.compressed() if x.shape[0] > 4 * a.p + 128 else merged
+        if x.shape[0] <= 4 * a.p + 128:
+            return merged
+        with serial_blas(a.p, x), quiet_overflow():
+            return merged._compressed()
 
     def without_noise(self) -> "Design":
         """The design with exact zeros for constant columns and responses. Gradients are left as they were."""

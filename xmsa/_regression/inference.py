@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
@@ -226,20 +225,25 @@ class Regression(LinearModel):
         """Confidence intervals for `params`: shape (p + 1, 2), or (p + 1, m, 2), lower bound first."""
         return rounded(self._bounds(self._params(), self._stderr(), level), self.outline)
 
-    def _intervals(self, x: Any, level: float, error: Callable[[Array], Array]) -> Array:
-        _t_quantile(level, 1)
+    def _intervals(self, x: Any, level: float, noise: Array = None) -> Array:
+        """Bounds for the mean at each row, or for the mean plus errors with the deviations `noise`."""
+        hat = self._hat()
 
-        def intervals(rows: Array) -> Array:
-            variances = self._hat().mean_variances(rows, self.meat)
-            of_mean = root(variances) if self.meat is not None else root(variances) * self._sigma()
-            bounds = self._bounds(widen(self._predict(rows)), error(of_mean), level)
-            return namespace(rows).astype(bounds, rows.dtype)
+        def intervals(rows: Array) -> tuple[Array, Array]:
+            if noise is not None and noise.shape[0] not in (1, rows.shape[0]):
+                raise ValueError(f"x has {rows.shape[0]} row(s), but weights has {noise.shape[0]}.")
+            predictions, total = self._predict(rows)
+            error = root(hat.mean_variances(rows, self.meat)) * (self._sigma() if self.meat is None else 1.0)
+            error = error if noise is None else namespace(rows).hypot(error, noise)
+            return namespace(rows).astype(
+                self._bounds(widen(predictions), error, level), predictions.dtype
+            ), total
 
-        return self._map(intervals, x)
+        return self._apply(intervals, x)
 
     def confidence_interval(self, x: Any, *, level: float = 0.95) -> Array:
         """Bounds for the mean response at each row of `x`: shape (n, 2), or (n, m, 2)."""
-        return self._intervals(x, level, lambda error: error)
+        return self._intervals(x, level)
 
     def prediction_interval(self, x: Any, *, level: float = 0.95, weights: Any = None) -> Array:
         """Bounds for a new observation at each row of `x`, whose error variance is ``sigma**2 / weights``."""
@@ -249,13 +253,7 @@ class Regression(LinearModel):
             if weights.ndim > 1 or not bool(xp.all((weights > 0) & xp.isfinite(weights))):
                 raise ValueError("weights must be positive and finite: one number, or one for each row of x.")
             noise = noise / xp.sqrt(xp.reshape(weights, (-1, 1)))
-
-        def error(of_mean: Array) -> Array:
-            if noise.shape[0] not in (1, of_mean.shape[0]):
-                raise ValueError(f"x has {of_mean.shape[0]} row(s), but weights has {noise.shape[0]}.")
-            return xp.hypot(of_mean, noise)
-
-        return self._intervals(x, level, error)
+        return self._intervals(x, level, noise)
 
     def anova(self, *, sequential: bool = False) -> Anova:
         """The analysis of variance. If `sequential`, each column's gain over those before it, as in R."""
@@ -304,7 +302,7 @@ class Regression(LinearModel):
             )
         return dataclasses.replace(self, covariance=kind, meat=self._hat().meat(x, y, weights, kind))
 
-    def aliased_names(self) -> str:
+    def _aliased_names(self) -> str:
         """The aliased columns, as a message lists them."""
         found = np.flatnonzero(to_host(self.undetermined)[1:]).tolist()
         listed = ", ".join(name_of(j, self.columns) for j in found[:10])
@@ -316,7 +314,7 @@ class Regression(LinearModel):
         heading = f"{'Weighted' if weighted else 'Ordinary'} least squares on {self._size()}"
         notes: list[str | Table] = []
         if self.df_model < self.outline.p:
-            notes.append(f"Rank {self.rank}. The data do not determine column(s) {self.aliased_names()}.")
+            notes.append(f"Rank {self.rank}. The data do not determine column(s) {self._aliased_names()}.")
         if self.n is None or self.df_resid == 0:
             return Summary(heading, [*self._coefficient_tables(), *notes])
         if self.meat is not None:

@@ -91,7 +91,7 @@ class Hat:
             responses = xp.take(responses, from_host(order, matrix), axis=1)
         if responses.shape[1] != (m := model.slopes.shape[1]):
             raise ValueError(f"y has {responses.shape[1]} column(s), but the fit has {m}. Pass the same y.")
-        fitted = xp.concat(self.each_tile(lambda rows: model._predict(widen(matrix[rows, :])), matrix))
+        fitted = xp.concat(self.each_tile(lambda rows: model._predict(widen(matrix[rows, :]))[0], matrix))
         residuals = widen(responses) - fitted
         batch.require_finite(xp.sum(residuals))
 

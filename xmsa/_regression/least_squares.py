@@ -131,7 +131,7 @@ def ols(
     ----------
     x : array, data frame, iterable of batches, Dask collection or Moments
         Observations in rows, without a column of ones. Batches are ``(x, y)`` pairs. Moments are those of
-        the predictors and the responses together.
+        the predictors and the responses together; from a matrix, the means and so the intercept are 0.
     y : array (n,) or (n, m)
         Left out for pairs. For Moments, the name or position of the response, or a list; by default the last.
     intercept : bool
@@ -170,7 +170,7 @@ def ols(
         if min_norm:
             cause, effect = "collinear", "The shortest coefficients were taken, which have"
         warn(
-            f"The design has rank {fit.rank}, not {p + intercept}: column(s) {fit.aliased_names()} of x are "
+            f"The design has rank {fit.rank}, not {p + intercept}: column(s) {fit._aliased_names()} of x are "
             f"constant or {cause}. {effect} no standard error. "
             "Drop redundant columns, or consider ridge()."
         )

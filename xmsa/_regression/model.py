@@ -1,20 +1,22 @@
 """What all fitted linear models share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from .._backend import Array, Names, detach, matmul, namespace, quiet_overflow, to_host
-from .._backend.linalg import affine
+from .._backend import Array, Names, detach, float_dtype, matmul, namespace, quiet_overflow, to_host
+from .._backend.linalg import affine_and_sum
+from .._backend.triangular import column_norms
 from .._result import Result
-from .._rows import map_rows
+from .._rows import apply_to_rows
 from .._summary import Table
 from .design import Outline
 from .factors import hypot
 
 #: Predictions are made from centred rows if their terms would cancel by more than this factor.
-_CANCELLING = 64
+_CANCELLING = 16
 
 
 def rounded(values: Array, outline: Outline) -> Array:
@@ -104,26 +106,30 @@ class LinearModel(Result):
         total = self._lengths()[self.outline.p :]
         return namespace(total).where(total == 0, np.nan, quotient(self.rest, total) ** 2)
 
-    def _predict(self, rows: Array) -> Array:
-        """The predictions as a matrix, in the dtype of `rows`."""
-        xp, outline, p = namespace(rows), self.outline, self.outline.p
-        size = xp.abs(outline.center) + outline.norms / outline.total_weight**0.5
-        if bool(xp.all(matmul(size[:p], xp.abs(self.slopes)) <= _CANCELLING * size[p:])):
-            return affine(rows, xp.astype(self.slopes, rows.dtype), add=self.levels)
+    def _predict(self, rows: Array) -> tuple[Array, Array]:
+        """The predictions as a matrix, in the float dtype of `rows`, and their sum."""
+        xp, outline, p, dtype = namespace(rows), self.outline, self.outline.p, float_dtype(rows)
+        size = detach(xp.abs(outline.center) + outline.norms / outline.total_weight**0.5)
+        if bool(xp.all(column_norms(size[:p, None] * detach(self.slopes)) <= _CANCELLING * size[p:])):
+            return affine_and_sum(rows, xp.astype(self.slopes, dtype), None, self.levels)
         center, level = None, None
         if self.has_intercept:
             center = outline.center[:p]
             level = outline.center[p:] + (outline.remainder[p:] - matmul(outline.remainder[:p], self.slopes))
-        return xp.astype(affine(rows, self.slopes, subtract=center, add=level), rows.dtype, copy=False)
+        predictions, total = affine_and_sum(rows, self.slopes, center, level)
+        return xp.astype(predictions, dtype, copy=False), total
 
-    def _map(self, function: Any, x: Any) -> Array:
-        return map_rows(function, x, "x", like=self.slopes, width=self.outline.p, columns=self.columns)
+    def _apply(self, compute: Callable[[Array], tuple[Array, Array]], x: Any) -> Array:
+        return apply_to_rows(compute, x, "x", like=self.slopes, width=self.outline.p, columns=self.columns)
 
     def predict(self, x: Any) -> Array:
         """The predictions for the rows of `x`, shape (n,) or (n, m). Columns are matched by name."""
-        return self._map(
-            lambda rows: self._predict(rows)[:, 0] if self.outline.vector else self._predict(rows), x
-        )
+
+        def predictions(rows: Array) -> tuple[Array, Array]:
+            matrix, total = self._predict(rows)
+            return matrix[:, 0] if self.outline.vector else matrix, total
+
+        return self._apply(predictions, x)
 
     def _terms(self) -> list[Any]:
         names = self.columns or [f"x{j}" for j in range(self.outline.p)]

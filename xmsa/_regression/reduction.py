@@ -23,12 +23,13 @@ from .._backend import (
     widen,
 )
 from .._backend.compensated import two_sum
+from .._backend.tiling import serial_blas
 from .._backend.triangular import column_norms
 from .._moments import Batch, Moments, measure
 from .._moments.floats import root
 from .._result import Result
 from .design import Design, Outline
-from .factors import EPS, TRUSTED, Triangle, by_cholesky, by_householder, eps_of, hypot, spread
+from .factors import EPS, TRUSTED, Triangle, by_cholesky, by_householder, eps_of, hypot
 
 R = TypeVar("R", bound=Result)
 T = TypeVar("T")
@@ -40,8 +41,9 @@ def on_host(batch: Batch, compute: Callable[[Batch], R]) -> R:
         arrays = {name: a for name in ("x", "y", "weights") if (a := getattr(batch, name)) is not None}
         views: dict[str, Any] = {name: host_view(a) for name, a in arrays.items()}
         if all(view is not None for view in views.values()):
-            return compute(dataclasses.replace(batch, **views)).to(batch.x)
-    return compute(batch)
+            return on_host(dataclasses.replace(batch, **views), compute).to(batch.x)
+    with serial_blas(sum(block.shape[1] for block in batch.blocks), batch.x):
+        return compute(batch)
 
 
 def has_gradient(batch: Batch) -> bool:
@@ -186,7 +188,7 @@ def by_reflection(batch: Batch) -> Design:
         if has_gradient(batch) or batch.weights is not None:
             return offset, (shifted[1:, :] - pivot) * xp.sqrt(weights[1:, None])
         shifted -= pivot
-        return offset, shifted[1:, :] if shifted.shape[0] > 1 else shifted[:0, :]
+        return offset, shifted[1:, :]
 
     (x_offset, x), (y_offset, y) = reflect(blocks[0], shift[:p]), reflect(blocks[1], shift[p:])
     return _assembled(batch, shift, xp.concat([x_offset, y_offset]), x, y, xp.zeros_like(y_offset))
@@ -231,7 +233,7 @@ def trusted_design(scatter: Array, outline: Outline) -> Design | None:
     found = normal_equations(scatter, outline)
     if found is None or (error := max(found.error, found.rest_error)) > TRUSTED[outline.precision]:
         return None
-    return Design(outline, spread(found.r.T, found.kept, outline.p).T, found.effects, found.rest, error)
+    return Design.of_triangle(outline, found, error)
 
 
 def design_of(batch: Batch, solver: str = "auto") -> Design:

@@ -27,7 +27,7 @@ from .._moments import Batch
 from .._result import Result
 from .._summary import Summary, Table, format_value
 from .design import Design, Outline
-from .factors import by_householder, eps_of, largest, pick
+from .factors import by_householder, eps_of, largest, pick, spread
 from .fitting import (
     Problem,
     Source,
@@ -136,22 +136,24 @@ def _at(problem: Problem, alpha: Any) -> Problem:
     return dataclasses.replace(problem, alpha=alpha if tracks_gradient(alpha) or alpha > 0 else None)
 
 
-def _principal_axes(design: Design, x: Array, noise: Array) -> tuple[Array, Array, Array, Array]:
-    """The singular values above `noise` and right vectors of `x`, y in its left ones, and the rest of y."""
+def _principal_axes(x: Array, y: Array, rest: Array, noise: Array) -> tuple[Array, Array, Array, Array]:
+    """The singular values above `noise` and right vectors of `x`, `y` in its left ones, and the rest."""
     xp, (rows, p) = namespace(x), x.shape
+    if rows > p:
+        return _principal_axes(*by_householder(x, y, rest), noise)
     if rows == 0:
-        return x[:, 0], x.T, design.y, design.rest
-    gram = matmul(x, x.T) if rows <= p else matmul(x.T, x)
-    if 1e-100 < largest(gram) < 1e100 and rows <= p:
+        return column_norms(x.T), x.T, y, rest
+    gram = matmul(x, x.T)
+    if 1e-100 < largest(gram) < 1e100:
         squares, left = xp.linalg.eigh(gram)
         floor = largest(noise) * (1 + math.sqrt(p / rows))
         if float(squares[0]) > max(eps_of(x) ** 0.25 * float(squares[-1]), floor * floor):
             values = xp.sqrt(squares)
-            return values, matmul(x.T, left / values), matmul(left.T, design.y), design.rest
+            return values, matmul(x.T, left / values), matmul(left.T, y), rest
     values, right = graded_svd(x)
     right = pick(right, np.flatnonzero(to_host(values > column_norms(noise[:, None] * right))), axis=1)
     # Householder clears the short columns of what rounding has left in them of the long ones.
-    r, effects, rest = by_householder(matmul(x, right), design.y, design.rest)
+    r, effects, rest = by_householder(matmul(x, right), y, rest)
     values = xp.linalg.diagonal(r)
     right = matmul(right, invert_upper(r) * values)
     return xp.abs(values), right, effects * xp.sign(values)[:, None], rest
@@ -168,13 +170,14 @@ def _grid(values: Array) -> np.ndarray:
 def _decomposed_path(design: Design, problem: Problem, alphas: Array) -> tuple[Array, Array, Array, Array]:
     """The penalties, coefficients (a, p, m), degrees of freedom and residual lengths, from one SVD."""
     design = design if problem.intercept else design.uncentred()
-    if design.x.shape[0] > design.outline.p:
-        design = Design(design.outline, *by_householder(design.x, design.y, design.rest), blur=design.blur)
     xp, x, scale = namespace(design.x), design.x, problem.scale(design.outline)
-    noise = column_noise(design, column_norms(x), stored=alphas is None or float(xp.min(alphas)) == 0)
+    lengths = column_norms(x)
+    noise = column_noise(design, lengths, stored=alphas is None or float(xp.min(alphas)) == 0)
     if scale is not None:
         x, noise = x / scale, noise / scale
-    values, right, effects, rest = _principal_axes(design, x, noise)
+    live = np.flatnonzero(to_host(lengths))
+    values, right, effects, rest = _principal_axes(pick(x, live, 1), design.y, design.rest, pick(noise, live))
+    right = spread(right, live, design.outline.p)
     alphas = from_host(_grid(values), x, x.dtype) if alphas is None else alphas
     count, (p, rank), m = alphas.shape[0], right.shape, effects.shape[1]
     require_memory(24 * count * p * m, x, f"A path of {count} penalties", "Pass fewer.")
