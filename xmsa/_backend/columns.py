@@ -37,6 +37,9 @@ _TINY = 2**12
 
 
 def tile_items(x: Array) -> int:
+    """How many items of `x` to work on at a time."""
+    if tracks_gradient(x):  # Going backward, each slice would cost as much as the whole.
+        return math.prod(x.shape)
     return CPU_TILE if isinstance(x, np.ndarray) else 8 * CPU_TILE if on_cpu(x) else DEVICE_TILE
 
 

@@ -19,12 +19,12 @@ def _total(parts: Iterable[Sequence[Array]]) -> Sequence[Array]:
 
 
 def _inner(a: Array, b: Array, run: int) -> Array:
-    """``a.T @ b`` in the widest float. No sum in the precision of `a` is longer than `run` terms."""
+    """``a.T @ b`` in the widest float, from products over `run` rows at a time, whose sums stay accurate."""
     xp, n = namespace(a), a.shape[0]
-    if n <= run:
+    if n <= run or a.shape[1] > run:
         return xp.astype(matmul(a.T, b), widest_float(a), copy=False)
     a, b = (xp.reshape(m, (n // run, run, m.shape[1])) for m in (a, b))
-    return xp.sum(matmul(a.mT, b), axis=0, dtype=widest_float(a))
+    return xp.sum(matmul(xp.matrix_transpose(a), b), axis=0, dtype=widest_float(a))
 
 
 def _tile_sums(
@@ -80,8 +80,9 @@ def shifted_products(
         share = None if weights is None else weights[rows]
         return _tile_sums([block[rows, :] for block in blocks], shift, share, unit, run)
 
-    sums, products = _in_shares(
-        lambda share: _total(map(tile, share)), whole_runs(n, tile_items(x) // p, run), x
-    )
+    tiles = whole_runs(n, tile_items(x) // p, run)
+    if n > run >= tile_items(x) // p:  # Few, costly tiles: an even number of equal ones suits the threads.
+        tiles = spans(n, -(-n // (len(tiles) + len(tiles) % 2)))
+    sums, products = _in_shares(lambda share: _total(map(tile, share)), tiles, x)
     # Only NumPy's product of an array with itself is exactly symmetric.
     return sums, products if weights is None and isinstance(x, np.ndarray) else (products + products.T) / 2

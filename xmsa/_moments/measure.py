@@ -60,9 +60,9 @@ def _centred(batch: Batch, rows: Array, total: Any, squares_only: bool) -> tuple
     dtype = widest_float(batch.x) if small else xp.result_type(*map(float_dtype, blocks))
 
     weights, heft = batch.weights, 1.0
-    if weights is not None:  # Brought near 1 by an exact factor, so that float32 can hold them.
-        heft = 4.0 ** round(math.log(float(xp.max(detach(weights))), 4) - 0.5)
-        weights = weights if heft == 1 else weights / heft
+    if weights is not None and not 1e-3 < (heaviest := float(xp.max(detach(weights)))) < 1e6:
+        heft = 2.0 ** math.floor(math.log2(heaviest))  # An exact factor, which lets float32 hold them.
+        weights = weights / heft
 
     def about(shift: Array, unit: Array = None) -> tuple[Array, Array, Array]:
         if squares_only:
