@@ -1,0 +1,26 @@
+"""Pictures of results on any back end, drawn with Matplotlib.
+
+Each function draws on `ax`, or on a new pyplot figure of a fitting size, and returns the axes.
+"""
+
+from .._extras import require_extra
+
+with require_extra("matplotlib", "plot"):
+    from ._clusters import dendrogram, k_choice
+    from ._components import biplot, loadings, ranking, scree
+    from ._diagnostics import diagnostics
+    from ._heatmap import heatmap
+    from ._paths import pcr_path, ridge_path
+
+__all__ = [
+    "biplot",
+    "dendrogram",
+    "diagnostics",
+    "heatmap",
+    "k_choice",
+    "loadings",
+    "pcr_path",
+    "ranking",
+    "ridge_path",
+    "scree",
+]
