@@ -11,6 +11,7 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 import xmsa
+from xmsa._backend import frames
 from xmsa._moments import batches, fold, is_batched, joint_moments
 
 RNG = np.random.default_rng(0)
@@ -114,6 +115,20 @@ def test_memory_maps(tmp_path, monkeypatch, batch_bytes):
     scores = xmsa.scaler(mapped).transform(mapped)
     assert type(scores) is np.ndarray
     np.testing.assert_allclose(scores, (X - X.mean(axis=0)) / X.std(axis=0, ddof=1), atol=1e-11)
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_large_frames_are_converted_in_pieces(monkeypatch, library):
+    monkeypatch.setattr(frames, "LARGE_FRAME", 100)
+    a, b = np.tile(Y, 5), np.arange(200)
+    frame = library({"a": a, "b": b})
+    assert len(frames.in_pieces(frame)) == 23
+    assert_cov(xmsa.moments(frame, weights=b % 3), np.c_[a, b], b % 3)
+    assert xmsa.scaler(frame, "minmax").columns == ("a", "b")
+    with pytest.raises(ValueError, match="row 150, column 'a'"):
+        xmsa.moments(library({"a": spoiled(a, 150), "b": b}))
+    view = pd.DataFrame(np.c_[a, b])
+    assert frames.in_pieces(view) is view
 
 
 def spoiled(values, row):

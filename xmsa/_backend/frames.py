@@ -8,8 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .arrays import is_array
+from .tiling import spans
 
 Names: TypeAlias = tuple[str | int, ...]
+
+#: A frame with more cells than this is not converted all at once, if its reader can take it in pieces.
+LARGE_FRAME = 2**23
 
 
 def name_of(position: int, names: Names | None) -> str:
@@ -66,7 +70,8 @@ def frame_values(frame: Any, name: str) -> np.ndarray:
                 f"Column {column!r} of {name} holds {dtype} values, not numbers. Drop it or convert it."
             )
     single = all(dtype == nw.Float32 for dtype in schema.values())
-    if schema and (single or all(dtype == nw.Float64 for dtype in schema.values())):
+    uniform = schema and (single or all(dtype == nw.Float64 for dtype in schema.values()))
+    if uniform and not frame.implementation.is_pyarrow():  # Arrow's own conversion transposes, slowly.
         values = frame.to_numpy()  # Often a view.
         if values.dtype.kind == "f":
             return values
@@ -74,3 +79,13 @@ def frame_values(frame: Any, name: str) -> np.ndarray:
     for j, series in enumerate(frame.iter_columns()):
         values[:, j] = series.cast(nw.Float64).to_numpy()
     return values
+
+
+def in_pieces(x: Any) -> Any:
+    """A large frame whose numbers would be a copy, as a list of shorter frames. Anything else as it is."""
+    if (frame := as_frame(x)) is None or len(shape := frame.shape) != 2 or shape[0] * shape[1] <= LARGE_FRAME:
+        return x
+    head = frame[:2]
+    if shape[0] < 32 * shape[1] or np.may_share_memory(frame_values(head, "x"), frame_values(head, "x")):
+        return x
+    return [frame[rows].to_native() for rows in spans(shape[0], -(-shape[0] // 24))]

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from .._backend import Array, Names, from_host, namespace, quiet_overflow
 from .._backend.columns import extremes
+from .._backend.frames import in_pieces
 from .._result import Result
 from .._summary import Summary, Table
 from .batches import Batch, addable, fold
@@ -50,4 +51,4 @@ def _measure(batch: Batch) -> Extremes:
 
 def column_extremes(x: Any) -> Extremes:
     """The `Extremes` of anything that `fold` can walk."""
-    return x if isinstance(x, Extremes) else fold(x, _measure, operator.add)
+    return x if isinstance(x, Extremes) else fold(in_pieces(x), _measure, operator.add)

@@ -22,6 +22,7 @@ from .._backend import (
 )
 from .._backend.columns import all_zero, extremes, shifted_squares
 from .._backend.compensated import two_sum
+from .._backend.frames import in_pieces
 from .._backend.products import shifted_products
 from .batches import Batch, fold
 from .floats import ROUNDING, diagonal, indistinct, outer, rescale, safe_range, unit_for, zero_out
@@ -177,14 +178,14 @@ def moments(x: Any, *, weights: Any = None) -> Moments:
     """
     if isinstance(x, Moments):
         return _as_given(x, weights)
-    return fold(x, lambda batch: measure(batch, Moments), operator.add, weights=weights)
+    return fold(in_pieces(x), lambda batch: measure(batch, Moments), operator.add, weights=weights)
 
 
 def column_moments(x: Any, *, weights: Any = None) -> ColumnMoments:
     """`moments` without the cross-products, in O(np) time."""
     if isinstance(x, ColumnMoments):
         return _as_given(x, weights)
-    return fold(x, lambda batch: measure(batch, ColumnMoments), operator.add, weights=weights)
+    return fold(in_pieces(x), lambda batch: measure(batch, ColumnMoments), operator.add, weights=weights)
 
 
 def joint_moments(x: Any, y: Any = None, weights: Any = None) -> Moments:
