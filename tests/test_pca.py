@@ -202,6 +202,20 @@ def test_rank_of_low_rank_data(backend, shape):
     assert xmsa.pca(backend.array(data * np.geomspace(1e-4, 1e4, shape[1]))).rank == 7
 
 
+@pytest.mark.parametrize("shape", [(512, 2), (1000, 4), (20000, 3)])
+def test_dummy_variables_lose_one_dimension(backend, shape):
+    generator, (n, p) = np.random.default_rng(0), shape
+    for _ in range(10):
+        dummies = np.eye(p)[generator.integers(p, size=n)] * generator.uniform(0.1, 3, p)
+        assert xmsa.pca(backend.array(dummies), standardize=True).rank == p - 1
+
+
+def test_a_matrix_passed_as_observations_is_noticed(backend):
+    with pytest.warns(xmsa.StatisticalWarning, match="from_matrix"):
+        xmsa.pca(backend.array(np.cov(table(20, 4).T)))
+    assert xmsa.pca(backend.array(np.eye(4))).rank == 3
+
+
 def test_no_approximation_by_shape(backend):
     x = backend.array(np.sin(np.arange(501 * 60.0).reshape(501, 60) ** 2))
     backend.assert_close(xmsa.pca(x, 2).eigenvalues[:2], [0.7605731, 0.7479700], rtol=1e-6)

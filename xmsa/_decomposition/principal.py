@@ -18,6 +18,7 @@ from .._backend import (
 from .._backend.linalg import attach_eigenpairs
 from .._moments import ColumnMoments, Moments, column_moments, is_batched, moments
 from .components import PCA
+from .correlations import warn_if_matrix
 from .retention import check_request, retain
 from .signs import signs
 from .spectrum import matrix_spectrum, row_spectrum, scaled_rows
@@ -31,6 +32,7 @@ def _summarise(x: Any) -> tuple[Any, Array]:
         x = as_matrix(x, "x")
     if len(x.shape) == 2 and x.shape[0] < x.shape[1]:
         return column_moments(x), as_matrix(x, "x", cast=False)
+    warn_if_matrix(x)
     return moments(x), None
 
 

@@ -44,8 +44,13 @@ def _solver_error(values: Array) -> float:
 
 
 def _product_error(precision: str, largest: float) -> float:
-    """The error in an eigenvalue of a correlation matrix, from rounding the products behind it."""
-    return 16 * float(np.finfo(precision).eps) * max(largest, 1.0) ** 0.5
+    """The error in an eigenvalue of a correlation matrix, from rounding the products behind it.
+
+    The constant term is for columns with few distinct values, whose errors add up rather than cancel. In
+    float64 a wide margin costs nothing.
+    """
+    margin = 8 if precision == "float64" else 1
+    return margin * float(np.finfo(precision).eps) * (24 + 8 * max(largest, 1.0) ** 0.5)
 
 
 def null_level(values: Array, precision: str) -> float:
