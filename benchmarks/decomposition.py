@@ -55,6 +55,12 @@ def fitting(data, k=None, standardize=False, form=""):
     return Contest(lambda: xmsa.pca(x, k, standardize=standardize), {"scikit-learn": peer}, check)
 
 
+def beside_blas(n, p):
+    """The floor for any peer: one uncentred product, with no checks and no eigenvectors."""
+    x = table(n, p)
+    return Contest(lambda: xmsa.pca(x), {"x.T @ x": lambda: x.T @ x})
+
+
 def applying(method, n, p, k, form=""):
     x = FORMS[form](table(n, p))
     fit, theirs, plain = xmsa.pca(x, k), PCA(k).fit(np.asarray(x)), np.asarray(x)
@@ -209,6 +215,7 @@ CASES = [
     pca_case(2_000_000, 20, standardize=True, target=3),
     pca_case(500_000, 128, target=1.3),
     pca_case(500_000, 128, standardize=True, target=3),
+    case("pca beside the BLAS floor, 500,000 x 128", beside_blas, 500_000, 128),
     *(pca_case(200_000, 64, form=form) for form in FORMS if form),
     pca_case(100_000, 768, target=1),
     pca_case(100_000, 768, standardize=True, target=1),

@@ -115,7 +115,10 @@ def _shortened(tile: Array, reduction: np.ufunc) -> Array:
 
 def column_sums(tile: Array) -> Array:
     """The sums of the columns of a tile, in the widest float."""
-    return namespace(tile).sum(_shortened(tile, np.add), axis=0, dtype=widest_float(tile))
+    xp, (n, p), dtype = namespace(tile), tile.shape, widest_float(tile)
+    if xp is not np and n > RUN and n % RUN == 0:  # The standard does not promise pairwise sums.
+        tile = xp.sum(xp.reshape(tile, (n // RUN, RUN, p)), axis=1)
+    return xp.sum(_shortened(tile, np.add), axis=0, dtype=dtype)
 
 
 def _apply(operation: Any, tile: np.ndarray, operand: Any, out: np.ndarray) -> np.ndarray:

@@ -45,25 +45,30 @@ def _descend(
     step need only beat a running mean of past values (Zhang and Hager).
     """
     value, gradient = evaluate(stack)
+    minima, lowest, live = stack.copy(), value.copy(), np.arange(len(stack))
     length, ceiling = np.ones(len(stack)), value
     for iteration in range(most):
         slope = _inner(gradient, gradient)
-        moving = slope > tolerance**2
-        if not moving.any():
-            return stack, value, iteration
-        length = np.minimum(length, 0.5 / np.sqrt(slope + 1e-300))
+        if not (moving := slope > tolerance**2).all():
+            minima[live], lowest[live] = stack, value
+            if not moving.any():
+                return minima, lowest, iteration
+            state = live, stack, value, gradient, slope, length, ceiling
+            live, stack, value, gradient, slope, length, ceiling = (part[moving] for part in state)
+        length = np.minimum(length, 0.5 / np.sqrt(slope))
         trial = move(stack, -length[:, None, None] * gradient)
         trial_value, trial_gradient = evaluate(trial)
-        accepted = moving & (trial_value <= ceiling - 1e-4 * length * slope + 1e-14)
+        accepted = trial_value <= ceiling - 1e-4 * length * slope + 1e-14
         change = trial_gradient - gradient
         curvature = np.abs(_inner(change, gradient)) + 1e-300
         ratio = slope / curvature if iteration % 2 else curvature / (_inner(change, change) + 1e-300)
-        length = length * np.where(accepted, np.minimum(ratio, 1e6), np.where(moving, 0.25, 1))
+        length = length * np.where(accepted, np.minimum(ratio, 1e6), 0.25)
         stack = np.where(accepted[:, None, None], trial, stack)
         gradient = np.where(accepted[:, None, None], trial_gradient, gradient)
         value = np.where(accepted, trial_value, value)
         ceiling = np.where(accepted, 0.85 * ceiling + 0.15 * value, ceiling)
-    return stack, value, most
+    minima[live], lowest[live] = stack, value
+    return minima, lowest, most
 
 
 def _search(evaluate: Evaluate, move: Move, k: int) -> Turn:

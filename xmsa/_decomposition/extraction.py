@@ -19,7 +19,7 @@ FLOOR = 0.005
 MOST_ITERATIONS = 200
 _TOLERANCE = 1e-10
 #: A model with a clear minimum reaches it within this many steps.
-_BRISK = 8
+_BRISK = 9
 
 
 class Extraction(NamedTuple):
@@ -70,17 +70,16 @@ class _Point:
         return hessian
 
 
-def _direction(point: _Point, free: Array, exact: bool) -> Array:
-    """Newton's step in the `free` variables, and steepest descent in those that press on their bound."""
+def _inverse_hessian(point: _Point, free: Array, exact: bool) -> Array:
+    """It gives Newton's step in the `free` variables, and steepest descent in those at their bound."""
     xp = namespace(free)
-    hessian = xp.where(
-        free & free[:, None], point.hessian() if exact else point.expected_hessian(), point.eye
-    )
+    hessian = point.hessian() if exact else point.expected_hessian()
+    hessian = xp.where(free & free[:, None], hessian, point.eye)
     if not exact:
-        return -xp.linalg.solve(hessian + 1e-8 * point.eye, point.gradient)
+        return xp.linalg.inv(hessian + 1e-8 * point.eye)
     # Negative curvature is mirrored, so that the step still leads downhill.
     curvature, axes = xp.linalg.eigh(hessian)
-    return -(axes @ ((point.gradient @ axes) / (xp.abs(curvature) + 1e-10)))
+    return (axes / (xp.abs(curvature) + 1e-10)) @ axes.T
 
 
 def _minimise(corr: Array, k: int, likelihood: bool, start: Array) -> tuple[_Point, int, bool]:
@@ -88,14 +87,17 @@ def _minimise(corr: Array, k: int, likelihood: bool, start: Array) -> tuple[_Poi
     xp, start = namespace(corr), namespace(corr).clip(start, FLOOR, 1.0)
     low, high, stride = (math.log(FLOOR), 0.0, 1.0) if likelihood else (FLOOR, 1.0, 0.25)
     point = _Point(corr, k, likelihood, xp.log(start) if likelihood else start)
-    exact, previous = False, math.inf
+    previous, was_free = math.inf, None
     for iteration in range(MOST_ITERATIONS):
         error = float(xp.max(xp.abs(xp.clip(point.position - point.gradient, low, high) - point.position)))
         if error <= _TOLERANCE:
             return point, iteration, True
-        exact, previous = exact or error > previous / 10, error
         free = (point.position > low + min(error, 1e-3)) | (point.gradient <= 0)
-        step = _direction(point, free, exact)
+        # A Hessian serves for as long as each step gains a digit or more.
+        if iteration == 0 or error > previous / 20 or bool(xp.any(free != was_free)):
+            inverse = _inverse_hessian(point, free, exact=iteration > 0)
+        previous, was_free = error, free
+        step = -(inverse @ point.gradient)
         step = step * min(1.0, stride / float(xp.max(xp.abs(xp.where(free, step, 0.0))) + 1e-300))
         for _ in range(30):
             trial = _Point(corr, k, likelihood, xp.clip(point.position + step, low, high))
