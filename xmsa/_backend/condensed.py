@@ -1,9 +1,10 @@
-"""Reading rows out of a condensed distance matrix."""
+"""Symmetric matrices that are given by one triangle."""
 
-from .arrays import Array, namespace
+from .arrays import Array, namespace, on_cpu
 from .dispatch import tuned
 from .indexing import positions, take
 from .pairwise import condensed_index
+from .tiling import parallel_map, spans
 
 
 def condensed_entries(d: Array, n: int, i: Array, j: Array) -> Array:
@@ -20,3 +21,17 @@ def condensed_rows(d: Array, n: int, rows: Array, out: Array) -> None:
     else:
         entries = condensed_entries(d, n, rows[:, None], positions(n, d))
         out[...] = namespace(d).astype(entries, out.dtype, copy=False)
+
+
+def mirror(d: Array) -> None:
+    """Copy the upper triangle of the C-ordered square matrix `d` to its lower one."""
+    xp, n, cpu = namespace(d), d.shape[0], tuned("mirror", d.shape[0] ** 2, d)
+
+    def copy(rows: slice) -> None:
+        if cpu:
+            return cpu.mirror_rows(d, rows.start, rows.stop)
+        d[rows, : rows.start] = d[: rows.start, rows].T
+        d[rows, rows] = xp.triu(d[rows, rows]) + xp.triu(d[rows, rows], k=1).T
+        return None
+
+    parallel_map(copy, spans(n, 64 if on_cpu(d) else 4096)[::-1], d)

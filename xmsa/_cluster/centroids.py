@@ -27,7 +27,9 @@ class Centroids(Shortlisted):
 
     @functools.cached_property
     def screen(self) -> Screen:
-        return Screen(self.anchors, self.work, self.tile_size)
+        screen = Screen(self.anchors, self.work, self.tile_size)
+        self.place = None if screen.order is None else self.xp.argsort(screen.order)
+        return screen
 
     def _squares(self, a: Array, b: Array) -> Array:
         return paired(self.formula, self.anchors, a, b, self.work, self.offsets)
@@ -37,13 +39,14 @@ class Centroids(Shortlisted):
             return self._squares(a, b) / (self.rule.half(self.size[a]) + self.rule.half(self.size[b]))
         return self._squares(a, b) + (self.spread[a] + self.spread[b])
 
-    def _shortlist(self, slots: Array) -> tuple[Array, Array]:
+    def _shortlist(self, slots: Array, known: Array) -> tuple[Array, Array]:
         reach, half = filled(slots.shape[0], self.ceiling, self.size), self.rule.half(self.size)
         return self.screen.shortlist(
             Query(slots, self.live, self.listed, self.owner, self.spread, half, reach)
         )
 
     def _merge(self, a: Array, b: Array, distance: Array, share_a: Array, share_b: Array) -> None:
+        self._adopt(a, b)
         if not self.rule.shrinks:
             within = self.rule.blend(self.spread[a], self.spread[b], share_a, share_b)
             put(self.spread, a, within + share_a * share_b * self._squares(a, b))

@@ -16,8 +16,8 @@ Merges = tuple[Array, Array, Array]
 _FIRST_CREDIT, _CREDIT_PER_MERGE, _LEAST_SEARCHES = 3, 8, 32
 
 
-def merge_in_rounds(source: Source, ceiling: float, enough: Callable[[int, int], bool]) -> Iterator[Merges]:
-    """Each round's merges up to `ceiling`, until ``enough(clusters left, merges in the round)``."""
+def merge_in_rounds(source: Source, ceiling: float, enough: Callable[[Source, int], bool]) -> Iterator[Merges]:
+    """Each round's merges up to `ceiling`, until ``enough(source, merges in the round)``."""
     xp, n = source.xp, source.size.shape[0]
     # While a cluster's neighbour is not `known`, its `gap` is still a lower bound.
     neighbour, gap = positions(n, source.size), xp.zeros_like(source.size)
@@ -55,5 +55,5 @@ def merge_in_rounds(source: Source, ceiling: float, enough: Callable[[int, int],
             known &= ~(changed | changed[neighbour])
             advance(merges)
             yield source.first_row[a], source.first_row[b], height
-        if enough(source.live.shape[0], merges):
+        if enough(source, merges):
             return

@@ -8,7 +8,6 @@ neighbour for certain. That holds too if the list came from a rough search, as l
 import math
 
 from .._backend import Array, spans
-from .._backend.groups import smallest
 from .._backend.indexing import filled, pick, positions, put, take, where_true
 from .._backend.ties import first_minimum, rounded
 from .._backend.tiling import joined_map
@@ -20,6 +19,8 @@ class Shortlisted(Source):
     """A source that computes distances on demand. No merge is wanted above the `ceiling`."""
 
     listed = 8
+    #: A number for each slot that is similar for clusters nearby. Working in its order suits the caches.
+    place: Array = None
 
     def __init__(
         self, rule: Rule, first_row: Array, size: Array, work: float, tile_size: int, ceiling: float
@@ -36,22 +37,16 @@ class Shortlisted(Source):
         """The exact distances between pairs of clusters."""
         raise NotImplementedError
 
-    def _shortlist(self, slots: Array) -> tuple[Array, Array]:
-        """Fresh candidates (-1 for none) and floors."""
-        rows_of, live = self._rows(), self.live
-
-        def search(piece: slice) -> tuple[Array, Array]:
-            return smallest(rows_of(slots[piece]), self.listed, slots[piece], live, self.work)
-
-        columns, floor = joined_map(search, spans(slots.shape[0], self._block_rows()), self.size)
-        return self.xp.where(columns < 0, -1, take(live, self.xp.abs(columns))), floor
+    def _shortlist(self, slots: Array, known: Array) -> tuple[Array, Array]:
+        """Fresh candidates (-1 for none) and floors, for clusters that have a neighbour `known` to be so near."""
+        raise NotImplementedError
 
     def nearest(self, slots: Array) -> tuple[Array, Array]:
         if not self.rule.reducible:
             return super().nearest(slots)
         xp = self.xp
         neighbour, distance = slots + 0, filled(slots.shape[0], math.inf, self.size)
-        open_ = positions(slots.shape[0], slots)
+        open_ = positions(slots.shape[0], slots) if self.place is None else xp.argsort(self.place[slots])
 
         def settle(some: Array, candidates: Array) -> None:
             if some.shape[0]:
@@ -64,13 +59,13 @@ class Shortlisted(Source):
             return some[where_true((rounded(least) >= rounded(floor)) & (floor <= self.ceiling))]
 
         listed, donor = self.floor[slots] > 0, self.donor[slots]
-        some = where_true(listed & (donor == slots))
+        some = open_[where_true((listed & (donor == slots))[open_])]
         settle(some, take(self.candidates, slots[some]))
-        some = where_true(listed & (donor != slots))
+        some = open_[where_true((listed & (donor != slots))[open_])]
         settle(some, xp.concat([take(self.candidates, own[some]) for own in (slots, donor)], axis=1))
         put(self.donor, slots, slots)
         if (open_ := unsettled(open_)).shape[0]:
-            found, floor = self._shortlist(slots[open_])
+            found, floor = self._shortlist(slots[open_], distance[open_])
             put(self.floor, slots[open_], floor)
             settle(open_, xp.where(found < 0, slots[open_][:, None], found))
             if (open_ := unsettled(open_)).shape[0]:  # Too many ties or close calls for a list to hold.
@@ -115,5 +110,7 @@ class Shortlisted(Source):
         super().merge(a, b, distance)
         put(self.floor, a, self.xp.where((floor_a > 0) & (floor_b > 0), floor, 0.0))
         put(self.donor, a, b)
+
+    def _adopt(self, a: Array, b: Array) -> None:
         put(self.owner, b, a)
         self.owner = self.owner[self.owner]

@@ -15,6 +15,7 @@ from .streamed import Streamed
 
 _GRACE = 2**20  # Bytes that are never refused.
 _PER_ROW = 700  # Bytes for a row's shortlist, its bookkeeping, and a round's temporary arrays.
+_PER_ENTRY = 80  # The cost of a stored distance, in the units of a space's `work` for a pair.
 _TILES = 6  # Tiles that a thread holds at once.
 _SMALL_MATRIX = 2**26  # Bytes that need no look at the free memory.
 
@@ -62,13 +63,14 @@ class Stages:
         """Whether merging in order should do without a matrix."""
         return self.by_centroids and (self.narrow or not self._fits(clusters)) and self._compiled(Centroids)
 
-    def _rounds_are_over(self, clusters: int, merges: int) -> bool:
-        stalled = merges < clusters // 40
-        if not self.by_centroids:
-            # Members are measured again and again, so the matrix pays as soon as it is a small one.
-            return self._fits(clusters) and (stalled or clusters <= max(FEW_CLUSTERS, 0.3 * self.space.n))
-        few = clusters <= FEW_CLUSTERS
-        return (stalled or few) and (self._fits(clusters) or self._keeps_centroids(clusters))
+    def _rounds_are_over(self, source: Source, merges: int) -> bool:
+        clusters = source.live.shape[0]
+        slow = merges < clusters // 40
+        if isinstance(source, Streamed):
+            # A round's searches must cost less than the entries that it takes off the matrix.
+            searched, source.measured = source.measured * (6 + self.space.work / self.space.n**2), 0
+            slow = slow or searched > _PER_ENTRY * 2 * clusters * merges
+        return (slow or clusters <= FEW_CLUSTERS) and (self._fits(clusters) or self._keeps_centroids(clusters))
 
     def _first_source(self, first_row: Array, size: Array) -> Source:
         space, rule, n = self.space, self.rule, self.space.n
@@ -88,7 +90,7 @@ class Stages:
     def run(self, first_row: Array, size: Array) -> Iterator[Merges]:
         source, reducible = self._first_source(first_row, size), self.rule.reducible
         if reducible and not isinstance(source, Matrix):
-            if not self._rounds_are_over(self.space.n, self.space.n):
+            if not self._rounds_are_over(source, self.space.n):
                 yield from merge_in_rounds(source, self.ceiling, self._rounds_are_over)
             if (clusters := source.live.shape[0]) < 2:
                 return
@@ -101,7 +103,7 @@ class Stages:
             m = source.live.shape[0]
             smaller = m // 2 if m > 100 and self._fits(int(1.35 * m)) else 1
             yield from merge_in_rounds(
-                source, self.ceiling, lambda clusters, _, most=smaller: clusters <= most
+                source, self.ceiling, lambda source, _, most=smaller: source.live.shape[0] <= most
             )
             if source.live.shape[0] < 2:
                 return

@@ -1,138 +1,172 @@
 """The source that measures clusters through their members, under any metric."""
 
 import itertools
-import threading
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from .._backend import Array, parallel_map, spans, to_host
-from .._backend.groups import Grouping, Members, expand, reduce_groups
-from .._backend.indexing import Reduction, empty, filled, positions, put, where_true
+from .._backend.condensed import mirror
+from .._backend.groups import Grouping, Members, expand, reduce_groups, smallest
+from .._backend.indexing import Reduction, empty, filled, positions, put, reduce_into, take, where_true
+from .._backend.progress import advance
+from .._backend.tiling import joined_map
 from .._distance.spaces import Space
+from .cells import Cells
 from .neighbours import Neighbours
 from .rules import Rule
 from .shortlists import Shortlisted
 
-#: At most this many clusters are large enough to have their distances to all rows remembered.
-REMEMBERED = 32
+#: A cluster is large, and has its distances to all points remembered, from this share of the points on.
+LARGE_SHARE = 1 / 32
+_LOOK_BEYOND = 1.3  # How far past a known candidate a search goes, so that its floor lasts a while.
 
 
 class Streamed(Shortlisted):
-    """Complete, average and weighted linkage, as the largest or a weighted mean of the members' distances."""
+    """Complete, average and weighted linkage, as the largest or a weighted mean of the members' distances.
 
-    listed = 16
+    `measured` counts the pairs of points that searches have gone through.
+    """
 
     def __init__(self, space: Space, rule: Rule, first_row: Array, size: Array, ceiling: float) -> None:
         super().__init__(rule, first_row, size, space.work, space.tile_size, ceiling)
-        self.space = space
+        self.space, self.cells, self.merged, self.measured = space, Cells.of(space), False, 0
         self.reduction: Reduction = "maximum" if rule.farthest else "add"
-        self.weight = self.xp.ones_like(size)  # Of each member, in its cluster.
-        self.count = self.xp.ones_like(self.owner)  # The members of each cluster; `size` counts copies too.
-        self.members = self.start = positions(space.n, size)  # Members by cluster; where each cluster starts.
+        self.place = None if self.cells is None else self.cells.cell
+        points, ones = positions(space.n, size), self.xp.ones_like
+        self.members = Members(points, points, ones(points), ones(size))
         self.remembered: dict[int, tuple[Array, Array]] = {}
-        self.merged, self.lock = False, threading.Lock()
 
     def _merge(self, a: Array, b: Array, distance: Array, share_a: Array, share_b: Array) -> None:
+        xp, (listed, _, sizes, weight) = self.xp, self.members
         if not self.rule.farthest:
-            share = self.xp.ones_like(self.weight)
+            share = xp.ones_like(weight)
             put(share, a, share_a)
             put(share, b, share_b)
-            self.weight = self.weight * share[self.owner]
-        put(self.count, a, self.count[a] + self.count[b])
-        put(self.count, b, 0)
-
-    def merge(self, a: Array, b: Array, distance: Array) -> None:
-        super().merge(a, b, distance)
-        self.members = self.members[self.xp.argsort(self.owner[self.members], stable=True)]
-        self.start, self.merged = self.xp.cumulative_sum(self.count) - self.count, True
+            weight = weight * share[self.owner]
+        put(sizes, a, sizes[a] + sizes[b])
+        put(sizes, b, 0)
+        self._adopt(a, b)
+        listed = listed[xp.argsort(self.owner[listed], stable=True)]
+        self.members, self.merged = Members(listed, xp.cumulative_sum(sizes) - sizes, sizes, weight), True
 
     def between(self, a: Array, b: Array) -> Array:
-        if not self.merged:
-            return self.space.paired(a, b)
-        return self.space.linked(
-            Members(self.members, self.start, self.count, self.weight), a, b, self.reduction
-        )
+        return self.space.linked(self.members, a, b, self.reduction) if self.merged else self.space.paired(a, b)
 
-    def _shortlist(self, slots: Array) -> tuple[Array, Array]:
-        if self.merged:
-            return super()._shortlist(slots)
-        reach = filled(slots.shape[0], self.ceiling, self.size)
-        return Neighbours(self.space).shortlist(slots, self.listed, self.owner, reach)
-
-    def _members_of(self, slots: Array) -> tuple[Array, Array]:
-        """The members of the clusters in `slots`, cluster by cluster, and their cluster's place in `slots`."""
-        counts = self.count[slots]
+    def _members_of(self, slots: Array) -> tuple[Array, Grouping]:
+        """The members of the clusters in `slots`, cluster by cluster, grouped by their place in `slots`."""
+        counts = self.members.sizes[slots]
         ends = self.xp.cumulative_sum(counts)
         group, k = expand(counts, ends, slice(0, int(ends[-1])))
-        return self.members[self.start[slots][group] + k], group
+        points = self.members.listed[self.members.start[slots][group] + k]
+        return points, (group, self.members.weight[points])
 
-    def _reduce(
-        self, out: Array, space: Space, rows: Array, by_row: Grouping, by_column: Grouping, first: int = 0
-    ) -> None:
-        """Fold the distances from `rows` to the points from `first` on into `out`."""
-        for piece in spans(rows.shape[0], 2 * space.block_rows()):
-            groups = by_row[0][piece], by_row[1][piece]
-            for part, tile in space.tiles(rows[piece], slice(first, space.n)):
-                columns = by_column[0][part], by_column[1][part]
-                reduce_groups(out, tile, groups, columns, self.reduction, self.work)
+    def _blocks(self, slots: Array) -> list[slice]:
+        """Runs of `slots` that have about equally many members."""
+        step, ends = 2 * self.space.block_rows(), np.cumsum(to_host(self.members.sizes[slots]))
+        edges = np.unique([0, *np.searchsorted(ends, range(step, ends[-1], step), side="right"), len(ends)])
+        return [slice(*pair) for pair in itertools.pairwise(edges.tolist())]
+
+    def _reduce(self, out: Array, space: Space, rows: Array, groups: Grouping, by: Grouping, columns: slice | None = None) -> Array:
+        """Fold the distances from `rows` to `columns` (by default, all) into `out`, by their groups."""
+        for piece in spans(rows.shape[0], 3 * self.space.block_rows()):
+            for part, tile in space.tiles(rows[piece], columns or slice(0, space.n)):
+                by_row, by_column = (groups[0][piece], groups[1][piece]), (by[0][part], by[1][part])
+                reduce_groups(out, tile, by_row, by_column, self.reduction, self.work)
+        return out
 
     def _remembered_row(self, slot: int) -> Array:
         """The distances from a large cluster to every point, measuring only the members that it has gained.
 
         A cluster that swallows the others one by one would otherwise make the whole run cubic.
         """
-        xp, n = self.xp, self.space.n
-        fresh, row = self.owner == slot, filled((1, n), 0, self.size)
+        xp, n, weight = self.xp, self.space.n, self.members.weight
+        fresh, row = self.owner == slot, filled((1, n), 0, weight)
         members = where_true(fresh)
         for part, earlier in [self.remembered.pop(k) for k in list(self.remembered) if fresh[k]]:
-            row = self.rule.blend(row, earlier, 1.0, xp.sum(self.weight[part]))
+            row = self.rule.blend(row, earlier, 1.0, xp.sum(weight[part]))
             put(fresh, part, False)
-        rows, everything = where_true(fresh), (positions(n, row), xp.ones_like(self.weight))
-        self._reduce(row, self.space, rows, (xp.zeros_like(rows), self.weight[rows]), everything)
-        self.remembered[slot] = members, row
+        rows, each = where_true(fresh), (positions(n, row), xp.ones_like(weight))
+        self.remembered[slot] = members, self._reduce(row, self.space, rows, (0 * rows, weight[rows]), each)
         return row
 
+    def _large(self, slots: Array) -> Array:
+        return self.members.sizes[slots] > max(16, int(LARGE_SHARE * self.space.n))
+
     def _rows(self) -> Callable[[Array], Array]:
-        xp, m = self.xp, self.live.shape[0]
+        xp, m, weight = self.xp, self.live.shape[0], self.members.weight
         column = filled(self.space.n, -1, self.live)
         put(column, self.live, positions(m, column))
         column = column[self.owner]
-        by_column = xp.where(column < 0, 0, column), xp.where(column < 0, 0.0, self.weight)
-        large = self.count > max(16, self.space.n // REMEMBERED)
-        any_large = bool(xp.any(large))
+        by = xp.where(column < 0, 0, column), xp.where(column < 0, 0.0, weight)
 
         def rows_of(slots: Array) -> Array:
-            out, small = filled((slots.shape[0], m), 0, self.size), where_true(~large[slots])
-            if small.shape[0]:
-                rows, group = self._members_of(slots[small])
-                self._reduce(out, self.space, rows, (small[group], self.weight[rows]), by_column)
-            for k in to_host(where_true(large[slots])).tolist() if any_large else ():
-                with self.lock:
-                    row = self._remembered_row(int(slots[k]))
-                whole = filled(1, k, slots), filled(1, 1, row)
-                reduce_groups(out, row, whole, by_column, self.reduction, self.work)
+            out, large = filled((slots.shape[0], m), 0, weight), self._large(slots)
+            if (small := where_true(~large)).shape[0]:
+                rows, (group, weights) = self._members_of(slots[small])
+                self._reduce(out, self.space, rows, (small[group], weights), by)
+                self.measured += rows.shape[0] * self.space.n
+            for k in to_host(where_true(large)).tolist():
+                whole = filled(1, k, slots), filled(1, 1, weight)
+                reduce_groups(out, self._remembered_row(int(slots[k])), whole, by, self.reduction, self.work)
             return out
 
         return rows_of
 
+    def _within(self, slots: Array, reach: Array) -> tuple[Array, Array] | None:
+        """The clusters that may come within `reach` of `slots`, and a floor under the others; None for most."""
+        if self.cells is None or bool(self.xp.any(self._large(slots))):
+            return None
+        xp, (rows, (group, _)) = self.xp, self._members_of(slots)
+        bounds = self.cells.bounds(rows)
+        near = xp.any(bounds <= reach[group][:, None], axis=0)
+        points = where_true(near[self.cells.cell])
+        if 2 * points.shape[0] > self.space.n:
+            return None
+        wanted = xp.zeros_like(self.owner, dtype=xp.bool)
+        put(wanted, self.owner[points], True)
+        floor = filled(slots.shape[0], math.inf, reach)
+        reduce_into(floor, group, xp.min(xp.where(near, math.inf, bounds), axis=1), "minimum")
+        return where_true(wanted), floor
+
+    def _shortlist(self, slots: Array, known: Array) -> tuple[Array, Array]:
+        xp = self.xp
+        reach = _LOOK_BEYOND * xp.where(known < self.ceiling, known, self.ceiling)
+        if not self.merged:
+            return Neighbours(self.space).shortlist(slots, self.listed, self.owner, reach)
+        rows_of = self._rows()
+
+        def search(block: slice) -> tuple[Array, Array]:
+            own = slots[block]
+            if (nearby := self._within(own, reach[block])) is None:
+                among, tile = self.live, rows_of(own)
+            else:
+                among, (rows, groups), (points, by) = nearby[0], *map(self._members_of, (own, nearby[0]))
+                space, count = self.space.take(xp.concat([points, rows])), points.shape[0]
+                tile = filled((own.shape[0], among.shape[0]), 0, reach)
+                self._reduce(tile, space, positions(rows.shape[0], rows) + count, groups, by, slice(0, count))
+                self.measured += rows.shape[0] * count
+            columns, floor = smallest(tile, self.listed, own, among, self.work)
+            found = xp.where(columns < 0, -1, take(among, xp.abs(columns) % among.shape[0]))
+            return found, floor if nearby is None else xp.minimum(floor, nearby[1])
+
+        found, floor = joined_map(search, self._blocks(slots), self.size)
+        return found, floor
+
     def matrix(self) -> Array:
-        """Built from the upper triangle, in blocks of clusters that have about equally many members."""
-        m, (rows, group) = self.live.shape[0], self._members_of(self.live)
-        space, weight, everything = self.space.take(rows), self.weight[rows], positions(rows.shape[0], rows)
-        starts = np.searchsorted(to_host(group), np.arange(m + 1))
-        edges = np.unique(np.searchsorted(starts, [*range(0, space.n, 2 * space.block_rows()), space.n]))
-        out = empty((m, m), self.size)
+        """Only the upper triangle is measured."""
+        m, (points, (group, weight)) = self.live.shape[0], self._members_of(self.live)
+        space, everything, out = self.space.take(points), positions(points.shape[0], points), empty((m, m), weight)
+        starts = np.r_[0, np.cumsum(to_host(self.members.sizes[self.live]))].tolist()
 
         def write(block: slice) -> None:
-            points = slice(int(starts[block.start]), int(starts[block.stop]))
-            by_row = group[points] - block.start, weight[points]
+            rows, shifted = slice(starts[block.start], starts[block.stop]), group - block.start
             upper = filled((block.stop - block.start, m - block.start), 0, out)
-            self._reduce(
-                upper, space, everything[points], by_row, (group - block.start, weight), points.start
-            )
-            out[block, block.start :] = upper
-            out[block.start :, block] = upper.T
+            groups, later = (shifted[rows], weight[rows]), slice(rows.start, space.n)
+            out[block, block.start :] = self._reduce(upper, space, everything[rows], groups, (shifted, weight), later)
+            advance()
 
-        parallel_map(write, [slice(*pair) for pair in itertools.pairwise(edges.tolist())], out)
+        parallel_map(write, self._blocks(self.live), out)
+        mirror(out)
         return out

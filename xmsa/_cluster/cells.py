@@ -1,0 +1,61 @@
+"""Points sorted into balls around pivots, so that the triangle inequality can rule out whole balls."""
+
+import math
+
+import numpy as np
+
+from .._backend import Array, from_host, namespace, spans, to_host
+from .._backend.indexing import filled, pick, positions, reduce_into, take
+from .._backend.pairwise import Targets, Term
+from .._backend.tiling import joined_map
+from .._distance.spaces import Points, Space
+
+CELL_SIZE = 128
+_MOST_CELLS = 1024
+
+
+def _tour(d: np.ndarray) -> np.ndarray:
+    """A path through all the pivots that always goes on to the nearest, so that neighbours stay together."""
+    path, visited = [0], np.zeros(len(d))
+    for _ in range(len(d) - 1):
+        visited[path[-1]] = math.inf
+        path.append(int(np.argmin(d[path[-1]] + visited)))
+    return np.array(path)
+
+
+class Cells:
+    """`cell` gives each point's ball. Balls with close numbers tend to be close."""
+
+    def __init__(self, points: Points) -> None:
+        xp, x, formula = namespace(points.x), points.x, points.formula
+        self.x, self.squared = x, formula.term == Term.SQUARE and not formula.root
+        count = min(points.n // CELL_SIZE + 1, _MOST_CELLS, math.isqrt(points.tile_size) + 1)
+        pivots = take(x, positions(count, x) * points.n // count)
+        path = _tour(to_host(Targets(formula, pivots, points.work).tile(pivots)))
+        self.pivots = Targets(formula, take(pivots, from_host(path, x)), points.work)
+
+        def assign(rows: slice) -> tuple[Array, Array]:
+            tile = self._to_pivots(x[rows, :])
+            cell = xp.argmin(tile, axis=1)
+            return cell, pick(tile, cell)
+
+        self.cell, distance = joined_map(assign, spans(points.n, points.tile_size // 4 // count), x)
+        self.radius = filled(count, 0, x)
+        reduce_into(self.radius, self.cell, distance, "maximum")
+
+    @classmethod
+    def of(cls, space: Space) -> "Cells | None":
+        """Cells, if the distance or its square root is known to be a metric."""
+        if isinstance(space, Points) and space.formula.term != Term.BRAY_CURTIS and space.formula.power >= 1:
+            return cls(space)
+        return None
+
+    def _to_pivots(self, x: Array) -> Array:
+        tile = self.pivots.tile(x)
+        return namespace(x).sqrt(tile) if self.squared else tile
+
+    def bounds(self, rows: Array) -> Array:
+        """For each of `rows` and each ball, a distance that none of the ball's points comes within."""
+        gap = self._to_pivots(take(self.x, rows)) * (1 - 1e-5) - self.radius
+        gap = namespace(gap).where(gap > 0, gap, 0.0)
+        return gap * gap if self.squared else gap
