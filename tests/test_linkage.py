@@ -265,8 +265,10 @@ def test_work_stays_quadratic(monkeypatch, name):
     monkeypatch.setattr(formula, "finish", lambda self, d: counts.append(d.size) or finish(self, d))
     monkeypatch.setattr(stages.Stages, "_fits", lambda *_: False)
     with kernel_policy("never"):
-        xmsa.linkage(make(240))
-    assert sum(counts) < 40 * 240**2
+        xmsa.linkage(make(100))
+        small = sum(counts)
+        xmsa.linkage(make(200))
+    assert sum(counts) - small < 6 * small  # Twice the rows: 4 times the work if quadratic, 8 if cubic.
 
 
 @pytest.mark.parametrize("terminal", [True, False])

@@ -138,6 +138,11 @@ def matmul(a: Array, b: Array) -> Array:
     return xp.matmul(a, b)
 
 
+def squared_norms(x: Array) -> Array:
+    """The sum of squares of each row. Autocast would take `vecdot` in half precision."""
+    return np.vecdot(x, x) if isinstance(x, np.ndarray) else namespace(x).sum(x * x, axis=-1)
+
+
 def quiet_overflow() -> np.errstate:
     """A context in which NumPy, like the other libraries, lets NaN and infinity arise without a warning."""
     return np.errstate(all="ignore")

@@ -8,7 +8,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from .arrays import Array, detach, matmul, namespace, on_cpu, tracks_gradient, widen
+from .arrays import Array, detach, matmul, namespace, on_cpu, squared_norms, tracks_gradient, widen
 from .dispatch import tuned
 from .gradients import recomputed, root
 from .indexing import positions, put_entries, take
@@ -183,7 +183,7 @@ class Targets:
         xp, centred = namespace(x), widen(x) - self.centre
         if self.formula.weights is not None:
             centred = centred * xp.sqrt(widen(self.formula.weights))
-        return centred, xp.sum(centred * centred, axis=1)
+        return centred, squared_norms(centred)
 
     def _from_products(self, x: Array, columns: slice) -> Array:
         """Squares as |a|² + |b|² - 2a·b in the widest float, but from differences wherever that cancels."""

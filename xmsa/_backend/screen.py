@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from .arrays import Array, matmul, namespace
+from .arrays import Array, matmul, namespace, squared_norms
 from .dispatch import tuned
 from .groups import smallest
 from .indexing import positions, put, take
@@ -64,7 +64,7 @@ class Screen:
         half = xp.astype(query.half, self.dtype)
         # Rounding moves a point by eps of its norm, and a neighbour's norm is the point's plus the distance.
         points = take(self.points, query.rows)
-        norms = xp.sqrt(xp.astype(xp.vecdot(points, points), query.half.dtype))
+        norms = xp.sqrt(xp.astype(squared_norms(points), query.half.dtype))
         slack = (2 * eps * norms + _UNDERFLOW) / xp.sqrt(query.half[query.rows])
         if self.cpu:
             cutoff = ((xp.sqrt(query.reach) * self.scale + slack) * (1 + 2 * relative)) ** 2
@@ -80,8 +80,8 @@ class Screen:
         """Rank by |a|² + |b|² - 2a·b less its greatest rounding error, which makes it a lower bound."""
         xp, among, rows = namespace(points), query.among, query.rows
         targets, group, target_half = take(self.points, among), query.group[among], half[among]
-        target_norms = xp.vecdot(targets, targets) * (1 - relative) + spread[among]
-        norms = xp.vecdot(points, points) * (1 - relative) + spread[rows]
+        target_norms = squared_norms(targets) * (1 - relative) + spread[among]
+        norms = squared_norms(points) * (1 - relative) + spread[rows]
         spare = among.shape[0]
         lookup = xp.concat([among, positions(1, among) - 1])
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 
-from .._backend import Array, parallel_map, spans
+from .._backend import Array, parallel_map, spans, squared_norms
 from .._backend.indexing import empty, filled, put, put_entries, take, where_true
 from .._backend.pairwise import Targets, paired
 from .._backend.screen import Query, Screen
@@ -69,7 +69,7 @@ class Centroids(Shortlisted):
         centroids = (anchors - xp.mean(anchors, axis=0)) + take(self.offsets, live)
         targets, spread = Targets(self.formula, centroids, self.work), self.spread[live]
         # Adding up a centroid rounds it, which matters only for distances far below its norm.
-        doubtful = xp.vecdot(centroids, centroids) * 2.0**-16
+        doubtful = squared_norms(centroids) * 2.0**-16
 
         def rows_of(slots: Array) -> Array:
             own = xp.searchsorted(live, slots)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .._backend import Array, from_host, namespace, parallel_map, spans, to_host
+from .._backend import Array, from_host, namespace, parallel_map, spans, squared_norms, to_host
 from .._backend.indexing import take
 from .._backend.pairwise import condensed_index
 from .._distance.spaces import Space
@@ -65,7 +65,7 @@ class Meetings:
             d, size = space.tile(places[block], later) - shift, block.stop - block.start
             d[:, :size] = xp.triu(d[:, :size], k=1)
             d, meet = xp.reshape(d, (-1,)), xp.reshape(meet, (-1,))
-            return xp.stack([xp.sum(d), xp.vecdot(d, d), xp.vecdot(d, meet)])
+            return xp.stack([xp.sum(d), squared_norms(d), xp.vecdot(d, meet)])
 
         blocks = spans(n, min(space.block_rows(), 2048))
         total, squares, products = to_host(

@@ -21,6 +21,7 @@ from .._backend import (
     require_count,
     require_same_place,
     spans,
+    squared_norms,
     to_host,
     widen,
 )
@@ -144,10 +145,10 @@ def _centroid_indices(x: Array, labels: np.ndarray) -> tuple[float, float]:
 
     def squared_residuals(rows: slice) -> tuple[Array]:
         residuals = x[rows, :] - take(centroids, partition.labels[rows])
-        return (xp.vecdot(residuals, residuals),)
+        return (squared_norms(residuals),)
 
     (squares,) = joined_map(squared_residuals, spans(n, 2**18 // x.shape[1] if on_cpu(x) else n), x)
-    between, within = float(xp.sum(size * xp.vecdot(centroids, centroids))), float(xp.sum(squares))
+    between, within = float(xp.sum(size * squared_norms(centroids))), float(xp.sum(squares))
     ratio = between * (n - k) / (within * (k - 1)) if within else math.inf if between else math.nan
     radius = partition.sums(xp.sqrt(squares)[None, :])[0, :] / size
     overlap = (radius[:, None] + radius) / cdist(centroids, centroids)

@@ -15,6 +15,11 @@ from .rules import Rule
 from .source import Source
 
 
+def _fill(arrays: tuple[Array, Array], index: Array, values: tuple[Array, Array]) -> None:
+    for array, part in zip(arrays, values, strict=True):
+        put(array, index, part)
+
+
 class Shortlisted(Source):
     """A source that computes distances on demand. No merge is wanted above the `ceiling`."""
 
@@ -38,41 +43,40 @@ class Shortlisted(Source):
         raise NotImplementedError
 
     def _shortlist(self, slots: Array, known: Array) -> tuple[Array, Array]:
-        """Fresh candidates (-1 for none) and floors, for clusters that have a neighbour `known` to be so near."""
+        """Fresh candidates (-1 for none) and floors, for clusters with a neighbour `known` to be so near."""
         raise NotImplementedError
+
+    def _unsettled(self, slots: Array, distance: Array) -> Array:
+        """Where a cluster that is not listed might be nearer, or tied."""
+        floor = self.floor[slots]
+        return where_true((rounded(distance) >= rounded(floor)) & (floor <= self.ceiling))
+
+    def _search(self, slots: Array, known: Array) -> tuple[Array, Array]:
+        """`nearest`, with new lists."""
+        found, floor = self._shortlist(slots, known)
+        put(self.floor, slots, floor)
+        neighbour, distance = self._best(slots, self.xp.where(found < 0, slots[:, None], found))
+        if (some := self._unsettled(slots, distance)).shape[0]:  # More ties or close calls than a list holds.
+            _fill((neighbour, distance), some, super().nearest(slots[some]))
+        return neighbour, distance
 
     def nearest(self, slots: Array) -> tuple[Array, Array]:
         if not self.rule.reducible:
             return super().nearest(slots)
-        xp = self.xp
-        neighbour, distance = slots + 0, filled(slots.shape[0], math.inf, self.size)
-        open_ = positions(slots.shape[0], slots) if self.place is None else xp.argsort(self.place[slots])
-
-        def settle(some: Array, candidates: Array) -> None:
-            if some.shape[0]:
-                best, least = self._best(slots[some], candidates)
-                put(neighbour, some, best)
-                put(distance, some, least)
-
-        def unsettled(some: Array) -> Array:
-            least, floor = distance[some], self.floor[slots[some]]
-            return some[where_true((rounded(least) >= rounded(floor)) & (floor <= self.ceiling))]
-
+        xp, count = self.xp, slots.shape[0]
+        order = positions(count, slots) if self.place is None else xp.argsort(self.place[slots])
+        slots, found = slots[order], (slots[order], filled(count, math.inf, self.size))
         listed, donor = self.floor[slots] > 0, self.donor[slots]
-        some = open_[where_true((listed & (donor == slots))[open_])]
-        settle(some, take(self.candidates, slots[some]))
-        some = open_[where_true((listed & (donor != slots))[open_])]
-        settle(some, xp.concat([take(self.candidates, own[some]) for own in (slots, donor)], axis=1))
+        for owners, chosen in (([slots], donor == slots), ([slots, donor], donor != slots)):
+            if (some := where_true(listed & chosen)).shape[0]:
+                candidates = xp.concat([take(self.candidates, owner[some]) for owner in owners], axis=1)
+                _fill(found, some, self._best(slots[some], candidates))
         put(self.donor, slots, slots)
-        if (open_ := unsettled(open_)).shape[0]:
-            found, floor = self._shortlist(slots[open_], distance[open_])
-            put(self.floor, slots[open_], floor)
-            settle(open_, xp.where(found < 0, slots[open_][:, None], found))
-            if (open_ := unsettled(open_)).shape[0]:  # Too many ties or close calls for a list to hold.
-                best, least = super().nearest(slots[open_])
-                put(neighbour, open_, best)
-                put(distance, open_, least)
-        return neighbour, distance
+        if (some := self._unsettled(slots, found[1])).shape[0]:
+            _fill(found, some, self._search(slots[some], found[1][some]))
+        back = xp.empty_like(order)
+        put(back, order, positions(count, order))
+        return found[0][back], found[1][back]
 
     def _best(self, slots: Array, candidates: Array) -> tuple[Array, Array]:
         """The best of each cluster's `candidates`, and its distance. The better ones become its list."""

@@ -15,7 +15,7 @@ from .streamed import Streamed
 
 _GRACE = 2**20  # Bytes that are never refused.
 _PER_ROW = 700  # Bytes for a row's shortlist, its bookkeeping, and a round's temporary arrays.
-_PER_ENTRY = 80  # The cost of a stored distance, in the units of a space's `work` for a pair.
+_PER_ENTRY = 100  # The cost of a stored distance, in the units of a space's `work` for a pair.
 _TILES = 6  # Tiles that a thread holds at once.
 _SMALL_MATRIX = 2**26  # Bytes that need no look at the free memory.
 

@@ -9,8 +9,19 @@ import numpy as np
 from .._backend import Array, parallel_map, spans, to_host
 from .._backend.condensed import mirror
 from .._backend.groups import Grouping, Members, expand, reduce_groups, smallest
-from .._backend.indexing import Reduction, empty, filled, positions, put, reduce_into, take, where_true
+from .._backend.indexing import (
+    Reduction,
+    empty,
+    filled,
+    positions,
+    put,
+    put_entries,
+    reduce_into,
+    take,
+    where_true,
+)
 from .._backend.progress import advance
+from .._backend.ties import first_minimum
 from .._backend.tiling import joined_map
 from .._distance.spaces import Space
 from .cells import Cells
@@ -20,13 +31,14 @@ from .shortlists import Shortlisted
 
 #: A cluster is large, and has its distances to all points remembered, from this share of the points on.
 LARGE_SHARE = 1 / 32
+_SCATTERED = 12  # What a lone pair of points costs, in pairs of a tile.
 _LOOK_BEYOND = 1.3  # How far past a known candidate a search goes, so that its floor lasts a while.
 
 
 class Streamed(Shortlisted):
     """Complete, average and weighted linkage, as the largest or a weighted mean of the members' distances.
 
-    `measured` counts the pairs of points that searches have gone through.
+    `measured` counts the effort so far, in pairs of points of a tile.
     """
 
     def __init__(self, space: Space, rule: Rule, first_row: Array, size: Array, ceiling: float) -> None:
@@ -52,7 +64,10 @@ class Streamed(Shortlisted):
         self.members, self.merged = Members(listed, xp.cumulative_sum(sizes) - sizes, sizes, weight), True
 
     def between(self, a: Array, b: Array) -> Array:
-        return self.space.linked(self.members, a, b, self.reduction) if self.merged else self.space.paired(a, b)
+        if not self.merged:
+            return self.space.paired(a, b)
+        self.measured += _SCATTERED * int(self.xp.sum(self.members.sizes[a] * self.members.sizes[b]))
+        return self.space.linked(self.members, a, b, self.reduction)
 
     def _members_of(self, slots: Array) -> tuple[Array, Grouping]:
         """The members of the clusters in `slots`, cluster by cluster, grouped by their place in `slots`."""
@@ -114,12 +129,12 @@ class Streamed(Shortlisted):
 
         return rows_of
 
-    def _within(self, slots: Array, reach: Array) -> tuple[Array, Array] | None:
-        """The clusters that may come within `reach` of `slots`, and a floor under the others; None for most."""
+    def _nearby(self, slots: Array, reach: Array) -> tuple[Array, Array, Array] | None:
+        """The clusters that may be within `reach`, their distances, and a floor under the others, if few."""
         if self.cells is None or bool(self.xp.any(self._large(slots))):
             return None
-        xp, (rows, (group, _)) = self.xp, self._members_of(slots)
-        bounds = self.cells.bounds(rows)
+        xp, (rows, groups) = self.xp, self._members_of(slots)
+        bounds, group = self.cells.bounds(rows), groups[0]
         near = xp.any(bounds <= reach[group][:, None], axis=0)
         points = where_true(near[self.cells.cell])
         if 2 * points.shape[0] > self.space.n:
@@ -128,31 +143,41 @@ class Streamed(Shortlisted):
         put(wanted, self.owner[points], True)
         floor = filled(slots.shape[0], math.inf, reach)
         reduce_into(floor, group, xp.min(xp.where(near, math.inf, bounds), axis=1), "minimum")
-        return where_true(wanted), floor
+        among = where_true(wanted)
+        points, by = self._members_of(among)
+        space, count = self.space.take(xp.concat([points, rows])), points.shape[0]
+        tile = filled((slots.shape[0], among.shape[0]), 0, reach)
+        self._reduce(tile, space, positions(rows.shape[0], rows) + count, groups, by, slice(0, count))
+        self.measured += 2 * rows.shape[0] * count
+        return among, tile, floor
+
+    def _reach(self, known: Array) -> Array:
+        return _LOOK_BEYOND * self.xp.where(known < self.ceiling, known, self.ceiling)
 
     def _shortlist(self, slots: Array, known: Array) -> tuple[Array, Array]:
-        xp = self.xp
-        reach = _LOOK_BEYOND * xp.where(known < self.ceiling, known, self.ceiling)
+        return Neighbours(self.space).shortlist(slots, self.listed, self.owner, self._reach(known))
+
+    def _search(self, slots: Array, known: Array) -> tuple[Array, Array]:
+        """Once there are clusters of several points, searches are exact."""
         if not self.merged:
-            return Neighbours(self.space).shortlist(slots, self.listed, self.owner, reach)
-        rows_of = self._rows()
+            return super()._search(slots, known)
+        xp, reach, rows_of = self.xp, self._reach(known), self._rows()
 
-        def search(block: slice) -> tuple[Array, Array]:
+        def search(block: slice) -> tuple[Array, ...]:
             own = slots[block]
-            if (nearby := self._within(own, reach[block])) is None:
-                among, tile = self.live, rows_of(own)
-            else:
-                among, (rows, groups), (points, by) = nearby[0], *map(self._members_of, (own, nearby[0]))
-                space, count = self.space.take(xp.concat([points, rows])), points.shape[0]
-                tile = filled((own.shape[0], among.shape[0]), 0, reach)
-                self._reduce(tile, space, positions(rows.shape[0], rows) + count, groups, by, slice(0, count))
-                self.measured += rows.shape[0] * count
+            if (nearby := self._nearby(own, reach[block])) is None:
+                nearby = self.live, rows_of(own), filled(own.shape[0], math.inf, reach)
+            among, tile, beyond = nearby
+            put_entries(tile, positions(own.shape[0], own), xp.searchsorted(among, own), math.inf)
             columns, floor = smallest(tile, self.listed, own, among, self.work)
-            found = xp.where(columns < 0, -1, take(among, xp.abs(columns) % among.shape[0]))
-            return found, floor if nearby is None else xp.minimum(floor, nearby[1])
+            found = xp.where(columns < 0, own[:, None], take(among, columns % among.shape[0]))
+            column, distance = first_minimum(tile)
+            return found, xp.minimum(floor, beyond), among[column], distance
 
-        found, floor = joined_map(search, self._blocks(slots), self.size)
-        return found, floor
+        found, floor, neighbour, distance = joined_map(search, self._blocks(slots), self.size)
+        put(self.candidates, slots, found)
+        put(self.floor, slots, floor)
+        return neighbour, distance
 
     def matrix(self) -> Array:
         """Only the upper triangle is measured."""

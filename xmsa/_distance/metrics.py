@@ -18,6 +18,7 @@ from .._backend import (
     quiet_overflow,
     require_finite,
     require_option,
+    squared_norms,
     widen,
     widest_float,
 )
@@ -199,7 +200,7 @@ def _angular(sample: Sample, w: Any, metric: str) -> Prepared:
         row = sample.row(where_true(undefined)[0])
         raise ValueError(f"The {metric} distance is undefined: {row} {cause}. Drop it, or change the metric.")
     x = x if w is None else x * xp.sqrt(w)
-    x = x / xp.sqrt(xp.vecdot(x, x))[:, None]
+    x = x / xp.sqrt(squared_norms(x))[:, None]
     return Prepared(xp.astype(x, given.dtype, copy=False), Formula(Term.SQUARE, divisor=2.0))
 
 

@@ -26,6 +26,7 @@ from .simd import (
     load_strip,
     lowest_bit,
     minimum,
+    prefetch,
     store,
     without_lowest_bit,
 )
@@ -152,6 +153,9 @@ def _join_centroids(layout: CentroidLayout, a: int, b: int, distance: float) -> 
 def _current_row(layout: MatrixLayout, i: int) -> Any:
     row, moves, blends, farthest = layout.rows[i], layout.moves, layout.blends, layout.farthest
     merges = row.size - layout.roster.live[0]
+    if merges - layout.current[i] > 64:  # Read in order first: the replay jumps about.
+        for j in range(0, row.size - layout.current[i], 8):
+            prefetch(row, j)
     for t in range(layout.current[i], merges):
         step = np.uint64(t)
         a, b = moves[step, 0], moves[step, 1]

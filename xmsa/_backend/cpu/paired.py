@@ -6,24 +6,34 @@ import numpy as np
 
 from ..tiling import parallel_map
 from .jit import frozen, inline, kernel
-from .simd import REGISTER_BYTES, fma, full_register, load_register, total
+from .simd import REGISTER_BYTES, STRIP_BYTES, fma, full_register, full_strip, item_bytes, load_item, load_register, load_strip, total
 
 
 @inline
 def squared_gap(x: Any, offsets: Any, i: int, j: int) -> Any:
     """The squared distance between two rows of ``x + offsets``, where `offsets` may have no rows."""
-    p, width = x.shape[1], REGISTER_BYTES // x.itemsize
-    whole, squares = p - p % width, full_register(x, 0)
-    for k in range(0, whole, width):
+    p, width, wide = x.shape[1], REGISTER_BYTES // item_bytes(x), STRIP_BYTES // item_bytes(x)
+    strips, whole, value = p // wide * wide, p // width * width, 0.0
+    if strips:
+        sums = full_strip(x, 0)
+        for k in range(0, strips, wide):
+            many = load_strip(x, i * p + k) - load_strip(x, j * p + k)
+            if offsets.shape[0]:
+                many += load_strip(offsets, i * p + k) - load_strip(offsets, j * p + k)
+            sums = fma(many, many, sums)
+        value += total(sums)
+    squares = full_register(x, 0)
+    for k in range(strips, whole, width):
         gaps = load_register(x, i * p + k) - load_register(x, j * p + k)
         if offsets.shape[0]:
             gaps += load_register(offsets, i * p + k) - load_register(offsets, j * p + k)
         squares = fma(gaps, gaps, squares)
-    value = total(squares)
+    if strips < whole:
+        value += total(squares)
     for k in range(whole, p):
-        gap = x[i, k] - x[j, k]
+        gap = load_item(x, i * p + k) - load_item(x, j * p + k)
         if offsets.shape[0]:
-            gap += offsets[i, k] - offsets[j, k]
+            gap += load_item(offsets, i * p + k) - load_item(offsets, j * p + k)
         value += gap * gap
     return value
 
@@ -49,7 +59,8 @@ def _linked(out: Any, x: Any, groups: Any, a: Any, b: Any, root: bool, farthest:
         for u in range(start[a[k]], start[a[k]] + count[a[k]]):
             for v in range(start[b[k]], start[b[k]] + count[b[k]]):
                 i, j = members[u], members[v]
-                d = np.sqrt(squared_gap(x, none, i, j)) if root else squared_gap(x, none, i, j)
+                d = squared_gap(x, none, i, j)
+                d = np.sqrt(d) if root else d
                 value = max(value, d) if farthest else value + weight[i] * weight[j] * d
         out[k] = value
 
