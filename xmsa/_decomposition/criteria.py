@@ -53,8 +53,8 @@ def _descend(
             minima[live], lowest[live] = stack, value
             if not moving.any():
                 return minima, lowest, iteration
-            state = live, stack, value, gradient, slope, length, ceiling
-            live, stack, value, gradient, slope, length, ceiling = (part[moving] for part in state)
+            state: tuple[np.ndarray, ...] = live, stack, value, gradient, slope, length, ceiling
+            live, stack, value, gradient, slope, length, ceiling = [part[moving] for part in state]
         length = np.minimum(length, 0.5 / np.sqrt(slope))
         trial = move(stack, -length[:, None, None] * gradient)
         trial_value, trial_gradient = evaluate(trial)
