@@ -6,11 +6,13 @@ Each function draws on `ax`, or on a new pyplot figure of a fitting size, and re
 from .._extras import require_extra
 
 with require_extra("matplotlib", "plot"):
+    from ._biplot import biplot
     from ._clusters import dendrogram, k_choice
-    from ._components import biplot, loadings, ranking, scree
+    from ._components import loadings, scree
     from ._diagnostics import diagnostics
     from ._heatmap import heatmap
     from ._paths import pcr_path, ridge_path
+    from ._ranking import ranking
 
 __all__ = [
     "biplot",

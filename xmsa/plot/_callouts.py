@@ -11,7 +11,7 @@ from matplotlib.text import Annotation, Text
 from matplotlib.transforms import IdentityTransform
 
 # The places to try: 16 directions, the right first, at each of these distances in points.
-_GAPS = np.repeat([4.0, 11, 19, 28, 38, 50, 64, 80], 16)
+_GAPS = np.repeat([4.0, 10, 17, 25, 34, 45, 60, 80], 16)
 _ANGLES = np.tile(np.pi / 8 * np.array([0, 8, 4, 12, 2, 14, 6, 10, 1, 15, 7, 9, 3, 13, 5, 11]), 8)
 _DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
@@ -42,7 +42,7 @@ class Callouts(Artist):
                 half + halves - np.abs(places[:, None] - centres), 0, 2 * np.minimum(half, halves)
             )
             outside = np.maximum(low - (places - half), places + half - high).clip(0).sum(axis=1)
-            best = np.argmin(overlaps.prod(axis=2) @ prices + 50 * outside + _GAPS / 4)
+            best = np.argmin(overlaps.prod(axis=2) @ prices + 50 * outside + _GAPS / 3)
             label.set_position(tuple(places[best] - anchor))
             centres, halves = np.vstack([centres, places[best]]), np.vstack([halves, half])
             prices = np.append(prices, 5.0)

@@ -133,7 +133,7 @@ def dendrogram(
     if level is not None or len(heights) < n - 1:
         (ax.axhline if upright else ax.axvline)(branches.ceiling if level is None else level, **GUIDE)
 
-    along, up = (-0.7, len(tips) - 0.3), (0, 1.04 * branches.ceiling)
+    along, up = (-0.7, len(tips) - 0.3), (-0.008 * branches.ceiling, 1.04 * branches.ceiling)
     ax.set(xlim=along if upright else up, ylim=up if upright else along[::-1])
     leaf_axis, height_axis = (ax.xaxis, ax.yaxis) if upright else (ax.yaxis, ax.xaxis)
     ax.spines["bottom" if upright else "left"].set_visible(False)

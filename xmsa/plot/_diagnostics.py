@@ -1,6 +1,6 @@
 """Pictures of how a regression fits its rows."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,7 +17,18 @@ from .._backend import (
 from .._moments.batches import column_order
 from .._regression import Regression
 from .._regression.model import LinearModel
-from ._sheet import GUIDE, Sheet, floats, palette, require_result, row_labels, strongest
+from ._sheet import (
+    GREY,
+    GUIDE,
+    ZERO,
+    Sheet,
+    column_of,
+    floats,
+    labels_of_rows,
+    palette,
+    require_result,
+    strongest,
+)
 
 _AXES = {
     "residuals": ("Fitted value", "Residual"),
@@ -39,35 +50,78 @@ def response_position(fit: LinearModel, response: int | str) -> int:
 
 def note_response(sheet: Sheet, fit: LinearModel, position: int) -> None:
     if len(names := fit._response_names()) > 1:
-        sheet.note(str(names[position]))
+        sheet.note(sheet.say("Response: {}", names[position]))
 
 
-def _column(values: Any, position: int) -> np.ndarray:
-    return floats(values).reshape(values.shape[0], -1)[:, position]
+class _Points(NamedTuple):
+    """The rows that are drawn, out of `n`; where they go; and how much each stands out."""
+
+    n: int
+    rows: np.ndarray
+    x: np.ndarray
+    y: np.ndarray
+    salience: np.ndarray
 
 
-def _predictions(fit: LinearModel, x: Any, y: Any, position: int) -> tuple[np.ndarray, np.ndarray]:
-    """The predicted and the observed values of one response."""
-    fitted, observed, count = _column(fit.predict(x), position), as_array(y, "y"), fit.slopes.shape[1]
-    if tuple(observed.shape) not in [(len(fitted), count)] + [(len(fitted),)] * (count == 1):
+def _from_predictions(fit: LinearModel, x: Any, y: Any, kind: str, position: int) -> _Points:
+    fitted, observed = column_of(fit.predict(x), position), as_array(y, "y")
+    n, count = len(fitted), fit.slopes.shape[1]
+    if tuple(observed.shape) not in [(n, count)] + [(n,)] * (count == 1):
         raise ValueError(
-            f"y has shape {tuple(observed.shape)}, but x has {len(fitted)} rows and the fit {count} "
-            "response(s). Pass the y that goes with x."
+            f"y has shape {tuple(observed.shape)}, but x has {n} rows and the fit {count} response(s). "
+            "Pass the y that goes with x."
         )
     require_finite(observed, "y")
-    order = column_order(column_names(y), fit.responses, "y and the fitted responses")
-    return fitted, _column(observed, position if order is None else order[position])
+    if count > 1 and (order := column_order(column_names(y), fit.responses, "y and the fit")) is not None:
+        position = order[position]
+    observed = column_of(observed, position)
+    residuals = observed - fitted
+    return _Points(n, np.arange(n), fitted, observed if kind == "observed" else residuals, np.abs(residuals))
+
+
+def _normal_quantiles(n: int) -> np.ndarray:
+    """Those of R's ``qqnorm``."""
+    from scipy.special import ndtri
+
+    offset = 3 / 8 if n <= 10 else 1 / 2
+    return ndtri((np.arange(1, n + 1) - offset) / (n + 1 - 2 * offset))
+
+
+def _from_influence(fit: Regression, x: Any, y: Any, weights: Any, kind: str, position: int) -> _Points:
+    found = fit.diagnostics(x, y, weights=weights)
+    standard = column_of(found.standardized_residuals, position)
+    n, counted = len(standard), weights is None or to_host(as_array(weights, "weights")).ravel() > 0
+    rows = np.flatnonzero(np.isfinite(standard) & counted)
+    if not len(rows):
+        raise ValueError("The fit is exact, so it has no standardized residuals. Use kind='observed'.")
+    if kind == "qq":
+        rows = rows[np.argsort(standard[rows])]
+        return _Points(n, rows, _normal_quantiles(len(rows)), standard[rows], np.abs(standard[rows]))
+    standard, cooks = standard[rows], column_of(found.cooks_distance, position)[rows]
+    if kind == "scale":
+        size = np.sqrt(np.abs(standard))
+        return _Points(n, rows, column_of(found.fitted, position)[rows], size, size)
+    if kind == "leverage":
+        return _Points(n, rows, floats(found.leverage)[rows], standard, cooks)
+    return _Points(n, rows, rows, cooks, cooks)
 
 
 def _trend(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
-    """Join the means of `y` in overlapping windows of `x`, if there are enough rows for that to say much."""
-    if (n := len(x)) < 20:
+    """A loess curve, if there are rows enough. It is fitted to the means of up to 200 bins of `x`."""
+    if (n := len(x)) < 20 or np.ptp(x) == 0:
         return
-    order, width = np.argsort(x), max(10, int(n**0.75))
-    starts = np.linspace(0, n - width, min(40, n // 4)).astype(int)
-    sums = [np.r_[0, np.cumsum(values[order])] for values in (x, y)]
-    means = ((total[starts + width] - total[starts]) / width for total in sums)
-    ax.plot(*means, color=(palette() * 2)[1], linewidth=1.4)
+    order, starts = np.argsort(x), np.unique(np.arange(200) * n // 200)
+    counts = np.diff(starts, append=n)
+    x, y = (np.add.reduceat(values[order], starts) / counts for values in (x, y))
+    grid = np.linspace(x[0], x[-1], 50)
+    offsets = (x - grid[:, None]) / (np.ptp(x) or 1)
+    reach = 1.01 * np.quantile(np.abs(offsets), 2 / 3 if n < 200 else 1 / 3, axis=1, keepdims=True) + 1e-9
+    weights = counts * (1 - np.abs(offsets / reach).clip(0, 1) ** 3) ** 3
+    weights /= weights.sum(axis=1, keepdims=True)
+    centre = np.vecdot(weights, offsets)
+    offsets -= centre[:, None]
+    slope = (weights * offsets) @ y / (np.vecdot(weights, offsets**2) + 1e-9)
+    ax.plot(grid, weights @ y - slope * centre, color=palette()[1], linewidth=1.4)
 
 
 def _cooks_contours(sheet: Sheet, rank: int) -> None:
@@ -78,7 +132,7 @@ def _cooks_contours(sheet: Sheet, rank: int) -> None:
     for distance, dashes in ((0.5, ":"), (1, "--")):
         residual = np.sqrt(distance * rank * (1 - leverage) / leverage)
         if residual[-1] < np.abs(ax.get_ylim()).max():
-            lines += ax.plot(leverage, residual, leverage, -residual, **GUIDE | {"linestyle": dashes})[:1]
+            lines += ax.plot(leverage, residual, leverage, -residual, color=GREY, lw=1, ls=dashes)[:1]
             words.append(sheet.say("Cook's distance {}", distance))
     if lines:
         sheet.legend(lines, words, "lower left")
@@ -128,43 +182,18 @@ def diagnostics(
     require_option(kind, "kind", _AXES)
     position = response_position(fit, response)
     if kind in ("residuals", "observed"):
-        across, observed = _predictions(fit, x, y, position)
-        up, salience = observed if kind == "observed" else observed - across, np.abs(observed - across)
-        rows, n = np.arange(len(up)), len(up)
+        n, rows, across, up, salience = _from_predictions(fit, x, y, kind, position)
     elif isinstance(fit, Regression):
-        found = fit.diagnostics(x, y, weights=weights)
-        standard, cooks = (
-            _column(found.standardized_residuals, position),
-            _column(found.cooks_distance, position),
-        )
-        leverage, n = floats(found.leverage), len(standard)
-        rows = np.flatnonzero(
-            np.isfinite(standard) & (weights is None or to_host(as_array(weights, "weights")) > 0)
-        )
-        if not len(rows):
-            raise ValueError("The fit is exact, so it has no standardized residuals. Use kind='observed'.")
-        if kind == "qq":
-            rows = rows[np.argsort(standard[rows])]
-        standard, cooks = standard[rows], cooks[rows]
-        if kind == "qq":
-            from scipy.special import ndtri
-
-            offset = 3 / 8 if len(rows) <= 10 else 1 / 2  # As R's ppoints.
-            across, up = ndtri((np.arange(len(rows)) + 1 - offset) / (len(rows) + 1 - 2 * offset)), standard
-        elif kind == "scale":
-            across, up = _column(found.fitted, position)[rows], np.sqrt(np.abs(standard))
-        else:
-            across, up = (leverage[rows], standard) if kind == "leverage" else (rows, cooks)
-        salience = np.abs(standard) if kind in ("qq", "scale") else cooks
+        n, rows, across, up, salience = _from_influence(fit, x, y, weights, kind, position)
     else:
         raise ValueError(f"kind={kind!r} needs a fit from ols. Use 'residuals' or 'observed'.")
-    names = row_labels(labels, row_names(x), n)
+    names = labels_of_rows(labels, row_names(x), n)
 
     sheet = Sheet(ax, lang, (5.6, 4.2))
     ax, colour = sheet.ax, palette()[0]
     sheet.scatter(across, up, colour)
     if kind in ("residuals", "leverage"):
-        ax.axhline(0, **GUIDE | {"linestyle": "-", "linewidth": 0.6})
+        ax.axhline(0, **ZERO)
     if kind in ("residuals", "scale"):
         _trend(ax, across, up)
     elif kind in ("observed", "qq"):
@@ -181,6 +210,5 @@ def diagnostics(
     ax.locator_params(axis="x", nbins=6, integer=kind == "cooks")
     if len(rows) < n:
         sheet.note(sheet.say("Rows with no standardized residual, not shown: {:,}", n - len(rows)))
-    else:
-        note_response(sheet, fit, position)
+    note_response(sheet, fit, position)
     return sheet.finish()

@@ -8,14 +8,23 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
-from .. import _backend
-from .._backend import Array, Names, as_matrix, column_names, detach, require_finite, row_names, to_host
+from .._backend import (
+    Array,
+    Names,
+    as_matrix,
+    column_names,
+    detach,
+    require_finite,
+    require_option,
+    row_names,
+    to_host,
+)
 from .._cluster import Tree, cluster_variables, linkage
 from .._moments import Moments
 from .._scaling import zscore
-from . import _sheet
 from ._branches import Branches
-from ._sheet import GREY, LABEL_SIZE, LEAST_ROOM, Sheet, variable_labels
+from ._sheet import GREY, LABEL_SIZE, LEAST_ROOM, Sheet, labels_of_rows, labels_of_variables, margin_for
+from ._words import LANGUAGES
 
 #: The most bands of rows or columns in the image, and the most tips of a tree beside it.
 _BANDS, _TIPS = 1000, 120
@@ -71,6 +80,11 @@ def _draw_tree(ax: Axes, tree: Tree, depth: float, *, sideways: bool) -> None:
         ax.add_collection(LineCollection(segments, colors=GREY, linewidths=0.8), autolim=False)
 
 
+def _inches(count: int, least: float) -> float:
+    """A length at which `count` cells can all be labelled, unless they are too many."""
+    return max(least, 1.2 + 0.17 * count) if count <= 60 else 6
+
+
 def _label(
     sheet: Sheet, axis: Any, names: Sequence[Any], tree: Tree | None, length: float, total: str
 ) -> None:
@@ -121,7 +135,7 @@ def heatmap(
     >>> ax.images[0].get_array().tolist()
     [[9.0, 30.0], [1.0, 10.0], [2.0, 10.0]]
     """
-    _backend.require_option(lang, "lang", _sheet.LANGUAGES)
+    require_option(lang, "lang", LANGUAGES)  # Before the trees, which can take long.
     if isinstance(x, Moments):
         own_columns = own_rows = x.columns
         values, reach, meaning = detach(x.corr), 1.0, "Correlation"
@@ -129,7 +143,7 @@ def heatmap(
         rows, columns = (shared if tree is None else tree for tree in (rows, columns))
         if row_labels is None or column_labels is None:
             given = column_labels if row_labels is None else row_labels
-            row_labels = column_labels = variable_labels(given, x.columns, values.shape[0], "The labels")
+            row_labels = column_labels = labels_of_variables(given, x.columns, values.shape[0], "The labels")
     else:
         own_rows, own_columns = row_names(x), column_names(x)
         values, reach, meaning = detach(as_matrix(x, "x")), None, "Value"
@@ -139,18 +153,15 @@ def heatmap(
     n, p = values.shape
     _require_tree(rows, "rows", n, own_rows)
     _require_tree(columns, "columns", p, own_columns)
-    down = _sheet.row_labels(row_labels, own_rows or getattr(rows, "names", None), n, "row_labels")
-    across = variable_labels(
+    down = labels_of_rows(row_labels, own_rows or getattr(rows, "names", None), n, "row_labels")
+    across = labels_of_variables(
         column_labels, own_columns or getattr(columns, "names", None), p, "column_labels"
     )
     row_tree, column_tree = _tree(rows, values), _tree(columns, values.T)
     cells = _banded(_banded(to_host(values), row_tree).T, column_tree).T
 
-    def inches(names: Sequence[Any], others: Sequence[Any], least: float) -> float:
-        margin = min(max(map(_sheet.width_of, others[:100])), 24) * LABEL_SIZE / 72
-        return max(least, 1.2 + 0.17 * len(names) if len(names) <= 60 else 6) + margin
-
-    sheet = Sheet(ax, lang, (inches(across, down, 6), inches(down, across, 4.4)))
+    size = _inches(p, 6) + margin_for(down), _inches(n, 4.4) + margin_for(across)
+    sheet = Sheet(ax, lang, size)
     ax, left = sheet.ax, _LEFT if row_tree or column_tree else 0
     extent = (-0.5, p - 0.5, n - 0.5, -0.5)
     scale = _colour_scale(cells, reach)

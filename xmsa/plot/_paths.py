@@ -1,65 +1,83 @@
 """How a ridge or principal component regression changes along its path."""
 
+import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from .._backend import require_option
+from .._backend import Array, detach, require_option
 from .._regression import PCR, Ridge
+from .._regression.model import LinearModel
 from ._diagnostics import note_response, response_position
-from ._sheet import GREY, GUIDE, Sheet, floats, palette, require_result, strongest, variable_labels
+from ._sheet import (
+    GREY,
+    GUIDE,
+    ZERO,
+    Sheet,
+    column_of,
+    floats,
+    labels_of_variables,
+    palette,
+    require_result,
+    strongest,
+)
 
-_KINDS = ("coefficients", "error")
+#: The kinds of plot, with the size of a new figure for each.
+_KINDS = {"coefficients": (8, 4.4), "error": (6.4, 4.2)}
+#: Up to this many variables all get a colour.
+_NAMED = 16
+#: The lines of a legend, each with its label.
+_Key: TypeAlias = list[tuple[Any, Any]]
 
 
-def _draw(
-    fit: Ridge | PCR,
-    steps: np.ndarray,
-    chosen: float,
-    errors: dict[str, np.ndarray] | None,
-    position: int,
-    labels: Any,
-    ax: Axes | None,
-    lang: str,
-) -> Sheet:
-    """The `errors` along the path, or else the coefficients, and a line at the `chosen` step."""
-    p, colours, order = fit.outline.p, palette(), np.argsort(steps)
-    variables: Sequence[Any] = variable_labels(labels, fit.columns, p)
-    sheet = Sheet(ax, lang, (6.4, 4.2) if errors else (8, 4.4))
-    ax, steps = sheet.ax, steps[order]
-    if errors:
-        curves = np.array(list(errors.values()))[:, order]
-        names = [sheet.say(name) for name in errors]
-    else:
-        norms, coef = floats(fit.outline.norms), floats(fit.path.coef)  # type: ignore[union-attr]
-        curves = (coef.reshape(len(steps), p, -1)[order, :, position] * norms[:p]).T / (
-            norms[p + position] or 1
-        )
-        named = strongest(np.abs(curves).max(axis=1), max(len(colours), 4))
-        others = np.delete(curves, named, axis=0)
-        curves, names = curves[named], [variables[j] for j in named]
-        ax.axhline(0, color=GREY, linewidth=0.6)
-        sheet.name(ax.yaxis, sheet.say("Standardized coefficient"))
-    style: dict[str, Any] = {"marker": "o" if len(steps) <= 25 else "", "markersize": 3.5, "linewidth": 1.4}
-    lines: list[Any] = [
-        ax.plot(steps, c, color=colours[i % len(colours)], **style)[0] for i, c in enumerate(curves)
-    ]
-    if not errors and len(others):
+def _line_style(steps: np.ndarray) -> dict[str, Any]:
+    return {"marker": "o" if len(steps) <= 25 else "", "markersize": 3.5, "linewidth": 1.4}
+
+
+def _errors(sheet: Sheet, fit: LinearModel, steps: np.ndarray, squares: dict[str, np.ndarray]) -> _Key:
+    """Draw sums of `squares` as root means."""
+    order, weight, key = np.argsort(steps), float(detach(fit.outline.total_weight)), []
+    for (name, sums), colour in zip(squares.items(), palette(), strict=False):
+        (line,) = sheet.ax.plot(steps[order], np.sqrt(sums[order] / weight), c=colour, **_line_style(steps))
+        key.append((line, sheet.say(name)))
+    sheet.name(sheet.ax.yaxis, sheet.say("Root mean squared error"))
+    return key
+
+
+def _coefficients(sheet: Sheet, steps: np.ndarray, coef: np.ndarray, names: Sequence[Any]) -> _Key:
+    """Draw a curve for each column of `coef`: the largest in colour, and the others in grey."""
+    ax, order = sheet.ax, np.argsort(steps)
+    key: _Key = []
+    steps, curves = steps[order], coef[order].T
+    named = strongest(np.abs(curves).max(axis=1), _NAMED if len(curves) <= _NAMED else 9)
+    for j, colour in zip(named, itertools.cycle(palette())):
+        key.append((ax.plot(steps, curves[j], c=colour, **_line_style(steps))[0], names[j]))
+    if len(others := np.delete(curves, named, axis=0)):
         segments = list(np.stack(np.broadcast_arrays(steps, others), axis=-1))
-        rest = LineCollection(segments, colors=GREY, linewidths=0.6, alpha=0.5, rasterized=len(others) > 200)
-        lines.append(ax.add_collection(rest))
-        names.append(sheet.say("{:,} more", len(others)))
-    lines.append(ax.axvline(chosen, **GUIDE))
-    sheet.legend(lines, [*names, sheet.say("Chosen: {:.4g}", chosen)], "best" if errors else "outside")
-    note_response(sheet, fit, position)
-    return sheet
+        rest = LineCollection(
+            segments, colors=GREY, lw=0.6, alpha=0.4, zorder=1, rasterized=len(others) > 200
+        )
+        key.append((ax.add_collection(rest), sheet.say("{:,} more", len(others))))
+    ax.axhline(0, **ZERO)
+    sheet.name(ax.yaxis, sheet.say("Standardized coefficient"))
+    return key
 
 
-def _of_response(values: Any, position: int) -> np.ndarray:
-    return floats(values).reshape(values.shape[0], -1)[:, position]
+def _standardized(fit: LinearModel, coef: Array, position: int) -> np.ndarray:
+    p, norms = fit.outline.p, floats(fit.outline.norms)
+    return floats(coef).reshape(coef.shape[0], p, -1)[:, :, position] * norms[:p] / (norms[p + position] or 1)
+
+
+def _finish(sheet: Sheet, key: _Key, chosen: float, kind: str) -> Axes:
+    lines, labels = zip(
+        *key, (sheet.ax.axvline(chosen, **GUIDE), sheet.say("Chosen: {:.4g}", chosen)), strict=True
+    )
+    sheet.legend(lines, labels, "best" if kind == "error" else "outside")
+    sheet.ax.autoscale()
+    return sheet.finish()
 
 
 def ridge_path(
@@ -104,19 +122,22 @@ def ridge_path(
         raise ValueError(
             "fit has one penalty, so no path. Fit it with alpha='gcv', or with a list of alphas."
         )
-    position, alphas, errors = response_position(fit, response), floats(path.alphas), None
-    if kind == "error":
-        squares = {"Training": _of_response(path.rss, position)}
-        squares["Generalised cross-validation (GCV)"] = _of_response(path.gcv, position) * fit.n
-        errors = {name: np.sqrt(total / float(fit.outline.total_weight)) for name, total in squares.items()}
-    sheet = _draw(fit, alphas, fit.alpha, errors, position, labels, ax, lang)
+    position, alphas = response_position(fit, response), floats(path.alphas)
+    names = labels_of_variables(labels, fit.columns, fit.outline.p)
+    sheet = Sheet(ax, lang, _KINDS[kind])
     if alphas.min() > 0:
         sheet.ax.set_xscale("log")
     elif alphas.max() > 0:
         sheet.ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(alphas[alphas > 0].min())))
-    sheet.ax.autoscale()
-    sheet.name_axes("Penalty (alpha)", "Root mean squared error" if errors else "Standardized coefficient")
-    return sheet.finish()
+    if kind == "error":
+        squares = {"Training": column_of(path.rss, position)}
+        squares["Generalised cross-validation (GCV)"] = column_of(path.gcv, position) * fit.n
+        key = _errors(sheet, fit, alphas, squares)
+    else:
+        key = _coefficients(sheet, alphas, _standardized(fit, path.coef, position), names)
+    sheet.name(sheet.ax.xaxis, sheet.say("Penalty (alpha)"))
+    note_response(sheet, fit, position)
+    return _finish(sheet, key, fit.alpha, kind)
 
 
 def pcr_path(
@@ -152,18 +173,19 @@ def pcr_path(
     """
     require_result(fit, "fit", PCR, "pcr")
     require_option(kind, "kind", _KINDS)
-    path, position, errors = fit.path, response_position(fit, response), None
-    if not path.rss.shape[0]:
+    path, position = fit.path, response_position(fit, response)
+    if not len(counts := floats(path.n_components)):
         raise ValueError("Every column of x was constant, so the fit has no components to draw.")
+    names = labels_of_variables(labels, fit.columns, fit.outline.p)
+    sheet = Sheet(ax, lang, _KINDS[kind])
     if kind == "error":
-        squares = {"Training": path.rss, "Cross-validation": path.press}
-        weight = float(fit.outline.total_weight)
-        errors = {
-            name: np.sqrt(_of_response(a, position) / weight) for name, a in squares.items() if a is not None
-        }
-    sheet = _draw(fit, floats(path.n_components), fit.n_components, errors, position, labels, ax, lang)
+        sums = {"Training": path.rss, "Cross-validation": path.press}
+        key = _errors(
+            sheet, fit, counts, {k: column_of(a, position) for k, a in sums.items() if a is not None}
+        )
+    else:
+        key = _coefficients(sheet, counts, _standardized(fit, path.coef, position), names)
     sheet.count_along_x()
-    sheet.name_axes(
-        "Number of components", "Root mean squared error" if errors else "Standardized coefficient"
-    )
-    return sheet.finish()
+    sheet.name(sheet.ax.xaxis, sheet.say("Number of components"))
+    note_response(sheet, fit, position)
+    return _finish(sheet, key, fit.n_components, kind)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import rcParams
+from matplotlib import colormaps, rcParams
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import to_hex, to_rgb
@@ -18,7 +18,8 @@ from ._fonts import families_for
 from ._words import CHINESE, LANGUAGES
 
 GREY = "0.55"
-GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "--"}
+GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 1.0, "linestyle": "--"}
+ZERO: dict[str, Any] = {"color": GREY, "linewidth": 0.6, "zorder": 0.8}
 #: The size of labels in points, where there is room, and the least room that one needs.
 LABEL_SIZE, LEAST_ROOM = 9.0, 6.5
 #: More points than this are stored as pixels even in a vector file, and labels do not avoid them.
@@ -27,6 +28,11 @@ CROWD = 2000
 
 def floats(values: Array) -> np.ndarray:
     return to_host(values).astype(np.float64, copy=False)
+
+
+def column_of(values: Array, position: int) -> np.ndarray:
+    """One response's part of an array that has an axis for the responses only if there are several."""
+    return floats(values).reshape(values.shape[0], -1)[:, position]
 
 
 def require_result(value: Any, name: str, kinds: Any, source: str) -> None:
@@ -46,12 +52,12 @@ def one_each(values: Any, name: str, count: int, what: str) -> Sequence[Any]:
     return entries
 
 
-def row_labels(labels: Any, names: Any, count: int, name: str = "labels") -> Sequence[Any]:
+def labels_of_rows(labels: Any, names: Any, count: int, name: str = "labels") -> Sequence[Any]:
     """The `labels` that were given, else the result's own `names`, else positions."""
     return (names or range(count)) if labels is None else one_each(labels, name, count, "row")
 
 
-def variable_labels(labels: Any, names: Any, count: int, name: str = "labels") -> Sequence[Any]:
+def labels_of_variables(labels: Any, names: Any, count: int, name: str = "labels") -> Sequence[Any]:
     if labels is None:
         return names or [f"x{j}" for j in range(count)]
     return one_each(labels, name, count, "variable")
@@ -65,14 +71,20 @@ def strongest(strength: np.ndarray, count: int) -> np.ndarray:
 
 
 def palette() -> list[str]:
-    """The colours of the current style, less its greys, which here mean "none of these"."""
-    colours = [to_hex(colour) for colour in rcParams["axes.prop_cycle"].by_key().get("color", ["black"])]
-    return [colour for colour in colours if np.ptp(to_rgb(colour)) > 0.05] or colours
+    """The colours of the current style, less its greys, which here mean "none of these"; then ten more."""
+    own = [to_hex(colour) for colour in rcParams["axes.prop_cycle"].by_key().get("color", [])]
+    more = [to_hex(colormaps["tab20b"](i)) for i in (0, 10, 16, 6, 14, 3, 8, 19, 4, 12)]
+    return [colour for colour in dict.fromkeys(own + more) if np.ptp(to_rgb(colour)) > 0.05]
 
 
 def width_of(label: object) -> float:
     """Roughly how long a label is, in units of its font size."""
     return sum(1.0 if unicodedata.east_asian_width(c) in "WF" else 0.56 for c in str(label))
+
+
+def margin_for(labels: Sequence[Any]) -> float:
+    """The inches that a new figure sets aside for tick labels."""
+    return min(max(map(width_of, labels[:100])), 24) * LABEL_SIZE / 72
 
 
 def _shortened(label: object, room: float) -> str:
@@ -95,12 +107,15 @@ class Sheet:
             ax = pyplot.subplots(figsize=size, layout="constrained")[1]
         elif not isinstance(ax, Axes):
             raise TypeError(f"ax must be one Matplotlib Axes, or None, not a {type(ax).__name__}.")
-        self.ax, self.lang = ax, lang
+        self.ax: Axes = ax
+        self.lang = lang
         self.texts: list[Text] = []
+        self._notes: list[str] = []
         self._callouts: list[Annotation] = []
         self._obstacles = np.empty((0, 2))
         #: In points, before any layout.
-        self.width, self.height = ax.bbox.size * 72 / ax.figure.dpi
+        self.width: float = ax.bbox.width * 72 / ax.figure.dpi
+        self.height: float = ax.bbox.height * 72 / ax.figure.dpi
         ax.spines[["top", "right"]].set_visible(False)
 
     def say(self, words: str, *values: Any) -> str:
@@ -116,8 +131,7 @@ class Sheet:
 
     def note(self, text: str) -> None:
         """Say what was left out, above the top right corner."""
-        style: dict[str, Any] = {"ha": "right", "va": "bottom", "fontsize": LABEL_SIZE - 1, "color": GREY}
-        self.texts.append(self.ax.annotate(text, (1, 1), (0, 3), "axes fraction", "offset points", **style))
+        self._notes.append(text)
 
     def count_along_x(self) -> None:
         self.ax.xaxis.set_major_locator(MaxNLocator(12, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
@@ -126,7 +140,7 @@ class Sheet:
         """Put `labels` at 0, 1, ..., in a size that suits `length` points, turned if they would collide."""
         across, pitch = axis is self.ax.xaxis, length / len(labels)
         size = min(LABEL_SIZE, pitch / 1.15)
-        room = max(12, 0.5 * (self.height if across else self.width) / size)
+        room = max(12, 0.6 * (self.height if across else self.width) / size)
         texts = [_shortened(label, room) for label in labels]
         turned = across and (max(map(width_of, texts)) * 1.15 + 0.4) * size > pitch
         axis.set_tick_params(length=0, labelsize=size, labelrotation=90 * turned)
@@ -150,8 +164,11 @@ class Sheet:
         count = max(len(x), 1)
         size, alpha = np.clip(180 / count**0.5, 2, 24), np.clip(18 / count**0.4, 0.25, 0.9)
         if count <= CROWD:
-            self._obstacles = np.column_stack([x, y])
-        return self.ax.scatter(x, y, size, colour, alpha=alpha, linewidths=0, rasterized=count > CROWD)
+            self.keep_clear(np.column_stack([x, y]))
+        return self.ax.scatter(x, y, size, color=colour, alpha=alpha, lw=0, rasterized=count > CROWD)
+
+    def keep_clear(self, points: np.ndarray) -> None:
+        self._obstacles = np.vstack([self._obstacles, points])
 
     def call_out(self, points: np.ndarray, labels: Sequence[Any], **style: Any) -> None:
         """Label `points`. Earlier labels get the better places."""
@@ -163,6 +180,10 @@ class Sheet:
 
     def finish(self) -> Axes:
         texts = [*self.texts, *self._callouts]
+        if self._notes:
+            style: dict[str, Any] = {"ha": "right", "va": "bottom", "fontsize": LABEL_SIZE - 1, "color": GREY}
+            notes = "  ·  ".join(self._notes)
+            texts.append(self.ax.annotate(notes, (1, 1), (0, 3), "axes fraction", "offset points", **style))
         families = families_for("".join(text.get_text() for text in texts))
         for text in texts:
             text.set_parse_math(False)
