@@ -73,7 +73,8 @@ def statsmodels_fit(x, y):
 
 
 def with_errors(fit):
-    return fit.stderr, fit
+    assert fit.stderr is not None  # Computed on demand, so it must be asked for to be timed.
+    return fit
 
 
 def ols(shape, kind="", **options):
@@ -87,7 +88,7 @@ def ols(shape, kind="", **options):
     data = (torch.from_numpy(x), torch.from_numpy(y)) if kind == "torch" else (x, y)
     if kind == "batches":
         data = (list(zip(np.array_split(x, 20), np.array_split(y, 20), strict=True)),)
-    return Contest(lambda: with_errors(silent(xmsa.ols, *data, **options))[1], peers, same_predictions(x))
+    return Contest(lambda: with_errors(silent(xmsa.ols, *data, **options)), peers, same_predictions(x))
 
 
 def ols_errors(shape):

@@ -63,6 +63,14 @@ def test_ridge_matches_scikit_learn():
     )
 
 
+def test_ridge_on_very_many_columns():
+    x, y, _ = sample(40, 7001)
+    centred = x - x.mean(axis=0)
+    expected = centred.T @ np.linalg.solve(centred @ centred.T + 50 * np.eye(40), y - y.mean(axis=0))
+    np.testing.assert_allclose(xmsa.ridge(x, y, 50).coef, expected, atol=1e-12)
+    np.testing.assert_allclose(xmsa.ridge(x, y, [1, 50]).path.coef[1], expected, atol=1e-12)
+
+
 def test_gcv_finds_the_minimum_by_itself(backend64):
     x, y, _ = sample(25, 15)
     fit = xmsa.ridge(backend64.array(x), backend64.array(y[:, 0]), "gcv")

@@ -166,7 +166,9 @@ def _solve_rows(rows: Batch, problem: Problem) -> Solution:
     n, p = rows.x.shape
     if n - problem.intercept < p or problem.solver in ("qr", "svd"):
         return solve_design(design_of(rows, problem.solver), problem, rows)
-    first = measured(rows)
+    # A square system is seldom well enough conditioned for the normal equations to be worth a try.
+    square = n - problem.intercept == p and problem.alpha is None and problem.solver == "auto"
+    first = None if square else measured(rows)
     if first is not None and (solution := _by_normal_equations(Scatter(*first), problem, rows)) is not None:
         return solution
     solution = solve_design(by_second_pass(rows, first), problem, rows)

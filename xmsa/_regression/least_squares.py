@@ -1,7 +1,10 @@
 """Ordinary and weighted least squares."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from .._backend import (
     Array,
@@ -13,9 +16,11 @@ from .._backend import (
     from_host,
     is_array,
     namespace,
+    parallel_map,
     quiet_overflow,
     require_finite,
     require_option,
+    spans,
     to_host,
     warn,
     widest_float,
@@ -209,9 +214,15 @@ def relative_l1_error(y_true: Any, y_pred: Any) -> Array:
         raise ValueError(
             f"y_true has shape {shapes[0]} and y_pred {shapes[1]}. Pass equal vectors or tables."
         )
+
+    def sums(rows: slice) -> Array:
+        parts = true[rows, ...], predicted[rows, ...] - true[rows, ...]
+        return xp.stack([xp.sum(xp.abs(part), dtype=widest_float(part)) for part in parts])
+
+    step = 2**16 // math.prod(true.shape[1:]) if isinstance(true, np.ndarray) else true.shape[0]
     with quiet_overflow():
-        total = xp.sum(xp.abs(true), dtype=widest_float(true))
-        error = xp.sum(xp.abs(predicted - true), dtype=widest_float(true))
+        both = xp.sum(xp.stack(parallel_map(sums, spans(true.shape[0], step), true)), axis=0)
+    total, error = both[0], both[1]
     require_finite(true, "y_true", witness=total)
     require_finite(predicted, "y_pred", witness=error)
     if float(detach(total)) == 0:

@@ -42,7 +42,7 @@ def on_host(batch: Batch, compute: Callable[[Batch], R]) -> R:
         views: dict[str, Any] = {name: host_view(a) for name, a in arrays.items()}
         if all(view is not None for view in views.values()):
             return on_host(dataclasses.replace(batch, **views), compute).to(batch.x)
-    with serial_blas(sum(block.shape[1] for block in batch.blocks), batch.x):
+    with serial_blas(min(batch.x.shape) + batch.blocks[1].shape[1], batch.x):
         return compute(batch)
 
 

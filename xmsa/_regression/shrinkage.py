@@ -1,9 +1,11 @@
 """Ridge regression, its path, and generalised cross-validation."""
 
 import dataclasses
+import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -41,6 +43,7 @@ from .fitting import (
 )
 from .model import LinearModel, per_response, quotient, rounded
 from .solvers import Solution, column_noise
+from .wide import row_products
 
 _GRID = 100
 
@@ -136,27 +139,36 @@ def _at(problem: Problem, alpha: Any) -> Problem:
     return dataclasses.replace(problem, alpha=alpha if tracks_gradient(alpha) or alpha > 0 else None)
 
 
-def _principal_axes(x: Array, y: Array, rest: Array, noise: Array) -> tuple[Array, Array, Array, Array]:
-    """The singular values above `noise` and right vectors of `x`, `y` in its left ones, and the rest."""
+class _Axes(NamedTuple):
+    """A thin SVD: `effects` is y in the left vectors, and `expand` multiplies by the right ones."""
+
+    values: Array
+    effects: Array
+    rest: Array
+    expand: Callable[[Array], Array]
+
+
+def _principal_axes(x: Array, y: Array, rest: Array, noise: Array) -> _Axes:
+    """The SVD of `x`, without the directions that are only `noise`."""
     xp, (rows, p) = namespace(x), x.shape
     if rows > p:
         return _principal_axes(*by_householder(x, y, rest), noise)
     if rows == 0:
-        return column_norms(x.T), x.T, y, rest
-    gram = matmul(x, x.T)
+        return _Axes(column_norms(x.T), y, rest, functools.partial(matmul, x.T))
+    gram = row_products(x)
     if 1e-100 < largest(gram) < 1e100:
         squares, left = xp.linalg.eigh(gram)
         floor = largest(noise) * (1 + math.sqrt(p / rows))
         if float(squares[0]) > max(eps_of(x) ** 0.25 * float(squares[-1]), floor * floor):
             values = xp.sqrt(squares)
-            return values, matmul(x.T, left / values), matmul(left.T, y), rest
+            return _Axes(values, matmul(left.T, y), rest, lambda z: matmul(matmul(left / values, z).T, x).T)
     values, right = graded_svd(x)
     right = pick(right, np.flatnonzero(to_host(values > column_norms(noise[:, None] * right))), axis=1)
     # Householder clears the short columns of what rounding has left in them of the long ones.
     r, effects, rest = by_householder(matmul(x, right), y, rest)
     values = xp.linalg.diagonal(r)
     right = matmul(right, invert_upper(r) * values)
-    return xp.abs(values), right, effects * xp.sign(values)[:, None], rest
+    return _Axes(xp.abs(values), effects * xp.sign(values)[:, None], rest, functools.partial(matmul, right))
 
 
 def _grid(values: Array) -> np.ndarray:
@@ -176,14 +188,15 @@ def _decomposed_path(design: Design, problem: Problem, alphas: Array) -> tuple[A
     if scale is not None:
         x, noise = x / scale, noise / scale
     live = np.flatnonzero(to_host(lengths))
-    values, right, effects, rest = _principal_axes(pick(x, live, 1), design.y, design.rest, pick(noise, live))
-    right = spread(right, live, design.outline.p)
+    values, effects, rest, expand = _principal_axes(
+        pick(x, live, 1), design.y, design.rest, pick(noise, live)
+    )
     alphas = from_host(_grid(values), x, x.dtype) if alphas is None else alphas
-    count, (p, rank), m = alphas.shape[0], right.shape, effects.shape[1]
+    count, p, (rank, m) = alphas.shape[0], design.outline.p, effects.shape
     require_memory(24 * count * p * m, x, f"A path of {count} penalties", "Pass fewer.")
     gain = 1 / (values[:, None] + alphas / values[:, None])
     shrunk = xp.reshape(gain[:, :, None] * effects[:, None, :], (rank, count * m))
-    coef = xp.permute_dims(xp.reshape(matmul(right, shrunk), (p, count, m)), (1, 0, 2))
+    coef = xp.permute_dims(xp.reshape(spread(expand(shrunk), live, p), (p, count, m)), (1, 0, 2))
     left_over = xp.reshape(shrunk, (rank, count, m)) * (alphas / values[:, None])[:, :, None]
     left_over = xp.reshape(column_norms(xp.reshape(left_over, (rank, count * m))), (count, m))
     coef = coef if scale is None else coef / scale[:, None]
