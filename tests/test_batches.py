@@ -122,7 +122,7 @@ def test_large_frames_are_converted_in_pieces(monkeypatch, library):
     monkeypatch.setattr(frames, "LARGE_FRAME", 100)
     a, b = np.tile(Y, 5), np.arange(200)
     frame = library({"a": a, "b": b})
-    assert len(frames.in_pieces(frame)) == 23
+    assert len(list(frames.in_pieces(frame))) == 16
     assert_cov(xmsa.moments(frame, weights=b % 3), np.c_[a, b], b % 3)
     assert xmsa.scaler(frame, "minmax").columns == ("a", "b")
     with pytest.raises(ValueError, match="row 150, column 'a'"):

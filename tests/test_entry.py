@@ -27,6 +27,12 @@ ROWS = [[1, 2], [3, 5], [4, 1]]
         ([[Decimal(value) for value in row] for row in ROWS], "float64"),
         (np.ma.array(ROWS), "float64"),
         (pd.DataFrame(ROWS).astype({0: "Int64", 1: "float32"}), "float64"),
+        (
+            pl.DataFrame(ROWS, orient="row", schema={"a": pl.Int128, "b": pl.Int64}).cast(
+                {"b": pl.Decimal(9, 2)}
+            ),
+            "float64",
+        ),
         (pd.DataFrame(ROWS, dtype="float32"), "float32"),
         (pl.DataFrame(ROWS, orient="row"), "float64"),
         (pa.table({"a": [1, 3, 4], "b": [2.0, 5, 1]}), "float64"),
@@ -71,8 +77,10 @@ def test_bad_tables(given, error, message):
 
 
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
-def test_a_missing_cell_is_named(library):
-    frame = library({"a": [1, 2, 3], "b": [1, None, 3]})
+@pytest.mark.parametrize("column", [[1, None, 3], [True, None, False]])
+def test_a_missing_cell_is_named(library, column):
+    frame = library({"a": [1, 2, 3], "b": column})
+    frame = frame.convert_dtypes() if library is pd.DataFrame else frame
     with pytest.raises(ValueError, match=r"x has NaN .* row 1, column 'b'"):
         B.require_finite(B.as_matrix(frame, "x"), "x", columns=B.column_names(frame))
 

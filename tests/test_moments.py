@@ -156,6 +156,7 @@ def test_the_scale_of_weights_does_not_change_correlations(backend, factor):
         ([1, -1, 1], "negative in row 1"),
         ([1, 1, np.nan], "NaN .* row 2"),
         ([0, 0, 0], "all zero"),
+        ([1e308] * 3, "too large to sum"),
         ([1, 1], r"shape \(2,\), but x has 3"),
         ([0.2, 0.3, 0.5], "sum to 1, but a variance needs more than 1. Scale them"),
     ],
@@ -297,6 +298,12 @@ def test_from_ragged_rows_and_frames():
     assert named.columns == ("a", "b", "c")
     np.testing.assert_array_equal(named.cov, COV)
     assert "Mean" not in named.summary()
+
+
+def test_from_a_matrix_near_the_largest_float():
+    result = Moments.from_matrix(COV * 1e307, n=500)
+    np.testing.assert_allclose(result.corr, COV / np.outer([2, 3, 1], [2, 3, 1]))
+    np.testing.assert_allclose(result.std**2, np.diag(COV) * 1e307)
 
 
 def test_an_indefinite_matrix_is_accepted():

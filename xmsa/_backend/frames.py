@@ -1,14 +1,14 @@
 """Numbers and names from pandas, Polars and Arrow tables, through Narwhals."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .arrays import is_array
-from .tiling import spans
+from .tiling import parallel_map, spans
 
 Names: TypeAlias = tuple[str | int, ...]
 
@@ -75,17 +75,47 @@ def frame_values(frame: Any, name: str) -> np.ndarray:
         values = frame.to_numpy()  # Often a view.
         if values.dtype.kind == "f":
             return values
-    values = np.empty(frame.shape, dtype=np.float32 if single else np.float64, order="F")
-    for j, series in enumerate(frame.iter_columns()):
-        values[:, j] = series.cast(nw.Float64).to_numpy()
-    return values
+    return _stacked(_columns(frame), np.empty(frame.shape, np.float32 if single else np.float64, order="F"))
+
+
+def _columns(frame: Any) -> list[np.ndarray]:
+    """Each column as a vector of numbers, which is a view where the table allows it."""
+    import narwhals.stable.v2 as nw
+
+    def vector(series: Any) -> np.ndarray:
+        if series.dtype not in (nw.Int128, nw.UInt128) and (plain := series.to_numpy()).dtype.kind in "biuf":
+            return plain
+        return series.cast(nw.Float64).to_numpy()
+
+    return [vector(series) for series in frame.iter_columns()]
+
+
+def _stacked(columns: list[np.ndarray], out: np.ndarray) -> np.ndarray:
+    def fill(group: slice) -> None:
+        np.stack(columns[group], out=out.T[group], casting="unsafe")
+
+    parallel_map(fill, spans(len(columns), -(-len(columns) // 4)), out if out.size > 2**19 else None)
+    return out
+
+
+class Pieces:
+    """A frame as matrices of consecutive rows, each of which overwrites the last, and its `columns`."""
+
+    def __init__(self, frame: Any, dtype: Any) -> None:
+        self.columns, self.vectors, self.dtype = _names(frame.columns), _columns(frame), dtype
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        n = len(self.vectors[0])
+        buffer = np.empty((-(-n // 16), len(self.vectors)), self.dtype, order="F")
+        for rows in spans(n, len(buffer)):
+            yield _stacked([vector[rows] for vector in self.vectors], buffer[: rows.stop - rows.start])
 
 
 def in_pieces(x: Any) -> Any:
-    """A large frame whose numbers would be a copy, as a list of shorter frames. Anything else as it is."""
-    if (frame := as_frame(x)) is None or len(shape := frame.shape) != 2 or shape[0] * shape[1] <= LARGE_FRAME:
+    """A large, tall frame whose matrix would be a copy, as `Pieces`. Anything else as it is."""
+    frame = as_frame(x)
+    n, p = frame.shape if hasattr(frame, "columns") else (0, 0)
+    if n * p <= LARGE_FRAME or n < 32 * p:
         return x
-    head = frame[:2]
-    if shape[0] < 32 * shape[1] or np.may_share_memory(frame_values(head, "x"), frame_values(head, "x")):
-        return x
-    return [frame[rows].to_native() for rows in spans(shape[0], -(-shape[0] // 24))]
+    head = frame_values(frame[:2], "x")
+    return x if np.may_share_memory(head, frame_values(frame[:2], "x")) else Pieces(frame, head.dtype)

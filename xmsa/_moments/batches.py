@@ -23,7 +23,7 @@ from .._backend import (
     spans,
     widen,
 )
-from .._backend.frames import as_frame
+from .._backend.frames import Pieces, as_frame
 from .._backend.lazy import is_lazy, reduce_blocks
 
 S = TypeVar("S")
@@ -209,6 +209,8 @@ def _batches(source: Iterable[Any], y: Any, weights: Any, paired: bool) -> Itera
         share = shares.take(start, count)
         if count:
             batch = Batch.of(rows, response, share, start)
+            if isinstance(source, Pieces):
+                batch = dataclasses.replace(batch, columns=source.columns)
             if first is None:
                 # Only its layout is kept, so that its memory can be released.
                 first = dataclasses.replace(batch, x=_no_rows(batch.x), y=_no_rows(batch.y), weights=None)

@@ -123,7 +123,10 @@ def measure(batch: Batch, kind: type[M]) -> M:
         require_memory(32 * p * p, batch.x, f"The covariance matrix of {p} columns", "Use fewer columns.")
     total, rows = float(n), None
     if weights is not None:
-        total = xp.sum(weights) if tracks_gradient(weights) else float(xp.sum(weights))
+        with quiet_overflow():
+            total = xp.sum(weights) if tracks_gradient(weights) else float(xp.sum(weights))
+        if total == math.inf:
+            raise ValueError("weights are too large to sum. Divide them by a common factor.")
         if float(xp.min(detach(weights))) == 0:
             rows = xp.nonzero(weights > 0)[0]
             n = rows.shape[0]

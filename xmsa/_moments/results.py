@@ -225,7 +225,9 @@ class Moments(ColumnMoments):
         total = float(n or 2)
         zeros = namespace(matrix).zeros_like(matrix[0, :])
         precision = "float32" if single else "float64"
-        return cls(n, total, zeros, zeros, matrix * (total - 1), None, names, precision, has_mean=False)
+        unit = unit_for(root(diagonal(matrix)), matrix.dtype)
+        products = (matrix if unit is None else rescale(matrix, 1 / unit)) * (total - 1)
+        return cls(n, total, zeros, zeros, products, unit, names, precision, has_mean=False)
 
     def _in_range(self, matrix: Array) -> Array:
         xp, squares = namespace(matrix), detach(diagonal(matrix))
