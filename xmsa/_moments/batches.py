@@ -96,7 +96,7 @@ def _is_table(x: Any) -> bool:
 
 def is_batched(x: Any) -> bool:
     """Whether `x` is a source of batches, such as an iterator, a list of tables or a Dask collection."""
-    if is_lazy(x):
+    if is_lazy(x) or isinstance(x, Iterator):
         return True
     if isinstance(x, list | tuple):
         first = x[0] if x else None
