@@ -113,7 +113,7 @@ class Pieces:
 
 def in_pieces(x: Any) -> Any:
     """A large, tall frame whose matrix would be a copy, as `Pieces`. Anything else as it is."""
-    frame = as_frame(x) if hasattr(x, "shape") else None
+    frame: Any = as_frame(x) if hasattr(x, "shape") else None
     n, p = frame.shape if hasattr(frame, "columns") else (0, 0)
     if n * p <= LARGE_FRAME or n < 32 * p:
         return x
