@@ -7,10 +7,14 @@ import xmsa
 
 
 def from_one(groups, original=None):
-    return sorted(sorted(1 + (i if original is None else int(original[i])) for i in group) for group in groups)
+    return sorted(
+        sorted(1 + (i if original is None else int(original[i])) for i in group) for group in groups
+    )
 
 
-@pytest.mark.parametrize("method", ["single", "complete", "average", "weighted", "ward", "centroid", "median"])
+@pytest.mark.parametrize(
+    "method", ["single", "complete", "average", "weighted", "ward", "centroid", "median"]
+)
 def test_usarrests(backend, reference, method):
     x = xmsa.zscore(backend.array(reference.table("usarrests/usarrests.csv", usecols=range(1, 5))))
     fits = reference.expected("usarrests")["hclust"].values()
@@ -30,7 +34,11 @@ def test_gj_with_its_rows_shuffled(backend, reference):
     variables = xmsa.cluster_variables(backend.array(x))
     assert from_one(variables.groups(6)) == expected["published"]["r_type_groups_k6"]
     signed = xmsa.cluster_variables(backend.array(x), absolute=False)
-    backend.assert_close(signed.heights, np.array(expected["octave"]["r_type"]["linkage_scipy"])[:, 2], atol=backend.pick(0, 1e-6))
+    backend.assert_close(
+        signed.heights,
+        np.array(expected["octave"]["r_type"]["linkage_scipy"])[:, 2],
+        atol=backend.pick(0, 1e-6),
+    )
 
     regions = xmsa.linkage(xmsa.zscore(backend.array(x[:, [0, 1, 6, 7, 8, 9]])))
     backend.assert_close(regions.heights, np.array(expected["octave"]["q_type"]["linkage_scipy"])[:, 2])

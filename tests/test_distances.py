@@ -33,7 +33,9 @@ def test_every_metric_matches_scipy(backend, metric, n, p):
     x, y = sample(n, p, metric), sample(n + 4, p, metric, seed=1)
     params = {"p": 2.5} if metric == "minkowski" else {}
     close = {"atol": backend.pick(1e-14, 1e-6)}
-    backend.assert_close(xmsa.pdist(backend.array(x), metric, **params), distance.pdist(x, metric, **params), **close)
+    backend.assert_close(
+        xmsa.pdist(backend.array(x), metric, **params), distance.pdist(x, metric, **params), **close
+    )
     found = xmsa.cdist(backend.array(x), backend.array(y), metric, **params)
     backend.assert_close(found, distance.cdist(x, y, metric, **params), **close)
 
@@ -96,7 +98,9 @@ def test_minkowski_at_infinity():
     assert xmsa.pdist([[0, 0], [3000, 4000]], "minkowski", p=np.inf).tolist() == [4000]
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "seuclidean", "mahalanobis", "cosine", "canberra"])
+@pytest.mark.parametrize(
+    "metric", ["euclidean", "cityblock", "seuclidean", "mahalanobis", "cosine", "canberra"]
+)
 @pytest.mark.parametrize("sign", [1, -1])
 def test_extreme_magnitudes(backend, metric, sign):
     x, unit = sample(12, 5), 2.0 ** (sign * backend.pick(900, 100))

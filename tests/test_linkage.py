@@ -25,7 +25,9 @@ def route(request, monkeypatch):
         monkeypatch.setattr(stages, "FEW_CLUSTERS", 12)
         monkeypatch.setattr(stages, "FEW_COLUMNS", 0)
         monkeypatch.setattr(cells, "CELL_SIZE", 6)
-        monkeypatch.setattr(streamed.Streamed, "_blocks", lambda _, slots: xmsa._backend.spans(slots.shape[0], 16))
+        monkeypatch.setattr(
+            streamed.Streamed, "_blocks", lambda _, slots: xmsa._backend.spans(slots.shape[0], 16)
+        )
         monkeypatch.setattr(shortlists.Shortlisted, "listed", 3)
         most = 0 if request.param == "never stored" else 30
         monkeypatch.setattr(stages.Stages, "_fits", lambda _, clusters: clusters <= most)
@@ -122,7 +124,9 @@ def test_every_metric(route, policy, metric):
     params = {"p": 0.7} if metric == "minkowski" else {}
     with kernel_policy(policy):
         for method in METHODS[:4] + ["ward"] * (metric in ("seuclidean", "mahalanobis")):
-            assert_replays(xmsa.linkage(x, method, metric, **params), distance.pdist(x, metric, **params), method)
+            assert_replays(
+                xmsa.linkage(x, method, metric, **params), distance.pdist(x, metric, **params), method
+            )
 
 
 AWKWARD = {

@@ -28,7 +28,9 @@ def test_walks_match_scipy(backend, small_tiles, method):
     np.testing.assert_array_equal(backend.host(tree.leaf_order), hierarchy.leaves_list(z))
     correlation, heights = hierarchy.cophenet(z, distance.pdist(X))
     backend.assert_close(tree.cophenetic(), heights)
-    assert tree.cophenetic_correlation(backend.array(X)) == pytest.approx(correlation, rel=backend.pick(1e-11, 1e-6))
+    assert tree.cophenetic_correlation(backend.array(X)) == pytest.approx(
+        correlation, rel=backend.pick(1e-11, 1e-6)
+    )
     for height in (0, 0.8, 1.7, 99):
         expected = by_first_appearance(hierarchy.fcluster(z, height, "distance"))
         np.testing.assert_array_equal(backend.host(tree.cut(height=height)), expected)
@@ -53,7 +55,9 @@ def test_inversions_keep_their_order(backend):
     assert tree.groups(4) == [[0, 1], [2], [3], [4]]
 
 
-@pytest.mark.parametrize(("x", "method"), [(np.arange(1500.0)[:, None] ** 2, "single"), (np.zeros((1500, 2)), "average")])
+@pytest.mark.parametrize(
+    ("x", "method"), [(np.arange(1500.0)[:, None] ** 2, "single"), (np.zeros((1500, 2)), "average")]
+)
 def test_deep_trees(x, method):
     tree = xmsa.linkage(x, method)
     assert tree.leaf_order.tolist() == [*range(1499, 1, -1), 0, 1]
@@ -84,7 +88,13 @@ def test_names_reach_groups_and_the_summary():
 
 @pytest.mark.parametrize(
     ("cut", "error"),
-    [({}, TypeError), ({"k": 2, "height": 1}, TypeError), ({"k": 1.5}, TypeError), ({"k": 4}, ValueError), ({"height": np.nan}, ValueError)],
+    [
+        ({}, TypeError),
+        ({"k": 2, "height": 1}, TypeError),
+        ({"k": 1.5}, TypeError),
+        ({"k": 4}, ValueError),
+        ({"height": np.nan}, ValueError),
+    ],
 )
 def test_bad_cuts(cut, error):
     with pytest.raises(error, match=r"k|height"):
@@ -105,7 +115,12 @@ def test_silhouette_matches_scikit_learn(backend, small_tiles, metric, k):
 
 @pytest.mark.parametrize(
     ("labels", "message"),
-    [([0, 1], "one label for each of 3"), ([1, 1, 1], "1 cluster"), ([0, 1, 2], "3 cluster"), (["a", None, "a"], "row 1")],
+    [
+        ([0, 1], "one label for each of 3"),
+        ([1, 1, 1], "1 cluster"),
+        ([0, 1, 2], "3 cluster"),
+        (["a", None, "a"], "row 1"),
+    ],
 )
 def test_bad_labels(labels, message):
     with pytest.raises(ValueError, match=message):
@@ -131,7 +146,9 @@ def test_cluster_variables(backend, similarity, absolute):
     d = 1 - (np.abs(r) if absolute else r)
     tree = xmsa.cluster_variables(backend.array(x), similarity=similarity, absolute=absolute)
     backend.assert_close(tree.heights, hierarchy.linkage(d, "average")[:, 2])
-    expected = metrics.silhouette_score(distance.squareform(d), backend.host(tree.cut(3)), metric="precomputed")
+    expected = metrics.silhouette_score(
+        distance.squareform(d), backend.host(tree.cut(3)), metric="precomputed"
+    )
     backend.assert_close(xmsa.choose_k(backend.array(x), tree, [3]).silhouette, [expected], atol=1e-7)
 
 

@@ -16,7 +16,9 @@ Merges = tuple[Array, Array, Array]
 _FIRST_CREDIT, _CREDIT_PER_MERGE, _LEAST_SEARCHES = 3, 8, 32
 
 
-def merge_in_rounds(source: Source, ceiling: float, enough: Callable[[Source, int], bool]) -> Iterator[Merges]:
+def merge_in_rounds(
+    source: Source, ceiling: float, enough: Callable[[Source, int], bool]
+) -> Iterator[Merges]:
     """Each round's merges up to `ceiling`, until ``enough(source, merges in the round)``."""
     xp, n = source.xp, source.size.shape[0]
     # While a cluster's neighbour is not `known`, its `gap` is still a lower bound.

@@ -23,7 +23,7 @@ def _fill(arrays: tuple[Array, Array], index: Array, values: tuple[Array, Array]
 class Shortlisted(Source):
     """A source that computes distances on demand. No merge is wanted above the `ceiling`."""
 
-    listed = 8
+    listed = 16
     #: A number for each slot that is similar for clusters nearby. Working in its order suits the caches.
     place: Array = None
 

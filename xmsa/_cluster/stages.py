@@ -70,7 +70,9 @@ class Stages:
             # A round's searches must cost less than the entries that it takes off the matrix.
             searched, source.measured = source.measured * (6 + self.space.work / self.space.n**2), 0
             slow = slow or searched > _PER_ENTRY * 2 * clusters * merges
-        return (slow or clusters <= FEW_CLUSTERS) and (self._fits(clusters) or self._keeps_centroids(clusters))
+        return (slow or clusters <= FEW_CLUSTERS) and (
+            self._fits(clusters) or self._keeps_centroids(clusters)
+        )
 
     def _first_source(self, first_row: Array, size: Array) -> Source:
         space, rule, n = self.space, self.rule, self.space.n

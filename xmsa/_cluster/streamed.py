@@ -83,7 +83,15 @@ class Streamed(Shortlisted):
         edges = np.unique([0, *np.searchsorted(ends, range(step, ends[-1], step), side="right"), len(ends)])
         return [slice(*pair) for pair in itertools.pairwise(edges.tolist())]
 
-    def _reduce(self, out: Array, space: Space, rows: Array, groups: Grouping, by: Grouping, columns: slice | None = None) -> Array:
+    def _reduce(
+        self,
+        out: Array,
+        space: Space,
+        rows: Array,
+        groups: Grouping,
+        by: Grouping,
+        columns: slice | None = None,
+    ) -> Array:
         """Fold the distances from `rows` to `columns` (by default, all) into `out`, by their groups."""
         for piece in spans(rows.shape[0], 3 * self.space.block_rows()):
             for part, tile in space.tiles(rows[piece], columns or slice(0, space.n)):
@@ -182,14 +190,20 @@ class Streamed(Shortlisted):
     def matrix(self) -> Array:
         """Only the upper triangle is measured."""
         m, (points, (group, weight)) = self.live.shape[0], self._members_of(self.live)
-        space, everything, out = self.space.take(points), positions(points.shape[0], points), empty((m, m), weight)
+        space, everything, out = (
+            self.space.take(points),
+            positions(points.shape[0], points),
+            empty((m, m), weight),
+        )
         starts = np.r_[0, np.cumsum(to_host(self.members.sizes[self.live]))].tolist()
 
         def write(block: slice) -> None:
             rows, shifted = slice(starts[block.start], starts[block.stop]), group - block.start
             upper = filled((block.stop - block.start, m - block.start), 0, out)
             groups, later = (shifted[rows], weight[rows]), slice(rows.start, space.n)
-            out[block, block.start :] = self._reduce(upper, space, everything[rows], groups, (shifted, weight), later)
+            out[block, block.start :] = self._reduce(
+                upper, space, everything[rows], groups, (shifted, weight), later
+            )
             advance()
 
         parallel_map(write, self._blocks(self.live), out)

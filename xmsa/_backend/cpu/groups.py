@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .jit import frozen, inline, kernel
+from .jit import borrowing, frozen, kernel
 from .panels import lanes
 from .simd import least, less, load_strip, lowest_bit, without_lowest_bit
 
@@ -35,7 +35,7 @@ def reduce_groups(out: np.ndarray, *arguments: Any) -> None:
     _reduce(out, *map(frozen, arguments[:-1]), arguments[-1])
 
 
-@inline
+@borrowing
 def insert(columns: Any, values: Any, row: int, column: int, value: float) -> None:
     """Put a value into a sorted row, whose largest drops out."""
     k = values.shape[1] - 1

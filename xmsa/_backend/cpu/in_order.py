@@ -14,7 +14,7 @@ from numba.extending import overload_method
 
 from ..ties import tie_grid
 from ..tiling import parallel_map, spans
-from .jit import frozen, inline, kernel
+from .jit import borrowing, frozen, kernel
 from .paired import squared_gap
 from .panels import aligned_zeros, pack
 from .simd import (
@@ -69,13 +69,13 @@ class MatrixLayout(NamedTuple):
     shrinks: bool
 
 
-@inline
+@borrowing
 def _shares(roster: Roster, a: int, b: int) -> tuple[float, float]:
     total = roster.size[a] + roster.size[b]
     return (roster.size[a] / total, roster.size[b] / total) if roster.by_size else (0.5, 0.5)
 
 
-@inline
+@borrowing
 def _strike(roster: Roster, a: int, b: int) -> None:
     """Count `b` to `a`, and give its position to the last cluster."""
     roster.size[a] += roster.size[b]
@@ -87,7 +87,7 @@ def _strike(roster: Roster, a: int, b: int) -> None:
     roster.position[roster.slot[last]] = vacant
 
 
-@inline
+@borrowing
 def _preferred(best: Any, slot: int, distance: float) -> Any:
     """The tie rule: `best` or the newcomer, as a rounded distance, a slot and a distance."""
     scaled = min(distance, 1e300) * _SPLIT
@@ -95,12 +95,11 @@ def _preferred(best: Any, slot: int, distance: float) -> Any:
     return (key, slot, distance) if key < best[0] or (key == best[0] and slot < best[1]) else best
 
 
-@inline
-def _closest_centroid(layout: CentroidLayout, i: int) -> Any:
+@borrowing
+def _closest_centroid(layout: CentroidLayout, i: int, buffer: Any) -> Any:
     roster, panels, spread = layout.roster, layout.panels, layout.spread
     half, p, home = roster.half, panels.shape[1], roster.position[i]
     end = (roster.live[0] + WIDTH - 1) // WIDTH * WIDTH
-    buffer = np.empty(p + end)
     norm, own_spread, own_half, ward = 0.0, spread[home], half[home], roster.ward
     for k in range(p):
         buffer[end + k] = panels[home // WIDTH, k, home % WIDTH]
@@ -132,7 +131,7 @@ def _closest_centroid(layout: CentroidLayout, i: int) -> Any:
     return best
 
 
-@inline
+@borrowing
 def _join_centroids(layout: CentroidLayout, a: int, b: int, distance: float) -> None:
     roster, panels, spread = layout.roster, layout.panels, layout.spread
     anchors, offsets, (share_a, share_b) = layout.anchors, layout.offsets, _shares(roster, a, b)
@@ -149,8 +148,8 @@ def _join_centroids(layout: CentroidLayout, a: int, b: int, distance: float) -> 
     _strike(roster, a, b)
 
 
-@inline
-def _current_row(layout: MatrixLayout, i: int) -> Any:
+@borrowing
+def _update_row(layout: MatrixLayout, i: int) -> None:
     row, moves, blends, farthest = layout.rows[i], layout.moves, layout.blends, layout.farthest
     merges = row.size - layout.roster.live[0]
     if merges - layout.current[i] > 64:  # Read in order first: the replay jumps about.
@@ -165,12 +164,12 @@ def _current_row(layout: MatrixLayout, i: int) -> Any:
             row[a] = blends[step, 0] * row[a] + blends[step, 1] * row[b] - blends[step, 2]
         row[b] = row[np.uint64(row.size - 1 - t)]
     layout.current[i] = merges
-    return row
 
 
-@inline
+@borrowing
 def _closest_in_matrix(layout: MatrixLayout, i: int) -> Any:
-    roster, row = layout.roster, _current_row(layout, i)
+    _update_row(layout, i)
+    roster, row = layout.roster, layout.rows[i]
     half, live, ward = roster.half, roster.live[0], roster.ward
     own_half, whole = half[roster.position[i]], live - live % WIDTH
     row[roster.position[i]] = np.inf
@@ -190,9 +189,11 @@ def _closest_in_matrix(layout: MatrixLayout, i: int) -> Any:
     return best
 
 
-@inline
+@borrowing
 def _join_rows(layout: MatrixLayout, a: int, b: int, distance: float) -> None:
-    roster, first, second = layout.roster, _current_row(layout, a), _current_row(layout, b)
+    _update_row(layout, a)
+    _update_row(layout, b)
+    roster, first, second = layout.roster, layout.rows[a], layout.rows[b]
     home, vacant, live = roster.position[a], roster.position[b], roster.live[0]
     share_a, share_b = _shares(roster, a, b)
     shrink = share_a * share_b * first[vacant] if layout.shrinks else 0.0
@@ -210,12 +211,13 @@ def _join_rows(layout: MatrixLayout, a: int, b: int, distance: float) -> None:
 
 @overload_method(types.BaseNamedTuple, "closest")
 def _closest(layout: Any, i: Any) -> Any:
-    chosen = _closest_centroid if layout.instance_class is CentroidLayout else _closest_in_matrix
+    def by_centroids(layout: Any, i: Any) -> Any:
+        return _closest_centroid(layout, i, np.empty(layout.spread.size + layout.centre.size))
 
-    def closest(layout: Any, i: Any) -> Any:
-        return chosen(layout, i)
+    def in_matrix(layout: Any, i: Any) -> Any:
+        return _closest_in_matrix(layout, i)
 
-    return closest
+    return by_centroids if layout.instance_class is CentroidLayout else in_matrix
 
 
 @overload_method(types.BaseNamedTuple, "join")

@@ -39,6 +39,11 @@ def inline(function: Callable[..., Any]) -> Any:
     return numba.njit(nogil=True, error_model="numpy", forceinline=True)(function)
 
 
+def borrowing(function: Callable[..., Any]) -> Any:
+    """`inline` without reference counting, which is atomic and slow. It cannot make or return an array."""
+    return numba.njit(nogil=True, error_model="numpy", forceinline=True, _nrt=False)(function)
+
+
 def frozen(x: np.ndarray) -> np.ndarray:
     """`x` in C order and read-only, so that one compiled kernel serves every kind of input array."""
     view = np.require(x, requirements=["C", "A"]).view()

@@ -5,11 +5,22 @@ from typing import Any
 import numpy as np
 
 from ..tiling import parallel_map
-from .jit import frozen, inline, kernel
-from .simd import REGISTER_BYTES, STRIP_BYTES, fma, full_register, full_strip, item_bytes, load_item, load_register, load_strip, total
+from .jit import borrowing, frozen, kernel
+from .simd import (
+    REGISTER_BYTES,
+    STRIP_BYTES,
+    fma,
+    full_register,
+    full_strip,
+    item_bytes,
+    load_item,
+    load_register,
+    load_strip,
+    total,
+)
 
 
-@inline
+@borrowing
 def squared_gap(x: Any, offsets: Any, i: int, j: int) -> Any:
     """The squared distance between two rows of ``x + offsets``, where `offsets` may have no rows."""
     p, width, wide = x.shape[1], REGISTER_BYTES // item_bytes(x), STRIP_BYTES // item_bytes(x)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..pairwise import Formula, Term
-from .jit import frozen, inline, kernel
+from .jit import borrowing, frozen, kernel
 from .panels import four_squares, lanes, pack
 from .powers import power
 from .simd import fma, full_strip, load_strip, maximum, sqrt, store, where_less
@@ -13,12 +13,12 @@ from .simd import fma, full_strip, load_strip, maximum, sqrt, store, where_less
 _CACHED_BYTES = 2**18
 
 
-@inline
+@borrowing
 def _ratio(part: Any, whole: Any) -> Any:
     return part / where_less(0.0, whole, whole, 1.0)
 
 
-@inline
+@borrowing
 def _strip(term: int, row: Any, panels: Any, at: int, width: int, weights: Any, exponent: float) -> Any:
     """The unfinished distances from `row` to the targets of the panel that starts `at` an offset."""
     p, value, whole = row.size, full_strip(panels, 0), full_strip(panels, 0)
@@ -64,7 +64,7 @@ def _strip(term: int, row: Any, panels: Any, at: int, width: int, weights: Any, 
     return value
 
 
-@inline
+@borrowing
 def _emit(
     value: Any, out: Any, start: int, column: int, first: int, last: int, finish: Any, edge: Any
 ) -> None:

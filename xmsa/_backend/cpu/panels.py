@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .jit import inline
+from .jit import borrowing
 from .simd import STRIP_BYTES, fma, full_strip, load_strip
 
 
@@ -31,7 +31,7 @@ def pack(y: np.ndarray) -> np.ndarray:
     return panels
 
 
-@inline
+@borrowing
 def four_squares(x: Any, i: int, j: int, k: int, m: int, panels: Any, at: int, width: int) -> Any:
     """The squared distances from four rows of `x` to the panel that starts `at` an offset.
 

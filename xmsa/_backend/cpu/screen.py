@@ -7,7 +7,7 @@ import numpy as np
 from ..screen import Query
 from ..tiling import parallel_map, spans
 from .groups import insert
-from .jit import frozen, inline, kernel
+from .jit import borrowing, frozen, kernel
 from .panels import aligned_zeros, four_squares
 from .simd import (
     STRIP_BYTES,
@@ -29,7 +29,7 @@ _MIXED = -1.0
 GROUP, SPREAD, HALF, LIMIT = range(4)
 
 
-@inline
+@borrowing
 def _widest_variable(points: Any, order: Any, low: int, high: int, sums: Any) -> int:
     sums[:] = 0
     sample = range(low, high, 1 + (high - low) // 48)
@@ -46,7 +46,7 @@ def _widest_variable(points: Any, order: Any, low: int, high: int, sums: Any) ->
     return widest
 
 
-@inline
+@borrowing
 def _partition(keys: Any, order: Any, low: int, high: int, middle: int) -> None:
     """Hoare's selection: afterwards no key before `middle` exceeds one from `middle` on."""
     while low < high:
@@ -82,7 +82,7 @@ def spatial_order(points: np.ndarray) -> np.ndarray:
     return order
 
 
-@inline
+@borrowing
 def _enclose(boxes: Any, box: int, inner: Any, first: int, last: int) -> None:
     """A box is its lows, its highs, the one group of all its points (or none), and their largest half."""
     p = boxes.shape[1] // 2 - 1
@@ -118,7 +118,7 @@ def _pack(
         _enclose(outer, branch, boxes, branch * BRANCH, end)
 
 
-@inline
+@borrowing
 def _in_reach(batch: Any, mine: Any, boxes: Any, box: int) -> Any:
     """A bit for each row of the batch whose list a point in the box might enter."""
     p, bound = batch.shape[0], load_strip(mine, SPREAD * WIDTH)
@@ -130,7 +130,7 @@ def _in_reach(batch: Any, mine: Any, boxes: Any, box: int) -> Any:
     return less(bound, limit) & less(0.0, abs(load_strip(mine, GROUP * WIDTH) - boxes[box, 2 * p]))
 
 
-@inline
+@borrowing
 def _offer(
     squares: Any, lane: int, at: int, traits: Any, mine: Any, found: Any, values: Any, spare: Any
 ) -> None:
