@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
@@ -26,7 +27,7 @@ from ._sheet import (
 )
 
 #: The most arrows, and the most rows that all get a label.
-_ARROWS, _LABELLED = 15, 50
+_ARROWS, _LABELLED = 15, 60
 _ARROW_COLOUR = "#a3283a"
 
 
@@ -46,21 +47,18 @@ def _standard_scores(fit: PCA, x: Any, plane: list[int]) -> np.ndarray:
     return floats(scores[:, plane]) / (1 if fit.whiten else floats(fit.deviations)[plane])
 
 
-def _draw_rows(sheet: Sheet, scores: np.ndarray, groups: Sequence[Any] | None) -> None:
-    colours = palette()
-    points = sheet.scatter(scores[:, 0], scores[:, 1], colours[0])
-    if groups is None:
-        return
+def _group_colours(sheet: Sheet, groups: Sequence[Any]) -> np.ndarray:
+    """The colour of each row. Adds their legend."""
     if not (numbered := all(isinstance(group, int) for group in groups)):
         groups = [str(group) for group in groups]
-    names = sorted(set(groups)) if numbered else list(dict.fromkeys(groups))
-    turn = {name: i % len(colours) for i, name in enumerate(names)}
-    points.set_facecolor(to_rgba_array(colours)[[turn[group] for group in groups]])
+    colours, names = palette(), sorted(set(groups)) if numbered else list(dict.fromkeys(groups))
     if len(names) > len(colours):
         sheet.note(sheet.say("{:,} groups share {} colours", len(names), len(colours)))
     else:
         keys = [Line2D([], [], ls="", marker="o", color=colour) for colour in colours[: len(names)]]
         sheet.legend(keys, names, "outside")
+    turn = {name: i % len(colours) for i, name in enumerate(names)}
+    return to_rgba_array(colours)[[turn[group] for group in groups]]
 
 
 def biplot(
@@ -88,7 +86,8 @@ def biplot(
     groups : sequence (n,), optional
         What to colour the rows by, such as ``tree.cut(k)``.
     labels, column_labels : sequence, optional
-        For the rows and the variables; by default their names. Beyond 50 rows, the 5 farthest are labelled.
+        For the rows and the variables; by default their names. Beyond 60 rows, or fewer on small axes,
+        only the 5 farthest are labelled.
     ax : Axes, optional
     lang : {"en", "zh"}
 
@@ -112,27 +111,24 @@ def biplot(
     variables = labels_of_variables(column_labels, fit.columns, p, "column_labels")
     groups = None if groups is None else one_each(groups, "groups", n, "row")
     sheet = Sheet(ax, lang, (8, 6.6))
-    ax = sheet.ax
-    _draw_rows(sheet, scores, groups)
+    ax, distances = sheet.ax, np.hypot(*standard.T)
+    colours = palette()[0] if groups is None else _group_colours(sheet, groups)
+    sheet.scatter(scores[:, 0], scores[:, 1], colours, distances)
 
-    distances = np.hypot(*standard.T)
     radius = max(2.0, 0.7 * distances.max())
     drawn = strongest(np.hypot(*arrows.T), _ARROWS)
     ends, start = arrows[drawn] * radius * unit, np.zeros(len(drawn))
-    style: dict[str, Any] = {
-        "angles": "xy",
-        "scale_units": "xy",
-        "scale": 1,
-        "width": 0.003,
-        "headwidth": 4.5,
-    }
-    ax.quiver(start, start, *ends.T, color=_ARROW_COLOUR, alpha=0.6, zorder=0.9 if n <= CROWD else 2, **style)
+    # Arrows go under a few points, and over a crowd.
+    style: dict[str, Any] = (
+        {"color": _ARROW_COLOUR, "alpha": 0.6, "zorder": 0.9} if n <= CROWD else {"color": rcParams["text.color"], "zorder": 2}
+    )
+    ax.quiver(start, start, *ends.T, angles="xy", scale_units="xy", scale=1, width=0.003, **style)
     sheet.keep_clear(np.multiply.outer(np.linspace(0.2, 1, 12), ends).reshape(-1, 2))
     ax.add_patch(Ellipse((0, 0), *2 * radius * unit, fill=False, color=GREY, lw=0.6, ls=":"))
     for line in (ax.axhline, ax.axvline):
         line(0, alpha=0.5, **ZERO)
     sheet.call_out(ends, [variables[j] for j in drawn], color=_ARROW_COLOUR)
-    labelled = strongest(distances, n if n <= _LABELLED else 5)
+    labelled = strongest(distances, n if n <= min(_LABELLED, sheet.width * sheet.height / 2000) else 5)
     labelled = labelled[
         np.argsort(distances[labelled])
     ]  # The crowded middle gets the first choice of places.

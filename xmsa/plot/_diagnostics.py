@@ -19,7 +19,6 @@ from .._regression import Regression
 from .._regression.model import LinearModel
 from ._sheet import (
     GREY,
-    GUIDE,
     ZERO,
     Sheet,
     column_of,
@@ -191,13 +190,13 @@ def diagnostics(
 
     sheet = Sheet(ax, lang, (5.6, 4.2))
     ax, colour = sheet.ax, palette()[0]
-    sheet.scatter(across, up, colour)
+    sheet.scatter(across, up, colour, salience)
     if kind in ("residuals", "leverage"):
         ax.axhline(0, **ZERO)
     if kind in ("residuals", "scale"):
         _trend(ax, across, up)
     elif kind in ("observed", "qq"):
-        ax.plot(*[[across.min(), across.max()]] * 2, **GUIDE)
+        ax.plot(*[[across.min(), across.max()]] * 2, color=palette()[1], linewidth=1.2)
     elif kind == "cooks":
         tall = strongest(up, 500)
         ax.vlines(across[tall], 0, up[tall], color=colour, linewidth=0.7, alpha=0.6)

@@ -26,8 +26,8 @@ from ._branches import Branches
 from ._sheet import GREY, LABEL_SIZE, LEAST_ROOM, Sheet, labels_of_rows, labels_of_variables, margin_for
 from ._words import LANGUAGES
 
-#: The most bands of rows or columns in the image, and the most tips of a tree beside it.
-_BANDS, _TIPS = 1000, 120
+#: The most tips of a tree beside the image.
+_TIPS = 120
 #: The shares of the axes that the row tree and the column tree take.
 _LEFT, _TOP = 0.2, 0.14
 
@@ -49,12 +49,16 @@ def _tree(tree: Any, leaves: Array) -> Tree | None:
     return tree or None
 
 
-def _banded(values: np.ndarray, tree: Tree | None) -> np.ndarray:
-    """The rows in the order of `tree`, with neighbours averaged if there are more than could be seen."""
-    values, n = values if tree is None else values[to_host(tree.leaf_order)], len(values)
-    if n <= _BANDS:
+def _banded(values: np.ndarray, tree: Tree | None, length: float) -> np.ndarray:
+    """The rows in the order of `tree`, with neighbours averaged where they get less than a point each."""
+    values, n, bands = (
+        values if tree is None else values[to_host(tree.leaf_order)],
+        len(values),
+        int(length) + 1,
+    )
+    if n <= bands:
         return values
-    starts = np.arange(_BANDS) * n // _BANDS
+    starts = np.arange(bands) * n // bands
     return np.add.reduceat(values, starts, dtype=np.float64) / np.diff(starts, append=n)[:, None]
 
 
@@ -112,14 +116,14 @@ def heatmap(
     Parameters
     ----------
     x : array or data frame (n, p), or Moments
-        Of a `Moments`, the correlations are drawn. Beyond 1,000 rows or columns, neighbours are averaged.
+        Of a `Moments`, the correlations are drawn. Rows or columns too thin to be seen are averaged.
     rows, columns : Tree, None or False
         The trees to order by. False keeps the order. None builds Ward's tree of the values that are drawn,
         or that of `cluster_variables` for correlations.
     standardize : bool, default True
         Draw z-scores, so that columns in different units share one scale. Colours stop at ±3.
     row_labels, column_labels : sequence, optional
-        By default the names in `x` or in the trees.
+        By default the names in `x` or in the trees. For correlations, `column_labels` serve for both.
     ax : Axes, optional
         It holds the trees and the colour bar too. The cell in row i and column j is at (j, i).
     lang : {"en", "zh"}
@@ -139,16 +143,16 @@ def heatmap(
     if isinstance(x, Moments):
         own_columns = own_rows = x.columns
         values, reach, meaning = detach(x.corr), 1.0, "Correlation"
-        shared = rows or columns or (cluster_variables(x) if values.shape[0] > 1 else False)
-        rows, columns = (shared if tree is None else tree for tree in (rows, columns))
-        if row_labels is None or column_labels is None:
-            given = column_labels if row_labels is None else row_labels
-            row_labels = column_labels = labels_of_variables(given, x.columns, values.shape[0], "The labels")
+        if (rows is None or columns is None) and values.shape[0] > 1:
+            shared = rows or columns or cluster_variables(x)
+            rows, columns = (shared if tree is None else tree for tree in (rows, columns))
+        if row_labels is None:
+            row_labels = labels_of_variables(column_labels, x.columns, values.shape[0], "column_labels")
     else:
         own_rows, own_columns = row_names(x), column_names(x)
         values, reach, meaning = detach(as_matrix(x, "x")), None, "Value"
         require_finite(values, "x", columns=own_columns)
-        if standardize:
+        if standardize and values.shape[0] > 1:
             values, reach, meaning = zscore(values), 3.0, "z-score"
     n, p = values.shape
     _require_tree(rows, "rows", n, own_rows)
@@ -158,18 +162,14 @@ def heatmap(
         column_labels, own_columns or getattr(columns, "names", None), p, "column_labels"
     )
     row_tree, column_tree = _tree(rows, values), _tree(columns, values.T)
-    cells = _banded(_banded(to_host(values), row_tree).T, column_tree).T
 
     size = _inches(p, 6) + margin_for(down), _inches(n, 4.4) + margin_for(across)
     sheet = Sheet(ax, lang, size)
     ax, left = sheet.ax, _LEFT if row_tree or column_tree else 0
-    extent = (-0.5, p - 0.5, n - 0.5, -0.5)
-    scale = _colour_scale(cells, reach)
-    image = ax.imshow(
-        cells, aspect="auto", extent=extent, origin="upper", interpolation_stage="data", **scale
-    )
-    if max(cells.shape) < _BANDS // 4:
-        image.set_interpolation("nearest")
+    wide, tall = sheet.width * (1 - left), sheet.height * (1 - _TOP)
+    cells = _banded(_banded(to_host(values), row_tree, tall).T, column_tree, wide).T
+    extent, scale = (-0.5, p - 0.5, n - 0.5, -0.5), _colour_scale(cells, reach)
+    image = ax.imshow(cells, aspect="auto", extent=extent, origin="upper", interpolation="nearest", **scale)
     width, height = p * left / (1 - left), n * _TOP / (1 - _TOP)
     if row_tree:
         _draw_tree(ax, row_tree, width, sideways=True)
@@ -179,8 +179,8 @@ def heatmap(
     ax.grid(False)
     ax.yaxis.tick_right()
     ax.yaxis.set_label_position("right")
-    _label(sheet, ax.yaxis, down, row_tree, sheet.height * (1 - _TOP), "{:,} rows")
-    _label(sheet, ax.xaxis, across, column_tree, sheet.width * (1 - left), "{:,} columns")
+    _label(sheet, ax.yaxis, down, row_tree, tall, "{:,} rows")
+    _label(sheet, ax.xaxis, across, column_tree, wide, "{:,} columns")
 
     corner = ax.inset_axes((0.01, 1 - 0.5 * _TOP, 0.8 * _LEFT, 0.16 * _TOP))
     bar = ax.figure.colorbar(

@@ -18,7 +18,8 @@ from ._sheet import (
     require_result,
 )
 
-_ROWS = 60
+#: Of more than `_WHOLE` rows, `_ENDS` are drawn by default.
+_WHOLE, _ENDS = 60, 30
 
 
 def ranking(
@@ -37,7 +38,8 @@ def ranking(
     labels : sequence (n,), optional
         For the rows; by default their names, or else their numbers.
     max_rows : int, optional
-        Of more rows than this, only the best and the worst are drawn. By default as many as fit, up to 60.
+        Of more rows than this, only the best and the worst are drawn. By default, up to 60 rows are all
+        drawn if they fit, and of more, the best 15 and the worst 15.
     ax : Axes, optional
     lang : {"en", "zh"}
 
@@ -56,7 +58,8 @@ def ranking(
     order, scores, ranks = to_host(result.order), floats(result.scores), to_host(result.ranks)
     n = len(order)
     names = labels_of_rows(labels, result.rows, n)
-    count = min(n, _ROWS if max_rows is None else require_count(max_rows, "max_rows", 2))
+    default = n if n <= _WHOLE else _ENDS
+    count = default if max_rows is None else min(n, require_count(max_rows, "max_rows", 2))
     sheet = Sheet(ax, lang, (6.4, max(3, 0.9 + 0.17 * min(count, 200))))
     ax = sheet.ax
     if max_rows is None:

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import colormaps, rcParams
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.colors import to_hex, to_rgb
+from matplotlib.colors import to_hex, to_rgb, to_rgba_array
 from matplotlib.text import Annotation, Text
 from matplotlib.ticker import MaxNLocator
 
@@ -22,7 +22,7 @@ GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 1.0, "linestyle": "--"}
 ZERO: dict[str, Any] = {"color": GREY, "linewidth": 0.6, "zorder": 0.8}
 #: The size of labels in points, where there is room, and the least room that one needs.
 LABEL_SIZE, LEAST_ROOM = 9.0, 6.5
-#: More points than this are stored as pixels even in a vector file, and labels do not avoid them.
+#: More points than this are stored as pixels even in a vector file.
 CROWD = 2000
 
 
@@ -159,13 +159,16 @@ class Sheet:
             text.set_text(_shortened(label, 24))
         self.texts += legend.get_texts()
 
-    def scatter(self, x: np.ndarray, y: np.ndarray, colour: Any) -> Any:
-        """Points, which get smaller and fainter as they get more."""
-        count = max(len(x), 1)
+    def scatter(self, x: np.ndarray, y: np.ndarray, colours: Any, salience: np.ndarray) -> None:
+        """Points, which get smaller and fainter as they get more, except those of most `salience`."""
+        count, colours = len(x), to_rgba_array(colours)
         size, alpha = np.clip(180 / count**0.5, 2, 24), np.clip(18 / count**0.4, 0.25, 0.9)
-        if count <= CROWD:
-            self.keep_clear(np.column_stack([x, y]))
-        return self.ax.scatter(x, y, size, color=colour, alpha=alpha, lw=0, rasterized=count > CROWD)
+        self.ax.scatter(x, y, size, color=colours, alpha=alpha, lw=0, rasterized=count > CROWD)
+        if count > CROWD:
+            few = strongest(salience, 50)
+            x, y = x[few], y[few]
+            self.ax.scatter(x, y, 8, color=np.broadcast_to(colours, (count, 4))[few], alpha=0.8, lw=0)
+        self.keep_clear(np.column_stack([x, y]))
 
     def keep_clear(self, points: np.ndarray) -> None:
         self._obstacles = np.vstack([self._obstacles, points])
