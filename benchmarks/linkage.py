@@ -22,7 +22,7 @@ def same_heights(tree, theirs):
 
 
 def peers(x, method, metric):
-    """Every peer that can be the fastest. With no matrix, fastcluster wins in few columns and loses in many."""
+    """Every peer that can be the fastest. fastcluster's vector form wins only in few columns."""
     found = {}
     if method == "single" and metric == "euclidean" and x.ndim == 2:
         found["quitefastmst"] = lambda: quitefastmst.mst_euclid(x)

@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from ._backend import StatisticalWarning  # noqa: F401
+from ._backend import StatisticalWarning, kernel_policy  # noqa: F401
 from ._cluster import *  # noqa: F403
 from ._decomposition import *  # noqa: F403
 from ._distance import *  # noqa: F403

@@ -1,14 +1,17 @@
 """Choosing between a leaf primitive's portable definition and its tuned kernel."""
 
+import collections
 import contextlib
 import contextvars
 import importlib
+import math
 from collections.abc import Hashable, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from .arrays import Array, on_cpu, to_host, tracks_gradient
+from .entry import require_option
 
 Policy = Literal["auto", "always", "never"]
 
@@ -17,11 +20,24 @@ LARGE = 5e7
 
 _policy: contextvars.ContextVar[Policy] = contextvars.ContextVar("kernel_policy", default="auto")
 _loaded: set[Hashable] = set()
+_done: dict[Hashable, float] = collections.defaultdict(float)  # The work of small jobs so far.
 
 
 @contextlib.contextmanager
 def kernel_policy(policy: Policy) -> Iterator[None]:
-    """Force the tuned kernels on or off, whatever the size of the input. For tests and benchmarks."""
+    """Within this context, use the compiled CPU kernels "always" or "never", whatever the size of the input.
+
+    By default ("auto") a small input never waits for the compiler. A long loop over small inputs may be
+    faster with "always". Results agree up to rounding.
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> with xmsa.kernel_policy("never"):
+    ...     xmsa.pdist([[0, 0], [3, 4]]).tolist()
+    [5.0]
+    """
+    require_option(policy, "policy", get_args(Policy))
     token = _policy.set(policy)
     try:
         yield
@@ -40,19 +56,31 @@ def host_view(x: Array) -> np.ndarray | None:
     return to_host(x) if usable and "bfloat" not in str(x.dtype) else None
 
 
+def _compiled_before(key: tuple[str, Any, Hashable], *, now: bool) -> bool:
+    """Whether the kernels for `key` are in the cache on disk. With `now`, note that they are about to be."""
+    return importlib.import_module(f"{__package__}.cpu.jit").noted(key[0], repr(key[1:]), create=now)
+
+
 def tuned(module: str, work: float, x: Array, variant: Hashable = None) -> Any:
     """The module ``cpu.<module>`` if its kernels should do a job on `x`, else None.
 
-    `work` counts the element-wise operations that the portable definition would do for the whole job. A
-    small job never waits for a compiler: it gets the kernels only if a large one has already loaded them,
-    for the same dtype and `variant` (whatever else they are compiled for).
+    `work` counts the element-wise operations that the portable definition would do for the whole job.
+    Kernels are compiled for a dtype and a `variant`, and only for a large job. Small jobs get them once they
+    are loaded, and load them from the cache on disk once they have together done a few large jobs' work.
     """
     policy = _policy.get()
     if policy == "never" or not isinstance(x, np.ndarray):
         return None
     key = (module, x.dtype, variant)
-    if policy == "auto":
-        if work < LARGE and key not in _loaded:
-            return None
+    if key not in _loaded:
+        if policy == "always" or work >= LARGE:
+            _compiled_before(key, now=True)
+        else:
+            _done[key] += work
+            if _done[key] < (LARGE / 10 if _loaded else 4 * LARGE):  # Most of the wait is for Numba itself.
+                return None
+            _done[key] = -math.inf  # Do not ask again.
+            if not _compiled_before(key, now=False):
+                return None
         _loaded.add(key)
     return importlib.import_module(f"{__package__}.cpu.{module}")

@@ -30,7 +30,7 @@ def reduce_groups(
 
 
 class Members(NamedTuple):
-    """Points listed cluster by cluster, where each cluster starts and how many it has, and each point's weight."""
+    """Points listed cluster by cluster; each cluster's start and size in that list; each point's weight."""
 
     listed: Array
     start: Array
@@ -39,7 +39,7 @@ class Members(NamedTuple):
 
 
 def expand(counts: Array, ends: Array, piece: slice) -> tuple[Array, Array]:
-    """A `piece` of the list that has ``counts[i]`` items for each i: their i, and their number among those."""
+    """A `piece` of the list that has ``counts[i]`` items for each i: their i, and their rank there."""
     item = positions(piece.stop - piece.start, counts) + piece.start
     group = namespace(ends).searchsorted(ends, item, side="right")
     return group, item - ends[group] + counts[group]
@@ -53,7 +53,7 @@ def linked(
     reduction: Reduction,
     step: int,
 ) -> Array:
-    """The weighted sum, or the maximum, of `distance` over the members of each pair of clusters `a` and `b`."""
+    """The weighted sum, or the maximum, of `distance` over the members of clusters `a` and `b`."""
     xp, (listed, start, sizes, weight) = namespace(a), members
     size_b, start_a, start_b = sizes[b], start[a], start[b]
     counts, out = sizes[a] * size_b, filled(a.shape[0], 0, weight)

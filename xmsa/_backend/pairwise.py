@@ -38,6 +38,11 @@ class Formula:
     root: bool = False
     divisor: float = 1.0
 
+    @property
+    def plain(self) -> bool:
+        """Whether this is the unweighted Euclidean distance, or its square."""
+        return self.term == Term.SQUARE and self.weights is None
+
     def with_weights(self, weights: Array) -> "Formula":
         return replace(self, weights=weights)
 
@@ -106,7 +111,7 @@ def _in_pieces(function: Callable[[slice], Array], pieces: list[slice], like: Ar
 def paired(formula: Formula, x: Array, i: Array, j: Array, work: float = 0, offsets: Array = None) -> Array:
     """The distances between rows `i` and `j` of ``x + offsets``, a sum that is never rounded."""
     count, p = i.shape[0], x.shape[1]
-    if formula.term == Term.SQUARE and formula.weights is None and (cpu := tuned("paired", work, x)):
+    if formula.plain and (cpu := tuned("paired", work, x)):
         pieces = spans(count, 2**20 // (p + 16))
         return formula.finish(cpu.paired_squares(x, offsets, i, j, pieces))
 
@@ -127,7 +132,7 @@ class Targets:
 
     def __init__(self, formula: Formula, y: Array, work: float) -> None:
         self.formula, self.y, self.count = formula, y, y.shape[0]
-        self.cpu = tuned("pairwise", work, y)
+        self.cpu = tuned("pairwise", work, y, formula.plain)
         self.by_product = formula.term == Term.SQUARE and y.shape[1] > 4 and work > 2**15
         if self.cpu:
             self.panels = self.cpu.Panels(formula, y)

@@ -1,4 +1,4 @@
-"""A fast search in low precision that shortlists neighbours, with a proven bound on all that it leaves out."""
+"""A fast search in low precision that shortlists neighbours, with a true bound on all that it leaves out."""
 
 import math
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from .tiling import joined_map, spans
 
 # Rows are scaled to about this size, which leaves float32 room both above and below.
 _SIZE = 2.0**30
-_UNDERFLOW = 1e-18
+UNDERFLOW = 1e-18
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,14 @@ class Query:
     reach: Array
 
 
+def framing(x: Array, offsets: Array = None) -> tuple[Array, float]:
+    """A centre for the rows of ``x + offsets``, and a power of two that then suits them to float32."""
+    xp = namespace(x)
+    extent = float(xp.max(x)) - float(xp.min(x)) + (0 if offsets is None else float(xp.max(xp.abs(offsets))))
+    exponent = max(math.frexp(extent)[1], -400 if xp.finfo(x.dtype).bits == 64 else -30)
+    return xp.mean(x[:: 1 + x.shape[0] // 4096, :], axis=0), _SIZE / 2.0**exponent
+
+
 class Screen:
     """Low-precision copies of the rows of `x`, which `move` may replace by points among them."""
 
@@ -38,9 +46,7 @@ class Screen:
         xp, (n, p) = namespace(x), x.shape
         self.work, self.tile_size = work, tile_size
         self.cpu = tuned("screen", work, x) if n < 2**24 else None
-        self.centre = xp.mean(x[:: 1 + n // 4096, :], axis=0)
-        extent = float(xp.max(x)) - float(xp.min(x))
-        self.scale = _SIZE / 2.0 ** max(math.frexp(extent)[1], -int(xp.finfo(x.dtype).bits) // 2 * 3 + 20)
+        self.centre, self.scale = framing(x)
         # A product cancels far more than a difference does, and in few columns neighbours are very close.
         self.dtype = xp.float32 if self.cpu or p > 8 else x.dtype
         pieces = spans(n, tile_size // 8 // p)
@@ -56,7 +62,7 @@ class Screen:
         put(self.points, rows, namespace(moved).astype(moved, self.dtype))
 
     def shortlist(self, query: Query) -> tuple[Array, Array]:
-        """Each row's candidates (-1 for none), and a lower bound on its distance to all that are not listed."""
+        """Each row's candidates (-1 for none), and a lower bound on its distance to all others."""
         xp, squared_scale = namespace(self.points), self.scale**2
         eps, p = float(xp.finfo(self.dtype).eps), self.points.shape[1]
         relative = (p + 16) * eps
@@ -65,7 +71,7 @@ class Screen:
         # Rounding moves a point by eps of its norm, and a neighbour's norm is the point's plus the distance.
         points = take(self.points, query.rows)
         norms = xp.sqrt(xp.astype(squared_norms(points), query.half.dtype))
-        slack = (2 * eps * norms + _UNDERFLOW) / xp.sqrt(query.half[query.rows])
+        slack = (2 * eps * norms + UNDERFLOW) / xp.sqrt(query.half[query.rows])
         if self.cpu:
             cutoff = ((xp.sqrt(query.reach) * self.scale + slack) * (1 + 2 * relative)) ** 2
             found, bound = self.cpu.search(self.points, self.order, query, spread, half, cutoff)

@@ -1,7 +1,7 @@
 """The tie rule's arithmetic.
 
-Distances that are equal on paper differ in their last bits, and differently on each path. So they are compared
-after rounding away those bits (16 of float64's 53), and the lowest index wins a tie.
+Distances that are equal on paper differ in their last bits, and differently on each path. So they are
+compared after rounding away those bits (16 of float64's 53), and the lowest index wins a tie.
 """
 
 from .arrays import Array, namespace

@@ -26,7 +26,7 @@ def _number(a: Any, b: Any, top: Any, size: Any, left: Any, right: Any) -> None:
 
 
 def assemble(n: int, rounds: list[Merges], sort: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The merges, heights and sizes of the tree over `n` rows. With `sort`, they are put in order of height."""
+    """The merges, heights and sizes of the tree over `n` rows. `sort` puts them in order of height."""
     if not rounds:
         return np.empty((0, 2), np.int64), np.empty(0), np.empty(0, np.int64)
     a, b, heights = (to_host(namespace(parts[0]).concat(parts)) for parts in zip(*rounds, strict=True))

@@ -12,7 +12,7 @@ from .walks import left_edges
 
 
 class Meetings:
-    """One merge stands between any two neighbours in the dendrogram. Leaves meet at the latest between them."""
+    """A merge stands between neighbours in the dendrogram. Two leaves meet at the latest between them."""
 
     def __init__(self, merges: np.ndarray, heights: np.ndarray, sizes: np.ndarray) -> None:
         self.n, edges = len(merges) + 1, left_edges(merges, sizes)
@@ -23,7 +23,7 @@ class Meetings:
         self.pairs = np.prod(np.r_[np.ones(self.n), sizes][merges], axis=1)
 
     def _around(self, block: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The merges that join a block of places; each place's nearest in the block, and the merge up to it."""
+        """The merges that join a block of places; each place's nearest in it, and the merge up to that."""
         first, last = block.start, block.stop - 1
         steps = np.triu(np.broadcast_to(np.r_[0, self.between[first:last]], (last - first + 1,) * 2), 1)
         inner = np.maximum.accumulate(steps, axis=1)

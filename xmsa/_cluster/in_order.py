@@ -69,7 +69,7 @@ class _OneByOne:
         source.live = source.live[where_true(source.live != int(b))]
 
 
-def compiled_kernels(source: Source | type[Source], work: float, like: Any) -> Any:
+def compiled_kernels(source: type[Source], work: float, like: Any) -> Any:
     """The CPU kernels that merge in order from this kind of source, if the job repays loading them."""
     return tuned("in_order", work, like, source.__name__)
 

@@ -65,13 +65,13 @@ def linkage(
     x : array or data frame (n, p)
         With ``metric="precomputed"``, a square or condensed matrix of distances. A gradient is not followed.
     method : str, default "average"
-        ``single``, ``complete``, ``average``, ``weighted``, ``ward``, ``centroid`` or ``median``, with SciPy's
-        heights. The last three need a Euclidean metric (``seuclidean`` and ``mahalanobis`` count as such).
+        ``single``, ``complete``, ``average``, ``weighted``, ``ward``, ``centroid`` or ``median``, with
+        SciPy's heights. The last three need a Euclidean metric, as ``seuclidean`` and ``mahalanobis`` are.
     metric, **params
         As for `pdist`, or ``"precomputed"``.
     memory_limit : float, optional
-        The most working memory, in bytes. By default, 80% of what is free on the device of `x`. It changes the
-        speed, never the tree.
+        The most working memory, in bytes. By default, 80% of what is free on the device of `x`. It changes
+        the speed, never the tree.
     max_height : float, optional
         Stop before the first merge above this height, which is much faster if that is early.
 
@@ -86,9 +86,9 @@ def linkage(
 
     Notes
     -----
-    Distances that agree to 11 digits are tied. Of tied pairs of clusters, that with the lowest first row merges
-    first, then that whose other cluster has the lowest first row. Single linkage applies the same order to the
-    two rows that link the clusters.
+    Distances that agree to 11 digits are tied. Of tied pairs of clusters, that with the lowest first row
+    merges first, then that whose other cluster has the lowest first row. Single linkage applies the same
+    order to the two rows that link the clusters.
 
     Examples
     --------
@@ -104,7 +104,7 @@ def linkage(
     if squared := method != "single" and RULES[method].shrinks:
         if isinstance(space, Points) and not (space.formula.term == Term.SQUARE and space.formula.root):
             raise ValueError(
-                f"The {method} method needs Euclidean distances, not metric={metric!r}. Use method='average', "
+                f"The {method} method needs Euclidean distances, not metric={metric!r}. Use 'average', "
                 "or transform the rows (for cosine, to unit length) and leave the metric out."
             )
         space = space.squared()

@@ -14,7 +14,7 @@ from .._distance.spaces import Points, Space
 class Neighbours:
     def __init__(self, space: Space) -> None:
         self.space, self.screen, self.root = space, None, False
-        if isinstance(space, Points) and space.euclidean:
+        if isinstance(space, Points) and space.formula.plain:
             self.screen, self.root = Screen(space.x, space.work, space.tile_size), space.formula.root
 
     def shortlist(self, rows: Array, count: int, group: Array, reach: Array) -> tuple[Array, Array]:

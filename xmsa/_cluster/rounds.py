@@ -11,8 +11,8 @@ from .source import Source
 #: The first rows of two clusters, and the height at which they merge.
 Merges = tuple[Array, Array, Array]
 
-# Searches allowed for each cluster at the start, and for each merge. When one cluster is the neighbour of all,
-# each of its merges would otherwise send all of them searching again, and the run would be cubic.
+# Searches allowed for each cluster at the start, and for each merge. When one cluster is the neighbour of
+# all, each of its merges would otherwise send all of them searching again, and the run would be cubic.
 _FIRST_CREDIT, _CREDIT_PER_MERGE, _LEAST_SEARCHES = 3, 8, 32
 
 

@@ -2,7 +2,7 @@
 
 Each cluster keeps a few candidates, and a floor under its distance to all others. Under a reducible rule no
 merge of those others can break the floor. So while some candidate lies below it, the best one is the nearest
-neighbour for certain. That holds too if the list came from a rough search, as long as the floor is a true one.
+neighbour for certain. That holds too if the list came from a rough search, as long as its floor is true.
 """
 
 import math
@@ -34,7 +34,7 @@ class Shortlisted(Source):
         n = size.shape[0]
         self.ceiling, self.owner = ceiling, positions(n, size)
         self.floor = self.xp.zeros_like(size)
-        # A spare place holds the cluster itself. `donor` is the cluster just merged in, whose list counts too.
+        # A spare place holds the cluster itself. `donor` is the one just merged in, whose list counts too.
         self.candidates = self.owner[:, None] + filled((1, self.listed), 0, self.owner)
         self.donor = positions(n, size)
 

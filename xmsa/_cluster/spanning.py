@@ -84,7 +84,7 @@ class _Forest:
             self._add(rows, found)
         edges = self.edges.where(self.edges.key == self.best[component[self.edges.i]])
         edges = _first_edges(edges, component)
-        # Offering each edge to both of its ends rules out a cycle, even if rounding made two searches disagree.
+        # Offering each edge to both of its ends rules out a cycle, even if rounding made searches disagree.
         return _first_edges(edges.plus(Edges(edges.j, edges.i, edges.key)), component)
 
     def join(self, first: Edges) -> tuple[Array, Array]:

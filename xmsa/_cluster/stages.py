@@ -22,10 +22,10 @@ _SMALL_MATRIX = 2**26  # Bytes that need no look at the free memory.
 #: Up to this many clusters, storing their matrix is faster than any search.
 FEW_CLUSTERS = 2500
 #: Up to this many columns, a CPU measures centroids as fast as it reads stored distances.
-FEW_COLUMNS = 24
+FEW_COLUMNS = 40
 
 
-def within_memory(space: Space, limit: int | None) -> tuple[Space, float]:
+def within_memory(space: Space, limit: float | None) -> tuple[Space, float]:
     """`space` with tiles that fit in `limit`, and the bytes that are then left for a matrix."""
     n, p = space.n, space.x.shape[1] if isinstance(space, Points) else 0
     least = n * (_PER_ROW + 28 * p)
@@ -49,7 +49,7 @@ class Stages:
     def __init__(self, space: Space, rule: Rule, room: float, ceiling: float) -> None:
         self.space, self.rule, self.room, self.ceiling = space, rule, room, ceiling
         self.by_centroids = (
-            isinstance(space, Points) and space.euclidean and not (space.formula.root or rule.farthest)
+            isinstance(space, Points) and space.formula.plain and not (space.formula.root or rule.farthest)
         )
         self.narrow = isinstance(space, Points) and space.x.shape[1] <= FEW_COLUMNS
 
@@ -84,7 +84,7 @@ class Stages:
             return Centroids(space, rule, first_row, size, self.ceiling)
         if rule.shrinks:
             raise MemoryError(
-                f"This method needs a copy of the precomputed distances, {format_bytes(8 * n * n)}, but there "
+                f"This method needs a copy of the distances, {format_bytes(8 * n * n)}, but there "
                 f"is room for {format_bytes(max(self.room, 0))}. Pass the observations, or allow more memory."
             )
         return Streamed(space, rule, first_row, size, self.ceiling)
@@ -101,12 +101,13 @@ class Stages:
         if not reducible or self._compiled(type(source)):
             yield merge_in_order(source, self.ceiling)
             return
-        while True:  # Dead rows and columns cost time, so the matrix is cut down when there is room to do it.
-            m = source.live.shape[0]
-            smaller = m // 2 if m > 100 and self._fits(int(1.35 * m)) else 1
-            yield from merge_in_rounds(
-                source, self.ceiling, lambda source, _, most=smaller: source.live.shape[0] <= most
-            )
+        while True:
+            yield from merge_in_rounds(source, self.ceiling, self._is_half_dead)
             if source.live.shape[0] < 2:
                 return
             source = Matrix.of(source)
+
+    def _is_half_dead(self, source: Source, merges: int) -> bool:
+        """Dead rows and columns cost time, so a matrix is cut down when there is room to do it."""
+        slots = source.size.shape[0]
+        return slots > 100 and 2 * source.live.shape[0] <= slots and self._fits(int(1.35 * slots))

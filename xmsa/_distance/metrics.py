@@ -261,7 +261,7 @@ METRICS: dict[str, Callable[..., Prepared]] = {
 def prepare(
     metric: str, params: dict[str, Any], x: Array, y: Array = None, columns: Any = None, wide: bool = False
 ) -> Prepared:
-    """The rows of `x`, followed by those of `y`, checked and made ready for `metric`; if `wide`, in float64."""
+    """The rows of `x`, followed by those of `y`, checked and ready for `metric`; if `wide`, in float64."""
     require_option(metric, "metric", METRICS)
     if params:
         accepted = list(inspect.signature(METRICS[metric]).parameters)[1:]

@@ -1,4 +1,4 @@
-"""Distances on demand, between points under a metric or out of a matrix, for methods that never store them."""
+"""Distances on demand, between points or out of a matrix, for methods that never store them."""
 
 import functools
 from collections.abc import Iterator
@@ -86,11 +86,6 @@ class Points(Space):
     x: Array
     formula: Formula
 
-    @property
-    def euclidean(self) -> bool:
-        """Whether the distance is the plain Euclidean one, or its square."""
-        return self.formula.term == Term.SQUARE and self.formula.weights is None
-
     @functools.cached_property
     def _targets(self) -> Targets:
         return Targets(self.formula, self.x, self.work)
@@ -108,7 +103,7 @@ class Points(Space):
         return paired(self.formula, self.x, i, j, self.work)
 
     def linked(self, members: Members, a: Array, b: Array, reduction: Reduction) -> Array:
-        if self.euclidean and (cpu := tuned("paired", self.work, self.x, "linked")):
+        if self.formula.plain and (cpu := tuned("paired", self.work, self.x, "linked")):
             return cpu.linked_squares(self.x, members, a, b, self.formula.root, reduction == "maximum")
         return super().linked(members, a, b, reduction)
 

@@ -131,7 +131,7 @@ def pdist(x: Any, metric: str = "euclidean", **params: Any) -> Array:
     x : array or data frame (n, p)
     metric : str, default "euclidean"
         ``euclidean``, ``sqeuclidean``, ``seuclidean``, ``cityblock``, ``chebyshev``, ``minkowski``,
-        ``mahalanobis``, ``cosine``, ``correlation``, ``canberra``, ``braycurtis``, ``hamming`` or ``jaccard``.
+        ``mahalanobis``, ``cosine``, ``correlation``, ``canberra``, ``braycurtis``, ``hamming``, ``jaccard``.
     **params
         ``p`` (any positive power) for ``minkowski``; the variances ``V`` for ``seuclidean``; the inverse
         covariance ``VI`` for ``mahalanobis``; column weights ``w`` for all but the last two of these.

@@ -12,6 +12,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload_method
 
+from ..screen import UNDERFLOW, framing
 from ..ties import tie_grid
 from ..tiling import parallel_map, spans
 from .jit import borrowing, frozen, kernel
@@ -23,6 +24,7 @@ from .simd import (
     full_strip,
     least,
     less,
+    load_item,
     load_strip,
     lowest_bit,
     minimum,
@@ -31,7 +33,8 @@ from .simd import (
     without_lowest_bit,
 )
 
-WIDTH = STRIP_BYTES // 8
+WIDTH, COARSE_WIDTH = STRIP_BYTES // 8, STRIP_BYTES // 4
+_EPS = float(np.finfo(np.float32).eps)
 _SPLIT = tie_grid(np.empty(0)) + 1
 _MARGIN = 1 + 2.0**-30
 
@@ -48,11 +51,13 @@ class Roster(NamedTuple):
 
 class CentroidLayout(NamedTuple):
     roster: Roster
-    panels: Any  # Rounded centroids, by position.
-    spread: Any  # By position; infinite past the live ones.
-    anchors: Any
+    anchors: Any  # These three are by slot.
     offsets: Any
+    spread: Any
+    panels: Any  # The centroids in float32, less `centre` and times `scale`, by position.
+    traits: Any  # Spreads (infinite past the live ones) and halves, likewise.
     centre: Any
+    scale: float
     spreads: bool
 
 
@@ -97,55 +102,60 @@ def _preferred(best: Any, slot: int, distance: float) -> Any:
 
 @borrowing
 def _closest_centroid(layout: CentroidLayout, i: int, buffer: Any) -> Any:
-    roster, panels, spread = layout.roster, layout.panels, layout.spread
-    half, p, home = roster.half, panels.shape[1], roster.position[i]
-    end = (roster.live[0] + WIDTH - 1) // WIDTH * WIDTH
-    norm, own_spread, own_half, ward = 0.0, spread[home], half[home], roster.ward
+    """Screens in float32. All that come close are measured again, from their anchors and offsets."""
+    roster, panels, traits, spread = layout.roster, layout.panels, layout.traits, layout.spread
+    p, home, size, ward = panels.shape[1], roster.position[i], traits.shape[1], roster.ward
+    end = (roster.live[0] + COARSE_WIDTH - 1) // COARSE_WIDTH * COARSE_WIDTH
+    norm, own_spread, own_half = 0.0, traits[0, home], traits[1, home]
     for k in range(p):
-        buffer[end + k] = panels[home // WIDTH, k, home % WIDTH]
+        buffer[end + k] = panels[home // COARSE_WIDTH, k, home % COARSE_WIDTH]
         norm += buffer[end + k] ** 2
+    home_strip = home - home % COARSE_WIDTH
     lowest = full_strip(buffer, np.inf)
-    for at in range(0, end, WIDTH):
-        values = load_strip(spread, at) + own_spread
+    for at in range(0, end, COARSE_WIDTH):
+        values = load_strip(traits, at) + own_spread
         for k in range(p):
-            gap = load_strip(panels, at * p + k * WIDTH) - buffer[np.uint64(end + k)]
+            gap = load_strip(panels, at * p + k * COARSE_WIDTH) - load_item(buffer, end + k)
             values = fma(gap, gap, values)
         if ward:
-            values /= load_strip(half, at) + own_half
+            values /= load_strip(traits, size + at) + own_half
         store(buffer, at, values)
-        if at == home - home % WIDTH:
+        if at == home_strip:
             buffer[home] = np.inf
             values = load_strip(buffer, at)
         lowest = minimum(lowest, values)
-    # The centroids are rounded, so all that come close are measured again from their anchors and offsets.
-    limit = (np.sqrt(least(lowest)) * _MARGIN + 2e-15 * np.sqrt(norm / own_half)) ** 2 + 1e-300
+    slack = (4 * _EPS * np.sqrt(norm) + UNDERFLOW) / np.sqrt(own_half)
+    limit = ((np.sqrt(least(lowest)) + slack) * (1 + (p + 16) * _EPS)) ** 2
     best = (np.inf, i, np.inf)
-    for at in range(0, end, WIDTH):
+    for at in range(0, end, COARSE_WIDTH):
         hits = less(load_strip(buffer, at), limit)
         while hits:
-            j, hits = at + lowest_bit(hits), without_lowest_bit(hits)
-            square = squared_gap(layout.anchors, layout.offsets, i, roster.slot[j])
-            best = _preferred(
-                best, roster.slot[j], (square + (own_spread + spread[j])) / (own_half + half[j])
-            )
+            position, hits = at + lowest_bit(hits), without_lowest_bit(hits)
+            j = roster.slot[position]
+            square = squared_gap(layout.anchors, layout.offsets, i, j) + (spread[i] + spread[j])
+            best = _preferred(best, j, square / (roster.half[home] + roster.half[position]))
     return best
 
 
 @borrowing
 def _join_centroids(layout: CentroidLayout, a: int, b: int, distance: float) -> None:
-    roster, panels, spread = layout.roster, layout.panels, layout.spread
+    roster, panels, traits, spread = layout.roster, layout.panels, layout.traits, layout.spread
     anchors, offsets, (share_a, share_b) = layout.anchors, layout.offsets, _shares(roster, a, b)
     home, vacant, last = roster.position[a], roster.position[b], roster.live[0] - 1
     if layout.spreads:
         between = share_a * share_b * squared_gap(anchors, offsets, a, b)
-        spread[home] = share_a * spread[home] + share_b * spread[vacant] + between
+        spread[a] = share_a * spread[a] + share_b * spread[b] + between
+    width = COARSE_WIDTH
     for k in range(anchors.shape[1]):
         offsets[a, k] = share_a * offsets[a, k] + share_b * ((anchors[b, k] - anchors[a, k]) + offsets[b, k])
-        panels[home // WIDTH, k, home % WIDTH] = (anchors[a, k] - layout.centre[k]) + offsets[a, k]
-        panels[vacant // WIDTH, k, vacant % WIDTH] = panels[last // WIDTH, k, last % WIDTH]
-    spread[vacant] = spread[last]
-    spread[last] = np.inf
+        centred = (anchors[a, k] - layout.centre[k]) + offsets[a, k]
+        panels[home // width, k, home % width] = centred * layout.scale
+        panels[vacant // width, k, vacant % width] = panels[last // width, k, last % width]
+    traits[0, home] = spread[a] * layout.scale**2
+    traits[0, vacant] = traits[0, last]
+    traits[0, last] = np.inf
     _strike(roster, a, b)
+    traits[1, home], traits[1, vacant] = roster.half[home], roster.half[vacant]
 
 
 @borrowing
@@ -212,7 +222,7 @@ def _join_rows(layout: MatrixLayout, a: int, b: int, distance: float) -> None:
 @overload_method(types.BaseNamedTuple, "closest")
 def _closest(layout: Any, i: Any) -> Any:
     def by_centroids(layout: Any, i: Any) -> Any:
-        return _closest_centroid(layout, i, np.empty(layout.spread.size + layout.centre.size))
+        return _closest_centroid(layout, i, np.empty(layout.traits.shape[1] + layout.centre.size, np.float32))
 
     def in_matrix(layout: Any, i: Any) -> Any:
         return _closest_in_matrix(layout, i)
@@ -230,27 +240,19 @@ def _join(layout: Any, a: Any, b: Any, distance: Any) -> Any:
     return join
 
 
-def _padded(values: np.ndarray, padding: float) -> np.ndarray:
-    padded = aligned_zeros((-(-values.size // WIDTH) * WIDTH,), np.float64)
-    padded[: values.size], padded[values.size :] = values, padding
-    return padded
-
-
 def _roster(size: np.ndarray, half: np.ndarray, rule: Any) -> Roster:
     m = size.size
-    return Roster(
-        np.array([m]), np.arange(m), np.arange(m), size, _padded(half, 0.5), rule.ward, rule.by_size
-    )
+    return Roster(np.array([m]), np.arange(m), np.arange(m), size, half, rule.ward, rule.by_size)
 
 
-def centroid_layout(
-    anchors: Any, offsets: Any, spread: Any, size: Any, half: Any, rule: Any
-) -> CentroidLayout:
-    centre = anchors.mean(axis=0)
-    panels, roster = pack((anchors - centre) + offsets), _roster(size, half, rule)
-    return CentroidLayout(
-        roster, panels, _padded(spread, np.inf), frozen(anchors), offsets, centre, not rule.shrinks
-    )
+def centroid_layout(anchors: Any, offsets: Any, spread: Any, size: Any, half: Any, rule: Any) -> Any:
+    centre, scale = framing(anchors, offsets)
+    panels = pack((((anchors - centre) + offsets) * scale).astype(np.float32))
+    traits = aligned_zeros((2, len(panels) * COARSE_WIDTH), np.float32)
+    traits[0], traits[1] = np.inf, 0.5
+    traits[:, : size.size] = spread * scale**2, half
+    exact = frozen(anchors), offsets, spread
+    return CentroidLayout(_roster(size, half, rule), *exact, panels, traits, centre, scale, not rule.shrinks)
 
 
 def matrix_layout(rows: Any, size: Any, half: Any, rule: Any) -> MatrixLayout:

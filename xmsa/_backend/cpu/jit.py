@@ -1,7 +1,9 @@
 """How kernels are compiled."""
 
+import contextlib
 import functools
 import re
+import sys
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.registry import cpu_target
 
 
 @functools.cache
@@ -32,6 +35,25 @@ def kernel(function: Any, uses: str | None = None) -> Any:
     except RuntimeError:  # A read-only install and home: compile once in each process.
         return compiled
     return compiled
+
+
+def noted(module: str, variant: str, *, create: bool) -> bool:
+    """Whether a `variant` of a module's kernels has been compiled here. An empty cache file says so."""
+    if (folder := _cache_folder()) is None:
+        return False
+    source = Path(__file__).with_name(f"{module}.py")
+    target = cpu_target.target_context.codegen().magic_tuple()
+    state = variant, _fingerprint(module), source.stat().st_mtime, numba.__version__, sys.version, target
+    note = Path(folder, f"{module}.{zlib.crc32(repr(state).encode()):08x}.compiled")
+    if create:
+        with contextlib.suppress(OSError):
+            note.touch()
+    return note.exists()
+
+
+@functools.cache
+def _cache_folder() -> str | None:
+    return kernel(lambda: None).stats.cache_path
 
 
 def inline(function: Callable[..., Any]) -> Any:

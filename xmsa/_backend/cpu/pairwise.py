@@ -133,14 +133,14 @@ class Panels:
         self.step = max(1, _CACHED_BYTES // (y.shape[1] * lanes(y.dtype) * y.itemsize))
         self.finish = formula.root, float(formula.divisor)
         self.terms: tuple[Any, ...] = ()
-        if formula.term != Term.SQUARE or formula.weights is not None:
+        if not formula.plain:
             weights = np.ones(y.shape[1], y.dtype) if formula.weights is None else formula.weights
             self.terms = int(formula.term), frozen(weights), float(formula.power)
 
     def fill(
         self, out: np.ndarray, starts: np.ndarray, x: np.ndarray, columns: slice, slope: int = 0
     ) -> None:
-        """Set item ``starts[i] + j`` of `out`, for the targets j in `columns` after the first ``slope * i``."""
+        """Set item ``starts[i] + j`` of `out`, for each j in `columns` but the first ``slope * i``."""
         ranges = columns.start, columns.stop, slope, self.step
         fill = _fill if self.terms else _fill_squares
         fill(out.reshape(-1), starts, frozen(x), self.panels, *ranges, self.finish, *self.terms)

@@ -218,7 +218,7 @@ def _search(
 
 
 def search(points: Any, order: Any, query: Query, spread: Any, half: Any, cutoff: Any) -> tuple[Any, Any]:
-    """The nearest points to each row, up to its `cutoff`, and the distance that the others do not go below."""
+    """The nearest points to each row, up to its `cutoff`, and a floor under the others."""
     (n, p), points = points.shape, frozen(points)
     position = np.full(n, -1)
     position[query.among] = 0
