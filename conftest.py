@@ -3,6 +3,8 @@
 import functools
 import importlib
 import json
+import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,8 @@ import numpy as np
 import pytest
 
 from xmsa._backend import device, kernel_policy, namespace, to_host
+
+os.environ.setdefault("MPLBACKEND", "agg")
 
 REFERENCE = Path(__file__).resolve().parent.parent / "shared" / "reference"
 
@@ -130,3 +134,11 @@ def reference():
     if not REFERENCE.is_dir():
         pytest.skip("the reference data is not in ../shared/reference, beside the checkout")
     return Reference(REFERENCE)
+
+
+@pytest.fixture(autouse=True)
+def closed_figures():
+    """No test or example leaves a figure behind."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

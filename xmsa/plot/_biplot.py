@@ -120,10 +120,12 @@ def biplot(
     ends, start = arrows[drawn] * radius * unit, np.zeros(len(drawn))
     # Arrows go under a few points, and over a crowd.
     style: dict[str, Any] = (
-        {"color": _ARROW_COLOUR, "alpha": 0.6, "zorder": 0.9} if n <= CROWD else {"color": rcParams["text.color"], "zorder": 2}
+        {"color": _ARROW_COLOUR, "alpha": 0.6, "zorder": 0.9}
+        if n <= CROWD
+        else {"color": rcParams["text.color"], "zorder": 2}
     )
     ax.quiver(start, start, *ends.T, angles="xy", scale_units="xy", scale=1, width=0.003, **style)
-    sheet.keep_clear(np.multiply.outer(np.linspace(0.2, 1, 12), ends).reshape(-1, 2))
+    sheet.keep_clear(np.multiply.outer(np.linspace(0.2, 1, 33), ends).reshape(-1, 2))
     ax.add_patch(Ellipse((0, 0), *2 * radius * unit, fill=False, color=GREY, lw=0.6, ls=":"))
     for line in (ax.axhline, ax.axvline):
         line(0, alpha=0.5, **ZERO)
