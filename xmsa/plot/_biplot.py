@@ -124,7 +124,9 @@ def biplot(
         if n <= CROWD
         else {"color": rcParams["text.color"], "zorder": 2}
     )
-    ax.quiver(start, start, *ends.T, angles="xy", scale_units="xy", scale=1, width=0.003, **style)
+    ax.quiver(
+        start, start, *ends.T, angles="xy", scale_units="xy", scale=1, units="inches", width=0.018, **style
+    )
     sheet.keep_clear(np.multiply.outer(np.linspace(0.2, 1, 33), ends).reshape(-1, 2))
     ax.add_patch(Ellipse((0, 0), *2 * radius * unit, fill=False, color=GREY, lw=0.6, ls=":"))
     for line in (ax.axhline, ax.axvline):

@@ -71,7 +71,7 @@ def dendrogram(
         For the leaves. By default their names, or else their numbers.
     max_leaves : int, optional
         A larger tree is drawn down to this many branches, labelled with their sizes. By default, a tree
-        is drawn whole if its labels fit, and else down to 40 branches.
+        is drawn whole if its labels fit, and else down to 40 branches, or up to 100 if the cut needs them.
     orientation : {"top", "right"}, optional
         The side that the root is on. By default the top, or the right if labels are long.
     ax : Axes, optional
@@ -98,10 +98,12 @@ def dendrogram(
         orientation = "right" if max(map(width_of, names[:_WHOLE])) > 9 else "top"
     require_option(orientation, "orientation", ("top", "right"))
     upright = orientation == "top"
-    if max_leaves is None:
-        limit = n if n <= _WHOLE else int(np.clip(2 * count, _TIPS, _WHOLE if count <= _WHOLE else _TIPS))
-    else:
+    if max_leaves is not None:
         limit = min(n, require_count(max_leaves, "max_leaves", 2))
+    elif n <= _WHOLE:
+        limit = n
+    else:
+        limit = min(_WHOLE, 2 * count) if _TIPS < 2 * count <= 2 * _WHOLE else _TIPS
 
     inches = 1 + 0.16 * min(limit, _WHOLE)
     sheet = Sheet(ax, lang, (max(6.4, inches), 4.4) if upright else (7.2, max(3.2, inches)))
@@ -137,6 +139,7 @@ def dendrogram(
     ax.set(xlim=along if upright else up, ylim=up if upright else along[::-1])
     leaf_axis, height_axis = (ax.xaxis, ax.yaxis) if upright else (ax.yaxis, ax.xaxis)
     ax.spines["bottom" if upright else "left"].set_visible(False)
+    leaf_axis.grid(False)
     sheet.name(height_axis, _distance_name(sheet, tree.metric))
     if len(tips) > room:
         leaf_axis.set_ticks([])

@@ -206,7 +206,7 @@ def diagnostics(
     marked = strongest(salience, 3)
     sheet.call_out(np.column_stack([across[marked], up[marked]]), [names[i] for i in rows[marked]])
     sheet.name_axes(*_AXES[kind])
-    ax.locator_params(axis="x", nbins=6, integer=kind == "cooks")
+    ax.locator_params(axis="x", nbins=max(2, int(sheet.width / 55)), integer=kind == "cooks")
     if len(rows) < n:
         sheet.note(sheet.say("Rows with no standardized residual, not shown: {:,}", n - len(rows)))
     note_response(sheet, fit, position)

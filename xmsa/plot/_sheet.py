@@ -143,7 +143,9 @@ class Sheet:
         room = max(12, 0.6 * (self.height if across else self.width) / size)
         texts = [_shortened(label, room) for label in labels]
         turned = across and (max(map(width_of, texts)) * 1.15 + 0.4) * size > pitch
-        axis.set_tick_params(length=0, labelsize=size, labelrotation=90 * turned)
+        axis.set_tick_params(
+            tick1On=False, tick2On=False, length=0, labelsize=size, labelrotation=90 * turned
+        )
         axis.set_ticks(range(len(texts)), texts)
         axis.set_ticks([], minor=True)
         self.texts += [label for tick in axis.get_major_ticks() for label in (tick.label1, tick.label2)]
