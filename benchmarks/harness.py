@@ -2,13 +2,14 @@
 
 import argparse
 import gc
-import os
-import platform
+import json
+import math
 import re
 import time
 import tracemalloc
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 
@@ -30,17 +31,47 @@ class Case:
     target: float | None = None
 
 
-def best_time(call, budget):
-    """The shortest of as many runs as fit in `budget` seconds (at least one), and the last answer."""
-    best, spent = float("inf"), 0.0
+@dataclass
+class Row:
+    """What a case measured. Times are in seconds and memory in bytes."""
+
+    name: str
+    ours: float
+    memory: int
+    target: float | None = None
+    peer: str | None = None
+    theirs: float | None = None
+
+    @property
+    def ratio(self):
+        return self.theirs / self.ours
+
+    def markdown(self):
+        cells = [self.name, seconds(self.ours), f"{self.memory / 1e6:.0f} MB", "", "", "", ""]
+        if self.peer:
+            missed = " (missed)" if self.target and self.ratio < self.target else ""
+            goal = f"{self.target:.2g}x{missed}" if self.target else ""
+            cells[3:] = self.peer, seconds(self.theirs), f"{float(f'{self.ratio:.2g}'):g}x", goal
+        return "| " + " | ".join(cells) + " |"
+
+
+HEADER = "| Case | xmsa | Peak memory | Fastest peer | Its time | Speed-up | Target |\n|" + "---|" * 7
+
+
+def best_time(call, budget, rival=math.inf):
+    """The shortest of as many runs as fit in `budget` seconds, and the last answer.
+
+    A first run pays for memory that the system has yet to map, so there are two at least, unless the
+    first takes over ten seconds or is far behind a `rival` time.
+    """
+    times = []
     gc.collect()
-    while spent < budget:
+    while sum(times) < budget or (len(times) < 2 and times[0] < min(10, 4 * rival)):
         answer = None  # Freed before the clock starts.
         start = time.perf_counter()
         answer = call()
-        elapsed = time.perf_counter() - start
-        best, spent = min(best, elapsed), spent + elapsed
-    return best, answer
+        times.append(time.perf_counter() - start)
+    return min(times), answer
 
 
 def peak_memory(call):
@@ -57,34 +88,35 @@ def seconds(value):
     return f"{value:.3g} s" if value >= 1 else f"{1e3 * value:.3g} ms"
 
 
+def measure(case, budget, alone=False):
+    contest = case.build()
+    contest.ours()  # Loads the kernels.
+    memory = peak_memory(contest.ours)
+    ours, answer = best_time(contest.ours, budget)
+    row = Row(case.name, ours, memory, case.target)
+    for name, call in {} if alone else contest.peers.items():
+        taken, theirs = best_time(call, budget, row.theirs or math.inf)
+        if contest.check and row.peer is None:
+            contest.check(answer, theirs)
+        if row.peer is None or taken < row.theirs:
+            row.peer, row.theirs = name, taken
+        del theirs
+    return row
+
+
 def run(cases):
     """The command line of a benchmark module."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="run the cases whose name matches this regex")
-    parser.add_argument("--budget", type=float, default=1.0, help="seconds to spend repeating each call")
+    parser.add_argument("--budget", type=float, default=0.5, help="seconds to spend repeating each call")
     parser.add_argument("--alone", action="store_true", help="leave out the peers")
+    parser.add_argument("--record", type=Path, help="also append each result to this file, as a line of JSON")
     options = parser.parse_args()
-    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
-    print("| Case | xmsa | Peak memory | Fastest peer | Its time | Speed-up | Target |\n|" + "---|" * 7)
+    print(HEADER)
     for case in cases:
-        if not re.search(options.pattern, case.name):
-            continue
-        contest = case.build()
-        contest.ours()  # Loads the kernels.
-        memory = peak_memory(contest.ours)
-        ours, answer = best_time(contest.ours, options.budget)
-        times = {}
-        for name, call in {} if options.alone else contest.peers.items():
-            times[name], theirs = best_time(call, options.budget)
-            if contest.check and len(times) == 1:
-                contest.check(answer, theirs)
-            del theirs
-        cells = [case.name, seconds(ours), f"{memory / 1e6:.0f} MB", "", "", "", ""]
-        if times:
-            peer = min(times, key=times.get)
-            ratio = times[peer] / ours
-            verdict = (
-                "" if case.target is None else f"{case.target:.2g}x" + " (missed)" * (ratio < case.target)
-            )
-            cells[3:] = peer, seconds(times[peer]), f"{ratio:.2f}x", verdict
-        print("| " + " | ".join(cells) + " |", flush=True)
+        if re.search(options.pattern, case.name):
+            row = measure(case, options.budget, options.alone)
+            print(row.markdown(), flush=True)
+            if options.record:
+                with options.record.open("a", encoding="utf-8") as file:
+                    print(json.dumps(asdict(row)), file=file)

@@ -1,0 +1,75 @@
+"""Imports point one way, heavy libraries stay where they belong, and `import xmsa` loads none of them."""
+
+import ast
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).resolve().parent.parent / "xmsa"
+#: A part may import itself and the parts on earlier lines.
+LAYERS = [
+    {"_backend", "_extras"},
+    {"_summary"},
+    {"_result", "_rows"},
+    {"_moments"},
+    {"_distance", "_scaling"},
+    {"_cluster", "_decomposition"},
+    {"_regression"},
+    {"_saving"},
+    {"__init__"},
+    {"distributed", "estimators", "nn", "plot"},
+    {"cli"},
+    {"__main__"},
+]
+LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
+HOMES = {
+    "torch": {"_backend", "nn", "distributed"},
+    "cupy": {"_backend"},
+    "numba": {"_backend"},
+    "llvmlite": {"_backend"},
+    "triton": {"_backend"},
+    "dask": {"_backend"},
+    "sklearn": {"estimators"},
+    "matplotlib": {"plot", "cli"},
+}
+
+
+def imports(path):
+    """The dotted names that a module imports, at any depth."""
+    package = ".".join(path.relative_to(PACKAGE.parent).parts[:-1])
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    "part", sorted({path.relative_to(PACKAGE).parts[0] for path in PACKAGE.rglob("*.py")})
+)
+def test_imports_point_one_way(part):
+    name = part.removesuffix(".py")
+    for path in (PACKAGE / part).rglob("*.py") if name == part else [PACKAGE / part]:
+        for imported in imports(path):
+            library, target, *_ = [*imported.split("."), "__init__"]
+            assert name in HOMES.get(library, {name}), f"{path} imports {imported}"
+            if library == "xmsa" and target != name:
+                assert LEVEL.get(target, LEVEL["__init__"]) < LEVEL[name], f"{path} imports {imported}"
+
+
+def test_import_and_small_jobs_load_nothing_heavy():
+    program = """
+import sys, numpy as np, xmsa
+heavy = {"torch", "cupy", "numba", "triton", "scipy", "pandas", "narwhals", "matplotlib", "sklearn", "dask"}
+assert not heavy & set(sys.modules), heavy & set(sys.modules)
+x = np.random.default_rng(0).normal(size=(500, 8))
+for method in ("single", "average", "ward", "centroid"):
+    xmsa.choose_k(x, xmsa.linkage(x, method))
+xmsa.pdist(x, "cityblock"), xmsa.pca(xmsa.zscore(x)), xmsa.ols(x[:, 1:], x[:, 0])
+assert "numba" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=PACKAGE.parent, check=True)
