@@ -115,11 +115,16 @@ def from_host(values: Any, like: Array, dtype: Any = None) -> Array:
     return result if dtype is None else xp.astype(result, dtype, copy=False)
 
 
+def torch_rounds_products(device_type: str) -> bool:
+    """Whether PyTorch is set to multiply float32 matrices with fewer digits on this type of device."""
+    backends = sys.modules["torch"].backends
+    engine = backends.cuda if device_type == "cuda" else backends.mkldnn
+    return engine.matmul.fp32_precision in ("tf32", "bf16")
+
+
 def _float32_products_are_rounded(x: Array) -> bool:
     if is_tensor(x):
-        backends = sys.modules["torch"].backends
-        engine = backends.cuda if x.device.type == "cuda" else backends.mkldnn
-        return engine.matmul.fp32_precision in ("tf32", "bf16")
+        return torch_rounds_products(x.device.type)
     return compat.is_cupy_array(x) and os.environ.get("CUPY_TF32", "0") != "0"
 
 

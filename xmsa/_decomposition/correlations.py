@@ -1,5 +1,6 @@
 """The checked correlation matrix that factor analysis and its tests of adequacy start from."""
 
+import math
 from typing import Any, NamedTuple
 
 from .._backend import (
@@ -88,4 +89,4 @@ class Correlations(NamedTuple):
 
     def log_determinant(self) -> float:
         xp = namespace(self.values)
-        return float(xp.sum(xp.log(self.values)))
+        return float(xp.sum(xp.log(self.values))) if self.rank == self.values.shape[0] else -math.inf

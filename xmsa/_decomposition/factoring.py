@@ -98,10 +98,22 @@ def factor(
     elif n_factors is not None:
         require_count(n_factors, "n_factors")
     correlations = Correlations.of(x)
-    summary, p = correlations.summary, correlations.matrix.shape[0]
     if method == "ml":
         correlations.require_full_rank("Maximum likelihood", ", or pass method='minres'")
     k, thresholds = _count(n_factors, correlations, method, seed)
+    return fit_factors(correlations, k, method, rotation, normalize, thresholds)
+
+
+def fit_factors(
+    correlations: Correlations,
+    k: int,
+    method: str,
+    rotation: str,
+    normalize: bool = True,
+    thresholds: Array = None,
+) -> Factors:
+    """`factor` for any `k` up to the number of variables. A singular or unidentified model gets no test."""
+    summary, p = correlations.summary, correlations.matrix.shape[0]
 
     if method == "principal":
         found = principal_factors(correlations, k)
@@ -116,7 +128,7 @@ def factor(
 
     n = None if summary.n is None else sample_size(summary, "The test of fit")
     chi_square = null_chi_square = None
-    if method == "ml" and n is not None:
+    if method == "ml" and n is not None and correlations.rank == p and _degrees_of_freedom(p, k) >= 0:
         chi_square = max(0.0, n - 1 - (2 * p + 5) / 6 - 2 * k / 3) * found.discrepancy
         null_chi_square = independence_statistic(correlations, n)
     xp = namespace(correlations.matrix)

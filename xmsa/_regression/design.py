@@ -129,7 +129,7 @@ class Design(Result):
         xp = namespace(x)
         return dataclasses.replace(self, x=xp.concat([x, self.x]), y=xp.concat([y, self.y]))
 
-    def _compressed(self) -> "Design":
+    def compressed(self) -> "Design":
         """The same problem in no more rows than columns, unless that would endanger a gradient."""
         xp, p = namespace(self.x), self.outline.p
         if tracks_gradient(self.x, self.y):
@@ -190,7 +190,7 @@ class Design(Result):
         if x.shape[0] <= 4 * a.p + 128:
             return merged
         with serial_blas(a.p, x), quiet_overflow():
-            return merged._compressed()
+            return merged.compressed()
 
     def without_noise(self) -> "Design":
         """The design with exact zeros for constant columns and responses. Gradients are left as they were."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._backend import Array, detach, namespace, quiet_overflow, require_option, warn
+from .._backend import Array, detach, device, move, namespace, quiet_overflow, require_option, warn
 from .._backend.triangular import column_norms
 from .._decomposition.spectrum import eigh, null_level, require_semidefinite
 from .._moments import Batch, Moments, batches, fold, is_batched
@@ -19,6 +19,7 @@ from .._result import Result
 from .design import Design, Outline, split_moments
 from .factors import TRUSTED, Triangle, largest, pick
 from .reduction import (
+    Measured,
     by_second_pass,
     design_of,
     from_scatter,
@@ -66,7 +67,7 @@ def read(x: Any, y: Any, weights: Any, solver: str = "auto") -> Source:
     require_option(solver, "solver", SOLVERS)
     if isinstance(x, Moments | Design) and weights is not None:
         raise TypeError("weights cannot be applied to Moments. Pass them to moments() with the rows.")
-    if isinstance(x, Design):
+    if isinstance(x, Batch | Design | Scatter):
         return x
     if isinstance(x, Moments):
         moments, outline = split_moments(x, y)
@@ -83,6 +84,27 @@ def with_source(source: Source, compute: Callable[[Any], R]) -> R:
     """``compute(source)``, on the host's threads if it can be."""
     with quiet_overflow():
         return on_host(source, compute) if isinstance(source, Batch) else compute(source)
+
+
+def with_summary(source: Source, fit: Callable[[Source], R]) -> tuple[R, Source | None]:
+    """``fit(source)``, and from the same pass a summary to which more rows can be added.
+
+    There is none for more columns than rows, where it would amount to the rows themselves.
+    """
+    n, p = source.x.shape if isinstance(source, Batch) else (source.outline.n, source.outline.p)
+    if isinstance(source, Scatter) or (n or 0) <= p:
+        return fit(source), source if isinstance(source, Scatter) else None
+    with quiet_overflow():
+        if isinstance(source, Design):
+            return fit(source), source.compressed()
+        first = measured(source)
+        summary = Scatter(*first) if first else design_of(source).compressed()
+
+    def compute(rows: Batch) -> R:
+        placed = first and (move(first[0], namespace(rows.x), device(rows.x)), first[1].to(rows.x))
+        return fit(Measured(**vars(rows), first=placed))
+
+    return with_source(source, compute), summary
 
 
 def as_design(source: Source) -> Design:

@@ -11,7 +11,7 @@ from .._backend.linalg import affine_and_sum
 from .._backend.triangular import column_norms
 from .._result import Result
 from .._rows import apply_to_rows
-from .._summary import Table
+from .._summary import Summary, Table
 from .design import Outline
 from .factors import hypot
 
@@ -151,6 +151,10 @@ class LinearModel(Result):
             Table("", {"Term": self._terms(), **dict(zip(headings, params.T, strict=True))}),
             Table("", fit),
         ]
+
+    def summary(self) -> Summary:
+        """The coefficients and the fit, as text that a notebook shows as tables."""
+        return Summary(f"Linear model on {self._size()}", self._coefficient_tables())
 
     def __repr__(self) -> str:
         def describe(value: Any) -> str:

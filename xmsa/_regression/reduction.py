@@ -50,8 +50,17 @@ def has_gradient(batch: Batch) -> bool:
     return tracks_gradient(batch.x, batch.y, batch.weights)
 
 
+@dataclasses.dataclass(frozen=True)
+class Measured(Batch):
+    """Rows that come with what `measured` gives for them."""
+
+    first: tuple[Array, Outline] | None = None
+
+
 def measured(batch: Batch) -> tuple[Array, Outline] | None:
     """The scatter of ``[x | y]`` and its outline; None if it is out of range or mostly about responses."""
+    if isinstance(batch, Measured):
+        return batch.first
     x, y = batch.blocks
     if y.shape[1] > 4 * x.shape[1] + 64 or (moments := measure(batch, Moments)).unit is not None:
         return None

@@ -1,0 +1,21 @@
+"""The methods as scikit-learn estimators. Under a name that scikit-learn has, the parameters are its own."""
+
+from .._extras import require_extra
+
+with require_extra("sklearn", "sklearn"):
+    from ._clustering import AgglomerativeClustering
+    from ._decomposition import PCA, FactorAnalysis
+    from ._linear import PCR, LinearRegression, Ridge
+    from ._scalers import EfficacyScaler, MinMaxScaler, StandardScaler
+
+__all__ = [
+    "PCA",
+    "PCR",
+    "AgglomerativeClustering",
+    "EfficacyScaler",
+    "FactorAnalysis",
+    "LinearRegression",
+    "MinMaxScaler",
+    "Ridge",
+    "StandardScaler",
+]

@@ -1,0 +1,145 @@
+"""What the estimators share: scikit-learn's protocol, around a summary that can be added and solved."""
+
+import copy
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from .._backend import Names, as_matrix, device, is_array, move, namespace
+from .._backend.frames import as_frame
+from .._moments import is_batched
+from .._result import Result
+
+
+def as_table(x: Any) -> Any:
+    """`x` as the functions take it, with a shape unless it comes in parts. No value of an array is read."""
+    if isinstance(x, Result) or is_batched(x) or as_frame(x) is not None:
+        return x
+    try:
+        matrix = as_matrix(x, "X", cast=False)
+    except (TypeError, ValueError) as error:
+        if isinstance(x, np.ndarray) and "has text" not in str(error):
+            check_array(x, ensure_all_finite=False)  # Code written for scikit-learn looks for its wording.
+        raise
+    return x if isinstance(x, np.memmap) else matrix
+
+
+def beside(values: Any, x: Any) -> Any:
+    """Targets or weights in the library and on the device of `x`, which they follow in scikit-learn."""
+    if is_batched(x) or is_batched(values) or not is_array(values):
+        return values
+    if not is_array(x):
+        return move(values, np, "cpu")
+    return values if namespace(values) is namespace(x) is np else move(values, namespace(x), device(x))
+
+
+def row_weights(sample_weight: Any, x: Any) -> Any:
+    """`sample_weight`, which may be one number for all rows, as the functions take it."""
+    if isinstance(sample_weight, Real) and not is_batched(x):
+        sample_weight = np.full(x.shape[0], float(sample_weight))
+    return beside(sample_weight, x)
+
+
+class Estimator(BaseEstimator):
+    """An estimator that checks its parameters and remembers its columns."""
+
+    #: Parameters of scikit-learn's that work only at their defaults: for each, that value and a reason.
+    _fixed: ClassVar[dict[str, tuple[Any, str]]] = {}
+
+    def _check_params(self) -> None:
+        self._validate_params()
+        for name, (default, reason) in self._fixed.items():
+            value = getattr(self, name)
+            if value is not default and (default is None or value != default):
+                raise ValueError(
+                    f"{type(self).__name__} supports only {name}={default!r}: {reason}. "
+                    "Leave it out, or use scikit-learn's estimator."
+                )
+
+    def _note_columns(self, width: int, columns: Names | None) -> None:
+        self.n_features_in_ = width
+        vars(self).pop("feature_names_in_", None)
+        if columns is not None and all(isinstance(name, str) for name in columns):
+            self.feature_names_in_ = np.array(columns, dtype=object)
+
+
+class SummaryEstimator(Estimator):
+    """An estimator that solves a summary of its rows, to which more rows can be added.
+
+    After `partial_fit`, the solving waits until its outcome is needed. So a batch costs no decomposition,
+    and the first ones may have too few rows for a fit.
+    """
+
+    def _summarise(self, x: Any, *alongside: Any) -> Any:
+        raise NotImplementedError
+
+    def _solve(self, summary: Any) -> Any:
+        raise NotImplementedError
+
+    def _layout(self, summary: Any) -> tuple[int, Names | None]:
+        """The number and the names of the columns behind a summary."""
+        return summary.center.shape[0], summary.columns
+
+    def _earlier(self) -> Any:
+        """The summary of the rows so far."""
+        if self._summary is None:
+            raise ValueError(
+                f"This {type(self).__name__} kept no summary to add rows to, since its fit had more columns "
+                "than rows. Start from an unfitted one, and pass every batch to partial_fit."
+            )
+        return self._summary
+
+    def _fit(self, x: Any, *alongside: Any) -> Self:
+        self._check_params()
+        summary = self._summarise(as_table(x), *alongside)
+        return self._store(summary, self._solve(summary), *self._layout(summary))
+
+    def _partial_fit(self, x: Any, *alongside: Any) -> Self:
+        self._check_params()
+        fitted = self.__sklearn_is_fitted__()
+        summary = self._summarise(self._new_rows(x) if fitted else as_table(x), *alongside)
+        if fitted:
+            summary = self._earlier() + summary
+        self._store(summary, None, *self._layout(summary))
+        self._pending = copy.copy(self)  # The parameters as they are now, whatever is set later.
+        return self
+
+    def _store(self, summary: Any, solved: Any, width: int, columns: Names | None) -> Self:
+        self._summary, self._solved, self._pending = summary, solved, None
+        self._note_columns(width, columns)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_summary" in vars(self)
+
+    @property
+    def _rows_seen(self) -> Any:
+        check_is_fitted(self)
+        return self._summary
+
+    @property
+    def _model(self) -> Any:
+        check_is_fitted(self)
+        if self._solved is None:
+            self._solved = self._pending._solve(self._summary)
+        return self._solved
+
+    @property
+    def result_(self) -> Any:
+        return self._model
+
+    def _new_rows(self, x: Any) -> Any:
+        """`x`, of the fitted width unless its columns are going to be matched by name."""
+        check_is_fitted(self)
+        x = as_table(x)
+        shape, named = getattr(x, "shape", ()), hasattr(self, "feature_names_in_")
+        if len(shape) == 2 and shape[1] != self.n_features_in_ and not (named and hasattr(x, "columns")):
+            raise ValueError(
+                f"X has {shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return x

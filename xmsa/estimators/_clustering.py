@@ -1,0 +1,113 @@
+"""Hierarchical clustering as a clusterer."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn import cluster
+from sklearn.base import ClusterMixin
+from sklearn.utils.validation import check_memory
+
+from .._backend import column_names, to_host
+from .._cluster import Tree, linkage
+from ._base import Estimator, as_table
+
+_METRICS = {"l1": "cityblock", "manhattan": "cityblock", "l2": "euclidean"}
+
+
+class AgglomerativeClustering(ClusterMixin, Estimator):
+    """Cluster rows hierarchically, and cut the tree.
+
+    Parameters
+    ----------
+    n_clusters : int or None
+        None if `distance_threshold` is given.
+    metric : str or callable
+        One of `xmsa.pdist`, ``"l1"``, ``"l2"``, ``"manhattan"`` or ``"precomputed"``; or a function that
+        gives the matrix of distances for `X`.
+    memory : str or joblib.Memory, optional
+        Where to cache trees.
+    connectivity : None
+        Constraints are not supported.
+    compute_full_tree : "auto" or bool
+        As in scikit-learn, the tree is whole when there are no constraints.
+    linkage : str
+        Any method of `xmsa.linkage`.
+    distance_threshold : float, optional
+        Clusters at this distance or more stay apart.
+    compute_distances : bool
+        `distances_` cost nothing, so they are there either way.
+
+    Attributes
+    ----------
+    labels_ : array of int (n,)
+        Counted from 0 in order of first appearance.
+    n_clusters_, n_leaves_, n_connected_components_ : int
+    children_ : array of int (n - 1, 2)
+    distances_ : array (n - 1,)
+    tree_ : Tree
+        For other cuts, and for plots.
+
+    Examples
+    --------
+    >>> from xmsa.estimators import AgglomerativeClustering
+    >>> model = AgglomerativeClustering().fit([[0], [1], [5], [7]])
+    >>> model.labels_.tolist(), model.tree_.groups(3)
+    ([0, 0, 1, 1], [[0, 1], [2], [3]])
+    """
+
+    _parameter_constraints: ClassVar = cluster.AgglomerativeClustering._parameter_constraints | {
+        "metric": [str, callable],
+        "linkage": [str],
+    }
+    _fixed: ClassVar = {"connectivity": (None, "any two clusters may merge")}
+
+    def __init__(
+        self,
+        n_clusters: int | None = 2,
+        *,
+        metric: Any = "euclidean",
+        memory: Any = None,
+        connectivity: None = None,
+        compute_full_tree: str | bool = "auto",
+        linkage: str = "ward",
+        distance_threshold: float | None = None,
+        compute_distances: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.memory = memory
+        self.connectivity = connectivity
+        self.compute_full_tree = compute_full_tree
+        self.linkage = linkage
+        self.distance_threshold = distance_threshold
+        self.compute_distances = compute_distances
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the rows of `X`. A gradient is not followed."""
+        self._check_params()
+        if (self.n_clusters is None) == (self.distance_threshold is None):
+            raise ValueError("Set exactly one of n_clusters and distance_threshold, and the other to None.")
+        X, build = as_table(X), check_memory(self.memory).cache(linkage)
+        if callable(self.metric):
+            tree = build(self.metric(X), self.linkage, "precomputed")
+        else:
+            tree = build(X, self.linkage, _METRICS.get(self.metric, self.metric))
+        self.n_clusters_ = self._count(tree)
+        self.tree_, self.labels_ = tree, tree.cut(self.n_clusters_)
+        self.children_, self.distances_ = tree.merges, tree.heights
+        self.n_leaves_, self.n_connected_components_ = tree.n, 1
+        self._note_columns(X.shape[-1], column_names(X))
+        return self
+
+    def _count(self, tree: Tree) -> int:
+        if self.n_clusters is None:
+            highest = np.maximum.accumulate(to_host(tree.heights))
+            return 1 + int(np.count_nonzero(highest >= self.distance_threshold))
+        if self.n_clusters > tree.n:
+            raise ValueError(f"n_clusters is {self.n_clusters}, but X has {tree.n} sample(s). Lower it.")
+        return self.n_clusters
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.metric == "precomputed"
+        return tags

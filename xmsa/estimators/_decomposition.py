@@ -1,0 +1,361 @@
+"""Principal components and factor analysis as transformers, each with its Gaussian model."""
+
+import math
+from numbers import Integral
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn import decomposition
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from .. import _decomposition as methods
+from .._backend import (
+    Array,
+    detach,
+    device,
+    from_host,
+    matmul,
+    namespace,
+    require_memory,
+    squared_norms,
+    to_host,
+    widen,
+)
+from .._backend.linalg import affine
+from .._decomposition.correlations import Correlations
+from .._decomposition.factoring import fit_factors
+from .._moments import ColumnMoments, Moments, is_batched, moments
+from .._rows import map_affine, map_rows
+from ._base import SummaryEstimator, as_table
+
+#: The noise variance that scikit-learn gives a constant column.
+_NO_NOISE = 1e-12
+
+
+def _require_two(count: int | None, what: str) -> None:
+    if count is not None and count < 2:
+        raise ValueError(f"X has {count} {what}, but at least 2 are needed. Add some.")
+
+
+class _Latent(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SummaryEstimator):
+    """A model of the rows as normal, with the covariances ``common.T @ common + diag(noise)``."""
+
+    def _parts(self) -> tuple[ColumnMoments, Array, Array]:
+        """The moments of the fitted rows, `common` (k, p) and `noise` (p,)."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit to `X`, which may also be an iterable of batches or a Dask collection."""
+        return self._fit(X)
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add the rows of `X` to those seen so far."""
+        return self._partial_fit(X)
+
+    def _summarise(self, x: Any, *alongside: Any) -> Moments:
+        return moments(x)
+
+    def _covariance(self) -> Array:
+        _, common, noise = self._parts()
+        xp, common, p = namespace(common), widen(common), common.shape[1]
+        require_memory(32 * p * p, common, f"The covariance matrix of {p} columns", "Use fewer columns.")
+        return matmul(common.T, common) + xp.eye(p, dtype=common.dtype, device=device(common)) * widen(noise)
+
+    def get_covariance(self) -> Array:
+        """The covariance matrix of the model, shape (p, p)."""
+        return namespace(self.mean_).astype(self._covariance(), self.mean_.dtype)
+
+    def get_precision(self) -> Array:
+        """The inverse of `get_covariance`."""
+        xp = namespace(self.mean_)
+        return xp.astype(xp.linalg.inv(self._covariance()), self.mean_.dtype)
+
+    def score_samples(self, X: Any) -> Array:
+        """The log-likelihood of each row of `X`: minus infinity if the model's covariances are singular."""
+        summary, covariance = self._parts()[0], self._covariance()
+        xp, p = namespace(covariance), covariance.shape[0]
+        variances = xp.linalg.diagonal(covariance)
+        std = xp.sqrt(xp.where(variances > 0, variances, 1.0))
+        corr = covariance / std / std[:, None]
+        if float(xp.linalg.eigvalsh(detach(corr))[0]) > 4 * p * xp.finfo(corr.dtype).eps:
+            root = xp.linalg.cholesky(corr)
+            whitener = xp.linalg.inv(root).T / std[:, None]
+            peak = -xp.sum(xp.log(xp.linalg.diagonal(root) * std)) - p / 2 * math.log(2 * math.pi)
+        else:
+            whitener, peak = xp.ones_like(corr[:, :1]), xp.full_like(std[0], -math.inf)
+
+        def lengths(rows: Array) -> Array:
+            return squared_norms(affine(rows, xp.astype(whitener, rows.dtype), subtract=summary.center))
+
+        squares = map_rows(lengths, self._new_rows(X), "x", like=std, width=p, columns=summary.columns)
+        return -squares / 2 + xp.astype(peak, squares.dtype)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log-likelihood of the rows of `X`."""
+        scores = detach(self.score_samples(X))
+        return float(namespace(scores).mean(scores))
+
+    @property
+    def mean_(self) -> Array:
+        return self._parts()[0].mean
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._parts()[1].shape[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class PCA(_Latent):
+    """Exact principal components of the covariances.
+
+    Parameters
+    ----------
+    n_components : int, float, "mle" or None
+        A count, the share of the variance to reach, Minka's choice, or ``min(n, p)``.
+    whiten : bool
+    copy, svd_solver, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
+        They say how to approach the components. These are found exactly, so every setting is met.
+
+    Attributes
+    ----------
+    components_ : array (k, p)
+        Each has a positive sum. One without any variance is a row of zeros.
+    explained_variance_, explained_variance_ratio_, singular_values_ : array (k,)
+    mean_ : array (p,)
+    noise_variance_ : 0-d array
+        The mean variance of the components that are left out.
+    n_components_, n_samples_ : int
+    result_ : xmsa.PCA
+
+    Examples
+    --------
+    >>> from xmsa.estimators import PCA
+    >>> PCA(1).fit([[1, 2], [2, 1], [3, 5], [5, 4], [6, 9]]).explained_variance_ratio_.round(3).tolist()
+    [0.931]
+    """
+
+    _parameter_constraints: ClassVar = decomposition.PCA._parameter_constraints
+
+    def __init__(
+        self,
+        n_components: float | str | None = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.copy = copy
+        self.whiten = whiten
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit to `X`, which may also be an iterable of batches or a Dask collection."""
+        x = as_table(X)
+        shape = () if is_batched(x) else getattr(x, "shape", ())
+        if len(shape) != 2 or shape[0] >= shape[1]:
+            return self._fit(x)
+        self._check_params()
+        fit = self._components(x, *shape)
+        return self._store(None, fit, shape[1], fit.columns)
+
+    def _solve(self, summary: Moments) -> methods.PCA:
+        return self._components(summary, summary.n or summary.center.shape[0], summary.center.shape[0])
+
+    def _components(self, source: Any, n: int, p: int) -> methods.PCA:
+        _require_two(n, "sample")
+        k = min(n, p) if self.n_components is None else self.n_components
+        if k == "mle":
+            if n < p:
+                raise ValueError("n_components='mle' needs at least as many rows as columns. Give a count.")
+            k = max(
+                1, int(decomposition._pca._infer_dimension(to_host(methods.pca(source, 1).eigenvalues), n))
+            )
+        if isinstance(k, Integral) and not 1 <= int(k) <= min(n, p):
+            raise ValueError(
+                f"n_components={k} must be between 1 and min(n_samples, n_features)={min(n, p)}."
+            )
+        return methods.pca(source, k, whiten=bool(self.whiten))
+
+    def transform(self, X: Any) -> Array:
+        """The scores of the rows of `X`. Named columns are matched by name."""
+        return self.result_.transform(self._new_rows(X))
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The rows that the scores `X` stand for, in the original units."""
+        return self.result_.inverse_transform(X)
+
+    def _parts(self) -> tuple[ColumnMoments, Array, Array]:
+        xp, noise = namespace(self.components_), self.noise_variance_
+        excess = xp.clip(self.explained_variance_ - noise, 0.0, None)
+        return self.result_.moments, self.components_ * xp.sqrt(excess)[:, None], noise
+
+    @property
+    def components_(self) -> Array:
+        return self.result_.components
+
+    @property
+    def n_components_(self) -> int:
+        return self.result_.n_components
+
+    @property
+    def n_samples_(self) -> int:
+        return self.result_.n
+
+    @property
+    def explained_variance_(self) -> Array:
+        return self.result_.eigenvalues[: self.n_components_]
+
+    @property
+    def explained_variance_ratio_(self) -> Array:
+        return self.result_.explained_ratio[: self.n_components_]
+
+    @property
+    def singular_values_(self) -> Array:
+        return self.result_.deviations * self.result_.moments.divisor() ** 0.5
+
+    @property
+    def noise_variance_(self) -> Array:
+        values, k = self.result_.eigenvalues, self.n_components_
+        left_out = values[k : min(self.n_samples_ or values.shape[0], values.shape[0])]
+        return namespace(values).sum(left_out) / max(1, left_out.shape[0])
+
+
+class _FactorModel(NamedTuple):
+    """`factors` of the columns that vary, and from them the model of all columns in their own units."""
+
+    factors: methods.Factors
+    summary: Moments
+    components: Array
+    noise: Array
+    #: They turn centred rows into the expected factors.
+    weights: Array
+
+
+class FactorAnalysis(_Latent):
+    """Maximum likelihood factors, in the units of the columns. No gradient flows from the fit to `X`.
+
+    Parameters
+    ----------
+    n_components : int or None
+        None means as many as there are columns. So many are not identified: the fit is one of many that
+        are equally likely.
+    rotation : {None, "varimax", "quartimax"}
+        Applied to `components_`, without Kaiser's normalisation.
+    tol, copy, max_iter, svd_method, iterated_power, random_state
+        They say how to approach the maximum. Newton's method reaches it, so every setting is met.
+    noise_variance_init : None
+        Starting values are not supported.
+
+    Attributes
+    ----------
+    components_ : array (k, p)
+    noise_variance_ : array (p,)
+        At least 0.005 of each column's variance.
+    mean_ : array (p,)
+    loglike_ : list
+        The log-likelihood at the last iteration only.
+    n_iter_ : int
+    result_ : Factors
+        The unrotated fit to the correlations of the columns that vary, with its tests.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from xmsa.estimators import FactorAnalysis
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.normal(size=(10_000, 1)) * [1, 2, 3] + rng.normal(size=(10_000, 3))
+    >>> FactorAnalysis(1).fit(x).components_.round(1).tolist()
+    [[1.0, 2.0, 3.0]]
+    """
+
+    _parameter_constraints: ClassVar = decomposition.FactorAnalysis._parameter_constraints
+    _fixed: ClassVar = {"noise_variance_init": (None, "the fit tries starting values of its own")}
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        tol: float = 1e-2,
+        copy: bool = True,
+        max_iter: int = 1000,
+        noise_variance_init: None = None,
+        svd_method: str = "randomized",
+        iterated_power: int = 3,
+        rotation: str | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.tol = tol
+        self.copy = copy
+        self.max_iter = max_iter
+        self.noise_variance_init = noise_variance_init
+        self.svd_method = svd_method
+        self.iterated_power = iterated_power
+        self.rotation = rotation
+        self.random_state = random_state
+
+    def _solve(self, summary: Moments) -> _FactorModel:
+        summary, p = summary._map_arrays(detach), summary.center.shape[0]
+        live = np.flatnonzero(~to_host(summary.constant))
+        _require_two(summary.n, "sample")
+        _require_two(len(live), "feature(s) with any variance")
+        if self.n_components == 0:
+            raise ValueError("n_components=0 leaves no factor to fit. Ask for at least 1.")
+        k = min(p, self.n_components or p)
+        fit = fit_factors(Correlations.of(summary.select(live)), min(k, len(live)), "ml", "none")
+
+        loadings, uniquenesses = (to_host(a).astype(np.float64) for a in (fit.loadings, fit.uniquenesses))
+        order = np.argsort(-np.sum(loadings**2 / uniquenesses[:, None], axis=0), stable=True)
+        std, common, noise = to_host(summary.spread(0))[live], np.zeros((p, k)), np.full(p, _NO_NOISE)
+        common[live, : len(order)], noise[live] = loadings[:, order] * std[:, None], uniquenesses * std**2
+        if self.rotation is not None:
+            common = methods.rotate(common, self.rotation, normalize=False).loadings
+        trusted = common / noise[:, None]
+        weights = np.linalg.solve(np.eye(k) + common.T @ trusted, trusted.T).T
+        placed = (from_host(a, summary.center, summary.dtype) for a in (common.T, noise, weights))
+        return _FactorModel(fit, summary, *placed)
+
+    def transform(self, X: Any) -> Array:
+        """The expected factors of the rows of `X`. Named columns are matched by name."""
+        model, x = self._model, self._new_rows(X)
+        return map_affine(model.weights, x, "x", subtract=model.summary.center, columns=model.summary.columns)
+
+    def _parts(self) -> tuple[ColumnMoments, Array, Array]:
+        return self._model.summary, self.components_, self.noise_variance_
+
+    @property
+    def result_(self) -> methods.Factors:
+        return self._model.factors
+
+    @property
+    def components_(self) -> Array:
+        return self._model.components
+
+    @property
+    def noise_variance_(self) -> Array:
+        return self._model.noise
+
+    @property
+    def n_iter_(self) -> int:
+        return max(1, self.result_.iterations)
+
+    @property
+    def loglike_(self) -> list[float]:
+        summary, covariance = self._model.summary, to_host(self._covariance())
+        misfit = np.trace(np.linalg.solve(covariance, to_host(summary.scatter)))
+        return [float(-(summary.total_weight * np.linalg.slogdet(2 * np.pi * covariance)[1] + misfit) / 2)]

@@ -1,0 +1,286 @@
+"""Least squares, ridge and principal component regression as regressors."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn import linear_model
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .._backend import Array, Names, from_host, is_array, namespace, quiet_overflow, to_host
+from .._moments import is_batched
+from .._regression import Design, Problem, fit_ols, pcr, ridge, summarise
+from .._regression.fitting import Scatter, as_design, read, with_summary
+from .._regression.model import LinearModel, rounded
+from ._base import SummaryEstimator, as_table, beside, row_weights
+
+_NO_BOUNDS = (False, "the coefficients are not constrained")
+
+
+class _Regressor(MultiOutputMixin, RegressorMixin, SummaryEstimator):
+    def _alongside(self, x: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
+        if y is None and not is_batched(x):
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        return beside(y, x), row_weights(sample_weight, x)
+
+    def _summarise(self, x: Any, *alongside: Any) -> Design:
+        return summarise(x, *self._alongside(x, *alongside))
+
+    def _layout(self, summary: Any) -> tuple[int, Names | None]:
+        return summary.outline.p, summary.outline.columns
+
+    def _earlier(self) -> Design:
+        summary = super()._earlier()
+        with quiet_overflow():
+            return as_design(summary) if isinstance(summary, Scatter) else summary
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to `X`, which may also be a Dask collection, or an iterable of batches or ``(X, y)`` pairs."""
+        self._check_params()
+        x = as_table(X)
+        alongside = self._alongside(x, y, sample_weight)
+        fit, summary = with_summary(read(x, *alongside), self._solve)
+        return self._store(summary, fit, *self._layout(fit))
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add the rows of `X` and `y` to those seen so far."""
+        return self._partial_fit(X, y, sample_weight)
+
+    def predict(self, X: Any) -> Array:
+        """The predictions for the rows of `X`. Named columns are matched by name."""
+        return self.result_.predict(self._new_rows(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R² of the predictions for `X`."""
+        parts = (y, self.predict(X), sample_weight)
+        y, predictions, weights = (to_host(a) if is_array(a) and not is_batched(a) else a for a in parts)
+        return r2_score(y, predictions, sample_weight=weights)
+
+    @property
+    def coef_(self) -> Array:
+        coef = self.result_.coef
+        return coef if coef.ndim == 1 else coef.T
+
+    @property
+    def intercept_(self) -> Any:
+        return self.result_.intercept if self.result_.has_intercept else 0.0
+
+
+class LinearRegression(_Regressor):
+    """Least squares. Of many solutions the shortest is taken, and the rank does not depend on units.
+
+    Parameters
+    ----------
+    fit_intercept : bool
+    copy_X, n_jobs
+        They permit overwriting the input and using more processes, neither of which is needed.
+    tol, positive
+        Only the defaults are supported.
+
+    Attributes
+    ----------
+    coef_ : array (p,) or (m, p)
+    intercept_ : 0-d array or array (m,)
+    rank_ : int
+        The rank of `X`, once centred if there is an intercept.
+    singular_ : array (p,)
+        Its singular values. Absent after a `fit` to more columns than rows.
+    result_ : Regression
+        With standard errors, tests and diagnostics.
+
+    Examples
+    --------
+    >>> from xmsa.estimators import LinearRegression
+    >>> model = LinearRegression().fit([[1], [2], [3], [4], [5]], [2.2, 4.1, 6.3, 7.9, 10.0])
+    >>> model.coef_.round(3).tolist(), model.result_.stderr.round(3).tolist()
+    ([1.94], [0.153, 0.046])
+    """
+
+    _parameter_constraints: ClassVar = linear_model.LinearRegression._parameter_constraints
+    _fixed: ClassVar = {"tol": (1e-6, "the rank is judged from rounding alone"), "positive": _NO_BOUNDS}
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+        positive: bool = False,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.positive = positive
+
+    def _solve(self, summary: Any) -> LinearModel:
+        return fit_ols(summary, Problem(bool(self.fit_intercept), min_norm=True, inference=True))
+
+    @property
+    def rank_(self) -> int:
+        return self.result_.df_model
+
+    @property
+    def singular_(self) -> Array:
+        fit, xp = self.result_, namespace(self.result_.slopes)
+        if fit.whitener.shape[1] == fit.outline.p:
+            return rounded(xp.flip(1 / xp.linalg.svdvals(fit.whitener)), fit.outline)
+        if self._summary is None:
+            raise AttributeError("singular_ is not computed by a fit to more columns than rows.")
+        design = as_design(self._summary)
+        values = np.zeros(min(fit.outline.p, fit.n))
+        rows = to_host((design if fit.has_intercept else design.uncentred()).x)
+        values[: self.rank_] = np.linalg.svdvals(rows)[: self.rank_]
+        return rounded(from_host(values, fit.slopes), fit.outline)
+
+
+class Ridge(_Regressor):
+    """Minimise the squared residuals plus `alpha` times the squared coefficients.
+
+    Parameters
+    ----------
+    alpha : float or array (m,)
+        One penalty, or one for each target.
+    fit_intercept : bool
+    copy_X, max_iter, tol, solver, random_state
+        They say how to approach the minimum. It is found directly, so every setting is met.
+    positive : False
+        Constraints are not supported.
+
+    Attributes
+    ----------
+    coef_ : array (p,) or (m, p)
+    intercept_ : 0-d array or array (m,)
+    n_iter_ : 1
+    solver_ : "direct"
+    result_ : xmsa.Ridge
+        With a penalty for each target, it has only the coefficients, the fit and `predict`.
+
+    Examples
+    --------
+    >>> from xmsa.estimators import Ridge
+    >>> Ridge(0.5).fit([[1, 1], [2, 2], [3, 3], [4, 4]], [2, 4, 7, 8]).coef_.round(4).tolist()
+    [1.0, 1.0]
+    """
+
+    _parameter_constraints: ClassVar = linear_model.Ridge._parameter_constraints | {
+        "alpha": [*linear_model.Ridge._parameter_constraints["alpha"], "array-like"]
+    }
+    _fixed: ClassVar = {"positive": _NO_BOUNDS}
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state
+
+    def _solve(self, summary: Any) -> LinearModel:
+        alphas = list(self.alpha) if np.ndim(self.alpha) else [self.alpha]
+        fits = [ridge(summary, None, alpha, intercept=self.fit_intercept) for alpha in alphas]
+        if len(fits) == 1:
+            return fits[0]
+        if not fits or len(fits) != fits[0].levels.shape[0]:
+            raise ValueError(f"alpha has {len(fits)} penalties. Give one, or one for each target.")
+        xp = namespace(fits[0].slopes)
+        slopes, levels, rest = (
+            xp.stack([getattr(fit, name)[..., j] for j, fit in enumerate(fits)], axis=-1)
+            for name in ("slopes", "levels", "rest")
+        )
+        return LinearModel(fits[0].outline, slopes, levels, rest, fits[0].has_intercept)
+
+    def predict(self, X: Any) -> Array:
+        """The predictions for the rows of `X`: a vector for a single target, as in scikit-learn's ridge."""
+        predictions = super().predict(X)
+        return predictions[:, 0] if predictions.shape[1:] == (1,) else predictions
+
+    @property
+    def coef_(self) -> Array:
+        coef = super().coef_
+        return coef[0, :] if coef.shape[:-1] == (1,) else coef
+
+    @property
+    def n_iter_(self) -> int:
+        check_is_fitted(self)
+        return 1
+
+    @property
+    def solver_(self) -> str:
+        check_is_fitted(self)
+        return "direct"
+
+
+class PCR(_Regressor):
+    """Regress on the leading principal components, with coefficients in the original units.
+
+    Parameters
+    ----------
+    n_components, standardize, folds
+        As for `xmsa.pcr`. There is no `partial_fit` with ``"cv"``, which needs rows to hold out.
+
+    Attributes
+    ----------
+    coef_ : array (p,) or (m, p)
+    intercept_ : 0-d array or array (m,)
+    n_components_ : int
+    result_ : xmsa.PCR
+
+    Examples
+    --------
+    >>> from xmsa.estimators import PCR
+    >>> model = PCR().fit([[1, 10], [2, 21], [3, 29], [4, 40], [5, 50]], [3, 5, 7, 9, 11])
+    >>> model.n_components_, model.coef_.round(3).tolist()
+    (1, [1.0, 0.101])
+    """
+
+    _parameter_constraints: ClassVar = {"standardize": ["boolean"]}
+
+    def __init__(
+        self, n_components: float | str | None = 0.85, *, standardize: bool = True, folds: int | str = 10
+    ) -> None:
+        self.n_components = n_components
+        self.standardize = standardize
+        self.folds = folds
+
+    def _solve(self, summary: Any) -> LinearModel:
+        return pcr(summary, None, self.n_components, standardize=self.standardize)
+
+    def _holds_no_rows_out(self) -> bool:
+        return not (isinstance(self.n_components, str) and self.n_components == "cv")
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to `X`, which may also be a Dask collection, or an iterable of batches or ``(X, y)`` pairs."""
+        x = as_table(X)
+        if not is_batched(x) and x.shape[0] == 1:
+            raise ValueError("X has 1 sample, but components need at least 2. Add rows.")
+        if self._holds_no_rows_out():
+            return super().fit(x, y, sample_weight)
+        y, weights = self._alongside(x, y, sample_weight)
+        fit = pcr(x, y, "cv", standardize=self.standardize, weights=weights, folds=self.folds)
+        return self._store(None, fit, *self._layout(fit))
+
+    @available_if(_holds_no_rows_out)
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add the rows of `X` and `y` to those seen so far."""
+        return self._partial_fit(X, y, sample_weight)
+
+    @property
+    def n_components_(self) -> int:
+        return self.result_.n_components

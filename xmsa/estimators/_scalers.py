@@ -1,0 +1,223 @@
+"""The three scalings as transformers."""
+
+import dataclasses
+from typing import Any, ClassVar, Self
+
+from sklearn import preprocessing
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+
+from .._backend import Array, Names, detach, namespace
+from .._moments import ColumnMoments, Extremes, column_extremes, column_moments
+from .._scaling import Scaler, scaler
+from ._base import SummaryEstimator, row_weights
+
+
+class _Scaler(OneToOneFeatureMixin, TransformerMixin, SummaryEstimator):
+    def transform(self, X: Any) -> Array:
+        """The rows of `X` on the fitted scale. Named columns are matched by name."""
+        return self.result_.transform(self._new_rows(X))
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The scaled rows `X` in their original units."""
+        return self.result_.inverse_transform(self._new_rows(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class StandardScaler(_Scaler):
+    """Centre each column and divide it by its standard deviation, whose divisor is n.
+
+    Parameters
+    ----------
+    copy : bool
+        False permits overwriting the input, which is never needed.
+    with_mean, with_std : bool
+        Whether to centre, and whether to divide.
+
+    Attributes
+    ----------
+    mean_, var_, scale_ : array (p,) or None
+        None where scikit-learn's are. A constant column has the scale 1.
+    n_samples_seen_ : int or float
+        The number of rows, or their total weight.
+    result_ : Scaler
+
+    Examples
+    --------
+    >>> from xmsa.estimators import StandardScaler
+    >>> StandardScaler().partial_fit([[1, 7]]).partial_fit([[5, 7]]).transform([[7, 7]]).tolist()
+    [[2.0, 0.0]]
+    """
+
+    _parameter_constraints: ClassVar = preprocessing.StandardScaler._parameter_constraints
+
+    def __init__(self, *, copy: bool = True, with_mean: bool = True, with_std: bool = True) -> None:
+        self.copy = copy
+        self.with_mean = with_mean
+        self.with_std = with_std
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to `X`, which may also be an iterable of batches or a Dask collection."""
+        return self._fit(X, sample_weight)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add the rows of `X` to those seen so far."""
+        return self._partial_fit(X, sample_weight)
+
+    def transform(self, X: Any, copy: bool | None = None) -> Array:
+        """The z-scores of the rows of `X`. Named columns are matched by name."""
+        return self.result_.transform(self._new_rows(X))
+
+    def inverse_transform(self, X: Any, copy: bool | None = None) -> Array:
+        """The z-scores `X` in their original units."""
+        return super().inverse_transform(X)
+
+    def _summarise(self, x: Any, *alongside: Any) -> ColumnMoments:
+        return column_moments(x, weights=row_weights(alongside[0], x))
+
+    def _solve(self, summary: ColumnMoments) -> Scaler:
+        fit, xp = scaler(summary, correction=0), namespace(summary.center)
+        if not self.with_mean:
+            fit = dataclasses.replace(fit, center=xp.zeros_like(fit.center), remainder=None, noise=None)
+        if not self.with_std:
+            fit = dataclasses.replace(fit, spread=xp.ones_like(fit.spread), unit=None)
+        return fit
+
+    @property
+    def mean_(self) -> Array:
+        center = self._rows_seen.center
+        return center if self.with_mean or self.with_std else None
+
+    @property
+    def var_(self) -> Array:
+        spread = self._rows_seen.spread(0)
+        return spread * spread if self.with_std else None
+
+    @property
+    def scale_(self) -> Array:
+        seen = self._rows_seen
+        return namespace(seen.center).where(seen.constant, 1.0, seen.spread(0)) if self.with_std else None
+
+    @property
+    def n_samples_seen_(self) -> float:
+        total = float(detach(self._rows_seen.total_weight))
+        return self._rows_seen.n if total == self._rows_seen.n else total
+
+
+class _RangeScaler(_Scaler):
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit to `X`, which may also be an iterable of batches or a Dask collection."""
+        return self._fit(X)
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add the rows of `X` to those seen so far."""
+        return self._partial_fit(X)
+
+    def _summarise(self, x: Any, *alongside: Any) -> Extremes:
+        return column_extremes(x)
+
+    def _layout(self, summary: Extremes) -> tuple[int, Names | None]:
+        return summary.low.shape[0], summary.columns
+
+    @property
+    def data_min_(self) -> Array:
+        return self._rows_seen.low
+
+    @property
+    def data_max_(self) -> Array:
+        return self._rows_seen.high
+
+    @property
+    def data_range_(self) -> Array:
+        return self.data_max_ - self.data_min_
+
+    @property
+    def n_samples_seen_(self) -> int:
+        return self._rows_seen.n
+
+
+class MinMaxScaler(_RangeScaler):
+    """Map each column's range onto `feature_range`.
+
+    Parameters
+    ----------
+    feature_range : (float, float)
+    copy : bool
+        False permits overwriting the input, which is never needed.
+    clip : bool
+        Keep new rows inside `feature_range`.
+
+    Attributes
+    ----------
+    data_min_, data_max_, data_range_ : array (p,)
+    scale_, min_ : array (p,)
+        The scaled rows are ``X * scale_ + min_``.
+    n_samples_seen_ : int
+    result_ : Scaler
+
+    Examples
+    --------
+    >>> from xmsa.estimators import MinMaxScaler
+    >>> MinMaxScaler(clip=True).fit([[0], [10]]).transform([[5], [20]]).tolist()
+    [[0.5], [1.0]]
+    """
+
+    _parameter_constraints: ClassVar = preprocessing.MinMaxScaler._parameter_constraints
+
+    def __init__(
+        self, feature_range: tuple[float, float] = (0, 1), *, copy: bool = True, clip: bool = False
+    ) -> None:
+        self.feature_range = feature_range
+        self.copy = copy
+        self.clip = clip
+
+    def _solve(self, summary: Extremes) -> Scaler:
+        return scaler(summary, "minmax", feature_range=self.feature_range)
+
+    def transform(self, X: Any) -> Array:
+        """The rows of `X` on the fitted scale. Named columns are matched by name."""
+        scaled = self.result_.transform(self._new_rows(X))
+        return namespace(scaled).clip(scaled, *map(float, self.feature_range)) if self.clip else scaled
+
+    @property
+    def scale_(self) -> Array:
+        return self.result_.span / self.result_.scale
+
+    @property
+    def min_(self) -> Array:
+        return self.result_.low - self.data_min_ * self.scale_
+
+
+class EfficacyScaler(_RangeScaler):
+    """Score each column from 60 at its unacceptable value to 100 at its satisfactory one.
+
+    Parameters
+    ----------
+    kinds, satisfactory, unacceptable
+        As for `xmsa.efficacy`.
+
+    Attributes
+    ----------
+    data_min_, data_max_, data_range_ : array (p,)
+    n_samples_seen_ : int
+    result_ : Scaler
+
+    Examples
+    --------
+    >>> from xmsa.estimators import EfficacyScaler
+    >>> EfficacyScaler(["max", "min"]).fit_transform([[1, 1], [2, 2], [5, 5]]).tolist()
+    [[60.0, 100.0], [70.0, 90.0], [100.0, 60.0]]
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {}
+
+    def __init__(self, kinds: Any = None, *, satisfactory: Any = None, unacceptable: Any = None) -> None:
+        self.kinds = kinds
+        self.satisfactory = satisfactory
+        self.unacceptable = unacceptable
+
+    def _solve(self, summary: Extremes) -> Scaler:
+        return scaler(summary, "efficacy", **self.get_params(deep=False))

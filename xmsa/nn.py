@@ -1,0 +1,410 @@
+"""PyTorch modules that are fitted in one pass rather than trained, and whitening within a training step."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Self
+
+from ._extras import require_extra
+
+with require_extra("torch", "torch"):
+    import torch
+    from torch import Tensor
+
+from ._backend import (
+    as_like,
+    as_matrix,
+    from_host,
+    is_array,
+    move,
+    namespace,
+    quiet_overflow,
+    require_count,
+    require_option,
+    tracks_gradient,
+)
+from ._backend.arrays import torch_rounds_products
+from ._backend.columns import columnwise
+from ._backend.lazy import is_lazy
+from ._backend.linalg import affine
+from ._decomposition import pca
+from ._moments import is_batched
+from ._regression import ridge
+from ._scaling import scaler
+
+__all__ = ["PCA", "LinearProbe", "Standardize", "Whiten", "whiten"]
+
+_HALF = (torch.float16, torch.bfloat16)
+#: From this many values, the tiled CPU routines repay their overhead.
+_LARGE = 2**18
+
+
+def _rows(x: Any) -> Any:
+    """An array with leading batch dimensions as a matrix; anything else as it is."""
+    return x.reshape(-1, x.shape[-1]) if is_array(x) and x.ndim > 2 else x
+
+
+def _is_loader(source: Any) -> bool:
+    """Whether `source` gives batches, which may have leading dimensions."""
+    first = source[0] if isinstance(source, list | tuple) and source else None
+    first = first[0] if _is_bundle(first) else first
+    return not is_lazy(source) and (is_batched(source) or getattr(first, "ndim", 0) > 2)
+
+
+def _features(source: Any) -> Any:
+    """The `_rows` of a tensor, or those of each batch of a loader, without any labels."""
+    if not _is_loader(source):
+        return _rows(source)
+    return (_rows(item[0] if _is_bundle(item) else item) for item in source)
+
+
+def _is_bundle(item: Any) -> bool:
+    return isinstance(item, list | tuple) and len(item) > 0 and is_array(item[0])
+
+
+def _suits_tiles(x: Tensor) -> bool:
+    """Whether `x` is a large, plain CPU tensor whose operations nothing is recording."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or type(x) is not Tensor:
+        return False
+    recorded = tracks_gradient(x) or torch._C._are_functorch_transforms_active()
+    return x.numel() >= _LARGE and x.device.type == "cpu" and not recorded
+
+
+@torch.compiler.assume_constant_result  # A compiled graph is guarded on the settings behind it.
+def _products_are_rounded(device_type: str) -> bool:
+    return torch_rounds_products(device_type)
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    """``a @ b`` whatever the autocast and TF32 settings, in a form that the compiler can follow."""
+    kind = a.device.type
+    if a.dtype == torch.float32 and kind in ("cpu", "cuda") and _products_are_rounded(kind):
+        return (a.double() @ b.double()).float()
+    if kind != "meta" and torch.is_autocast_enabled(kind):
+        with torch.autocast(kind, enabled=False):
+            return a @ b
+    return a @ b
+
+
+class _Fitted(torch.nn.Module):
+    """A map of the last dimension that starts by subtracting ``mean + remainder``.
+
+    The remainder is what rounding took from the mean. Until there is a fit, all buffers are empty.
+    """
+
+    _names: ClassVar[tuple[str, ...]]
+    mean: Tensor
+    remainder: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._half: torch.dtype | None = None
+        for name in self._names:
+            self.register_buffer(name, torch.empty(0))
+
+    def _adopt(self, dtype: str, center: Any, remainder: Any, **others: Any) -> Self:
+        """Keep a fit: on the device of its data, unless the module has been moved off the CPU."""
+        place = self.mean.device
+        if place.type in ("cpu", "meta"):
+            place = center.device if isinstance(center, Tensor) else torch.device("cpu")
+        with torch.inference_mode(False):
+            for name, value in {"mean": center, "remainder": remainder, **others}.items():
+                value = move(value, namespace(self.mean), place).detach()
+                setattr(self, name, value.clone(memory_format=torch.contiguous_format))
+            self._cast(lambda buffer: buffer.to(getattr(torch, dtype)))
+        return self
+
+    def _cast(self, convert: Callable[[Tensor], Tensor]) -> None:
+        mean = self.mean
+        super()._apply(convert)
+        if self.mean.dtype.itemsize < mean.dtype.itemsize:
+            self.remainder = self.remainder + convert(mean - mean.to(self.mean.dtype))
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Follow ``to``, but keep at least float32: half precision only sets the dtype of the output."""
+
+        def convert(buffer: Tensor) -> Tensor:
+            result = fn(buffer)
+            return buffer.to(result.device, torch.float32) if result.dtype in _HALF else result
+
+        dtype = fn(torch.empty(0, dtype=self._half or torch.float32)).dtype
+        self._half = dtype if dtype in _HALF else None
+        self._cast(convert)
+        return self
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any, **options: Any) -> None:
+        """An unfitted module takes its sizes from the state, and no module rounds what it loads."""
+        unfitted = self.mean.numel() == 0
+        for name in self._names:
+            saved, own = state.get(prefix + name), getattr(self, name)
+            if isinstance(saved, Tensor):
+                wide = saved.dtype == torch.float64 and own.device.type != "mps"
+                dtype = torch.float64 if wide else own.dtype
+                setattr(self, name, own.new_zeros(saved.shape, dtype=dtype) if unfitted else own.to(dtype))
+        super()._load_from_state_dict(state, prefix, *rest, **options)
+
+    def _map(self, x: Tensor, mean: Tensor, remainder: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The map of `x`, shape (..., p). As in PyTorch's own modules, a NaN is passed on."""
+        name, p = type(self).__name__, self.mean.shape[0]
+        if p == 0:
+            raise RuntimeError(f"This {name} is not fitted. Call fit, or load a state_dict.")
+        if not isinstance(x, Tensor) or x.is_complex():
+            raise TypeError(f"x must be a tensor of real numbers, not {getattr(x, 'dtype', type(x))!r}.")
+        if x.ndim == 0 or x.shape[-1] != p:
+            raise ValueError(f"x has shape {tuple(x.shape)}, but this {name} needs a last dimension of {p}.")
+        dtype = (
+            x.dtype if x.is_floating_point() else torch.float64 if x.device.type != "mps" else torch.float32
+        )
+        dtype = torch.promote_types(dtype, torch.float32)
+        mean = self.mean.to(dtype)
+        result = self._map(x.to(dtype), mean, (self.mean - mean + self.remainder).to(dtype))
+        return result if self._half is None else result.to(self._half)
+
+    def extra_repr(self) -> str:
+        options = [
+            f"{key}={value!r}" for key, value in vars(self).items() if key[0] != "_" and key != "training"
+        ]
+        return ", ".join([*options, f"in_features={self.mean.shape[0]}" if self.mean.numel() else "unfitted"])
+
+
+class Standardize(_Fitted):
+    """Z-scores of the last dimension. A constant feature becomes 0.
+
+    Parameters
+    ----------
+    correction : float, default 1
+        The variance divides by ``n - correction``.
+
+    Attributes
+    ----------
+    mean, scale : Tensor (p,)
+
+    Examples
+    --------
+    >>> import torch, xmsa
+    >>> layer = xmsa.nn.Standardize().fit(torch.tensor([[1.0, 7], [3, 7], [5, 7]]))
+    >>> layer(torch.tensor([7.0, 7]))
+    tensor([2., 0.])
+    """
+
+    _names = ("mean", "remainder", "scale")
+    scale: Tensor
+
+    def __init__(self, *, correction: float = 1) -> None:
+        super().__init__()
+        self.correction = correction
+
+    @torch.no_grad()
+    def fit(self, x: Any) -> Self:
+        """Fit to a tensor (..., p), a DataLoader or other iterable of them, or `Moments`."""
+        fit = scaler(_features(x), correction=self.correction)
+        return self._adopt(fit.precision, fit.center, fit.remainder, scale=fit.scale)
+
+    def _map(self, x: Tensor, mean: Tensor, remainder: Tensor) -> Tensor:
+        scale = self.scale.to(x.dtype)
+        if not _suits_tiles(x):
+            return (x - mean - remainder) / scale
+        steps = [("subtract", mean), ("subtract", remainder), ("divide", scale)]
+        with quiet_overflow():
+            return columnwise(x.reshape(-1, x.shape[-1]), steps)[0].reshape(x.shape)
+
+
+class _Projection(_Fitted):
+    _names: ClassVar[tuple[str, ...]] = ("mean", "remainder", "weight")
+    weight: Tensor
+
+    def _offset(self, remainder: Tensor, weight: Tensor) -> Tensor:
+        return -_product(remainder, weight)
+
+    def _map(self, x: Tensor, mean: Tensor, remainder: Tensor) -> Tensor:
+        weight = self.weight.to(x.dtype).reshape(x.shape[-1], -1)
+        offset, shape = self._offset(remainder, weight), (*x.shape[:-1], *self.weight.shape[1:])
+        if not _suits_tiles(x):
+            return (_product(x - mean, weight) + offset).reshape(shape)
+        return affine(x.reshape(-1, x.shape[-1]), weight, subtract=mean, add=offset).reshape(shape)
+
+    @torch.no_grad()
+    def _fit_components(self, x: Any, n_components: Any, **options: Any) -> Self:
+        fit = pca(_features(x), n_components, **options)
+        return self._adopt(
+            fit.moments.precision, fit.moments.center, fit.moments.remainder, weight=fit.projection
+        )
+
+
+class PCA(_Projection):
+    """The scores on the principal components of the last dimension: (..., p) becomes (..., k).
+
+    Parameters
+    ----------
+    n_components, standardize, whiten
+        As for `xmsa.pca`.
+
+    Attributes
+    ----------
+    mean : Tensor (p,)
+    weight : Tensor (p, k)
+        The scores are ``(x - mean) @ weight``.
+
+    Examples
+    --------
+    >>> import torch, xmsa
+    >>> tokens = torch.randn(32, 10, 8)
+    >>> xmsa.nn.PCA(3).fit(tokens)(tokens).shape
+    torch.Size([32, 10, 3])
+    """
+
+    def __init__(
+        self, n_components: float | str | None = None, *, standardize: bool = False, whiten: bool = False
+    ) -> None:
+        super().__init__()
+        self.n_components, self.standardize, self.whiten = n_components, standardize, whiten
+
+    def fit(self, x: Any) -> Self:
+        """Fit to a tensor (..., p), a DataLoader or other iterable of them, or `Moments`."""
+        return self._fit_components(x, self.n_components, standardize=self.standardize, whiten=self.whiten)
+
+
+class Whiten(_Projection):
+    """Uncorrelated features of unit variance. Directions in which the fitted data do not vary become 0.
+
+    Parameters
+    ----------
+    n_components, standardize
+        As for `xmsa.pca`.
+    method : {"zca", "pca"}
+        ZCA keeps the p features, as close to the originals as it can. PCA gives the k scores.
+
+    Attributes
+    ----------
+    mean : Tensor (p,)
+    weight : Tensor (p, p) or (p, k)
+
+    Examples
+    --------
+    >>> import torch, xmsa
+    >>> x = torch.randn(100, 3).cumsum(dim=1)
+    >>> torch.allclose(xmsa.nn.Whiten().fit(x)(x).T.cov(), torch.eye(3), atol=1e-4)
+    True
+    """
+
+    def __init__(
+        self, n_components: float | str | None = None, *, method: str = "zca", standardize: bool = False
+    ) -> None:
+        super().__init__()
+        require_option(method, "method", ("zca", "pca"))
+        self.n_components, self.method, self.standardize = n_components, method, standardize
+
+    def fit(self, x: Any) -> Self:
+        """Fit to a tensor (..., p), a DataLoader or other iterable of them, or `Moments`."""
+        how = "zca" if self.method == "zca" else True
+        return self._fit_components(x, self.n_components, standardize=self.standardize, whiten=how)
+
+
+class LinearProbe(_Projection):
+    """A ridge regression from the last dimension to targets, or to a score for each class.
+
+    Parameters
+    ----------
+    alpha, intercept, standardize
+        As for `xmsa.ridge`. An `alpha` of 0 means least squares.
+    n_classes : int, optional
+        If given, the targets are labels from 0, and the greatest of this many outputs names the class.
+
+    Attributes
+    ----------
+    mean : Tensor (p,)
+    weight : Tensor (p,) or (p, m)
+    bias : Tensor (m,)
+        The output is ``(x - mean) @ weight + bias``.
+
+    Examples
+    --------
+    >>> import torch, xmsa
+    >>> x, labels = torch.tensor([[0.0], [1], [8], [9]]), torch.tensor([0, 0, 1, 1])
+    >>> xmsa.nn.LinearProbe(n_classes=2).fit(x, labels)(x).argmax(dim=-1)
+    tensor([0, 0, 1, 1])
+    """
+
+    _names = ("mean", "remainder", "weight", "bias")
+    bias: Tensor
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        intercept: bool = True,
+        standardize: bool = False,
+        n_classes: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.alpha, self.intercept, self.standardize = alpha, intercept, standardize
+        self.n_classes = None if n_classes is None else require_count(n_classes, "n_classes", 2)
+
+    def _pair(self, x: Any, y: Any) -> tuple[Any, Any]:
+        """The `_rows` of `x`, and a target or a row of targets for each."""
+        if not is_array(x):
+            x = as_matrix(x, "x")
+        y = as_like(y, "y", x)
+        if x.ndim > 2:
+            if y.shape[: x.ndim - 1] != x.shape[:-1]:
+                raise ValueError(
+                    f"y has shape {tuple(y.shape)}, but x needs targets for {tuple(x.shape[:-1])}."
+                )
+            y = y.reshape(-1, *y.shape[x.ndim - 1 :])
+        if self.n_classes is not None:
+            y = y.reshape(-1, 1) == from_host(range(self.n_classes), y)
+            if not y.any(1).all():
+                raise ValueError(f"y must hold class labels from 0 to {self.n_classes - 1}. Check n_classes.")
+        return _rows(x), y
+
+    def _pairs(self, source: Any) -> Iterator[tuple[Any, Any]]:
+        for item in source:
+            if not (_is_bundle(item) and len(item) == 2):
+                raise TypeError("y is missing. Pass y, or let each batch be an (x, y) pair.")
+            if len(item[0]):
+                yield self._pair(*item)
+
+    @torch.no_grad()
+    def fit(self, x: Any, y: Any = None) -> Self:
+        """Fit to a tensor (..., p) and targets (...) or (..., m), or to a DataLoader of such pairs."""
+        if _is_loader(x) and y is not None:
+            raise TypeError("With batches, let each be an (x, y) pair, and leave y out.")
+        x, y = self._pair(x, y) if y is not None else (self._pairs(x) if _is_loader(x) else x, None)
+        fit = ridge(x, y, self.alpha, intercept=self.intercept, standardize=self.standardize)
+        outline, p = fit.outline, fit.outline.p
+        center, remainder = (part * float(self.intercept) for part in (outline.center, outline.remainder))
+        return self._adopt(outline.precision, center[:p], remainder[:p], weight=fit.coef, bias=center[p:])
+
+    def _offset(self, remainder: Tensor, weight: Tensor) -> Tensor:
+        return self.bias.to(weight.dtype) + super()._offset(remainder, weight)
+
+
+@torch.compiler.disable
+def whiten(x: Tensor, *, standardize: bool = False) -> Tensor:
+    """ZCA-whiten a batch by its own mean and covariances, with the gradient flowing through those too.
+
+    The gradient stays finite at dead features and repeated eigenvalues. The rank is decided from the values,
+    so ``torch.compile`` runs this step outside its graph.
+
+    Parameters
+    ----------
+    x : Tensor (..., p)
+        All leading dimensions count as rows.
+    standardize : bool
+        Whiten the correlations, not the covariances.
+
+    Returns
+    -------
+    Tensor (..., p)
+
+    Examples
+    --------
+    >>> import torch, xmsa
+    >>> x = torch.randn(100, 3).cumsum(dim=1).requires_grad_()
+    >>> z = xmsa.nn.whiten(x)
+    >>> torch.allclose(z.T.cov(), torch.eye(3), atol=1e-4), z.requires_grad
+    (True, True)
+    """
+    rows = as_matrix(_rows(x), "x")
+    return pca(rows, standardize=standardize, whiten="zca").transform(rows).reshape(x.shape)
