@@ -1,0 +1,243 @@
+"""The commands. Each imports what it needs when it runs, so that ``--help`` is quick."""
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .. import __version__
+from .._cluster.linkage import METHODS
+from .._distance.metrics import METRICS
+from . import options
+from .messages import in_terms_of_options, one_line, speaking
+from .settings import Reading
+
+if TYPE_CHECKING:
+    from .dataset import Dataset
+    from .sections import Section
+
+
+@contextlib.contextmanager
+def _collecting_warnings(notes: list[str]) -> Iterator[None]:
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        yield
+    notes += [in_terms_of_options(str(warning.message)) for warning in caught]
+
+
+def _tell(notes: list[str]) -> None:
+    for note in dict.fromkeys(notes):
+        click.echo(f"Note: {one_line(note)}", err=True)
+
+
+def _analyse(
+    analysis: Callable[["Dataset"], "Section"], file: Path, output: Path | None, as_json: bool, **reading: Any
+) -> None:
+    from . import output as out
+    from .reader import read
+
+    if output is not None:
+        out.check_destination(output, file, ".csv", ".json")
+    data = read(file, Reading(**reading))
+    with _collecting_warnings(notes := data.notes):
+        section = analysis(data)
+    if output is not None:
+        is_csv = output.suffix.lower() == ".csv"
+        out.write(output, out.as_csv(section, notes) if is_csv else out.as_json(section, data, notes))
+    _tell(notes)
+    click.echo(out.as_json(section, data, notes) if as_json else out.as_text(section), nl=not as_json)
+
+
+def _only_with(condition: bool, setting: str, *names: str) -> None:
+    """Refuse options that would have no effect."""
+    context = click.get_current_context()
+    for name in names:
+        if not condition and context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"--{name} applies only {setting}. Leave it out.")
+
+
+@click.group(
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, message="xmsa %(version)s")
+@click.pass_context
+def cli(context: click.Context) -> None:
+    """Multivariate statistics for a saved table: CSV, text, Excel, Parquet or .npy.
+
+    Rows are the things observed, and columns are standardised by default. Try `xmsa demo`.
+    """
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+@cli.command()
+@click.option("--variables", is_flag=True, help="Cluster the columns (R-type), not the rows (Q-type).")
+@options.count("-k", "The number of clusters.  [default: that with the best silhouette]")
+@options.choice("--method", tuple(sorted(METHODS)), "The linkage.")
+@click.option(
+    "--metric",
+    type=click.Choice([*METRICS, "precomputed"]),
+    metavar="NAME",
+    help=f"For rows: {', '.join(METRICS)}, or precomputed for a file of distances. For variables: "
+    "correlation or cosine. The first is the default.",
+)
+@click.option(
+    "--power", type=click.FloatRange(0, min_open=True), metavar="P", help="The power of the minkowski metric."
+)
+@options.choice("--scale", ("zscore", "minmax", "none"), "How to scale the columns before comparing rows.")
+@click.option("--signed", is_flag=True, help="Put variables at the distance 1 - r, not 1 - |r|.")
+@options.results
+@options.reading
+def cluster(
+    variables: bool,
+    k: int | None,
+    method: str,
+    metric: str | None,
+    power: float | None,
+    scale: str,
+    signed: bool,
+    **common: Any,
+) -> None:
+    """Cluster the rows or the variables."""
+    from . import clusters
+
+    _only_with(metric == "minkowski", "with --metric minkowski", "power")
+    if metric == "precomputed":
+        scale, common["matrix"] = "none", False
+
+    def analysis(data: "Dataset") -> "Section":
+        by_column = variables or data.is_matrix
+        _only_with(by_column, "with --variables", "signed")
+        _only_with(not by_column, "to clusters of rows", "scale")
+        if not by_column:
+            return clusters.of_rows(
+                data, method, metric or "euclidean", k, scale, **({"p": power} if power else {})
+            )
+        _only_with(
+            metric in (None, "correlation", "cosine"), "as correlation or cosine to variables", "metric"
+        )
+        if metric == "cosine":
+            data.require_rows("--metric cosine")
+        return clusters.of_variables(data, method, metric or "correlation", k, signed)
+
+    _analyse(analysis, **common)
+
+
+@cli.command()
+@options.components("0.85")
+@options.scale
+@options.results
+@options.reading
+def pca(components: Any, scale: str, **common: Any) -> None:
+    """Find the principal components."""
+    from .components import principal
+
+    _analyse(lambda data: principal(data, components, scale), **common)
+
+
+@cli.command()
+@options.smaller_is_better
+@options.components("0.85")
+@options.count("--bootstrap", "Resample this often to see how far the ranks move.", 0, default=0)
+@options.results
+@options.reading
+def rank(smaller_is_better: tuple[str, ...], components: Any, bootstrap: int, **common: Any) -> None:
+    """Rank the rows by a composite of their principal components."""
+    from .components import ranking
+
+    _analyse(lambda data: ranking(data, components, smaller_is_better, bootstrap), **common)
+
+
+@cli.command()
+@click.option(
+    "--factors",
+    "-n",
+    type=options.Amount("parallel", "kaiser", shares=False),
+    help="How many.  [default: parallel; kaiser for a matrix without --observations]",
+)
+@options.choice("--method", ("minres", "ml", "pa", "principal"), "The extraction.")
+@options.choice(
+    "--rotation", ("varimax", "quartimax", "equamax", "oblimin", "promax", "none"), "The rotation."
+)
+@options.results
+@options.reading
+def factor(factors: Any, method: str, rotation: str, **common: Any) -> None:
+    """Find common factors."""
+    from .factors import common_factors
+
+    _analyse(lambda data: common_factors(data, factors, method, rotation), **common)
+
+
+@cli.command()
+@click.option("--target", required=True, metavar="COL", help="The column to predict.")
+@options.choice("--method", ("ols", "ridge", "pcr"), "Least squares, ridge, or on principal components.")
+@options.count("--train", "Fit the first N rows, and test on the rest.", 2)
+@click.option("--alpha", type=float, help="The ridge penalty.  [default: by generalised cross-validation]")
+@options.components("cv", "cv")
+@options.scale
+@options.results
+@options.reading
+def regress(
+    method: str, train: int | None, alpha: float | None, components: Any, scale: str, **common: Any
+) -> None:
+    """Regress one column on the others."""
+    from .regression import regression
+
+    _only_with(method == "ridge", "with --method ridge", "alpha")
+    _only_with(method == "pcr", "with --method pcr", "components")
+    _analyse(lambda data: regression(data, method, train, alpha, components, scale), **common)
+
+
+@cli.command()
+@options.destination("The .html file to write.", required=True)
+@options.language
+@click.option("--title", help="The heading of the page.")
+@click.option("--target", metavar="COL", help="Regress this column on the others.")
+@options.smaller_is_better
+@options.count("-k", "The number of clusters of rows.  [default: that with the best silhouette]")
+@options.components("0.85")
+@options.reading
+def report(
+    file: Path,
+    output: Path,
+    lang: str,
+    title: str | None,
+    smaller_is_better: tuple[str, ...],
+    k: int | None,
+    components: Any,
+    **reading: Any,
+) -> None:
+    """Write the whole analysis as one HTML page."""
+    from . import page
+    from .output import check_destination, write
+    from .reader import read
+    from .report import sections
+
+    check_destination(output, file, ".html", ".htm")
+    with speaking(lang):
+        data = read(file, Reading(**reading))
+        with _collecting_warnings(warned := list[str]()):
+            html = page.render(sections(data, k, components, smaller_is_better), title, file)
+    write(output, html.encode())
+    _tell(data.notes + warned)
+    click.echo(f"Wrote {click.format_filename(output)}")
+
+
+@cli.command()
+@options.back_end
+@click.pass_context
+def demo(context: click.Context, backend: str, device: str | None) -> None:
+    """Run the workflow on a table of the US states."""
+    from .demo import STEPS, TABLE, introduction
+
+    click.echo(introduction())
+    for name, *arguments in map(str.split, STEPS):
+        click.echo(f"\n\n$ xmsa {name} {TABLE.name} {' '.join(arguments)}\n")
+        arguments += [str(TABLE), "--backend", backend, *(["--device", device] if device else [])]
+        with cli.commands[name].make_context(name, arguments, context) as step:
+            step.command.invoke(step)
+    click.echo("\nFor a page with pictures as well:\n")
+    click.echo(f'$ xmsa report "{TABLE}" --drop white --target murder -o report.html')

@@ -1,0 +1,32 @@
+"""The steps of ``xmsa demo``."""
+
+from pathlib import Path
+
+import xmsa
+
+from .._summary import Summary, Table
+from .reader import read
+from .sections import labelled
+from .settings import Reading
+
+TABLE = Path(__file__).with_name("state_crime.csv")
+STEPS = (
+    "cluster --label state --drop white --variables",
+    "cluster --label state --drop white --method ward -k 4",
+    "rank --label state --columns violent,murder,hs_grad,poverty --smaller-is-better "
+    "violent,murder,poverty -n 1",
+    "regress --label state --target murder --columns hs_grad,poverty,single,urban",
+)
+
+
+def introduction() -> str:
+    data = read(TABLE, Reading(drop=("white",)))
+    scores = dict(zip(data.columns, xmsa.zscore(data.values)[:5].T, strict=True))
+    parts: list[str | Table] = [
+        "Public domain: US Census Bureau figures, as compiled in the statecrime data set of statsmodels.",
+        "Crimes (violent, murder) are per 100,000 people. The other columns are percentages.",
+        Table(
+            f"Standardised: the z-scores of the first 5 of {data.n} rows", labelled(data.labels[:5], scores)
+        ),
+    ]
+    return Summary("Crime, schooling and poverty in the US states, 2009", parts)

@@ -1,0 +1,77 @@
+"""What the command says, in English or Chinese."""
+
+import contextlib
+import contextvars
+import functools
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from .._summary import format_value
+
+language = contextvars.ContextVar("language", default="en")
+
+# The library speaks of its arguments, which have other names here.
+_OPTIONS = {
+    r"^x (?=has |is |looks )": "The table ",
+    r"\b([Rr]ow) (\d+) of x\b": lambda found: f"{found[1]} {int(found[2]) + 1} of the data",
+    r" of x\b": "",
+    r"^m (?=has |is |must )": "The matrix ",
+    r"^k must": "-k must",
+    r"\bn_components\b": "--components",
+    r"\bMoments\.from_matrix\(m, n=\.\.\.\)": "--observations N",
+    r"\b(method|metric|bootstrap)='?(\w+)'?": r"--\1 \2",
+    r"\bstandardize=True": "--scale zscore",
+    r"\bridge\(\)": "--method ridge",
+    r"\bpcr\(\)": "--method pcr",
+}
+
+
+def in_terms_of_options(message: str) -> str:
+    """A message of the library, naming options where it named arguments."""
+    for pattern, replacement in _OPTIONS.items():
+        message = re.sub(pattern, replacement, message)  # type: ignore[call-overload]
+    return message
+
+
+@contextlib.contextmanager
+def speaking(lang: str) -> Iterator[None]:
+    token = language.set(lang)
+    try:
+        yield
+    finally:
+        language.reset(token)
+
+
+@functools.cache
+def _chinese() -> dict[str, str]:
+    return tomllib.loads(Path(__file__).with_name("zh.toml").read_text("utf-8"))
+
+
+def say(template: str, /, **values: Any) -> str:
+    """`template` in the present language, filled in."""
+    return (_chinese()[template] if language.get() == "zh" else template).format(**values)
+
+
+def one_line(text: str) -> str:
+    """`text` without line breaks, or anything else that would move a terminal's cursor."""
+    return re.sub(" +", " ", format_value(text)).strip()
+
+
+def quoted(text: Any) -> str:
+    text = one_line(str(text))
+    return say("'{text}'", text=text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(items: Iterable[Any], most: int = 12) -> str:
+    items = list(items)
+    text = say(", ").join(map(str, items[:most]))
+    return (
+        text if len(items) <= most else say("{some} and {count:,} more", some=text, count=len(items) - most)
+    )
+
+
+def names(items: Iterable[Any]) -> str:
+    return listed(map(quoted, items))

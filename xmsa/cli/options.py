@@ -1,0 +1,157 @@
+"""The options that several commands share."""
+
+import codecs
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+
+class Amount(click.ParamType):
+    """How many components or factors: a count, one of `rules`, or if `shares`, a share of the variance."""
+
+    name = "amount"
+
+    def __init__(self, *rules: str, shares: bool = True) -> None:
+        self.rules, self.shares = rules, shares
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return "|".join(["N", *["SHARE"] * self.shares, *self.rules])
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        text = str(value)
+        if text in self.rules:
+            return text
+        if text.isdecimal() and int(text) > 0:
+            return int(text)
+        with contextlib.suppress(ValueError):
+            share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+            if self.shares and 0 < share <= 1:
+                return share
+        choices = ["a count", *["a share such as 0.85"] * self.shares, *self.rules]
+        return self.fail(f"{text!r} is none of: {', '.join(choices)}.", param, ctx)
+
+
+def _encoding(ctx: click.Context, param: click.Parameter, name: str) -> str:
+    try:
+        "".encode(name)
+        return codecs.lookup(name).name
+    except LookupError:
+        raise click.BadParameter(f"{name!r} is unknown. Try utf-8, gb18030 or cp1252.") from None
+
+
+def _mark(**named: str) -> Callable[[click.Context, click.Parameter, str | None], str | None]:
+    def convert(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+        if value is None or value in named.values():
+            return value
+        if value not in named:
+            raise click.BadParameter(f"{value!r} is none of: {', '.join(named)}.")
+        return named[value]
+
+    return convert
+
+
+def _all(*decorators: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def choice(name: str, choices: tuple[str, ...], text: str) -> Decorator:
+    """An option whose default is the first of its `choices`."""
+    return click.option(name, type=click.Choice(choices), default=choices[0], show_default=True, help=text)
+
+
+def count(name: str, text: str, low: int = 1, **settings: Any) -> Decorator:
+    return click.option(name, type=click.IntRange(low, 2**31), metavar="N", help=text, cls=_Plain, **settings)
+
+
+class _Plain(click.Option):
+    """An option whose help does not repeat its range."""
+
+    def get_help_extra(self, ctx: click.Context) -> Any:
+        return {}
+
+
+def components(default: str, *rules: str) -> Decorator:
+    kind = Amount(*rules, "kaiser", "parallel")
+    return click.option(
+        "--components",
+        "-n",
+        type=kind,
+        default=default,
+        show_default=True,
+        help="How many principal components to keep.",
+    )
+
+
+def columns(name: str, text: str) -> Decorator:
+    return click.option(name, multiple=True, metavar="COLS", help=text)
+
+
+def destination(text: str, **settings: Any) -> Decorator:
+    return click.option(
+        "--output",
+        "-o",
+        type=click.Path(dir_okay=False, readable=False, path_type=Path),
+        help=text,
+        **settings,
+    )
+
+
+scale = choice("--scale", ("zscore", "none"), "Whether to standardise the columns.")
+smaller_is_better = columns("--smaller-is-better", "Columns such as costs, where less ranks higher.")
+language = choice("--lang", ("en", "zh"), "The report's language: English or Chinese.")
+back_end = _all(
+    choice("--backend", ("numpy", "torch", "cupy"), "The array library that computes."),
+    click.option("--device", metavar="NAME", help="Its device, such as cuda."),
+)
+results = _all(
+    click.option("--json", "as_json", is_flag=True, help="Print JSON, not tables."),
+    destination("Also write the results to a .csv or .json file."),
+)
+reading = _all(
+    click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path)),
+    columns("--columns", "Keep only these: names, or numbers from 1, as in 1,2,7-10."),
+    columns("--drop", "Leave out these columns."),
+    click.option("--label", metavar="COL", help="The column that names the rows."),
+    click.option("--drop-missing", is_flag=True, help="Leave out the rows with missing cells."),
+    click.option(
+        "--totals", type=click.Choice(["drop", "keep"]), help="What to do with rows that seem to be totals."
+    ),
+    click.option(
+        "--matrix/--no-matrix",
+        default=None,
+        help="The file is a correlation or covariance matrix, or a triangle of one.",
+    ),
+    count("--observations", "The number of observations behind the matrix.", 2),
+    click.option("--header/--no-header", default=None, help="Whether a row names the columns."),
+    count("--skip-rows", "Skip this many rows at the top.", 0, default=0),
+    count("--skip-footer", "Skip this many filled rows at the bottom.", 0, default=0),
+    count("--max-rows", "Read only this many rows of data.", 2),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook, by name or number."),
+    click.option(
+        "--encoding",
+        metavar="NAME",
+        default="utf-8",
+        callback=_encoding,
+        help="Such as gb18030 or cp1252, if not Unicode.",
+    ),
+    click.option(
+        "--separator",
+        metavar="comma|semicolon|tab|bar|space",
+        callback=_mark(comma=",", semicolon=";", tab="\t", bar="|", space=" "),
+        help="What stands between cells.",
+    ),
+    click.option(
+        "--decimal", metavar="point|comma", callback=_mark(point=".", comma=","), help="The decimal mark."
+    ),
+    back_end,
+)

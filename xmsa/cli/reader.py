@@ -1,0 +1,145 @@
+"""From a file to a `Dataset` on the chosen back end."""
+
+import dataclasses
+import importlib
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from .._backend import Array, move, namespace
+from .._extras import require_extra
+from .cleaning import without_empty, without_missing, without_totals
+from .columns import Roles, assign_roles, positions
+from .dataset import Dataset
+from .layout import find_layout
+from .messages import listed, names, say
+from .rows import Rows, read_rows
+from .settings import Reading
+from .sources import opened, require_room
+
+
+def _on_back_end(options: Reading) -> Array:
+    """An empty array in the chosen library and on the chosen device."""
+    if options.backend == "numpy":
+        if options.device not in (None, "cpu"):
+            raise ValueError(
+                f"NumPy has no device {options.device!r}. Pass --backend torch or --backend cupy."
+            )
+        return np.empty(0)
+    with require_extra(options.backend, "torch" if options.backend == "torch" else "cuda12"):
+        library = importlib.import_module(options.backend)
+    try:
+        place = options.device
+        if options.backend == "cupy" and place is not None:
+            place = library.cuda.Device(int(place.removeprefix("cuda").lstrip(":") or 0))
+        return move(np.empty(0), namespace(library.empty(0)), place)
+    except Exception as error:  # Each library has its own way to say that there is no such device.
+        cause = str(error).partition("\n")[0][:100]
+        raise ValueError(
+            f"{options.backend} cannot use that device ({cause}). Pass another --device."
+        ) from None
+
+
+def _is_matrix(values: np.ndarray, notes: list[str]) -> bool:
+    """Whether `values` can only be correlations. Of covariances or distances, the user must say."""
+    if values.shape[0] != values.shape[1] or len(values) < 3:
+        return False
+    halves = values[np.triu_indices(len(values), 1)], values.T[np.triu_indices(len(values), 1)]
+    if not (np.allclose(*halves, atol=0) or any(np.isnan(half).all() or not half.any() for half in halves)):
+        return False
+    if not np.diagonal(values).any():
+        raise ValueError(
+            "The table could hold distances. Pass --metric precomputed to cluster, or --no-matrix."
+        )
+    if not (np.allclose(np.diagonal(values), 1) and np.nanmax(np.abs(values)) <= 1 + 1e-6):
+        raise ValueError(
+            "The table is square and could be a covariance matrix. Pass --matrix or --no-matrix."
+        )
+    notes.append(say("The table is taken as a correlation matrix (--no-matrix reads it as observations)."))
+    return True
+
+
+def _matrix(rows: Rows, columns: list[str], headed: bool) -> tuple[np.ndarray, list[str]]:
+    """The lower triangle or the whole matrix, and the names of its variables."""
+    values, labels = rows.values, [] if rows.labels is None else rows.labels.to_list()
+    if values.shape[0] != values.shape[1]:
+        raise ValueError(
+            f"--matrix needs as many rows as columns of numbers, but there are {values.shape[0]:,} and "
+            f"{values.shape[1]:,}. Leave it out for observations, or check --label and --header."
+        )
+    if sorted(labels) == sorted(columns):
+        values = values[[labels.index(name) for name in columns]]
+    elif not headed and len(set(labels) - {""}) == len(values):
+        columns = labels
+    return values if np.nan_to_num(np.tril(values, -1)).any() else values.T, columns
+
+
+def _labels(
+    rows: Rows, numbers: np.ndarray, roles: Roles, headings: list[str], notes: list[str]
+) -> pl.Series:
+    if rows.labels is None or roles.label is None:
+        return pl.Series(say("Row"), numbers)
+    labels, blank = rows.labels.alias(headings[roles.label] or say("Row")), rows.labels == ""
+    if blank.any():
+        notes.append(
+            say("Rows with no label go by their number: {rows}.", rows=listed(numbers[blank.to_numpy()]))
+        )
+        labels = labels.zip_with(~blank, pl.Series(numbers).cast(pl.String))
+    if labels.hash().n_unique() < len(labels):
+        repeated = labels.filter(labels.is_duplicated()).unique(maintain_order=True).head(100)
+        notes.append(
+            say("Some labels are repeated, and each of their rows is kept: {names}.", names=names(repeated))
+        )
+    return labels
+
+
+def _chosen(matrix: Dataset, options: Reading) -> Dataset:
+    known = matrix.columns
+    kept = set(positions(options.columns, known, "--columns") or range(len(known)))
+    if not (kept := kept - set(positions(options.drop, known, "--drop"))):
+        raise ValueError("No variable is left to analyse. Check --columns and --drop.")
+    return matrix.without([name for j, name in enumerate(known) if j not in kept])
+
+
+def read(path: Path, options: Reading) -> Dataset:
+    like, notes = _on_back_end(options), list[str]()
+    with opened(path, options) as source:
+        layout = find_layout(source, options, notes)
+        is_matrix = options.matrix
+        if is_matrix is None and _is_matrix(layout.values[:, ~np.isnan(layout.values).all(axis=0)], notes):
+            is_matrix = True
+        # A matrix is read whole, and then loses a row with each column.
+        wanted = dataclasses.replace(options, columns=(), drop=()) if is_matrix else options
+        body = source.body(layout.start).slice(0, options.max_rows)
+        roles = assign_roles(layout, len(body.collect_schema()), wanted, notes)
+        size = min(source.rows, options.max_rows or source.rows) * (20 * len(roles.analysed) + 50)
+        require_room(size, path, "Pass --columns or --max-rows, or give xmsa.moments its batches in Python.")
+        rows = read_rows(body, layout, roles, options.skip_footer, notes)
+
+    columns = [roles.names[j] for j in roles.analysed]
+    target = None if roles.target is None else roles.names[roles.target]
+    if is_matrix or (is_matrix is None and _is_matrix(rows.values, notes)):
+        values, columns = _matrix(rows, columns, any(layout.headings))
+        data = Dataset(
+            values,
+            tuple(columns),
+            pl.Series(columns),
+            like,
+            columns,
+            notes,
+            target,
+            options.observations,
+            True,
+        )
+        return _chosen(data, options) if is_matrix else data
+    if options.observations is not None:
+        raise ValueError("--observations applies only with --matrix. Leave it out.")
+
+    rows, columns = without_empty(without_totals(rows, options.totals, notes), columns, target, notes)
+    complete = without_missing(rows, columns, options.drop_missing, notes)
+    if (n := len(complete.values)) < 2:
+        raise ValueError(f"{path.name} has {n} row(s) of data, but at least 2 are needed. Add rows.")
+    numbers = np.arange(1, n + 1) if complete is rows else np.searchsorted(rows.lines, complete.lines) + 1
+    labels = _labels(complete, numbers, roles, layout.headings, notes)
+    return Dataset(complete.values, tuple(columns), labels, like, roles.names, notes, target, n)

@@ -1,0 +1,187 @@
+"""Regression of the target on the other columns."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+import xmsa
+
+from .._backend import to_host
+from .._moments import Batch
+from .._regression.reports import cells
+from .._summary import Table
+from .components import Request, why_so_many
+from .dataset import Dataset
+from .messages import names, quoted, say
+from .sections import Block, Caution, Equation, Figure, Remark, Section, labelled, p_value
+
+#: The words, the further columns of the table of coefficients, and the facts that a method adds.
+Details = tuple[list[Block], dict[str, Any], dict[str, Any]]
+
+
+def _least_squares(fit: xmsa.Regression, x: np.ndarray, y: np.ndarray, labels: pl.Series) -> Details:
+    blocks: list[Block] = []
+    predictors = np.array(fit.columns)
+    if (aliased := fit.aliased[1:]).any():
+        message = (
+            "The data cannot tell the effect of {names} from that of other columns, so it has no standard "
+            "error."
+        )
+        blocks.append(Caution(say(message, names=names(predictors[aliased]))))
+    if not fit.df_resid:
+        return blocks, {}, {"rank": fit.rank}
+    fields = (
+        "rank",
+        "stderr",
+        "tvalues",
+        "pvalues",
+        "vif",
+        "adjusted_r2",
+        "sigma",
+        "fvalue",
+        "f_pvalue",
+        "aic",
+        "bic",
+    )
+    facts = {name: getattr(fit, name) for name in fields} | {"conf_int": fit.conf_int()}
+    message = (
+        "Adjusted R² {adjusted_r2:.4f}. Residual standard error {sigma:.4g}. F = {fvalue:.4g} on {df1} and "
+        "{df2} degrees of freedom, {p}."
+    )
+    blocks.append(say(message, **facts, df1=fit.df_model, df2=fit.df_resid, p=p_value(float(fit.f_pvalue))))
+    clear = names(predictors[fit.pvalues[1:] < 0.05]) or say("none")
+    blocks.append(say("Coefficients that differ from 0 at the 5% level: {names}.", names=clear))
+    if inflated := names(predictors[(fit.vif > 10) & ~aliased]):
+        blocks.append(
+            say(
+                "The variance inflation factor (VIF) is above 10 for {names}: collinearity makes those "
+                "coefficients unstable.",
+                names=inflated,
+            )
+        )
+    captions = {
+        "observed": say("The nearer the points are to the line, the better the fit."),
+        "residuals": say("The residuals should form a level band."),
+        "qq": say("Normal residuals follow the line."),
+        "leverage": say("Rows far to the right and far from 0 move the fit most."),
+    }
+    blocks += [
+        Figure(text, "diagnostics", (fit, x, y, kind), {"labels": labels}) for kind, text in captions.items()
+    ]
+    columns = {
+        say("Std. error"): fit.stderr,
+        "t": fit.tvalues,
+        "p": fit.pvalues,
+        "2.5%": facts["conf_int"][:, 0],
+        "97.5%": facts["conf_int"][:, 1],
+        "VIF": [np.nan, *fit.vif],
+    }
+    return blocks, columns, facts
+
+
+def _ridge(fit: xmsa.Ridge) -> Details:
+    reason = say("as asked") if fit.path is None else say("the best by generalised cross-validation")
+    blocks: list[Block] = [say("The penalty is {alpha:.4g}, {reason}.", alpha=fit.alpha, reason=reason)]
+    if fit.path is not None:
+        blocks.append(Figure(say("The coefficients shrink as the penalty grows."), "ridge_path", (fit,)))
+    return blocks, {}, {"alpha": fit.alpha}
+
+
+def _on_components(fit: xmsa.PCR, request: Request) -> Details:
+    blocks: list[Block] = [
+        why_so_many(request, fit.n_components, float(fit.pca.explained_ratio[: fit.n_components].sum())),
+        Figure(say("The coefficients with each number of components."), "pcr_path", (fit,)),
+    ]
+    return blocks, {}, {"n_components": fit.n_components}
+
+
+def regression(
+    data: Dataset,
+    method: str = "ols",
+    train: int | None = None,
+    alpha: float | None = None,
+    components: Request = "cv",
+    scale: str = "zscore",
+) -> Section:
+    data.require_rows("Regression")
+    data, n = data.varying(), len(data.values)
+    if train is not None and train >= n:
+        raise ValueError(
+            f"--train is {train}, which leaves none of the {n} rows to test on. Lower it or leave it out."
+        )
+    x, y, predictors, target = data.x[:, :-1], data.x[:, -1], data.columns[:-1], data.columns[-1]
+    batch = Batch(x[:train, :], y[:train], columns=predictors, responses=(target,))
+    fit: Any
+    if method == "ols":
+        title, fit = say("Least squares regression"), xmsa.ols(batch, batch.y)
+        details, columns, facts = _least_squares(
+            fit.to("numpy"), data.values[:train, :-1], data.values[:train, -1], data.labels[:train]
+        )
+    elif method == "ridge":
+        title, fit = (
+            say("Ridge regression"),
+            xmsa.ridge(batch, batch.y, "gcv" if alpha is None else alpha, standardize=scale == "zscore"),
+        )
+        details, columns, facts = _ridge(fit.to("numpy"))
+    else:
+        title, fit = (
+            say("Principal component regression"),
+            xmsa.pcr(batch, batch.y, components, standardize=scale == "zscore"),
+        )
+        details, columns, facts = _on_components(fit.to("numpy"), components)
+
+    predicted, actual, fit = to_host(fit.predict(x)), data.values[:, -1], fit.to("numpy")
+    terms = [say("Intercept"), *predictors]
+    columns = {
+        say("Coefficient"): fit.params,
+        **columns,
+        say("Standardised"): [np.nan, *fit.standardized_coef],
+    }
+    message = "The fit to {n:,} rows explains {r2:.1%} of the variance of {target} (R² = {r2:.4f})."
+    finding = say(message, target=quoted(target), n=train or n, r2=float(fit.r2))
+    blocks: list[Block] = [
+        finding,
+        Equation(target, fit.coef, predictors, float(fit.intercept)),
+        Remark(
+            say(
+                "The coefficients are in the original units. The standardised ones are in standard "
+                "deviations, and can be compared."
+            )
+        ),
+        Table(
+            say("Coefficients"),
+            {say("Term"): terms} | {name: cells(column) for name, column in columns.items()},
+        ),
+        *details,
+    ]
+    facts |= {
+        "method": method,
+        "target": target,
+        "columns": predictors,
+        "intercept": fit.intercept,
+        "coef": fit.coef,
+    }
+    facts |= {
+        "terms": terms,
+        "params": fit.params,
+        "r2": fit.r2,
+        "labels": data.labels,
+        "predicted": predicted,
+    }
+    sheet = {"Actual": actual, "Predicted": predicted, "Residual": actual - predicted}
+    if train is not None:
+        error = (
+            float(xmsa.relative_l1_error(actual[train:], predicted[train:]))
+            if actual[train:].any()
+            else np.nan
+        )
+        rmse = float(np.sqrt(np.mean(sheet["Residual"][train:] ** 2)))
+        message = (
+            "On the other {n:,} rows, the relative L1 error is {error:.6f} and the root mean square error "
+            "{rmse:.6g}."
+        )
+        blocks.insert(1, say(message, n=n - train, error=error, rmse=rmse))
+        facts |= {"train": train, "relative_l1_error": error, "rmse": rmse}
+        sheet["Set"] = np.where(np.arange(n) < train, "train", "test")
+    return Section(title, finding, blocks, facts, labelled(data.labels, sheet))
