@@ -20,7 +20,7 @@ z = (x - x.mean()) / x.std()
 print(json.dumps(np.asarray(answer).tolist()))
 """
 PCA = "from sklearn.decomposition import PCA; fit = PCA().fit(z); "
-# Each command, what its JSON is checked by, and the same job for pandas and scikit-learn, SciPy or statsmodels.
+# Each command, what its JSON is checked by, and the same job in a script.
 COMMANDS = {
     "cluster -k 5": ("heights", "import fastcluster; answer = fastcluster.linkage(z, 'average')[:, 2]"),
     "pca": ("eigenvalues", PCA + "answer = fit.explained_variance_"),

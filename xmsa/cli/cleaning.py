@@ -51,11 +51,10 @@ def without_missing(rows: Rows, known: list[str], drop: bool, notes: list[str]) 
         return rows
     if not drop:
         cells = [f"row {rows.name(i)}, column {quoted(known[missing[i].argmax()])}" for i in incomplete[:3]]
+        cells += ["and more"] * int(missing.sum() > len(cells))
         raise ValueError(
-            f"{missing.sum():,} cell(s) in {len(incomplete):,} row(s) are missing: {'; '.join(cells)}"
-            f"{'; and more' * int(missing.sum() > len(cells))}. Fill them in, pass --drop-missing to leave "
-            "out "
-            "those rows, or --drop a column."
+            f"{missing.sum():,} cell(s) in {len(incomplete):,} row(s) are missing: {'; '.join(cells)}. "
+            "Fill them in, pass --drop-missing to leave out those rows, or --drop a column."
         )
     shown = listed(map(rows.name, incomplete[:10])) + " ..." * (len(incomplete) > 10)
     message = "Left out {count:,} of {n:,} rows, which have missing cells: row {rows}."

@@ -13,7 +13,18 @@ from .._summary import Table
 from .columns import positions
 from .dataset import Dataset
 from .messages import listed, names, quoted, say
-from .sections import Block, Caution, Equation, Figure, Remark, Section, labelled, numbered, percents
+from .sections import (
+    Block,
+    Caution,
+    Equation,
+    Figure,
+    Remark,
+    Section,
+    attributes,
+    labelled,
+    numbered,
+    percents,
+)
 
 #: A count, a share of the variance, or the name of a rule.
 Request = int | float | str
@@ -86,13 +97,7 @@ def principal(data: Dataset, request: Request = 0.85, scale: str = "zscore") -> 
         *_equations(fit.components, [term.format(name) for name in data.columns]),
         Table(say("Loadings: correlations of the variables with the components"), loadings),
     ]
-    facts = {
-        "n_components": k,
-        "eigenvalues": fit.eigenvalues,
-        "explained_ratio": ratio,
-        "components": fit.components,
-    }
-    facts |= {"loadings": fit.loadings, "communalities": fit.communalities}
+    facts = attributes(fit, "n_components eigenvalues explained_ratio components loadings communalities")
     if data.is_matrix:
         return Section(say("Principal components"), finding, blocks, facts, loadings)
     if fit.rank > 1:
@@ -165,9 +170,9 @@ def ranking(
         Figure(say("The composite scores, best first."), "ranking", (result,), {"labels": data.labels}),
         Table(say("Ranking"), sheet),
     ]
-    facts = {"labels": data.labels, "scores": result.scores, "ranks": result.ranks, "ranking": labels}
-    facts |= {"n_components": len(weights), "weights": weights, "eigenvalues": result.pca.eigenvalues}
-    facts |= {"components": components, "smaller_is_better": smaller, "rank_intervals": result.rank_intervals}
+    facts = {"labels": data.labels, "ranking": labels, "smaller_is_better": smaller}
+    facts |= attributes(result, "scores ranks weights rank_intervals")
+    facts |= attributes(result.pca, "n_components eigenvalues components")
     ends = [*labels[:-1].head(3), labels[-1]]
     ends = ends if labels.dtype == pl.String else [say("row {number}", number=end) for end in ends]
     finding = say(

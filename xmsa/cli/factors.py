@@ -11,7 +11,18 @@ from .._backend import to_host
 from .._summary import Table
 from .dataset import Dataset
 from .messages import listed, names, say
-from .sections import Block, Caution, Figure, Remark, Section, labelled, numbered, p_value, percents
+from .sections import (
+    Block,
+    Caution,
+    Figure,
+    Remark,
+    Section,
+    attributes,
+    labelled,
+    numbered,
+    p_value,
+    percents,
+)
 
 #: Kaiser called a KMO below this miserable.
 ADEQUATE = 0.6
@@ -108,21 +119,8 @@ def common_factors(
     ]
     if not np.allclose(fit.phi, np.eye(k)):
         blocks.append(Table(say("Correlations of the factors"), factors | numbered("F", fit.phi)))
-    fields = (
-        "n_factors",
-        "method",
-        "rotation",
-        "loadings",
-        "communalities",
-        "uniquenesses",
-        "phi",
-        "structure",
-    )
-    facts |= {
-        name: getattr(fit, name)
-        for name in (*fields, "explained_ratio", "converged", "chi_square", "dof", "pvalue")
-    }
-    facts["columns"] = data.columns
+    facts |= attributes(fit, "columns n_factors method rotation loadings communalities uniquenesses phi")
+    facts |= attributes(fit, "structure explained_ratio converged chi_square dof pvalue")
     if data.is_matrix:
         return Section(say("Factor analysis"), finding, blocks, facts, loadings)
     scores = to_host(placed.transform(data.x))

@@ -140,7 +140,7 @@ def _headings(cells: list[str], sample: Grid, notes: list[str]) -> list[str]:
 
 
 def _require_split(grid: Grid) -> None:
-    """Refuse cells that hold several numbers, if they are many or among numbers: the separator was mistaken."""
+    """Refuse a mistaken separator: cells with several numbers, if they are many or among numbers."""
     joined = grid.words.copy()
     joined[grid.words] = [bool(_JOINED.fullmatch(cell)) for cell in grid.cells[grid.words]]
     if joined[:, grid.numbers.any(axis=0)].any() or 5 * joined.sum() > (grid.cells != "").sum():
@@ -178,7 +178,7 @@ def find_layout(source: Source, options: Reading, notes: list[str]) -> Layout:
     first, below = int(full[0]), grid[full[1:] if len(full) > 1 else full]
     candidates = _header_rows(source, grid, first, below, options.header)
     header = max(candidates, key=lambda row: len(set(grid.cells[row]) - {""}), default=None)
-    is_data = grid.numbers[:, below.numeric].any(axis=1)
+    is_data = grid.numbers[:, below.numeric].sum(axis=1) > 0
     if candidates:
         is_data[: candidates[-1] + 1] = False
     else:

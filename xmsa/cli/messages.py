@@ -17,7 +17,7 @@ language = contextvars.ContextVar("language", default="en")
 _OPTIONS = {
     r"^x (?=has |is |looks )": "The table ",
     r"\b([Rr]ow) (\d+) of x\b": lambda found: f"{found[1]} {int(found[2]) + 1} of the data",
-    r" of x\b": "",
+    r" of x(?=[ .,])": "",
     r"^m (?=has |is |must )": "The matrix ",
     r"^k must": "-k must",
     r"\bn_components\b": "--components",

@@ -14,7 +14,7 @@ from .._summary import Table
 from .components import Request, why_so_many
 from .dataset import Dataset
 from .messages import names, quoted, say
-from .sections import Block, Caution, Equation, Figure, Remark, Section, labelled, p_value
+from .sections import Block, Caution, Equation, Figure, Remark, Section, attributes, labelled, p_value
 
 #: The words, the further columns of the table of coefficients, and the facts that a method adds.
 Details = tuple[list[Block], dict[str, Any], dict[str, Any]]
@@ -31,20 +31,8 @@ def _least_squares(fit: xmsa.Regression, x: np.ndarray, y: np.ndarray, labels: p
         blocks.append(Caution(say(message, names=names(predictors[aliased]))))
     if not fit.df_resid:
         return blocks, {}, {"rank": fit.rank}
-    fields = (
-        "rank",
-        "stderr",
-        "tvalues",
-        "pvalues",
-        "vif",
-        "adjusted_r2",
-        "sigma",
-        "fvalue",
-        "f_pvalue",
-        "aic",
-        "bic",
-    )
-    facts = {name: getattr(fit, name) for name in fields} | {"conf_int": fit.conf_int()}
+    facts = attributes(fit, "rank stderr tvalues pvalues vif adjusted_r2 sigma fvalue f_pvalue aic bic")
+    facts["conf_int"] = fit.conf_int()
     message = (
         "Adjusted R² {adjusted_r2:.4f}. Residual standard error {sigma:.4g}. F = {fvalue:.4g} on {df1} and "
         "{df2} degrees of freedom, {p}."
@@ -53,13 +41,11 @@ def _least_squares(fit: xmsa.Regression, x: np.ndarray, y: np.ndarray, labels: p
     clear = names(predictors[fit.pvalues[1:] < 0.05]) or say("none")
     blocks.append(say("Coefficients that differ from 0 at the 5% level: {names}.", names=clear))
     if inflated := names(predictors[(fit.vif > 10) & ~aliased]):
-        blocks.append(
-            say(
-                "The variance inflation factor (VIF) is above 10 for {names}: collinearity makes those "
-                "coefficients unstable.",
-                names=inflated,
-            )
+        message = (
+            "The variance inflation factor (VIF) is above 10 for {names}: collinearity makes those "
+            "coefficients unstable."
         )
+        blocks.append(say(message, names=inflated))
     captions = {
         "observed": say("The nearer the points are to the line, the better the fit."),
         "residuals": say("The residuals should form a level band."),
@@ -96,6 +82,16 @@ def _on_components(fit: xmsa.PCR, request: Request) -> Details:
     return blocks, {}, {"n_components": fit.n_components}
 
 
+def _held_out(actual: np.ndarray, predicted: np.ndarray) -> tuple[str, dict[str, Any]]:
+    error = float(xmsa.relative_l1_error(actual, predicted)) if actual.any() else np.nan
+    rmse = float(np.sqrt(np.mean((actual - predicted) ** 2)))
+    message = (
+        "On the other {n:,} rows, the relative L1 error is {error:.6f} and the root mean square error "
+        "{rmse:.6g}."
+    )
+    return say(message, n=len(actual), error=error, rmse=rmse), {"relative_l1_error": error, "rmse": rmse}
+
+
 def regression(
     data: Dataset,
     method: str = "ols",
@@ -104,84 +100,52 @@ def regression(
     components: Request = "cv",
     scale: str = "zscore",
 ) -> Section:
+    """The target is the last column of `data`."""
     data.require_rows("Regression")
     data, n = data.varying(), len(data.values)
     if train is not None and train >= n:
-        raise ValueError(
-            f"--train is {train}, which leaves none of the {n} rows to test on. Lower it or leave it out."
-        )
-    x, y, predictors, target = data.x[:, :-1], data.x[:, -1], data.columns[:-1], data.columns[-1]
-    batch = Batch(x[:train, :], y[:train], columns=predictors, responses=(target,))
+        raise ValueError(f"--train is {train}, which leaves none of the {n} rows to test on. Lower it.")
+    predictors, target, actual = data.columns[:-1], data.columns[-1], data.values[:, -1]
+    # A batch carries the names, which no array of a back end can.
+    rows = Batch(data.x[:train, :-1], data.x[:train, -1], columns=predictors, responses=(target,))
     fit: Any
     if method == "ols":
-        title, fit = say("Least squares regression"), xmsa.ols(batch, batch.y)
-        details, columns, facts = _least_squares(
-            fit.to("numpy"), data.values[:train, :-1], data.values[:train, -1], data.labels[:train]
+        title, fit = say("Least squares regression"), xmsa.ols(rows, rows.y)
+        details = _least_squares(
+            fit.to("numpy"), data.values[:train, :-1], actual[:train], data.labels[:train]
         )
     elif method == "ridge":
-        title, fit = (
-            say("Ridge regression"),
-            xmsa.ridge(batch, batch.y, "gcv" if alpha is None else alpha, standardize=scale == "zscore"),
-        )
-        details, columns, facts = _ridge(fit.to("numpy"))
+        fit = xmsa.ridge(rows, rows.y, "gcv" if alpha is None else alpha, standardize=scale == "zscore")
+        title, details = say("Ridge regression"), _ridge(fit.to("numpy"))
     else:
-        title, fit = (
-            say("Principal component regression"),
-            xmsa.pcr(batch, batch.y, components, standardize=scale == "zscore"),
-        )
-        details, columns, facts = _on_components(fit.to("numpy"), components)
+        fit = xmsa.pcr(rows, rows.y, components, standardize=scale == "zscore")
+        title, details = say("Principal component regression"), _on_components(fit.to("numpy"), components)
+    (more, columns, facts), predicted, fit = details, to_host(fit.predict(data.x[:, :-1])), fit.to("numpy")
 
-    predicted, actual, fit = to_host(fit.predict(x)), data.values[:, -1], fit.to("numpy")
     terms = [say("Intercept"), *predictors]
     columns = {
         say("Coefficient"): fit.params,
         **columns,
         say("Standardised"): [np.nan, *fit.standardized_coef],
     }
+    table = {say("Term"): terms} | {name: cells(column) for name, column in columns.items()}
     message = "The fit to {n:,} rows explains {r2:.1%} of the variance of {target} (R² = {r2:.4f})."
     finding = say(message, target=quoted(target), n=train or n, r2=float(fit.r2))
-    blocks: list[Block] = [
-        finding,
-        Equation(target, fit.coef, predictors, float(fit.intercept)),
-        Remark(
-            say(
-                "The coefficients are in the original units. The standardised ones are in standard "
-                "deviations, and can be compared."
-            )
-        ),
-        Table(
-            say("Coefficients"),
-            {say("Term"): terms} | {name: cells(column) for name, column in columns.items()},
-        ),
-        *details,
-    ]
-    facts |= {
-        "method": method,
-        "target": target,
-        "columns": predictors,
-        "intercept": fit.intercept,
-        "coef": fit.coef,
-    }
-    facts |= {
-        "terms": terms,
-        "params": fit.params,
-        "r2": fit.r2,
+    message = (
+        "The coefficients are in the original units. The standardised ones are in standard deviations, and "
+        "can be compared."
+    )
+    equation = Equation(target, fit.coef, predictors, float(fit.intercept))
+    blocks: list[Block] = [finding, equation, Remark(say(message)), Table(say("Coefficients"), table), *more]
+    facts |= {"method": method, "target": target, "terms": terms, "train": train}
+    facts |= attributes(fit, "columns intercept coef params r2") | {
         "labels": data.labels,
         "predicted": predicted,
     }
     sheet = {"Actual": actual, "Predicted": predicted, "Residual": actual - predicted}
     if train is not None:
-        error = (
-            float(xmsa.relative_l1_error(actual[train:], predicted[train:]))
-            if actual[train:].any()
-            else np.nan
-        )
-        rmse = float(np.sqrt(np.mean(sheet["Residual"][train:] ** 2)))
-        message = (
-            "On the other {n:,} rows, the relative L1 error is {error:.6f} and the root mean square error "
-            "{rmse:.6g}."
-        )
-        blocks.insert(1, say(message, n=n - train, error=error, rmse=rmse))
-        facts |= {"train": train, "relative_l1_error": error, "rmse": rmse}
+        verdict, errors = _held_out(actual[train:], predicted[train:])
+        blocks.insert(1, verdict)
+        facts |= errors
         sheet["Set"] = np.where(np.arange(n) < train, "train", "test")
     return Section(title, finding, blocks, facts, labelled(data.labels, sheet))

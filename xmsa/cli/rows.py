@@ -33,9 +33,9 @@ class Rows:
 
 @dataclass(frozen=True)
 class _Reread:
-    """The rows at these `positions` as text, and each of their `cells` that is to be a number but is no plain one.
+    """The rows at these `positions` as text, and those of their analysed `cells` that are no plain numbers.
 
-    A cell is in row ``positions[i]`` and in analysed column `j`. A `word` is neither a number nor a missing value.
+    A cell is in row ``positions[i]`` and analysed column `j`. A `word` is neither a number nor missing.
     """
 
     positions: np.ndarray

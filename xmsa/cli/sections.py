@@ -64,6 +64,10 @@ class Section:
     sheet: dict[str, Any] = field(default_factory=dict)
 
 
+def attributes(result: object, names: str) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in names.split()}
+
+
 def labelled(labels: pl.Series, columns: dict[str, Any]) -> dict[str, Any]:
     """`columns` after one of `labels`, whose heading must not be one of theirs."""
     heading = labels.name

@@ -59,7 +59,7 @@ def _head(rows: Iterable[Any], options: Reading) -> list[Any]:
 
 
 def _separator(text: str, skipped: int, path: Path) -> str:
-    """What stands between the cells of the middle lines, away from any title or note. " " is any white space."""
+    """What separates the cells of the middle lines, away from titles and notes. A space means any blanks."""
     import clevercsv
 
     lines = list(filter(str.strip, text.split("\n", skipped + 60)[skipped : skipped + 60]))
