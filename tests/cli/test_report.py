@@ -120,6 +120,10 @@ def test_each_omission_has_its_reason(write, save, monkeypatch):
     write(save("1\n.7 1\n.6 .5 1\n")).assert_says("PC1 =", "Kaiser's rule")
 
 
+def test_an_exact_fit_is_drawn(write, save):
+    write(save("a,y\n" + "1,2\n3,6\n" * 4), "--target", "y").assert_says("R² = 1.0000")
+
+
 def test_every_phrase_has_its_chinese():
     folder = Path(page.__file__).parent
     chinese = tomllib.loads((folder / "zh.toml").read_text("utf-8"))

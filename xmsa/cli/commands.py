@@ -141,7 +141,7 @@ def pca(components: Any, scale: str, **common: Any) -> None:
 @cli.command()
 @options.smaller_is_better
 @options.components("0.85")
-@options.count("--bootstrap", "Resample this often to see how far the ranks move.", 0, default=0)
+@options.bootstrap
 @options.results
 @options.reading
 def rank(smaller_is_better: tuple[str, ...], components: Any, bootstrap: int, **common: Any) -> None:
@@ -199,6 +199,7 @@ def regress(
 @options.smaller_is_better
 @options.count("-k", "The number of clusters of rows.  [default: that with the best silhouette]")
 @options.components("0.85")
+@options.bootstrap
 @options.reading
 def report(
     file: Path,
@@ -208,6 +209,7 @@ def report(
     smaller_is_better: tuple[str, ...],
     k: int | None,
     components: Any,
+    bootstrap: int,
     **reading: Any,
 ) -> None:
     """Write the whole analysis as one HTML page."""
@@ -220,7 +222,7 @@ def report(
     with speaking(lang):
         data = read(file, Reading(**reading))
         with _collecting_warnings(warned := list[str]()):
-            html = page.render(sections(data, k, components, smaller_is_better), title, file)
+            html = page.render(sections(data, k, components, smaller_is_better, bootstrap), title, file)
     write(output, html.encode())
     _tell(data.notes + warned)
     click.echo(f"Wrote {click.format_filename(output)}")

@@ -108,6 +108,7 @@ def destination(text: str, **settings: Any) -> Decorator:
 
 scale = choice("--scale", ("zscore", "none"), "Whether to standardise the columns.")
 smaller_is_better = columns("--smaller-is-better", "Columns such as costs, where less ranks higher.")
+bootstrap = count("--bootstrap", "Resample this often to see how far the ranks move.", 0, default=0)
 language = choice("--lang", ("en", "zh"), "The report's language: English or Chinese.")
 back_end = _all(
     choice("--backend", ("numpy", "torch", "cupy"), "The array library that computes."),

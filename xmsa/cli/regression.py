@@ -52,9 +52,8 @@ def _least_squares(fit: xmsa.Regression, x: np.ndarray, y: np.ndarray, labels: p
         "qq": say("Normal residuals follow the line."),
         "leverage": say("Rows far to the right and far from 0 move the fit most."),
     }
-    blocks += [
-        Figure(text, "diagnostics", (fit, x, y, kind), {"labels": labels}) for kind, text in captions.items()
-    ]
+    kinds = list(captions)[: 4 if fit.sigma > 0 else 2]  # An exact fit has no standardised residuals.
+    blocks += [Figure(captions[kind], "diagnostics", (fit, x, y, kind), {"labels": labels}) for kind in kinds]
     columns = {
         say("Std. error"): fit.stderr,
         "t": fit.tvalues,

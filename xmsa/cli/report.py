@@ -41,8 +41,8 @@ def _row_clusters(data: Dataset, k: int | None) -> Section:
     return replace(section, blocks=[Caution(say(message, most=MOST_ROWS, n=n)), *section.blocks])
 
 
-def _ranking(data: Dataset, components: Request, smaller_is_better: Sequence[str]) -> Section:
-    section = ranking(data, components, smaller_is_better)
+def _ranking(data: Dataset, components: Request, smaller_is_better: Sequence[str], bootstrap: int) -> Section:
+    section = ranking(data, components, smaller_is_better, bootstrap)
     if smaller_is_better:
         return section
     # The components' equations are then those of the section before.
@@ -78,7 +78,7 @@ def _regressions(data: Dataset) -> list[Section]:
 
 
 def sections(
-    data: Dataset, k: int | None, components: Request, smaller_is_better: Sequence[str]
+    data: Dataset, k: int | None, components: Request, smaller_is_better: Sequence[str], bootstrap: int
 ) -> list[Section]:
     for option, value in {"--target": data.target, "--smaller-is-better": smaller_is_better, "-k": k}.items():
         if value:
@@ -101,5 +101,5 @@ def sections(
     if data.is_matrix:
         return [*found, principal(data, components), _factors(data)]
     found += [_row_clusters(data, k), principal(data, components)]
-    found += [_ranking(data, components, smaller_is_better), _factors(data)]
+    found += [_ranking(data, components, smaller_is_better, bootstrap), _factors(data)]
     return found + ([] if whole.target is None else _regressions(whole))
