@@ -24,7 +24,7 @@ def same_heights(tree, theirs):
 def peers(x, method, metric):
     """Every peer that can be the fastest. fastcluster's vector form wins only in few columns."""
     found = {}
-    if method == "single" and metric == "euclidean" and x.ndim == 2:
+    if method == "single" and metric == "euclidean" and x.ndim == 2 and x.shape[1] > 1:
         found["quitefastmst"] = lambda: quitefastmst.mst_euclid(x)
     if x.ndim == 2 and method in ("single", "ward", "centroid", "median") and len(x) <= 20_000:
         found["fastcluster (vector)"] = lambda: fastcluster.linkage_vector(x, method, metric)
@@ -36,7 +36,16 @@ def peers(x, method, metric):
 
 
 def case(
-    name, make, method, target=None, metric="euclidean", convert=None, ties=False, alone=False, **options
+    name,
+    make,
+    method,
+    target=None,
+    metric="euclidean",
+    convert=None,
+    ties=False,
+    alone=False,
+    policy="auto",
+    **options,
 ):
     def build():
         x = make()
@@ -45,7 +54,8 @@ def case(
         # Peers break ties in other ways, which changes later heights for all but single linkage.
         check = None if ties and method != "single" else same_heights
         rivals = {} if alone else peers(x, method, metric)
-        return Contest(lambda: xmsa.linkage(ours, method, used, **options), rivals, check)
+        call = xmsa.kernel_policy(policy)(lambda: xmsa.linkage(ours, method, used, **options))
+        return Contest(call, rivals, check)
 
     return Case(f"linkage {method}, {name}", build, target)
 
@@ -58,7 +68,11 @@ AWKWARD = {"repeated rows": data.repeated, "ratings": data.ratings, "grid": data
 
 CASES = [
     *(case("30 x 10", lambda: data.clustered(30, 10), m) for m in ("ward", "average", "single", "centroid")),
-    *(case("1,000 x 10", lambda: data.clustered(1000, 10), m, 1) for m in (*REDUCIBLE, "centroid")),
+    *(
+        case(f"1,000 x 10, {name}", lambda: data.clustered(1000, 10), m, 1, policy=policy)
+        for name, policy in (("before kernels load", "never"), ("kernels loaded", "always"))
+        for m in ("ward", "average", "single", "centroid")
+    ),
     *(
         case("10,000 x 10", lambda: data.clustered(10_000, 10), m, 2)
         for m in (*REDUCIBLE[:3], "centroid", "median")

@@ -51,34 +51,42 @@ class _Forest:
         self.floor = filled(space.n, 0, space.like)
         self.edges = Edges(self.component[:0], self.component[:0], self.floor[:0])
         self.best = filled(space.n, ceiling, space.like)  # The shortest known edge of each component.
-        self.listed = 4 if isinstance(space, Points) and space.x.shape[1] < 4 else 8
+        # One more than a point of a grid has nearest neighbours, so that the list gets past the tie.
+        self.listed = min(2 * space.x.shape[1] + 1, 8) if isinstance(space, Points) else 8
 
     def _add(self, i: Array, j: Array) -> None:
         new = Edges(i, j, rounded(self.space.paired(i, j)))
         reduce_into(self.best, self.component[i], new.key, "minimum")
         self.edges = self.edges.plus(new)
 
-    def _search(self, rows: Array) -> None:
+    def _search(self, rows: Array, count: int) -> None:
         if rows.shape[0]:
             # Looking a little farther than is needed now raises the floors for the next round.
             reach = 1.5 * self.best[self.component[rows]]
-            found, floor = self.neighbours.shortlist(rows, self.listed, self.component, reach)
+            found, floor = self.neighbours.shortlist(rows, count, self.component, reach)
             put(self.floor, rows, rounded(floor))
             found = self.xp.reshape(found, (-1,))
             real = where_true(found >= 0)
-            self._add(rows[real // self.listed], found[real])
+            self._add(rows[real // count], found[real])
 
-    def _unsure(self) -> Array:
-        """Whether each point might have a better edge than its component's best."""
-        return (self.floor <= self.best[self.component]) & (self.floor < math.inf)
+    def _unsure(self, rows: Array) -> Array:
+        """Those of `rows` that might have a better edge than their component's best."""
+        if not rows.shape[0]:
+            return rows
+        floor = self.floor[rows]
+        return rows[where_true((floor <= self.best[self.component[rows]]) & (floor < math.inf))]
 
     def first_edges(self) -> Edges:
         component, n = self.component, self.space.n
         # A component with no edge sends out its likeliest points first: their finds limit the others' search.
-        blind = self._unsure() & (self.best[component] == math.inf)
-        self._search(where_true(blind & (self.floor == _least(component, self.floor, n)[component])))
-        self._search(where_true(self._unsure()))
-        if (rows := where_true(self._unsure())).shape[0]:  # Too many ties or close calls for a list to hold.
+        rows = self._unsure(positions(n, component))
+        if (blind := rows[where_true(self.best[component[rows]] == math.inf)]).shape[0]:
+            floor, group = self.floor[blind], component[blind]
+            self._search(blind[where_true(floor == _least(group, floor, n)[group])], self.listed)
+        self._search(rows := self._unsure(rows), self.listed)
+        # What is left has more ties or close calls than its list holds.
+        self._search(rows := self._unsure(rows), 3 * self.listed)
+        if (rows := self._unsure(rows)).shape[0]:
             found, distance = self.neighbours.nearest(rows, component)
             put(self.floor, rows, rounded(distance))
             self._add(rows, found)

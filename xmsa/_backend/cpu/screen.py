@@ -243,10 +243,11 @@ def search(points: Any, order: Any, query: Query, spread: Any, half: Any, cutoff
     rows, homes = query.rows[by_home], homes[by_home]
     found, values = np.full((rows.size, query.count), -1), np.empty((rows.size, query.count), np.float32)
     values[...] = np.minimum(cutoff[by_home], np.finfo(np.float32).max)[:, None]
-    step = WIDTH * max(1, min(2**28 // (m * p * WIDTH), rows.size // (8 * WIDTH)), rows.size // 2**14)
+    # Several pieces for each thread, each long enough to repay its start and short enough to interrupt.
+    batches = min(max(rows.size // (8 * WIDTH), 2**18 // (m * p), 1), max(2**24 // (m * p), 1))
     parallel_map(
         lambda part: _search(points, rows[part], homes[part], *packed, found[part], values[part]),
-        spans(rows.size, step),
+        spans(rows.size, batches * WIDTH),
         points,
     )
     back = np.empty_like(by_home)
