@@ -44,7 +44,7 @@ def _rows(x: Any) -> Any:
 
 def _is_loader(source: Any) -> bool:
     """Whether `source` gives batches, which may have leading dimensions."""
-    first = source[0] if isinstance(source, list | tuple) and source else None
+    first: Any = source[0] if isinstance(source, list | tuple) and source else None
     first = first[0] if _is_bundle(first) else first
     return not is_lazy(source) and (is_batched(source) or getattr(first, "ndim", 0) > 2)
 

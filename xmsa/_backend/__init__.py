@@ -26,6 +26,7 @@ from .entry import (
     as_matrix,
     require_count,
     require_finite,
+    require_no_gradient,
     require_option,
     require_same_place,
 )
@@ -62,6 +63,7 @@ __all__ = [
     "require_count",
     "require_finite",
     "require_memory",
+    "require_no_gradient",
     "require_option",
     "require_same_place",
     "row_names",

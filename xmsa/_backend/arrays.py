@@ -45,8 +45,13 @@ def on_cpu(x: Array) -> bool:
 
 
 def tracks_gradient(*arrays: Array) -> bool:
-    """Whether autograd would record an operation on any of `arrays`."""
-    return any(is_tensor(x) and x.requires_grad and sys.modules["torch"].is_grad_enabled() for x in arrays)
+    """Whether autograd would follow an operation on any of `arrays`, backward or forward."""
+    return any(is_tensor(x) and _is_followed(x, sys.modules["torch"]) for x in arrays)
+
+
+def _is_followed(x: Array, torch: Any) -> bool:
+    backward = x.requires_grad and torch.is_grad_enabled()
+    return backward or torch.autograd.forward_ad.unpack_dual(x).tangent is not None
 
 
 def detach(x: Array) -> Array:

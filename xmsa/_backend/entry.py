@@ -19,6 +19,7 @@ from .arrays import (
     namespace,
     quiet_overflow,
     to_host,
+    tracks_gradient,
 )
 from .frames import Names, as_frame, frame_values, name_of
 from .tiling import spans
@@ -140,6 +141,12 @@ def require_finite(
             what = "NaN (a missing value)" if np.isnan(value) else "infinity"
             where = f"row {first_row + i}" + (f", column {name_of(j, columns)}" if x.ndim == 2 else "")
             raise ValueError(f"{name} has {what} in {where}. Drop that row or fill in the value.")
+
+
+def require_no_gradient(value: object, name: str) -> None:
+    """Refuse a tensor whose gradient would be lost, since it is read as plain numbers."""
+    if tracks_gradient(*(value if isinstance(value, list | tuple) else [value])):
+        raise TypeError(f"No gradient can flow to {name}. Detach it, or pass plain numbers.")
 
 
 def require_option(value: object, name: str, options: Collection[str]) -> None:

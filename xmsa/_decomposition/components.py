@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._backend import Array, Names, detach, matmul, namespace, require_memory, to_host, widen
+from .._backend import Array, Names, detach, matmul, namespace, require_memory, squared_norms, to_host, widen
 from .._backend.columns import deviations
 from .._backend.linalg import affine
 from .._moments import ColumnMoments, Moments
@@ -27,10 +27,6 @@ def _like(a: Array, rows: Array) -> Array:
 
 def _times(rows: Array, matrix: Array) -> Array:
     return matmul(rows, _like(matrix, rows))
-
-
-def _squared_lengths(rows: Array) -> Array:
-    return namespace(rows).vecdot(rows, rows)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -171,14 +167,14 @@ class PCA(Result):
     def hotelling_t2(self, x: Any) -> Array:
         """Each row's squared Mahalanobis distance from the mean within the kept components, shape (n,)."""
         weights = self._standard_weights()
-        return self._map(lambda rows: _squared_lengths(self._scores(rows, weights)), x)
+        return self._map(lambda rows: squared_norms(self._scores(rows, weights)), x)
 
     def reconstruction_error(self, x: Any) -> Array:
         """Each row's squared distance from the kept components, after scaling (Q, or SPE), shape (n,)."""
 
         def error(rows: Array) -> Array:
             z = self._scaled(rows)
-            return _squared_lengths(z - _times(_times(z, self.components.T), self.components))
+            return squared_norms(z - _times(_times(z, self.components.T), self.components))
 
         return self._map(error, x)
 
@@ -187,7 +183,7 @@ class PCA(Result):
 
         def cos2(rows: Array) -> Array:
             z = self._scaled(rows)
-            return _ratio(_times(z, self.components.T) ** 2, _squared_lengths(z)[:, None])
+            return _ratio(_times(z, self.components.T) ** 2, squared_norms(z)[:, None])
 
         return self._map(cos2, x)
 

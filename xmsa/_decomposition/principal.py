@@ -58,7 +58,7 @@ def _fit(summary: Any, rows: Array, request: Any, standardize: bool, whiten: boo
     if not standardize:
         _require_in_range(std, summary.precision)
     scale = xp.where(summary.constant, 1.0, std) if standardize else xp.ones_like(std)
-    differentiable = tracks_gradient(summary.center)
+    differentiable = tracks_gradient(summary.center, summary.products)
     plain: ColumnMoments = summary._map_arrays(detach) if differentiable else summary
     if rows is None:
         source = summary.wide_corr if standardize else summary.wide_cov
@@ -154,7 +154,7 @@ def pca(
         raise TypeError(f"standardize must be True or False, not {standardize!r}.")
     options = n_components, bool(standardize), "zca" if whiten == "zca" else bool(whiten), seed
     summary, rows = _summarise(x)
-    like = summary.center
+    like = summary.products
     if namespace(like) is np or host_view(like) is None:
         return _fit(summary, rows, *options)
     rows = None if rows is None else to_host(as_matrix(rows, "x"))

@@ -157,7 +157,7 @@ def _bootstrap(fit: PCA, x: Array, resamples: int, seed: int) -> tuple[Array, Ar
     for i in range(resamples):
         again = pca(xp.take(x, from_host(generator.integers(n, size=n), x), axis=0), k, standardize=True)
         ranks[i, :] = xp.astype(_rank(_scores(again, x))[0], xp.int32)
-        flips += xp.astype(xp.vecdot(again.components, components) < 0, flips.dtype)
+        flips += xp.astype(xp.sum(again.components * components, axis=1) < 0, flips.dtype)
     ranks, tail = xp.sort(ranks, axis=0, stable=False), resamples // 40
     return xp.astype(xp.stack([ranks[tail, :], ranks[-1 - tail, :]], axis=1), xp.int64), flips / resamples
 

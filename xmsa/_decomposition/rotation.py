@@ -10,6 +10,7 @@ from .._backend import (
     Array,
     Names,
     as_matrix,
+    column_names,
     from_host,
     require_finite,
     require_option,
@@ -178,7 +179,7 @@ def rotate(loadings: Any, method: str | None = "varimax", *, normalize: bool = T
     """
     method, names = rotation_name(method, "method", normalize), row_names(loadings)
     matrix = as_matrix(loadings, "loadings")
-    require_finite(matrix, "loadings")
+    require_finite(matrix, "loadings", columns=column_names(loadings))
     if matrix.shape[0] < matrix.shape[1]:
         raise ValueError(
             f"loadings has shape {tuple(matrix.shape)}: more factors than variables. Put variables in rows."

@@ -8,9 +8,11 @@ import numpy as np
 
 from .._backend import (
     Array,
+    Names,
     as_array,
     as_like,
     as_matrix,
+    column_names,
     detach,
     float_dtype,
     from_host,
@@ -45,19 +47,24 @@ class LeastSquares(Result):
         The rank of `a`, which does not depend on the units of its columns.
     residuals : array () or (m,)
         The sum of squared residuals for each column of `b`, whatever the shape and rank of `a`.
+    columns, responses : tuple or None
+        The names of the columns of `a` and `b`, if they are data frames.
     """
 
     solution: Array
     rank: int
     residuals: Array
+    columns: Names | None
+    responses: Names | None
 
     def summary(self) -> Summary:
         """The solution as text, which a notebook shows as tables."""
         p = self.solution.shape[0]
         solutions, residuals = to_host(self.solution).reshape(p, -1).T, to_host(self.residuals).reshape(-1)
         names = [f"b{j}" for j in range(len(residuals))] if self.solution.ndim == 2 else ["b"]
+        names = [str(name) for name in self.responses or names]
         tables = [
-            Table("Solution", {"Column": range(p), **dict(zip(names, solutions, strict=True))}),
+            Table("Solution", {"": self.columns or range(p), **dict(zip(names, solutions, strict=True))}),
             Table("", {"Right-hand side": names, "Residual SS": residuals}),
         ]
         return Summary(f"Least squares on {p} columns, of rank {self.rank}", tables)
@@ -86,6 +93,7 @@ def lstsq(a: Any, b: Any, *, solver: str = "auto") -> LeastSquares:
     (1, [1.0, 1.0])
     """
     require_option(solver, "solver", SOLVERS)
+    columns, responses = column_names(a), column_names(b)
     a = as_matrix(a, "a", cast=False)
     b = as_like(b, "b", a, "a")
     if b.ndim not in (1, 2) or b.shape[0] != a.shape[0]:
@@ -98,13 +106,15 @@ def lstsq(a: Any, b: Any, *, solver: str = "auto") -> LeastSquares:
         found = solve(rows, Problem(intercept=False, solver=solver))
         residuals = rounded(found.rest * found.rest, found.outline)
         residuals = namespace(residuals).reshape(residuals, b.shape[1:])
-        return LeastSquares(per_response(found.coef, found.outline), found.rank, residuals)
+        return LeastSquares(
+            per_response(found.coef, found.outline), found.rank, residuals, columns, responses
+        )
 
     try:
         return with_source(Batch(a, b), compute)
     except ValueError:  # The message calls them x and y.
-        require_finite(as_array(a, "a"), "a")
-        require_finite(b, "b")
+        require_finite(as_array(a, "a"), "a", columns=columns)
+        require_finite(b, "b", columns=responses)
         raise
 
 
@@ -223,8 +233,8 @@ def relative_l1_error(y_true: Any, y_pred: Any) -> Array:
     with quiet_overflow():
         both = xp.sum(xp.stack(parallel_map(sums, spans(true.shape[0], step), true)), axis=0)
     total, error = both[0], both[1]
-    require_finite(true, "y_true", witness=total)
-    require_finite(predicted, "y_pred", witness=error)
+    require_finite(true, "y_true", witness=total, columns=column_names(y_true))
+    require_finite(predicted, "y_pred", witness=error, columns=column_names(y_pred))
     if float(detach(total)) == 0:
         raise ValueError("y_true is all zero, so there is nothing for the error to be relative to.")
     return xp.astype(error / total, dtype)

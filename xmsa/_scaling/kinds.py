@@ -7,13 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array, Names, from_host, is_array, name_of, namespace, to_host, widen
+from .._backend import (
+    Array,
+    Names,
+    from_host,
+    is_array,
+    name_of,
+    namespace,
+    require_no_gradient,
+    to_host,
+    widen,
+)
 
 _CHOICES = "Use 'max', 'min', a number (the best value) or a pair (the best interval)."
 
 
 def per_column(values: Any, name: str, width: int, columns: Names | None) -> list[Any]:
     """One entry for each column, from one for all, a sequence, or a mapping (None where it is silent)."""
+    require_no_gradient(values, name)
     if is_array(values):
         values = to_host(values).tolist()
     if hasattr(values, "items"):
@@ -37,6 +48,7 @@ def per_column(values: Any, name: str, width: int, columns: Names | None) -> lis
 def _ideal(kind: Any, column: str) -> tuple[float, float]:
     if kind is None or (isinstance(kind, str) and kind in ("max", "min")):
         return (-math.inf, -math.inf) if kind == "min" else (math.inf, math.inf)
+    require_no_gradient(kind, "kinds")
     kind = to_host(kind).tolist() if is_array(kind) else kind
     ends = tuple(kind) if isinstance(kind, list | tuple) else (kind, kind)
     if len(ends) != 2 or not all(isinstance(end, Real) and not isinstance(end, bool) for end in ends):

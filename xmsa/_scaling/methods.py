@@ -15,6 +15,7 @@ from .._backend import (
     name_of,
     namespace,
     quiet_overflow,
+    require_no_gradient,
     require_option,
     tracks_gradient,
     widen,
@@ -82,6 +83,7 @@ def _between(method: str, extremes: Extremes, start: Array, end: Array, flat: Ar
 
 
 def _fit_minmax(x: Any, *, feature_range: Any = (0, 1)) -> Scaler:
+    require_no_gradient(feature_range, "feature_range")
     try:
         low, high = (float(end) for end in feature_range if not isinstance(end, str))
     except (TypeError, ValueError):

@@ -62,7 +62,7 @@ class Estimator(BaseEstimator):
 
     def _note_columns(self, width: int, columns: Names | None) -> None:
         self.n_features_in_ = width
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if columns is not None and all(isinstance(name, str) for name in columns):
             self.feature_names_in_ = np.array(columns, dtype=object)
 
@@ -105,7 +105,7 @@ class SummaryEstimator(Estimator):
         if fitted:
             summary = self._earlier() + summary
         self._store(summary, None, *self._layout(summary))
-        self._pending = copy.copy(self)  # The parameters as they are now, whatever is set later.
+        self._pending: Any = copy.copy(self)  # The parameters as they are now, whatever is set later.
         return self
 
     def _store(self, summary: Any, solved: Any, width: int, columns: Names | None) -> Self:
@@ -136,10 +136,14 @@ class SummaryEstimator(Estimator):
         """`x`, of the fitted width unless its columns are going to be matched by name."""
         check_is_fitted(self)
         x = as_table(x)
-        shape, named = getattr(x, "shape", ()), hasattr(self, "feature_names_in_")
-        if len(shape) == 2 and shape[1] != self.n_features_in_ and not (named and hasattr(x, "columns")):
+        named = hasattr(self, "feature_names_in_") and hasattr(x, "columns")
+        if is_array(x) or (not named and as_frame(x) is not None):
+            self._require_width(x.shape[-1])
+        return x
+
+    def _require_width(self, width: int) -> None:
+        if width != self.n_features_in_:
             raise ValueError(
-                f"X has {shape[1]} features, but {type(self).__name__} is expecting "
+                f"X has {width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        return x

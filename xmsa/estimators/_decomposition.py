@@ -166,7 +166,7 @@ class PCA(_Latent):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to `X`, which may also be an iterable of batches or a Dask collection."""
         x = as_table(X)
-        shape = () if is_batched(x) else getattr(x, "shape", ())
+        shape: Any = () if is_batched(x) else getattr(x, "shape", ())
         if len(shape) != 2 or shape[0] >= shape[1]:
             return self._fit(x)
         self._check_params()
