@@ -9,6 +9,7 @@ from ._decomposition import *  # noqa: F403
 from ._distance import *  # noqa: F403
 from ._moments import *  # noqa: F403
 from ._regression import *  # noqa: F403
+from ._saving import load, save  # noqa: F401
 from ._scaling import *  # noqa: F403
 
 __version__ = "0.1.0"

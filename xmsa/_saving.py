@@ -1,0 +1,194 @@
+"""Results as versioned ``.npz`` files: the arrays, and a JSON header for everything else."""
+
+import contextlib
+import dataclasses
+import errno
+import io
+import json
+import os
+import shutil
+import zipfile
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from ._backend import is_array, require_count, to_host
+from ._cluster import KChoice, Tree
+from ._decomposition import KMO, PCA, Composite, Factors, Rotation, Sphericity
+from ._moments import ColumnMoments, Extremes, Moments
+from ._regression import PCR, Anova, Design, Diagnostics, LeastSquares, PCRPath, Regression, Ridge, RidgePath
+from ._regression.design import Outline
+from ._regression.model import LinearModel
+from ._regression.solvers import Solution
+from ._result import Result
+from ._scaling import Scaler
+
+VERSION = 1
+#: ``MIGRATIONS[v](kind, fields)`` changes the fields of one result, in place, from version v to v + 1.
+MIGRATIONS: dict[int, Callable[[str, dict[str, Any]], None]] = {}
+#: The only classes that a file can name.
+KINDS: dict[str, type[Result]] = {
+    kind.__name__: kind
+    for kind in (
+        *(Scaler, Moments, ColumnMoments, Extremes, Tree, KChoice),
+        *(PCA, Composite, Factors, Rotation, KMO, Sphericity),
+        *(LeastSquares, LinearModel, Regression, Anova, Diagnostics, Ridge, RidgePath, PCR, PCRPath),
+        *(Outline, Design, Solution),
+    )
+}
+_HEADER = "xmsa_header"
+
+
+class _Unreadable(Exception):
+    """Why a file that may well be intact cannot be loaded."""
+
+
+def _encode(value: Any, key: str, arrays: dict[str, np.ndarray]) -> Any:
+    """`value` for the header. Its arrays go into `arrays`, under names that start with `key`."""
+    if isinstance(value, Result):
+        fields = {
+            field.name: _encode(getattr(value, field.name), f"{key}.{field.name}".lstrip("."), arrays)
+            for field in dataclasses.fields(value)
+        }
+        return {"kind": type(value).__name__, "fields": fields}
+    if is_array(value) or (isinstance(value, np.generic) and value.dtype.kind in "biuf"):
+        arrays[key] = to_host(value)
+        return {"array" if is_array(value) else "scalar": key}
+    return value
+
+
+def _decode(value: Any, version: int, archive: zipfile.ZipFile) -> Any:
+    match value:
+        case {"kind": kind, "fields": stored}:
+            if kind not in KINDS:
+                raise _Unreadable(f"holds the unknown kind of result {kind!r}. A newer xmsa may know it.")
+            fields = {name: _decode(part, version, archive) for name, part in stored.items()}
+            for step in range(version, VERSION):
+                MIGRATIONS[step](kind, fields)
+            if odd := fields.keys() ^ {field.name for field in dataclasses.fields(KINDS[kind])}:
+                raise ValueError(f"its {kind} lacks or adds the fields {sorted(odd)}")
+            return KINDS[kind](**fields)
+        case {"array": key}:
+            return _read(archive, key)
+        case {"scalar": key}:
+            return _read(archive, key)[()]
+        case dict():
+            raise ValueError("its header has an unknown entry")
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _contents(archive: zipfile.ZipFile) -> Result:
+    if f"{_HEADER}.npy" not in archive.namelist():
+        raise _Unreadable(
+            "has no xmsa header: it was not written by xmsa.save, or is damaged. Try numpy.load."
+        )
+    header = json.loads(_read(archive, _HEADER).tobytes())
+    if (version := require_count(header["version"], "its version")) > VERSION:
+        raise _Unreadable(
+            f"has format version {version}, which is newer than this xmsa's {VERSION}. Upgrade xmsa."
+        )
+    if not isinstance(result := _decode(header["result"], version, archive), Result):
+        raise ValueError("it holds no result")
+    return result
+
+
+def _read(archive: zipfile.ZipFile, key: str) -> np.ndarray:
+    # Reading the entry whole verifies its checksum before its shape is believed.
+    array = np.lib.format.read_array(io.BytesIO(archive.read(f"{key}.npy")), allow_pickle=False)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"its entry {key!r} does not hold numbers")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+@contextlib.contextmanager
+def _replacing(path: str) -> Iterator[IO[bytes]]:
+    """A new file that takes the place of `path` once it is whole and on the disk, or else disappears."""
+    target = os.path.realpath(path)
+    if os.path.isdir(target) or not os.path.basename(path):
+        raise IsADirectoryError(errno.EISDIR, "Expected the name of a file, not of a directory", path)
+    if (exists := os.path.exists(target)) and not (os.path.isfile(target) and os.access(target, os.W_OK)):
+        raise PermissionError(errno.EACCES, "Only a writable, regular file can be replaced", path)
+    draft = os.path.join(os.path.dirname(target), f".xmsa-{os.urandom(8).hex()}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if exists:
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) if error.filename == draft else error from None
+    finally:
+        with contextlib.suppress(OSError):
+            os.remove(draft)
+
+
+def save(result: Result, path: str | os.PathLike[str]) -> None:
+    """Write a result, from any array library or device, to a file that every later release can `load`.
+
+    Parameters
+    ----------
+    result : result
+        What a function returned. For an estimator, pass its ``result_`` or ``tree_``. No gradient is saved.
+    path : str or path
+        Used as it is: no suffix is added. An existing file is replaced only once the new one is complete.
+
+    Examples
+    --------
+    >>> import tempfile, xmsa
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     xmsa.save(xmsa.scaler([[1], [3], [5]]), f"{folder}/scaler.npz")
+    ...     xmsa.load(f"{folder}/scaler.npz").transform([[7]]).tolist()
+    [[2.0]]
+    """
+    if KINDS.get(type(result).__name__) is not type(result):
+        raise TypeError(
+            f"result must be what an xmsa function returns, not a {type(result).__module__}."
+            f"{type(result).__name__}. Pass an estimator's result_ or tree_; for an array, use numpy.save."
+        )
+    arrays: dict[str, Any] = {}
+    header = json.dumps({"version": VERSION, "result": _encode(result, "", arrays)})
+    arrays[_HEADER] = np.frombuffer(header.encode("ascii"), np.uint8)
+    with _replacing(os.fsdecode(path)) as file:
+        np.savez(file, **arrays)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read what `save` wrote. No code from the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    result
+        With NumPy arrays. Its ``to`` method moves it to another library or device.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, was not written by `save`, or needs a newer release.
+
+    Examples
+    --------
+    >>> import tempfile, xmsa
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     xmsa.save(xmsa.linkage([[0], [1], [5]]), f"{folder}/tree.npz")
+    ...     xmsa.load(f"{folder}/tree.npz").cut(2).tolist()
+    [0, 0, 1]
+    """
+    name = os.fsdecode(path)
+    with open(name, "rb") as file:
+        try:
+            return _contents(zipfile.ZipFile(file))
+        except _Unreadable as error:
+            raise ValueError(f"{name!r} {error}") from None
+        except MemoryError:
+            raise
+        except Exception as error:  # Damage surfaces as nearly any exception, in zipfile, NumPy or json.
+            raise ValueError(
+                f"{name!r} is damaged, or is no file from xmsa.save: {error}. Restore it, or save it again."
+            ) from error
