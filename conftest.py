@@ -1,9 +1,11 @@
 """Fixtures that run each test on every back end at hand, in both float dtypes."""
 
+import contextlib
 import functools
 import importlib
 import json
 import os
+import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,13 +14,15 @@ from typing import Any
 import numpy as np
 import pytest
 
-from xmsa._backend import device, kernel_policy, namespace, to_host
+from xmsa._backend import arrays, device, dispatch, kernel_policy, namespace, to_host
 
 os.environ.setdefault("MPLBACKEND", "agg")
+# Triton chooses between its compiler and its interpreter once, when it is imported.
+os.environ.setdefault("TRITON_INTERPRET", "0" if shutil.which("nvidia-smi") else "1")
 
 REFERENCE = Path(__file__).resolve().parent.parent / "shared" / "reference"
 
-# Library, device, and whether the tuned CPU kernels are forced on or off. Plain "torch" runs the portable
+# Library, device, and whether the kernels are forced on or off. Plain "torch" runs the portable
 # code on tensors, as CUDA does; the strict device catches a stray host copy or a missing `device=`.
 BACKENDS = {
     "numpy": ("numpy", None, "never"),
@@ -27,7 +31,13 @@ BACKENDS = {
     "strict": ("array_api_strict", "device1", "never"),
     "cupy": ("cupy", None, "auto"),
     "torch-cuda": ("torch", "cuda", "auto"),
+    "cupy-kernels": ("cupy", None, "always"),
+    "torch-cuda-kernels": ("torch", "cuda", "always"),
+    "interpreted": ("torch", "cpu", "always"),
 }
+# These use the GPU's fused kernels, the first in Triton's interpreter on CPU tensors. They run only the tests
+# marked `fused`, unless --backend names them.
+FUSED = ("interpreted", "cupy-kernels", "torch-cuda-kernels")
 
 
 @dataclass(frozen=True)
@@ -63,6 +73,20 @@ class Backend:
         np.testing.assert_allclose(self.host(actual), expected, rtol=rtol, atol=atol)
 
 
+@contextlib.contextmanager
+def as_gpu():
+    """CPU tensors take a GPU's path, which never warns of overflow or NaN."""
+    with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
+        patch.setattr(arrays, "CPU_DEVICES", frozenset())
+        yield
+
+
+@pytest.fixture
+def gpu_path():
+    with as_gpu():
+        yield
+
+
 @functools.cache
 def locate(name):
     """The namespace and device of a back end, or the reason why it is missing."""
@@ -74,6 +98,12 @@ def locate(name):
         probe = module.zeros(1) if place is None else module.zeros(1, device=place)
     except Exception as error:  # Each library has its own way to say that there is no GPU.
         return f"{name} is not available: {error}"
+    if name in FUSED:
+        with as_gpu(), kernel_policy("always"):
+            if (name == "interpreted") != (os.environ["TRITON_INTERPRET"] == "1") or not dispatch.fused(
+                "launch", probe
+            ):
+                return f"{name} is not available: Triton is missing, or cannot run on this device"
     return namespace(probe), device(probe)
 
 
@@ -94,14 +124,20 @@ def pytest_configure(config):
 
 def pytest_generate_tests(metafunc):
     if "backend_name" in metafunc.fixturenames:
-        metafunc.parametrize("backend_name", metafunc.config.getoption("backend") or list(BACKENDS))
+        fused, asked = metafunc.definition.get_closest_marker("fused"), metafunc.config.getoption("backend")
+        if fused:
+            names = [name for name in asked or FUSED if name in FUSED]
+        else:
+            names = asked or [name for name in BACKENDS if name not in FUSED]
+        metafunc.parametrize("backend_name", names)
 
 
 @pytest.fixture
 def place(backend_name):
     if isinstance(found := locate(backend_name), str):
         pytest.skip(found)
-    with kernel_policy(BACKENDS[backend_name][2]):
+    path = as_gpu() if backend_name == "interpreted" else contextlib.nullcontext()
+    with path, kernel_policy(BACKENDS[backend_name][2]):
         yield backend_name, *found
 
 

@@ -66,6 +66,8 @@ def test_units_do_not_matter(backend, method, repeats):
     for unit in backend.pick([1e-17, 1e-200, 1e200, 2.0**-1070, 3e307], [1e-7, 1e-30, 1e30, 2.0**-140, 6e37]):
         if method == "zscore" and unit < 1e-310:
             continue  # Their mean falls between two subnormal numbers.
+        if backend.name.startswith("cupy") and unit == 2.0**-140:
+            continue  # CuPy's kernels read a subnormal float32 as zero.
         assert_scaled(backend, METHODS[method](backend.array(x * unit)), textbook(method, x))
 
 

@@ -11,6 +11,9 @@ import numpy as np
 Array: TypeAlias = Any
 Namespace: TypeAlias = Any
 
+#: Tensors on any other kind of device take a GPU's path. Tests empty this, to send CPU tensors down it too.
+CPU_DEVICES = frozenset({"cpu"})
+
 
 def is_tensor(x: object) -> bool:
     torch = sys.modules.get("torch")
@@ -41,7 +44,7 @@ def library_name(x: Array) -> str:
 
 def on_cpu(x: Array) -> bool:
     """Whether `x` is a NumPy array or a CPU tensor."""
-    return isinstance(x, np.ndarray | np.generic) or (is_tensor(x) and x.device.type == "cpu")
+    return isinstance(x, np.ndarray | np.generic) or (is_tensor(x) and x.device.type in CPU_DEVICES)
 
 
 def tracks_gradient(*arrays: Array) -> bool:
@@ -84,6 +87,14 @@ def float_dtype(x: Array) -> Any:
     return xp.float32 if narrow and xp.isdtype(x.dtype, "real floating") else widest_float(x)
 
 
+def contiguous(x: Array) -> Array:
+    """`x` in C order where its library has a say in that; not copied if it already is."""
+    if is_tensor(x):
+        return x.contiguous()
+    has_order = isinstance(x, np.ndarray) or compat.is_cupy_array(x)
+    return namespace(x).ascontiguousarray(x) if has_order else x
+
+
 def to_host(x: Array) -> np.ndarray:
     """`x` as a NumPy array, without its gradient. Shares memory with `x` where it can."""
     if isinstance(x, np.ndarray | np.generic):
@@ -105,6 +116,8 @@ def move(x: Array, xp: Namespace, place: Any) -> Array:
             return result
         # torch refuses negative strides and warns of read-only memory.
         result = np.require(result, requirements=["C", "W"])
+    if compat.is_cupy_namespace(xp):  # Its other functions ignore `device=`.
+        return xp.asarray(result, device=place)
     target = xp.empty(0, device=place)
     if result.dtype == namespace(result).float64 and widest_float(target) != xp.float64:
         result = namespace(result).astype(result, namespace(result).float32)
@@ -151,6 +164,12 @@ def matmul(a: Array, b: Array) -> Array:
 def squared_norms(x: Array) -> Array:
     """The sum of squares of each row. Autocast would take `vecdot` in half precision."""
     return np.vecdot(x, x) if isinstance(x, np.ndarray) else namespace(x).sum(x * x, axis=-1)
+
+
+def power_of_two(exponent: Array) -> Array:
+    """2 to the power of whole numbers, exactly. CUDA's `pow` may miss by the last bit."""
+    xp = namespace(exponent)
+    return xp.exp2(exponent) if hasattr(xp, "exp2") else 2.0**exponent
 
 
 def quiet_overflow() -> np.errstate:

@@ -21,7 +21,9 @@ from .arrays import (
     tracks_gradient,
     widest_float,
 )
+from .budget import tile_size
 from .dispatch import host_view, tuned
+from .indexing import filled
 from .memory import require_memory
 from .tiling import parallel_map, spans
 
@@ -32,7 +34,7 @@ Step: TypeAlias = tuple[str, Any]
 #: This many rows are viewed as one.
 RUN = 64
 #: Items in a tile. Fewer than `SERIAL` in all are not worth waking a thread for.
-CPU_TILE, DEVICE_TILE, SERIAL = 2**17, 2**25, 2**19
+CPU_TILE, SERIAL = 2**17, 2**19
 _TINY = 2**12
 
 
@@ -40,7 +42,9 @@ def tile_items(x: Array) -> int:
     """How many items of `x` to work on at a time."""
     if tracks_gradient(x):  # Going backward, each slice would cost as much as the whole.
         return math.prod(x.shape)
-    return CPU_TILE if isinstance(x, np.ndarray) else 8 * CPU_TILE if on_cpu(x) else DEVICE_TILE
+    if isinstance(x, np.ndarray):
+        return CPU_TILE
+    return 8 * CPU_TILE if on_cpu(x) or math.prod(x.shape) <= 8 * CPU_TILE else tile_size(x) // 4
 
 
 def whole_runs(n: int, step: int, run: int = RUN) -> list[slice]:
@@ -85,8 +89,10 @@ def _grid(x: Array, kernels: Any) -> tuple[list[slice], list[slice]]:
         return spans(n, max(RUN // 2, items // p)), [slice(0, p)]
     if _row_major(x):
         return whole_runs(n, items // p), spans(p, items // min(n, RUN))
-    height = min(n, items if isinstance(x, np.ndarray) else max(RUN, items // p))
-    return spans(n, height), spans(p, items // height)
+    if isinstance(x, np.ndarray):
+        return spans(n, items), spans(p, items // min(n, items))
+    height = min(n, max(RUN, items // p))
+    return whole_runs(n, height), spans(p, items // height)
 
 
 def _by_tiles(
@@ -111,6 +117,16 @@ def _has_runs(tile: Array) -> bool:
 def _shortened(tile: Array, reduction: np.ufunc) -> Array:
     """`tile` with fewer rows, which reduce to the same."""
     return reduction.reduce(tile.reshape(RUN, -1, tile.shape[1]), axis=0) if _has_runs(tile) else tile
+
+
+def _column_ends(tile: Array, end: str) -> Array:
+    """The "min" or "max" of each column. CuPy would give each long column to a single block of threads."""
+    xp, (n, p) = namespace(tile), tile.shape
+    if xp is np:
+        tile = _shortened(tile, getattr(np, f"{end}imum"))
+    elif n > RUN and n % RUN == 0:
+        tile = getattr(xp, end)(xp.reshape(tile, (n // RUN, RUN, p)), axis=1)
+    return getattr(xp, end)(tile, axis=0)
 
 
 def column_sums(tile: Array) -> Array:
@@ -175,7 +191,7 @@ def extremes(x: Array, keep: Array = None) -> list[Array]:
         if keep is not None:
             kept = keep[tile[0]][:, None]
             low, high = xp.where(kept, low, xp.inf), xp.where(kept, high, -xp.inf)
-        return xp.min(_shortened(low, np.minimum), axis=0), xp.max(_shortened(high, np.maximum), axis=0)
+        return _column_ends(low, "min"), _column_ends(high, "max")
 
     return _by_tiles(ends, ("min", "max"), x, kernels)
 
@@ -216,7 +232,7 @@ def columnwise(x: Array, steps: Sequence[Step], *, witness: bool = False) -> tup
         return result if view is x else xp.asarray(result, device=device(x)), total
     values = xp.astype(x, working, copy=False)
     for name, value in steps:
-        operand = xp.asarray(value, dtype=working, device=device(x)) if isinstance(value, float) else value
+        operand = filled((), value, values) if isinstance(value, float) else value
         values = (_flush if name == "flush" else getattr(xp, name))(values, operand)
     return xp.astype(values, float_dtype(x), copy=False), xp.sum(detach(values)) if witness else None
 

@@ -3,14 +3,17 @@
 import collections
 import contextlib
 import contextvars
+import functools
 import importlib
+import importlib.util
 import math
 from collections.abc import Hashable, Iterator
 from typing import Any, Literal, get_args
 
+import array_api_compat as compat
 import numpy as np
 
-from .arrays import Array, on_cpu, to_host, tracks_gradient
+from .arrays import Array, is_tensor, on_cpu, to_host, tracks_gradient
 from .entry import require_option
 
 Policy = Literal["auto", "always", "never"]
@@ -25,10 +28,11 @@ _done: dict[Hashable, float] = collections.defaultdict(float)  # The work of sma
 
 @contextlib.contextmanager
 def kernel_policy(policy: Policy) -> Iterator[None]:
-    """Within this context, use the compiled CPU kernels "always" or "never", whatever the size of the input.
+    """Within this context, use the compiled kernels "always" or "never", whatever the size of the input.
 
     By default ("auto") a small input never waits for the compiler. A long loop over small inputs may be
-    faster with "always". Results agree up to rounding.
+    faster with "always". On a GPU, only "always" uses the fused Triton kernels, if Triton is installed.
+    Results agree up to rounding.
 
     Examples
     --------
@@ -84,3 +88,17 @@ def tuned(module: str, work: float, x: Array, variant: Hashable = None) -> Any:
                 return None
         _loaded.add(key)
     return importlib.import_module(f"{__package__}.cpu.{module}")
+
+
+@functools.cache
+def _has_triton() -> bool:
+    return all(importlib.util.find_spec(name) for name in ("triton", "torch"))
+
+
+def fused(module: str, x: Array, *others: Array) -> Any:
+    """The module ``gpu.<module>`` if its kernels should do a job on `x` and `others`, else None."""
+    on_gpu = _policy.get() == "always" and not on_cpu(x) and (is_tensor(x) or compat.is_cupy_array(x))
+    if not on_gpu or tracks_gradient(x, *others) or not _has_triton():
+        return None
+    usable = importlib.import_module(f"{__package__}.gpu.launch").runs_on(x)
+    return importlib.import_module(f"{__package__}.gpu.{module}") if usable else None

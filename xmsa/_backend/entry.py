@@ -72,6 +72,11 @@ def as_array(x: Any, name: str, *, cast: bool = True) -> Array:
         raise TypeError(f"{name} is a Dask array, but this needs the data in memory. Pass {name}.compute().")
     elif is_tensor(x) and "strided" not in str(x.layout):
         raise TypeError(f"{name} is a sparse tensor, but dense data is needed. Pass {name}.to_dense().")
+    elif compat.is_cupy_array(x) and x.device != (current := type(x.device)()):
+        raise ValueError(
+            f"{name} is on GPU {x.device.id}, but CuPy computes on its current one, GPU {current.id}. "
+            f"Make the call inside `with {name}.device:`."
+        )
     xp = namespace(x)
     ready = x.dtype == xp.float64 or x.dtype == xp.float32
     if not ready and not xp.isdtype(x.dtype, ("bool", "integral", "real floating")):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .arrays import Array, namespace
-from .dispatch import tuned
+from .dispatch import fused, tuned
 from .indexing import Reduction, filled, pick, positions, reduce_into, smallest_indices
 from .tiling import spans
 
@@ -22,6 +22,9 @@ def reduce_groups(
     """
     if cpu := tuned("groups", work, tile, "reduce"):
         cpu.reduce_groups(out, tile, *rows, *columns, reduction == "maximum")
+        return
+    if gpu := fused("groups", tile):
+        gpu.reduce_groups(out, tile, rows, columns, reduction == "maximum")
         return
     xp, (row_group, row_weight), (column_group, column_weight) = namespace(tile), rows, columns
     index = xp.reshape((row_group * out.shape[1])[:, None] + column_group, (-1,))
@@ -57,8 +60,10 @@ def linked(
     xp, (listed, start, sizes, weight) = namespace(a), members
     size_b, start_a, start_b = sizes[b], start[a], start[b]
     counts, out = sizes[a] * size_b, filled(a.shape[0], 0, weight)
+    if a.shape[0] == 0:
+        return out
     ends = xp.cumulative_sum(counts)
-    for piece in spans(int(xp.sum(counts)), step):
+    for piece in spans(int(ends[-1]), step):
         pair, k = expand(counts, ends, piece)
         i, j = listed[start_a[pair] + k // size_b[pair]], listed[start_b[pair] + k % size_b[pair]]
         reduce_into(out, pair, distance(i, j) * weight[i] * weight[j], reduction)

@@ -1,5 +1,6 @@
 """Indexing that the array API standard leaves out: writing at indices, reducing into them, and top-k."""
 
+import math
 import sys
 from collections.abc import Callable
 from typing import Any, Literal
@@ -61,6 +62,8 @@ def put(x: Array, index: Array, values: Any, axis: int = 0) -> None:
     """Write `values` to the rows (or, with ``axis=1``, the columns) of `x` at distinct indices."""
     if not _assigns_by_index(x):
         _through_host(put, x, index, values, axis)
+    elif is_tensor(x) and not is_array(values):  # Assignment would send the number to the GPU, and wait.
+        x.index_fill_(axis, index, values)
     elif axis:
         x[:, index] = values
     else:
@@ -69,7 +72,9 @@ def put(x: Array, index: Array, values: Any, axis: int = 0) -> None:
 
 def put_entries(x: Array, rows: Array, columns: Array, values: Any) -> None:
     """``x[rows, columns] = values``, at distinct positions."""
-    if _assigns_by_index(x):
+    if is_tensor(x) and not is_array(values):
+        x[rows, columns] = filled((), values, x)
+    elif _assigns_by_index(x):
         x[rows, columns] = values
     else:
         _through_host(put_entries, x, rows, columns, values)
@@ -88,11 +93,21 @@ def reduce_into(x: Array, index: Array, values: Array, reduction: Reduction) -> 
 
 def smallest_indices(x: Array, count: int) -> Array:
     """Where the `count` smallest values of each row are, the largest of them last. Ties fall either way."""
-    if is_tensor(x):
-        return x.topk(count, dim=1, largest=False).indices
-    if isinstance(x, np.ndarray) or compat.is_cupy_array(x):
+    if isinstance(x, np.ndarray):
         return x.argpartition(count - 1, axis=1)[:, :count]
-    return namespace(x).argsort(x, axis=1)[:, :count]
+    xp, (n, m) = namespace(x), x.shape
+    if m < 64 * count:
+        if is_tensor(x):
+            return x.topk(count, dim=1, largest=False).indices
+        return xp.argsort(x, axis=1)[:, :count]
+    # Selection is slow on a GPU, and CuPy's needs several int64 for each entry. So one quick pass first finds
+    # the runs of columns with the lowest minima, which hold all that is wanted.
+    run = math.isqrt(m // count)
+    whole = m - m % run
+    runs = smallest_indices(xp.min(xp.reshape(x[:, :whole], (n, whole // run, run)), axis=2), count)
+    columns = xp.reshape(runs[:, :, None] * run + positions(run, x), (n, count * run))
+    columns = xp.concat([columns, xp.broadcast_to(positions(m - whole, x) + whole, (n, m - whole))], axis=1)
+    return pick(columns, smallest_indices(pick(x, columns), count))
 
 
 def pick(x: Array, columns: Array) -> Array:

@@ -9,6 +9,8 @@ import numpy as np
 from .arrays import Array, detach, from_host, matmul, namespace, quiet_overflow, to_host, tracks_gradient
 from .columns import RUN, deviations, map_stretches, new_result, tile_items, whole_runs
 from .dispatch import host_view, tuned
+from .indexing import empty
+from .tiling import spans
 
 
 def graded_svd(a: Array) -> tuple[Array, Array]:
@@ -112,6 +114,23 @@ def _affine_on_host(x: np.ndarray, weights: np.ndarray, before: Array, after: Ar
     return result, np.sum(map_stretches(fill, tiles, x if p >= k else result))
 
 
+def _affine_on_device(x: Array, weights: Array, before: Array, after: Array) -> Array:
+    xp, n = namespace(x), x.shape[0]
+
+    def mapped(block: Array) -> Array:
+        block = xp.astype(block, weights.dtype, copy=False)
+        product = matmul(block if before is None else block - before, weights)
+        return product if after is None else product + after
+
+    height = tile_items(x) // max(1, *weights.shape)
+    if n <= height or tracks_gradient(x, weights, before, after):
+        return mapped(x)
+    result = empty((n, weights.shape[1]), weights)
+    for rows in spans(n, height):
+        result[rows, :] = mapped(x[rows, :])
+    return result
+
+
 def affine_and_sum(x: Array, weights: Array, subtract: Array, add: Array) -> tuple[Array, Array]:
     """`affine`, and the sum of its entries as a witness that `x` is finite."""
     xp, dtype = namespace(x), weights.dtype
@@ -123,9 +142,7 @@ def affine_and_sum(x: Array, weights: Array, subtract: Array, add: Array) -> tup
 
     small = x.shape[0] * max(weights.shape) <= 2**15
     if small or tracks_gradient(weights, subtract, add) or (view := host_view(x)) is None:
-        x = xp.astype(x, dtype, copy=False)
-        result = matmul(x if subtract is None else x - subtract, weights)
-        result = result if add is None else result + add
+        result = _affine_on_device(x, weights, subtract, add)
         return result, xp.sum(detach(result))
     before, after = (None if vector is None else to_host(vector) for vector in (subtract, add))
     result, total = _affine_on_host(view, np.ascontiguousarray(to_host(weights)), before, after)
@@ -133,7 +150,7 @@ def affine_and_sum(x: Array, weights: Array, subtract: Array, add: Array) -> tup
 
 
 def affine(x: Array, weights: Array, *, subtract: Array = None, add: Array = None) -> Array:
-    """``(x - subtract) @ weights + add`` in the dtype of `weights`, without a copy of `x` on the CPU.
+    """``(x - subtract) @ weights + add`` in the dtype of `weights`, without a copy of `x`.
 
     `subtract` may be wider than that dtype, and then counts in full.
     """

@@ -8,10 +8,21 @@ from enum import IntEnum
 
 import numpy as np
 
-from .arrays import Array, detach, matmul, namespace, on_cpu, squared_norms, tracks_gradient, widen
-from .dispatch import tuned
+from .arrays import (
+    Array,
+    detach,
+    matmul,
+    namespace,
+    on_cpu,
+    power_of_two,
+    squared_norms,
+    tracks_gradient,
+    widen,
+)
+from .budget import tile_size
+from .dispatch import fused, tuned
 from .gradients import recomputed, root
-from .indexing import positions, put_entries, take
+from .indexing import empty, positions, put_entries, take
 from .tiling import parallel_map, spans
 
 
@@ -94,7 +105,9 @@ def _power(x: Array, exponent: float) -> Array:
 
 def _cube_size(like: Array) -> int:
     """The entries in a block of broadcast differences: a CPU's cache, or enough to keep a GPU busy."""
-    return 2**16 if isinstance(like, np.ndarray) else 2**20 if on_cpu(like) else 2**26
+    if on_cpu(like):
+        return 2**16 if isinstance(like, np.ndarray) else 2**20
+    return max(2**16, tile_size(like) // 4)
 
 
 def _joined(parts: list[Array], axis: int = 0) -> Array:
@@ -114,6 +127,8 @@ def paired(formula: Formula, x: Array, i: Array, j: Array, work: float = 0, offs
     if formula.plain and (cpu := tuned("paired", work, x)):
         pieces = spans(count, 2**20 // (p + 16))
         return formula.finish(cpu.paired_squares(x, offsets, i, j, pieces))
+    if formula.plain and (gpu := fused("paired", x)):
+        return formula.finish(gpu.paired_squares(x, offsets, i, j))
 
     def measure(piece: slice) -> Array:
         a, b = take(x, i[piece]), take(x, j[piece])
@@ -132,10 +147,13 @@ class Targets:
 
     def __init__(self, formula: Formula, y: Array, work: float) -> None:
         self.formula, self.y, self.count = formula, y, y.shape[0]
-        self.cpu = tuned("pairwise", work, y, formula.plain)
+        gpu = fused("pairwise", y, formula.weights)
+        self.kernels = gpu if gpu and gpu.suits(formula, y) else tuned("pairwise", work, y, formula.plain)
         self.by_product = formula.term == Term.SQUARE and y.shape[1] > 4 and work > 2**15
-        if self.cpu:
-            self.panels = self.cpu.Panels(formula, y)
+        # A backward pass must cut a tile as the forward pass did, whatever memory is free by then.
+        self.cube = _cube_size(y)
+        if self.kernels:
+            self.panels = self.kernels.Panels(formula, y)
         elif self.by_product:
             self.centre = _round_centre(widen(detach(y)))
             self.centred, self.norms = self._centred(y)
@@ -145,16 +163,18 @@ class Targets:
     def tile(self, x: Array, columns: slice | None = None) -> Array:
         """The distances from each row of `x` to the targets in `columns`, as a new array."""
         columns = columns or slice(0, self.count)
-        if self.cpu:
-            out = np.empty((x.shape[0], columns.stop - columns.start), x.dtype)
-            self.panels.fill(out, np.arange(x.shape[0]) * out.shape[1] - columns.start, x, columns)
+        if self.kernels:
+            out = empty((x.shape[0], columns.stop - columns.start), x)
+            self.panels.fill(out, positions(x.shape[0], x) * out.shape[1] - columns.start, x, columns)
             return out
         return self._from_products(x, columns) if self.by_product else self._from_differences(x, columns)
 
     def write(self, out: Array, x: Array, rows: slice) -> None:
         """Put `tile` of `x` in the `rows` of the C-ordered matrix `out`."""
-        if self.cpu and out.dtype == x.dtype:
-            self.panels.fill(out, np.arange(rows.start, rows.stop) * self.count, x, slice(0, self.count))
+        if self.kernels and out.dtype == x.dtype:
+            self.panels.fill(
+                out, (positions(x.shape[0], x) + rows.start) * self.count, x, slice(0, self.count)
+            )
         else:
             out[rows, :] = namespace(x).astype(self.tile(x), out.dtype, copy=False)
 
@@ -166,15 +186,15 @@ class Targets:
     def write_upper(self, out: Array, rows: slice) -> None:
         """Put `upper` in its place in the condensed matrix `out`."""
         n = self.count
-        if self.cpu and out.dtype == self.y.dtype:
-            starts = condensed_index(n, np.arange(rows.start, rows.stop), 0)
+        if self.kernels and out.dtype == self.y.dtype:
+            starts = condensed_index(n, positions(rows.stop - rows.start, out) + rows.start, 0)
             self.panels.fill(out, starts, self.y[rows], slice(rows.start + 1, n), slope=1)
         else:
             first, last = (condensed_index(n, i, i + 1) for i in (rows.start, rows.stop))
             out[first:last] = namespace(out).astype(self.upper(rows), out.dtype, copy=False)
 
     def _from_differences(self, x: Array, columns: slice) -> Array:
-        variables, pairs = self.variables[:, columns], max(1, _cube_size(x) // x.shape[1])
+        variables, pairs = self.variables[:, columns], max(1, self.cube // x.shape[1])
         pieces = spans(variables.shape[1], pairs)
 
         def measure(rows: slice) -> Array:
@@ -207,7 +227,7 @@ class Targets:
             def measure(piece: slice) -> Array:
                 return exact(take(x, i[piece]).T, take(y, j[piece]).T)
 
-            pieces = spans(i.shape[0], _cube_size(x) // x.shape[1])
+            pieces = spans(i.shape[0], self.cube // x.shape[1])
             put_entries(squares, i, j, _in_pieces(measure, pieces, squares))
         return self.formula.finish(squares)
 
@@ -216,7 +236,7 @@ def _round_centre(y: Array) -> Array:
     """The column means, cut to a few bits of the spread so that whole numbers stay exact when centred."""
     xp = namespace(y)
     spread = xp.max(y, axis=0) - xp.min(y, axis=0)
-    step = 2.0 ** xp.floor(xp.log2(xp.where(spread > 0, spread, 1.0)) - 8)
+    step = power_of_two(xp.floor(xp.log2(xp.where(spread > 0, spread, 1.0)) - 8))
     step = xp.clip(step, min=math.sqrt(float(xp.finfo(y.dtype).smallest_normal)))
     return y[0, :] + xp.round(xp.mean(y - y[0, :], axis=0) / step) * step
 

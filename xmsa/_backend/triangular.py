@@ -1,5 +1,6 @@
 """Triangular factors and column norms, which the array API standard lacks or leaves to each library."""
 
+import contextlib
 import sys
 
 import array_api_compat as compat
@@ -21,6 +22,15 @@ def r_factor(a: Array) -> Array:
     return namespace(a).linalg.qr(a)[1]
 
 
+def _reporting_failure(a: Array) -> contextlib.AbstractContextManager[None]:
+    """CuPy ignores its solvers' status unless it is told not to."""
+    if not compat.is_cupy_array(a):
+        return contextlib.nullcontext()
+    import cupyx
+
+    return cupyx.errstate(linalg="raise")
+
+
 def upper_cholesky(a: Array) -> Array | None:
     """The upper triangle R with ``R.T @ R == a``, or None if `a` is not positive definite."""
     xp = namespace(a)
@@ -28,10 +38,11 @@ def upper_cholesky(a: Array) -> Array | None:
         lower, failure = sys.modules["torch"].linalg.cholesky_ex(a)
         return None if int(failure) else lower.T
     try:
-        lower = xp.linalg.cholesky(a)
+        with _reporting_failure(a):
+            lower = xp.linalg.cholesky(a)
     except np.linalg.LinAlgError:
         return None
-    # CuPy does not report failure, but leaves a pivot that is not positive.
+    # cuSOLVER may also pass a NaN on.
     return lower.T if isinstance(a, np.ndarray) or bool(xp.all(xp.linalg.diagonal(lower) > 0)) else None
 
 
@@ -41,6 +52,10 @@ def invert_upper(r: Array) -> Array:
     if is_tensor(r):
         identity = xp.eye(size, dtype=r.dtype, device=r.device)
         return sys.modules["torch"].linalg.solve_triangular(r, identity, upper=True)
+    if compat.is_cupy_array(r) and size:  # Its `inv` pivots the transpose, which spoils the triangle.
+        from cupyx.scipy.linalg import solve_triangular
+
+        return solve_triangular(r, xp.eye(size, dtype=r.dtype))
     if size <= _INVERTED_DIRECTLY:
         return xp.linalg.inv(r)
     half = size // 2

@@ -11,7 +11,7 @@ from .._backend.tiling import joined_map
 from .._distance.spaces import Points, Space
 
 CELL_SIZE = 128
-_MOST_CELLS = 1024
+MOST_CELLS = 1024
 
 
 def _tour(d: np.ndarray) -> np.ndarray:
@@ -29,7 +29,7 @@ class Cells:
     def __init__(self, points: Points) -> None:
         xp, x, formula = namespace(points.x), points.x, points.formula
         self.x, self.squared = x, formula.term == Term.SQUARE and not formula.root
-        count = min(points.n // CELL_SIZE + 1, _MOST_CELLS, math.isqrt(points.tile_size) + 1)
+        count = min(points.n // CELL_SIZE + 1, MOST_CELLS, math.isqrt(points.tile_size) + 1)
         pivots = take(x, positions(count, x) * points.n // count)
         path = _tour(to_host(Targets(formula, pivots, points.work).tile(pivots)))
         self.pivots = Targets(formula, take(pivots, from_host(path, x)), points.work)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._backend import from_host, namespace, quiet_overflow, require_option, row_names
+from .._backend.budget import holding_tile_size
 from .._backend.indexing import filled, positions, reduce_into, where_true
 from .._backend.pairwise import Term
 from .._backend.progress import advance, progress
@@ -114,7 +115,7 @@ def linkage(
     ceiling = math.inf if max_height is None else float(max_height) * (1 + 1e-6)
     for factor in space.factors:
         ceiling /= factor
-    with quiet_overflow(), progress("linkage", space.n - 1, "merges"):
+    with quiet_overflow(), holding_tile_size(space.tile_size), progress("linkage", space.n - 1, "merges"):
         rounds = _merges(space, method, room, ceiling * ceiling if squared else ceiling)
         merges, heights, sizes = assemble(space.n, rounds, sort=method == "single" or RULES[method].reducible)
         heights = np.sqrt(np.maximum(heights, 0)) if squared else heights

@@ -16,7 +16,6 @@ from .._backend import (
     is_array,
     matmul,
     namespace,
-    on_cpu,
     quiet_overflow,
     require_count,
     require_same_place,
@@ -25,6 +24,7 @@ from .._backend import (
     to_host,
     widen,
 )
+from .._backend.budget import tile_size
 from .._backend.groups import reduce_groups
 from .._backend.indexing import filled, pick, positions, put_entries, take
 from .._backend.progress import advance, progress
@@ -147,7 +147,7 @@ def _centroid_indices(x: Array, labels: np.ndarray) -> tuple[float, float]:
         residuals = x[rows, :] - take(centroids, partition.labels[rows])
         return (squared_norms(residuals),)
 
-    (squares,) = joined_map(squared_residuals, spans(n, 2**18 // x.shape[1] if on_cpu(x) else n), x)
+    (squares,) = joined_map(squared_residuals, spans(n, tile_size(x) // 2 // x.shape[1]), x)
     between, within = float(xp.sum(size * squared_norms(centroids))), float(xp.sum(squares))
     ratio = between * (n - k) / (within * (k - 1)) if within else math.inf if between else math.nan
     radius = partition.sums(xp.sqrt(squares)[None, :])[0, :] / size

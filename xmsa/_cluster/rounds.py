@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 
-from .._backend import Array
+from .._backend import Array, on_cpu
 from .._backend.indexing import positions, put, where_true
 from .._backend.progress import advance
 from .source import Source
@@ -14,6 +14,8 @@ Merges = tuple[Array, Array, Array]
 # Searches allowed for each cluster at the start, and for each merge. When one cluster is the neighbour of
 # all, each of its merges would otherwise send all of them searching again, and the run would be cubic.
 _FIRST_CREDIT, _CREDIT_PER_MERGE, _LEAST_SEARCHES = 3, 8, 32
+# A GPU searches this share of a tile in the time that it takes to launch a round.
+_FREE_SHARE = 1 / 16
 
 
 def merge_in_rounds(
@@ -23,7 +25,8 @@ def merge_in_rounds(
     xp, n = source.xp, source.size.shape[0]
     # While a cluster's neighbour is not `known`, its `gap` is still a lower bound.
     neighbour, gap = positions(n, source.size), xp.zeros_like(source.size)
-    known, credit, least = xp.zeros_like(gap, dtype=xp.bool), _FIRST_CREDIT * n, _LEAST_SEARCHES
+    allowance = max(_LEAST_SEARCHES, 0 if on_cpu(gap) else int(_FREE_SHARE * source.tile_size / n))
+    known, credit, least = xp.zeros_like(gap, dtype=xp.bool), _FIRST_CREDIT * n, allowance
     while (live := source.live).shape[0] > 1:
         stale = live[where_true(~known[live])]
         if postponed := stale.shape[0] > max(credit, least):
@@ -47,7 +50,7 @@ def merge_in_rounds(
             height = gap[closest]
         merges = a.shape[0]
         credit = max(0, credit - stale.shape[0]) + _CREDIT_PER_MERGE * merges
-        least = _LEAST_SEARCHES if merges else 2 * least
+        least = allowance if merges else 2 * least
         if merges:
             source.merge(a, b, height)
             changed = xp.zeros_like(known)

@@ -21,6 +21,8 @@ _SMALL_MATRIX = 2**26  # Bytes that need no look at the free memory.
 
 #: Up to this many clusters, storing their matrix is faster than any search.
 FEW_CLUSTERS = 2500
+#: A GPU's rounds cost more to launch and its matrix less to read, so its matrices are this much wider.
+GPU_FACTOR = 8
 #: Up to this many columns, a CPU measures centroids as fast as it reads stored distances.
 FEW_COLUMNS = 40
 
@@ -52,6 +54,7 @@ class Stages:
             isinstance(space, Points) and space.formula.plain and not (space.formula.root or rule.farthest)
         )
         self.narrow = isinstance(space, Points) and space.x.shape[1] <= FEW_COLUMNS
+        self.factor = 1 if on_cpu(space.like) else GPU_FACTOR
 
     def _fits(self, clusters: int) -> bool:
         return 8 * clusters**2 <= max(self.room, _GRACE // 32)
@@ -70,14 +73,14 @@ class Stages:
             # A round's searches must cost less than the entries that it takes off the matrix.
             searched, source.measured = source.measured * (6 + self.space.work / self.space.n**2), 0
             slow = slow or searched > _PER_ENTRY * 2 * clusters * merges
-        return (slow or clusters <= FEW_CLUSTERS) and (
+        return (slow or clusters <= self.factor * FEW_CLUSTERS) and (
             self._fits(clusters) or self._keeps_centroids(clusters)
         )
 
     def _first_source(self, first_row: Array, size: Array) -> Source:
         space, rule, n = self.space, self.rule, self.space.n
         stored = not isinstance(space, Points)
-        wanted = stored or n <= FEW_CLUSTERS or not rule.reducible
+        wanted = stored or n <= self.factor * FEW_CLUSTERS or not rule.reducible
         if self._fits(n) and wanted and not self._keeps_centroids(n):
             return Matrix(space.matrix(), rule, first_row, size, space.work, space.tile_size)
         if isinstance(space, Points) and self.by_centroids:
@@ -110,4 +113,5 @@ class Stages:
     def _is_half_dead(self, source: Source, merges: int) -> bool:
         """Dead rows and columns cost time, so a matrix is cut down when there is room to do it."""
         slots = source.size.shape[0]
-        return slots > 100 and 2 * source.live.shape[0] <= slots and self._fits(int(1.35 * slots))
+        worthwhile = slots > 100 * self.factor and 2 * source.live.shape[0] <= slots
+        return worthwhile and self._fits(int(1.35 * slots))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._backend import Array, parallel_map, spans, to_host
+from .._backend import Array, on_cpu, parallel_map, spans, to_host
 from .._backend.condensed import mirror
 from .._backend.groups import Grouping, Members, expand, reduce_groups, smallest
 from .._backend.indexing import (
@@ -24,7 +24,7 @@ from .._backend.progress import advance
 from .._backend.ties import first_minimum
 from .._backend.tiling import joined_map
 from .._distance.spaces import Space
-from .cells import Cells
+from .cells import MOST_CELLS, Cells
 from .neighbours import Neighbours
 from .rules import Rule
 from .shortlists import Shortlisted
@@ -79,9 +79,13 @@ class Streamed(Shortlisted):
 
     def _blocks(self, slots: Array) -> list[slice]:
         """Runs of `slots` that have about equally many members."""
-        step, ends = 2 * self.space.block_rows(), np.cumsum(to_host(self.members.sizes[slots]))
-        edges = np.unique([0, *np.searchsorted(ends, range(step, ends[-1], step), side="right"), len(ends)])
-        return [slice(*pair) for pair in itertools.pairwise(edges.tolist())]
+        ends = self.xp.cumulative_sum(self.members.sizes[slots])
+        # Each block costs a GPU some waiting, so there it is as tall as its distances to clusters allow.
+        tallest = max(1, self.tile_size // max(self.live.shape[0], MOST_CELLS))
+        step = 2 * self.space.block_rows() if on_cpu(slots) else tallest
+        cuts = self.xp.searchsorted(ends, step * positions(-(-int(ends[-1]) // step), ends), side="right")
+        edges = sorted({*to_host(cuts).tolist(), slots.shape[0]})
+        return [slice(*pair) for pair in itertools.pairwise(edges)]
 
     def _reduce(
         self,

@@ -54,7 +54,7 @@ def parallel_thresholds(std: Array, summary: ColumnMoments, seed: int) -> Array:
         factor[:, diagonal, diagonal] = np.sqrt(generator.chisquare(n - 1 - diagonal, (count, rank)))
         z = from_host(factor, std)
         z *= live / xp.sqrt(xp.vecdot(z, z, axis=-2))[:, None, :]
-        return xp.linalg.eigvalsh(matmul(z, z.mT))
+        return xp.linalg.eigvalsh(matmul(z, xp.matrix_transpose(z)))
 
     counts = [min(size, draws - start) for start in range(0, draws, size)]
     seeds = np.random.SeedSequence(require_count(seed, "seed", 0)).spawn(len(counts))

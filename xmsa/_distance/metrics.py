@@ -15,6 +15,7 @@ from .._backend import (
     matmul,
     name_of,
     namespace,
+    power_of_two,
     quiet_overflow,
     require_finite,
     require_option,
@@ -128,7 +129,7 @@ def _seuclidean(sample: Sample, *, V: Any = None) -> Prepared:
     # Dividing by a power of two is exact, so close rows far from the origin keep their difference.
     varies = spread > 0
     spread = xp.where(varies, spread, 1.0)
-    step = 2.0 ** xp.round(xp.log2(detach(spread)))
+    step = power_of_two(xp.round(xp.log2(detach(spread))))
     x = xp.astype(xp.where(varies, widen(x) / step, 0.0), sample.dtype)
     formula = Formula(Term.SQUARE, xp.astype((step / spread) ** 2, x.dtype), root=True)
     return _in_range(x, formula, largest_magnitude(x))
@@ -187,10 +188,8 @@ def _angular(sample: Sample, w: Any, metric: str) -> Prepared:
     xp, (given, w) = namespace(sample.x), sample.weighted(w)
     x, w = widen(given), None if w is None else widen(w)
     size = xp.maximum(xp.max(detach(x), axis=1), -xp.min(detach(x), axis=1))[:, None]
-    info = xp.finfo(x.dtype)
-    x = x / 2.0 ** xp.floor(
-        xp.log2(xp.clip(size, float(info.smallest_normal), 1 / float(info.smallest_normal)))
-    )
+    smallest = float(xp.finfo(x.dtype).smallest_normal)
+    x = x / power_of_two(xp.floor(xp.log2(xp.clip(size, smallest, 1 / smallest))))
     undefined, cause = size[:, 0] == 0, "is all zeros"
     if metric == "correlation":
         x = x - detach(x[:, :1])

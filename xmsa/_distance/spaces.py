@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from .._backend import (
     Array,
     as_array,
     as_matrix,
     column_names,
+    contiguous,
     detach,
     device,
     host_view,
@@ -224,7 +223,7 @@ def open_space(x: Any, metric: str, params: dict[str, Any]) -> tuple[Space, Arra
     _warn_of_distances(x)
     rows, formula = prepared.rows, prepared.formula
     formula = formula.with_weights(detach(formula.weights))
-    rows = np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else detach(rows)
+    rows = contiguous(detach(rows))
     squared = formula.term == Term.SQUARE and not formula.root
     factors = (prepared.unit,) * (1 + squared) + (1 / formula.divisor,) * squared
     formula = replace(formula, divisor=1.0) if squared else formula

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._backend import Array, Namespace, detach, namespace
+from .._backend import Array, Namespace, detach, namespace, power_of_two
 
 #: Values count as equal if they differ by at most this many machine epsilons of their magnitude.
 ROUNDING = 4
@@ -28,7 +28,8 @@ def unit_for(magnitude: Array, dtype: Any) -> Array:
     if not bool(xp.any(extreme)):
         return None
     smallest = float(xp.finfo(dtype).smallest_normal)
-    return xp.where(extreme, 2.0 ** xp.floor(xp.log2(xp.clip(magnitude, smallest, 1 / smallest))), 1.0)
+    exponent = xp.floor(xp.log2(xp.clip(magnitude, smallest, 1 / smallest)))
+    return xp.where(extreme, power_of_two(exponent), 1.0)
 
 
 def root(x: Array) -> Array:

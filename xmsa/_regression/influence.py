@@ -19,6 +19,7 @@ from .._backend import (
     require_memory,
     row_names,
     spans,
+    squared_norms,
     widen,
 )
 from .._backend.linalg import affine
@@ -66,7 +67,7 @@ class Hat:
         def tile(rows: slice) -> Array:
             basis = self.basis(x[rows, :])
             if meat is None:
-                return xp.vecdot(basis, basis)[:, None]
+                return squared_norms(basis)[:, None]
             return xp.vecdot(matmul(basis, meat), basis).T
 
         return xp.concat(self.each_tile(tile, x))
@@ -143,7 +144,7 @@ class Hat:
             w = None if batch.weights is None else batch.weights[rows, None]
             scores = scores if w is None else scores * w
             if kind in ("HC2", "HC3"):
-                room = 1 - self._leverage(xp.vecdot(basis, basis)[:, None], w)
+                room = 1 - self._leverage(squared_norms(basis)[:, None], w)
                 if float(xp.min(detach(room))) == 0:
                     raise ValueError(
                         f"Row {rows.start + int(xp.argmin(room))} has leverage 1, so {kind} is undefined. "
