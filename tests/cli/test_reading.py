@@ -68,6 +68,7 @@ SAVED = {
     "padded title": ('"Table 1, cities",,,\nYear:,2020,,\n' + CLEAN, "Table 1"),
     "title between spaces": ("Table 3 of the yearbook for 1995\n" + table(" "), "Table 3"),
     "separator line": ("sep=;\n" + table(";"), "sep="),
+    "merged cells in the header": (f"city,money,,人口\n,income,rent,\n{BODY}", ""),
     "units": (f"{HEADER}\n,EUR,EUR,1000s\n{BODY}", "EUR"),
     "note": (CLEAN + "\nSource: the yearbook\n", "Source: the yearbook"),
     "note between spaces": (table(" ") + "Source: the yearbook of the year 1995\n", "Source"),
@@ -120,6 +121,7 @@ def test_no_header(save, separator):
         (("city", "base", "2010", "2020"), ("base", "2010", "2020")),
         (("", "0", "1", "2"), ("0", "1", "2")),
         (("city", "a", "b", "a"), ("a", "b", "a (4)")),
+        (("city", "Na", "K", "None"), ("Na", "K", "None")),
         (("x^2", "a", "b", "c"), ("a", "b", "c")),
     ],
 )

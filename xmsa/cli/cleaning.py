@@ -28,7 +28,8 @@ def without_totals(rows: Rows, choice: str | None, notes: list[str]) -> Rows:
         if named.any() or np.isnan(total).any():
             total = np.nansum(values[~named], axis=0)
         mean = total / (n - named.sum())
-        certain = np.any(agree(values[named], total, 1e-3) | agree(values[named], mean, 1e-3))
+        borne_out = agree(values[named], total, 1e-3) | agree(values[named], mean, 1e-3)
+        certain = np.any(borne_out.mean(axis=1) > 0.3)
         suspects = named.copy()
         for row in (0, n - 1) if n > 4 else ():
             suspects[row] |= agree(values[row], total - values[row], 1e-4).sum() >= max(

@@ -175,7 +175,12 @@ def factor(factors: Any, method: str, rotation: str, **common: Any) -> None:
 @click.option("--target", required=True, metavar="COL", help="The column to predict.")
 @options.choice("--method", ("ols", "ridge", "pcr"), "Least squares, ridge, or on principal components.")
 @options.count("--train", "Fit the first N rows, and test on the rest.", 2)
-@click.option("--alpha", type=float, help="The ridge penalty.  [default: by generalised cross-validation]")
+@click.option(
+    "--alpha",
+    type=click.FloatRange(0),
+    metavar="A",
+    help="The ridge penalty.  [default: by generalised cross-validation]",
+)
 @options.components("cv", "cv")
 @options.scale
 @options.results

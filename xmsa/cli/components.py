@@ -135,7 +135,11 @@ def ranking(
     labels = data.labels.gather(order)
     direction = say("Larger counts as better in every column (--smaller-is-better turns one round).")
     if smaller:
-        direction = say("Smaller counts as better in {names}, and larger in the rest.", names=names(smaller))
+        message = (
+            "Smaller counts as better in {names}, and larger in the rest. The components are those of the "
+            "columns turned accordingly."
+        )
+        direction = say(message, names=names(smaller))
     terms = [f"z({'-' * (name in smaller)}{name})" for name in data.columns]
     blocks: list[Block] = [
         Remark(

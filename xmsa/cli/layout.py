@@ -105,19 +105,29 @@ def _header_rows(source: Source, grid: Grid, first: int, below: Grid, header: bo
     numeric, width = below.numeric, (below.cells != "").any(axis=0).sum()
 
     def can_name(row: int) -> bool:
-        words, numbers, cells = (
-            grid.words[row, numeric].sum(),
-            grid.numbers[row, numeric].sum(),
-            source.head[row],
-        )
+        cells, numbers = source.head[row], grid.numbers[row, numeric].sum()
+        filled = np.count_nonzero(grid.cells[row, numeric])
         # Between spaces, a title has many cells too, but seldom one for each column.
         fits = source.separator != " " or width - 1 <= len(cells) <= width + (cells[:1] == ["#"])
-        return fits and words > numbers and 2 * (words + numbers) + (words > 1) > numeric.sum()
+        wordy = grid.words[row, numeric].any() and filled > 2 * numbers
+        return fits and wordy and 2 * filled + (filled > 1) > numeric.sum()
 
     rows = list(filter(can_name, range(first)))
     if header is None:
         return [*rows, first] if _is_header(grid, first, below, bool(rows)) else rows
     return (rows or [first]) if header else []
+
+
+def _header(
+    source: Source, grid: Grid, candidates: list[int], numeric: np.ndarray
+) -> tuple[list[int], list[str]]:
+    """The header's rows and cells: the most telling of the `candidates`, or all if merged cells leave gaps."""
+    if not candidates:
+        return [], []
+    best = max(candidates, key=lambda row: len(set(grid.cells[row]) - {""}))
+    if len(candidates) == 1 or source.separator == " " or all(grid.cells[best, numeric]):
+        return [best], source.head[best]
+    return candidates, [next(filter(None, column[::-1]), "") for column in grid.cells[candidates].T]
 
 
 def _headings(cells: list[str], sample: Grid, notes: list[str]) -> list[str]:
@@ -172,12 +182,12 @@ def find_layout(source: Source, options: Reading, notes: list[str]) -> Layout:
     if decimal == ",":
         notes.append(say("The numbers have decimal commas."))
     if source.names is not None:
-        return Layout(0, source.names, grid, grid.values, decimal)
+        return Layout(options.skip_rows, source.names, grid, grid.values, decimal)
 
     full = _full_rows(grid.numbers)
     first, below = int(full[0]), grid[full[1:] if len(full) > 1 else full]
     candidates = _header_rows(source, grid, first, below, options.header)
-    header = max(candidates, key=lambda row: len(set(grid.cells[row]) - {""}), default=None)
+    header, cells = _header(source, grid, candidates, below.numeric)
     is_data = grid.numbers[:, below.numeric].sum(axis=1) > 0
     if candidates:
         is_data[: candidates[-1] + 1] = False
@@ -190,12 +200,14 @@ def find_layout(source: Source, options: Reading, notes: list[str]) -> Layout:
     start = int(is_data.argmax())
     sample = grid[full[full >= start] if full[-1] >= start else is_data]
 
-    if above := [row_text(grid.cells[row]) for row in range(start) if row != header and any(grid.cells[row])]:
+    if above := [
+        row_text(grid.cells[row]) for row in range(start) if row not in header and any(grid.cells[row])
+    ]:
         notes.append(say("Left out, above the data: {rows}.", rows=listed(above, 3)))
-    if options.header is None and header is None:
+    if options.header is None and not header:
         notes.append(say("There is no header, so the columns are named x1, x2, and so on."))
-    elif options.header is None and header == first:
+    elif options.header is None and first in header:
         notes.append(say("Row {row} is taken as the header (--no-header reads it as data).", row=first + 1))
-    headings = [] if header is None else _headings(list(map(one_line, source.head[header])), sample, notes)
+    headings = _headings(list(map(one_line, cells)), sample, notes) if header else []
     width = grid.cells.shape[1]
     return Layout(start, (headings + [""] * width)[:width], sample, grid.values[is_data], decimal)

@@ -15,7 +15,7 @@ language = contextvars.ContextVar("language", default="en")
 
 # The library speaks of its arguments, which have other names here.
 _OPTIONS = {
-    r"^x (?=has |is |looks )": "The table ",
+    r"^x (?=has |is |looks |must )": "The table ",
     r"\b([Rr]ow) (\d+) of x\b": lambda found: f"{found[1]} {int(found[2]) + 1} of the data",
     r" of x(?=[ .,])": "",
     r"^m (?=has |is |must )": "The matrix ",
