@@ -225,6 +225,12 @@ def test_decimal_option_settles_the_value(save):
     assert read(file, Reading(decimal=".")).values[:, 0].tolist() == [1250, 2500, 7]
 
 
+def test_a_point_that_could_set_off_thousands_is_noted(save):
+    file = save("a\tb\n1.250\t3\n2.500\t4\n7\t1\n")
+    assert "1.250" in read(file, Reading()).notes[0]
+    assert read(file, Reading(decimal=",")).values[:, 0].tolist() == [1250, 2500, 7]
+
+
 def test_dropped_rows_are_counted_and_the_rest_keep_their_numbers(save):
     data = read(save("a,b\n1,\n2,5\n\n?,1\n4,7\n5,1\n"), Reading(drop_missing=True))
     assert data.labels.to_list() == [2, 4, 5]

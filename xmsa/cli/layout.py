@@ -121,7 +121,7 @@ def _header_rows(source: Source, grid: Grid, first: int, below: Grid, header: bo
 def _header(
     source: Source, grid: Grid, candidates: list[int], numeric: np.ndarray
 ) -> tuple[list[int], list[str]]:
-    """The header's rows and cells: the most telling of the `candidates`, or all if merged cells leave gaps."""
+    """The header's rows and cells: the fullest of the `candidates`, or all if merged cells leave gaps."""
     if not candidates:
         return [], []
     best = max(candidates, key=lambda row: len(set(grid.cells[row]) - {""}))
@@ -181,6 +181,9 @@ def find_layout(source: Source, options: Reading, notes: list[str]) -> Layout:
     grid, decimal = _grid(source, options)
     if decimal == ",":
         notes.append(say("The numbers have decimal commas."))
+    elif decimal is None and source.separator == "\t" and len(dotted := grid.cells[grid.values % 1 > 0]):
+        message = "The point in {number} is read as a decimal point (--decimal comma reads it as thousands)."
+        notes.append(say(message, number=dotted[0]))
     if source.names is not None:
         return Layout(options.skip_rows, source.names, grid, grid.values, decimal)
 
