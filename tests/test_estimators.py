@@ -270,6 +270,9 @@ def test_partial_fit_uses_the_parameters_of_its_call_and_the_latest_rows():
     assert (model.partial_fit(x[50:]).n_components_, model.n_samples_) == (3, 150)
     with pytest.raises(NotFittedError):
         _ = clone(model).components_
+    with pytest.raises(NotFittedError, match=r"no fit yet\. X has 1 sample"):
+        clone(model).partial_fit(x[:1]).transform(x)
+    assert "PCA" in clone(model).partial_fit(x[:1])._repr_html_()
 
 
 @pytest.mark.parametrize("model", [ours.PCA(1), ours.Ridge(), ours.LinearRegression()], ids=repr)
@@ -278,6 +281,10 @@ def test_a_fit_does_not_keep_its_rows(model):
         assert len(pickle.dumps(model.fit(x, y))) < x.nbytes / 3
     with pytest.raises(ValueError, match="pass every batch to partial_fit"):
         model.partial_fit(x, y)
+    (x, y), few, many = data(), clone(model), clone(model)
+    for start in range(0, 120, 10):
+        many.partial_fit(x[start : start + 10], y[start : start + 10])
+    assert len(pickle.dumps(many)) < len(pickle.dumps(few.partial_fit(x[:10], y[:10]))) + 100
 
 
 @each_incremental
@@ -292,6 +299,34 @@ def test_arrays_stay_in_their_library(model, backend):
     for name in dir(fit):
         if name[0] != "_" and name[-1] == "_" and getattr(value := getattr(fit, name), "ndim", 0):
             backend.host(value)
+
+
+@each_incremental
+def test_a_fit_follows_new_rows_to_their_library(model):
+    (x, y), torch = data(), pytest.importorskip("torch")
+    fit, rows = clone(model).fit(x, y), torch.tensor(x, requires_grad=True)
+    assert output(fit, rows).requires_grad
+    assert_same(output(fit, rows).detach(), output(fit, x))
+    assert_same(output(clone(model).fit(rows, y), x), output(fit, x))
+    if hasattr(fit, "score"):
+        assert_same(fit.score(rows, y), fit.score(x, y))
+        assert_same(fit.score(rows.bfloat16(), torch.tensor(y).bfloat16()), fit.score(x, y), 1e-2)
+
+
+def test_a_gradient_in_the_targets_is_not_dropped():
+    (x, y), torch = data(), pytest.importorskip("torch")
+    targets = torch.tensor(y, requires_grad=True)
+    assert ours.Ridge().fit(torch.tensor(x), targets).coef_.requires_grad
+    with pytest.raises(TypeError, match="No gradient can flow to y"):
+        ours.Ridge().fit(x, targets)
+
+
+@pytest.mark.parametrize("model", [ours.StandardScaler(), ours.PCA(2), ours.Ridge(), ours.PCR(3)], ids=repr)
+def test_moments_stand_in_for_rows(model):
+    x, y = data()[0], data()[1][:, 0]
+    table = np.c_[x, y] if is_regressor(model) else x
+    fit = clone(model).fit(xmsa.moments(table[:100])).partial_fit(x[100:], y[100:])
+    assert_same(output(fit, x), output(clone(model).fit(x, y), x))
 
 
 @pytest.mark.parametrize("library", ["numpy", "torch"])

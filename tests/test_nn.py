@@ -117,7 +117,8 @@ def test_forward_is_one_exact_graph_under_any_setting(name):
     x, y = data(offset=1e4, dtype=torch.float32)
     torch.compiler.reset()
     module, wanted = fitted(name, x, y), expected(name, x, y)
-    compiled = torch.compile(module, fullgraph=True, backend="eager")
+    graphs = []
+    compiled = torch.compile(module, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph)
     assert_close(compiled(x), wanted, 2e-5)
     with torch.autocast("cpu"):
         assert_close(compiled(x), wanted, 2e-5)
@@ -128,6 +129,7 @@ def test_forward_is_one_exact_graph_under_any_setting(name):
         assert_close(module(x), wanted, 2e-5)
     finally:
         torch.set_float32_matmul_precision("highest")
+    assert ["double" in graph.code for graph in graphs[::2]] == [False, name != "standardize"]
 
 
 @each_module
@@ -152,6 +154,9 @@ def test_whitening_within_a_training_step():
     assert_close(z.T.cov(), np.diag([1, 1, 1, 1, 0, 0]), 1e-3)
     assert layer.weight.grad.isfinite().all()
     assert layer.weight.grad.abs().sum() > 0
+    for collapsed in (torch.ones(8, 4, requires_grad=True), torch.ones(4, 8, requires_grad=True)):
+        assert not nn.whiten(collapsed).any()
+        assert not torch.autograd.grad(nn.whiten(collapsed).sum(), collapsed)[0].any()
 
 
 def test_probe_options():
@@ -178,4 +183,6 @@ def test_misuse_is_explained():
         nn.LinearProbe().fit([x, x])
     with pytest.raises(ValueError, match=r"targets for \(50, 4\)"):
         nn.LinearProbe().fit(x.reshape(50, 4, 5), y.reshape(4, 50, 2))
+    with pytest.raises(RuntimeError, match="size mismatch"):
+        nn.PCA(2).load_state_dict(nn.PCA(3).fit(x).state_dict())
     assert repr(nn.Standardize()) == "Standardize(correction=1, unfitted)"

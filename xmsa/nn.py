@@ -130,6 +130,10 @@ class _Fitted(torch.nn.Module):
         self._cast(convert)
         return self
 
+    def _saved_shape(self, name: str, shape: torch.Size) -> tuple[int, ...]:
+        """The `shape` of a saved buffer, corrected where the module's own options decide it."""
+        return tuple(shape)
+
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any, **options: Any) -> None:
         """An unfitted module takes its sizes from the state, and no module rounds what it loads."""
         unfitted = self.mean.numel() == 0
@@ -138,7 +142,8 @@ class _Fitted(torch.nn.Module):
             if isinstance(saved, Tensor):
                 wide = saved.dtype == torch.float64 and own.device.type != "mps"
                 dtype = torch.float64 if wide else own.dtype
-                setattr(self, name, own.new_zeros(saved.shape, dtype=dtype) if unfitted else own.to(dtype))
+                shape = self._saved_shape(name, saved.shape) if saved.numel() else (0,)
+                setattr(self, name, own.new_zeros(shape, dtype=dtype) if unfitted else own.to(dtype))
         super()._load_from_state_dict(state, prefix, *rest, **options)
 
     def _map(self, x: Tensor, mean: Tensor, remainder: Tensor) -> Tensor:
@@ -222,7 +227,8 @@ class _Projection(_Fitted):
         offset, shape = self._offset(remainder, weight), (*x.shape[:-1], *self.weight.shape[1:])
         if not _suits_tiles(x):
             return (_product(x - mean, weight) + offset).reshape(shape)
-        return affine(x.reshape(-1, x.shape[-1]), weight, subtract=mean, add=offset).reshape(shape)
+        rows = x.reshape(-1, x.shape[-1])
+        return affine(rows, weight, subtract=mean if mean.any() else None, add=offset).reshape(shape)
 
     @torch.no_grad()
     def _fit_components(self, x: Any, n_components: Any, **options: Any) -> Self:
@@ -263,6 +269,10 @@ class PCA(_Projection):
     def fit(self, x: Any) -> Self:
         """Fit to a tensor (..., p), a DataLoader or other iterable of them, or `Moments`."""
         return self._fit_components(x, self.n_components, standardize=self.standardize, whiten=self.whiten)
+
+    def _saved_shape(self, name: str, shape: torch.Size) -> tuple[int, ...]:
+        k = self.n_components
+        return (shape[0], k) if name == "weight" and isinstance(k, int) else tuple(shape)
 
 
 class Whiten(_Projection):
@@ -314,6 +324,7 @@ class LinearProbe(_Projection):
     Attributes
     ----------
     mean : Tensor (p,)
+        Zero, unless the means of the features are large enough to cost digits.
     weight : Tensor (p,) or (p, m)
     bias : Tensor (m,)
         The output is ``(x - mean) @ weight + bias``.
@@ -373,8 +384,15 @@ class LinearProbe(_Projection):
         x, y = self._pair(x, y) if y is not None else (self._pairs(x) if _is_loader(x) else x, None)
         fit = ridge(x, y, self.alpha, intercept=self.intercept, standardize=self.standardize)
         outline, p = fit.outline, fit.outline.p
-        center, remainder = (part * float(self.intercept) for part in (outline.center, outline.remainder))
-        return self._adopt(outline.precision, center[:p], remainder[:p], weight=fit.coef, bias=center[p:])
+        if self.intercept and fit._cancels():
+            center, remainder, bias = outline.center[:p], outline.remainder[:p], outline.center[p:]
+        else:
+            center = remainder = namespace(fit.levels).zeros_like(outline.center[:p])
+            bias = fit.levels
+        return self._adopt(outline.precision, center, remainder, weight=fit.coef, bias=bias)
+
+    def _saved_shape(self, name: str, shape: torch.Size) -> tuple[int, ...]:
+        return (self.n_classes,) if name == "bias" and self.n_classes else tuple(shape)
 
     def _offset(self, remainder: Tensor, weight: Tensor) -> Tensor:
         return self.bias.to(weight.dtype) + super()._offset(remainder, weight)
@@ -407,4 +425,4 @@ def whiten(x: Tensor, *, standardize: bool = False) -> Tensor:
     (True, True)
     """
     rows = as_matrix(_rows(x), "x")
-    return pca(rows, standardize=standardize, whiten="zca").transform(rows).reshape(x.shape)
+    return pca(rows, min(rows.shape), standardize=standardize, whiten="zca").transform(rows).reshape(x.shape)

@@ -96,11 +96,14 @@ def contiguous(x: Array) -> Array:
 
 
 def to_host(x: Array) -> np.ndarray:
-    """`x` as a NumPy array, without its gradient. Shares memory with `x` where it can."""
+    """`x` as a NumPy array, without its gradient. Shares memory with `x` where it can.
+
+    NumPy has no bfloat16, so that becomes float32.
+    """
     if isinstance(x, np.ndarray | np.generic):
         return np.asarray(x)
     if is_tensor(x):
-        return x.numpy(force=True)
+        return (x.float() if x.dtype == sys.modules["torch"].bfloat16 else x).numpy(force=True)
     if compat.is_cupy_array(x):
         return x.get()
     return np.from_dlpack(x, device="cpu")

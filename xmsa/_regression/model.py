@@ -106,11 +106,16 @@ class LinearModel(Result):
         total = self._lengths()[self.outline.p :]
         return namespace(total).where(total == 0, np.nan, quotient(self.rest, total) ** 2)
 
+    def _cancels(self) -> bool:
+        """Whether the terms of a prediction are so much larger than it that the rows must be centred."""
+        xp, outline, p = namespace(self.slopes), self.outline, self.outline.p
+        size = detach(xp.abs(outline.center) + outline.norms / outline.total_weight**0.5)
+        return not bool(xp.all(column_norms(size[:p, None] * detach(self.slopes)) <= _CANCELLING * size[p:]))
+
     def _predict(self, rows: Array) -> tuple[Array, Array]:
         """The predictions as a matrix, in the float dtype of `rows`, and their sum."""
         xp, outline, p, dtype = namespace(rows), self.outline, self.outline.p, float_dtype(rows)
-        size = detach(xp.abs(outline.center) + outline.norms / outline.total_weight**0.5)
-        if bool(xp.all(column_norms(size[:p, None] * detach(self.slopes)) <= _CANCELLING * size[p:])):
+        if not self._cancels():
             return affine_and_sum(rows, xp.astype(self.slopes, dtype), None, self.levels)
         center, level = None, None
         if self.has_intercept:

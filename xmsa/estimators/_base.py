@@ -1,15 +1,15 @@
 """What the estimators share: scikit-learn's protocol, around a summary that can be added and solved."""
 
-import copy
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from .._backend import Names, as_matrix, device, is_array, move, namespace
+from .._backend import Names, as_matrix, device, is_array, move, namespace, require_no_gradient
 from .._backend.frames import as_frame
 from .._moments import is_batched
 from .._result import Result
@@ -17,7 +17,7 @@ from .._result import Result
 
 def as_table(x: Any) -> Any:
     """`x` as the functions take it, with a shape unless it comes in parts. No value of an array is read."""
-    if isinstance(x, Result) or is_batched(x) or as_frame(x) is not None:
+    if isinstance(x, Result) or is_batched(x) or hasattr(as_frame(x), "columns"):
         return x
     try:
         matrix = as_matrix(x, "X", cast=False)
@@ -32,9 +32,17 @@ def beside(values: Any, x: Any) -> Any:
     """Targets or weights in the library and on the device of `x`, which they follow in scikit-learn."""
     if is_batched(x) or is_batched(values) or not is_array(values):
         return values
-    if not is_array(x):
-        return move(values, np, "cpu")
-    return values if namespace(values) is namespace(x) is np else move(values, namespace(x), device(x))
+    xp, place = (namespace(x), device(x)) if is_array(x) else (np, "cpu")
+    if namespace(values) is not xp:
+        require_no_gradient(values, "y or sample_weight unless X is a tensor too")
+    return values if namespace(values) is xp is np else move(values, xp, place)
+
+
+def following(fit: Any, x: Any) -> Any:
+    """A result or an array of the fit, beside the new rows `x`: the small one moves, never the rows."""
+    if not is_array(x) or is_batched(x):
+        return fit
+    return fit.to(x) if isinstance(fit, Result) else move(fit, namespace(x), device(x))
 
 
 def row_weights(sample_weight: Any, x: Any) -> Any:
@@ -105,7 +113,7 @@ class SummaryEstimator(Estimator):
         if fitted:
             summary = self._earlier() + summary
         self._store(summary, None, *self._layout(summary))
-        self._pending: Any = copy.copy(self)  # The parameters as they are now, whatever is set later.
+        self._pending: Any = type(self)(**self.get_params(deep=False))  # Whatever is set later.
         return self
 
     def _store(self, summary: Any, solved: Any, width: int, columns: Names | None) -> Self:
@@ -125,12 +133,20 @@ class SummaryEstimator(Estimator):
     def _model(self) -> Any:
         check_is_fitted(self)
         if self._solved is None:
-            self._solved = self._pending._solve(self._summary)
+            try:
+                self._solved = self._pending._solve(self._summary)
+            except ValueError as error:
+                raise NotFittedError(f"The rows given to partial_fit allow no fit yet. {error}") from error
         return self._solved
 
     @property
     def result_(self) -> Any:
         return self._model
+
+    def _apply(self, method: str, x: Any) -> Any:
+        """That method of the result, on the checked rows `x`."""
+        x = self._new_rows(x)
+        return getattr(following(self.result_, x), method)(x)
 
     def _new_rows(self, x: Any) -> Any:
         """`x`, of the fitted width unless its columns are going to be matched by name."""

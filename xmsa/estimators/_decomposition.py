@@ -26,7 +26,7 @@ from .._decomposition.correlations import Correlations
 from .._decomposition.factoring import fit_factors
 from .._moments import ColumnMoments, Moments, is_batched, moments
 from .._rows import map_affine, map_rows
-from ._base import SummaryEstimator, as_table
+from ._base import SummaryEstimator, as_table, following
 
 #: The noise variance that scikit-learn gives a constant column.
 _NO_NOISE = 1e-12
@@ -72,7 +72,8 @@ class _Latent(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SummaryEstimato
 
     def score_samples(self, X: Any) -> Array:
         """The log-likelihood of each row of `X`: minus infinity if the model's covariances are singular."""
-        summary, covariance = self._parts()[0], self._covariance()
+        x, summary = self._new_rows(X), self._parts()[0]
+        center, covariance = following(summary.center, x), following(self._covariance(), x)
         xp, p = namespace(covariance), covariance.shape[0]
         variances = xp.linalg.diagonal(covariance)
         std = xp.sqrt(xp.where(variances > 0, variances, 1.0))
@@ -85,9 +86,9 @@ class _Latent(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SummaryEstimato
             whitener, peak = xp.ones_like(corr[:, :1]), xp.full_like(std[0], -math.inf)
 
         def lengths(rows: Array) -> Array:
-            return squared_norms(affine(rows, xp.astype(whitener, rows.dtype), subtract=summary.center))
+            return squared_norms(affine(rows, xp.astype(whitener, rows.dtype), subtract=center))
 
-        squares = map_rows(lengths, self._new_rows(X), "x", like=std, width=p, columns=summary.columns)
+        squares = map_rows(lengths, x, "x", like=std, width=p, columns=summary.columns)
         return -squares / 2 + xp.astype(peak, squares.dtype)
 
     def score(self, X: Any, y: Any = None) -> float:
@@ -193,11 +194,11 @@ class PCA(_Latent):
 
     def transform(self, X: Any) -> Array:
         """The scores of the rows of `X`. Named columns are matched by name."""
-        return self.result_.transform(self._new_rows(X))
+        return self._apply("transform", X)
 
     def inverse_transform(self, X: Any) -> Array:
         """The rows that the scores `X` stand for, in the original units."""
-        return self.result_.inverse_transform(X)
+        return following(self.result_, X).inverse_transform(X)
 
     def _parts(self) -> tuple[ColumnMoments, Array, Array]:
         xp, noise = namespace(self.components_), self.noise_variance_
@@ -333,7 +334,8 @@ class FactorAnalysis(_Latent):
     def transform(self, X: Any) -> Array:
         """The expected factors of the rows of `X`. Named columns are matched by name."""
         model, x = self._model, self._new_rows(X)
-        return map_affine(model.weights, x, "x", subtract=model.summary.center, columns=model.summary.columns)
+        weights, center = following(model.weights, x), following(model.summary.center, x)
+        return map_affine(weights, x, "x", subtract=center, columns=model.summary.columns)
 
     def _parts(self) -> tuple[ColumnMoments, Array, Array]:
         return self._model.summary, self.components_, self.noise_variance_

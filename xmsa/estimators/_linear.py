@@ -1,16 +1,19 @@
 """Least squares, ridge and principal component regression as regressors."""
 
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import linear_model
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._backend import Array, Names, from_host, is_array, namespace, quiet_overflow, to_host
-from .._moments import is_batched
+from .._decomposition.retention import RULES
+from .._moments import Moments, is_batched
 from .._regression import Design, Problem, fit_ols, pcr, ridge, summarise
 from .._regression.fitting import Scatter, as_design, read, with_summary
 from .._regression.model import LinearModel, rounded
@@ -21,7 +24,7 @@ _NO_BOUNDS = (False, "the coefficients are not constrained")
 
 class _Regressor(MultiOutputMixin, RegressorMixin, SummaryEstimator):
     def _alongside(self, x: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
-        if y is None and not is_batched(x):
+        if y is None and not (is_batched(x) or isinstance(x, Moments)):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         return beside(y, x), row_weights(sample_weight, x)
 
@@ -35,6 +38,14 @@ class _Regressor(MultiOutputMixin, RegressorMixin, SummaryEstimator):
         summary = super()._earlier()
         with quiet_overflow():
             return as_design(summary) if isinstance(summary, Scatter) else summary
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A summary holds its latest small batches nearly as they came. A pickle must not."""
+        state = dict(super().__getstate__())
+        if isinstance(summary := state.get("_summary"), Design) and summary.x.shape[0] > summary.outline.p:
+            with quiet_overflow():
+                state["_summary"] = summary.compressed()
+        return state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to `X`, which may also be a Dask collection, or an iterable of batches or ``(X, y)`` pairs."""
@@ -50,7 +61,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, SummaryEstimator):
 
     def predict(self, X: Any) -> Array:
         """The predictions for the rows of `X`. Named columns are matched by name."""
-        return self.result_.predict(self._new_rows(X))
+        return self._apply("predict", X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of the predictions for `X`."""
@@ -250,7 +261,11 @@ class PCR(_Regressor):
     (1, [1.0, 0.101])
     """
 
-    _parameter_constraints: ClassVar = {"standardize": ["boolean"]}
+    _parameter_constraints: ClassVar = {
+        "n_components": [Real, StrOptions({"cv", *RULES}), None],
+        "standardize": ["boolean"],
+        "folds": [Integral, StrOptions({"loo"})],
+    }
 
     def __init__(
         self, n_components: float | str | None = 0.85, *, standardize: bool = True, folds: int | str = 10
@@ -268,10 +283,11 @@ class PCR(_Regressor):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to `X`, which may also be a Dask collection, or an iterable of batches or ``(X, y)`` pairs."""
         x = as_table(X)
-        if not is_batched(x) and x.shape[0] == 1:
+        if not (is_batched(x) or isinstance(x, Moments)) and x.shape[0] == 1:
             raise ValueError("X has 1 sample, but components need at least 2. Add rows.")
         if self._holds_no_rows_out():
             return super().fit(x, y, sample_weight)
+        self._check_params()
         y, weights = self._alongside(x, y, sample_weight)
         fit = pcr(x, y, "cv", standardize=self.standardize, weights=weights, folds=self.folds)
         return self._store(None, fit, *self._layout(fit))

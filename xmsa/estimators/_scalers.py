@@ -8,6 +8,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from .._backend import Array, Names, detach, namespace
 from .._moments import ColumnMoments, Extremes, column_extremes, column_moments
+from .._moments.floats import diagonal
 from .._scaling import Scaler, scaler
 from ._base import SummaryEstimator, row_weights
 
@@ -15,11 +16,11 @@ from ._base import SummaryEstimator, row_weights
 class _Scaler(OneToOneFeatureMixin, TransformerMixin, SummaryEstimator):
     def transform(self, X: Any) -> Array:
         """The rows of `X` on the fitted scale. Named columns are matched by name."""
-        return self.result_.transform(self._new_rows(X))
+        return self._apply("transform", X)
 
     def inverse_transform(self, X: Any) -> Array:
         """The scaled rows `X` in their original units."""
-        return self.result_.inverse_transform(self._new_rows(X))
+        return self._apply("inverse_transform", X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -69,14 +70,15 @@ class StandardScaler(_Scaler):
 
     def transform(self, X: Any, copy: bool | None = None) -> Array:
         """The z-scores of the rows of `X`. Named columns are matched by name."""
-        return self.result_.transform(self._new_rows(X))
+        return self._apply("transform", X)
 
     def inverse_transform(self, X: Any, copy: bool | None = None) -> Array:
         """The z-scores `X` in their original units."""
         return super().inverse_transform(X)
 
     def _summarise(self, x: Any, *alongside: Any) -> ColumnMoments:
-        return column_moments(x, weights=row_weights(alongside[0], x))
+        found = column_moments(x, weights=row_weights(alongside[0], x))
+        return ColumnMoments(**vars(found) | {"products": diagonal(found.products)})  # `x` may be Moments.
 
     def _solve(self, summary: ColumnMoments) -> Scaler:
         fit, xp = scaler(summary, correction=0), namespace(summary.center)
@@ -179,7 +181,7 @@ class MinMaxScaler(_RangeScaler):
 
     def transform(self, X: Any) -> Array:
         """The rows of `X` on the fitted scale. Named columns are matched by name."""
-        scaled = self.result_.transform(self._new_rows(X))
+        scaled = self._apply("transform", X)
         return namespace(scaled).clip(scaled, *map(float, self.feature_range)) if self.clip else scaled
 
     @property
@@ -212,7 +214,9 @@ class EfficacyScaler(_RangeScaler):
     [[60.0, 100.0], [70.0, 90.0], [100.0, 60.0]]
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {}
+    _parameter_constraints: ClassVar = dict.fromkeys(
+        ("kinds", "satisfactory", "unacceptable"), "no_validation"
+    )
 
     def __init__(self, kinds: Any = None, *, satisfactory: Any = None, unacceptable: Any = None) -> None:
         self.kinds = kinds
