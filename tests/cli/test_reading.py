@@ -357,3 +357,11 @@ def test_random_tables_come_back_as_written(save, seed):
     ).rename_axis("site")
     text = frame.to_csv(sep=separator, decimal=decimal, index=labelled, header=headed)
     np.testing.assert_array_equal(read(save(text), Reading()).values, values)
+
+
+@pytest.mark.parametrize("header", ["", "price\n"])
+def test_one_column_of_decimal_commas_is_not_taken_for_two(run, save, header):
+    path = save(header + "1,5\n2,25\n3,75\n10,5\n4,1\n")
+    run("cluster", path).assert_refused("decimal commas", "--separator")
+    assert read(path, Reading(separator=";")).values.tolist() == [[1.5], [2.25], [3.75], [10.5], [4.1]]
+    assert read(save("a,b\n1,5\n2,25\n3,7\n"), Reading()).values.shape == (3, 2)

@@ -142,4 +142,5 @@ def read(path: Path, options: Reading) -> Dataset:
         raise ValueError(f"{path.name} has {n} row(s) of data, but at least 2 are needed. Add rows.")
     numbers = np.arange(1, n + 1) if complete is rows else np.searchsorted(rows.lines, complete.lines) + 1
     labels = _labels(complete, numbers, roles, layout.headings, notes)
-    return Dataset(complete.values, tuple(columns), labels, like, roles.names, notes, target, n)
+    values = np.asfortranarray(complete.values)  # One layout: a blank row must not change a last bit.
+    return Dataset(values, tuple(columns), labels, like, roles.names, notes, target, n)

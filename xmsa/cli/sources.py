@@ -22,6 +22,7 @@ from .settings import Reading
 _CHUNK = 2**20
 # A cell between tabs that is really several decimal numbers, with spaces between them.
 _SPACED = re.compile(r"(?m)(^|\t)[-\d. ]*(\.\d+ +-?[\d.]|\d +-?\d*\.|\d  +-?\d)[-\d. ]*(\t|\r?$)")
+_DECIMAL_COMMA = re.compile(r"\s*-?\d+,\d+\s*")
 _ENCODINGS = "Pass --encoding: gb18030 for Chinese, cp1252 for Western European, or another."
 
 
@@ -67,6 +68,11 @@ def _separator(text: str, skipped: int, path: Path) -> str:
     dialect = clevercsv.Sniffer().sniff(sample or " ", delimiters=list(",;\t|"))
     if dialect is None:
         raise ValueError(f"It is not clear what separates the cells of {path.name}. Pass --separator.")
+    if dialect.delimiter == "," and all(_DECIMAL_COMMA.fullmatch(line) for line in lines if "," in line):
+        raise ValueError(
+            f"{path.name} could have two columns, or one with decimal commas. Pass --separator ',' for two, "
+            "or --separator ';' for one."
+        )
     is_aligned = dialect.delimiter == "\t" and _SPACED.search(sample)
     return " " if is_aligned or not dialect.delimiter else dialect.delimiter
 
