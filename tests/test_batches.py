@@ -11,8 +11,9 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 import xmsa
+from tests.summaries import joint_moments
 from xmsa._backend import frames
-from xmsa._moments import batches, fold, is_batched, joint_moments
+from xmsa._moments import batches, fold, is_batched
 
 RNG = np.random.default_rng(0)
 X, Y, WEIGHTS = RNG.normal(size=(40, 3)) + 1e3, RNG.normal(size=40), RNG.integers(0, 4, 40)

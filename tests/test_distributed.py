@@ -16,7 +16,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import xmsa
-from xmsa._moments import joint_moments
+from tests.summaries import joint_moments
 from xmsa.distributed import all_reduce
 
 RNG = np.random.default_rng(0)

@@ -9,9 +9,10 @@ import pytest
 import torch
 
 import xmsa
+from tests.summaries import joint_moments
 from xmsa import Moments, moments
 from xmsa._backend import kernel_policy
-from xmsa._moments import column_moments, joint_moments
+from xmsa._moments import column_moments
 
 
 def table(n, p, seed=0):
@@ -226,8 +227,7 @@ def test_names_are_matched_when_adding_and_selecting():
         assert total.select(key).columns == ("c", "a")
         np.testing.assert_allclose(total.select(key).cov, frame[["c", "a"]].cov())
     assert total.select(np.array([True, False, True])).columns == ("a", "c")
-    assert joint_moments(frame.rename(columns={"c": "y"}), frame["a"]).columns == ("a", "b", "y", "y_")
-    with pytest.raises(ValueError, match="no column 'z'"):
+    with pytest.raises(ValueError, match="unknown column 'z'"):
         total.select(["z"])
     with pytest.raises(ValueError, match=r"only some have \['c'\]"):
         total + moments(frame[["a", "b"]])

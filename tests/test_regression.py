@@ -150,7 +150,8 @@ def test_ill_conditioned_polynomials_against_exact_arithmetic(backend64, degree,
         errors = np.sqrt([float(inverse[j, j]) / copies for j in range(degree + 1)])
     x, y, w = (backend64.array(np.concatenate([values] * copies)) for values in (x, y, w))
     fit = xmsa.ols(x, y, weights=w)
-    # Without a kernel, the rounding errors of repeated rows add up, and refinement gains fewer digits.
+    # QR alone leaves six digits at degree 10. Refinement has fewer spare bits for longer tiles, and the
+    # rounding errors of repeated rows add up, so it reaches about ten on a device's tiles.
     backend64.assert_close(fit.params, expected, rtol=1e-11 if copies == 1 else 1e-9)
     backend64.assert_close(fit.stderr / fit.sigma, errors, rtol=10.0 ** (degree - 16))
 
@@ -343,7 +344,7 @@ X, Y = sample(10, 2)
     [
         (lambda: xmsa.ols(X), TypeError, "y is missing"),
         (lambda: xmsa.ols(X, Y[1:]), ValueError, "y has shape"),
-        (lambda: xmsa.ols(Y, Y), ValueError, "2-D"),
+        (lambda: xmsa.ols(Y[:, None, None], Y), ValueError, "2-D"),
         (lambda: xmsa.ols(X, Y, solver="lu"), ValueError, "Unknown solver"),
         (lambda: xmsa.ols(X, Y, intercept="no"), TypeError, "intercept must be True or False"),
         (lambda: xmsa.ols(X, Y, weights=0 * Y), ValueError, "all zero"),
@@ -375,3 +376,16 @@ def test_bad_input(call, error, message):
 def test_relative_error_does_not_broadcast_a_column(backend):
     backend.assert_close(xmsa.relative_l1_error(backend.array([10, -10]), backend.array([[11], [-7]])), 0.2)
     backend.assert_close(xmsa.relative_l1_error([10, -10], backend.array([11, -7])), 0.2)
+
+
+def test_a_wide_fit_keeps_no_copy_of_the_rows():
+    x, y = sample(200, 1000)
+    xmsa.lstsq(x, y)  # Whatever is loaded once is not the fit's.
+    tracemalloc.start()
+    try:
+        with deficient():
+            fit = xmsa.ols(x, y)
+        assert tracemalloc.get_traced_memory()[0] < x.nbytes / 4
+    finally:
+        tracemalloc.stop()
+    assert fit.rank == 200

@@ -10,6 +10,7 @@ from ._backend import (
     Array,
     Names,
     as_matrix,
+    as_predictors,
     column_names,
     detach,
     float_dtype,
@@ -28,28 +29,37 @@ from ._backend.columns import map_stretches, new_result, tile_items
 from ._backend.frames import as_frame
 from ._backend.lazy import is_lazy, map_blocks, sample_row
 from ._backend.linalg import affine_and_sum
+from ._backend.matching import column_order
 
 
-def new_rows(
-    x: Any, name: str, *, like: Array, width: int, columns: Names | None, cast: bool = True
-) -> Array:
+def _fitted_columns(x: Any, name: str, columns: Names | None) -> Any:
+    """The `columns` of the fit out of a table with names; anything else as it is."""
+    frame = as_frame(x)
+    given = column_names(frame)
+    if not hasattr(frame, "columns") or given == columns:
+        return x
+    if columns is None:
+        column_order(given, None, f"{name} and the fitted data")
+        return x
+    position = {column: j for j, column in enumerate(given or range(frame.shape[1]))}
+    if not (missing := [column for column in columns if column not in position]):
+        return frame[:, [position[column] for column in columns]]
+    if given is None:
+        return x
+    raise ValueError(f"{name} lacks the fitted column(s) {missing}. Add or rename them.")
+
+
+def new_rows(x: Any, name: str, *, like: Array, width: int, columns: Names | None) -> Array:
     """`x` as a matrix with the `width` columns of the fit, matched by name if both have names.
 
-    `like` is any array of the fit: lists and tables are placed beside it.
+    `like` is any array of the fit: lists and tables are placed beside it. The dtype is left alone.
     """
-    given = column_names(x)
-    if columns is not None and given is not None and given != columns:
-        present = set(given)
-        if missing := [column for column in columns if column not in present]:
-            raise ValueError(f"{name} lacks the fitted column(s) {missing}. Add or rename them.")
-        position = {column: j for j, column in enumerate(given)}
-        matrix = as_matrix(as_frame(x)[:, [position[column] for column in columns]], name)
-    else:
-        matrix = as_matrix(x, name, cast=cast or not is_array(x))
+    table = _fitted_columns(x, name, columns)
+    matrix = as_predictors(table, name) if width == 1 else as_matrix(table, name, cast=False)
     if matrix.shape[1] != width:
         raise ValueError(f"{name} has {matrix.shape[1]} column(s), but the fit needs {width}. Pass those.")
     if not is_array(x):
-        return from_host(matrix, like)
+        return from_host(as_matrix(matrix, name), like)
     require_same_place(matrix, name, like, f"the fit (which fit.to({name}) would move)")
     return matrix
 
@@ -69,7 +79,7 @@ def apply_to_rows(
     """
 
     def apply(first_row: int, rows: Any) -> Array:
-        matrix = new_rows(rows, name, like=like, width=width, columns=columns, cast=False)
+        matrix = new_rows(rows, name, like=like, width=width, columns=columns)
         with quiet_overflow():
             result, witness = compute(matrix)
         require_finite(

@@ -98,6 +98,12 @@ def as_matrix(x: Any, name: str, *, cast: bool = True) -> Array:
     return x
 
 
+def as_predictors(x: Any, name: str) -> Array:
+    """`as_matrix` in the original dtype, where a vector can only be a single column."""
+    x = as_array(x, name, cast=False)
+    return x[:, None] if x.ndim == 1 else as_matrix(x, name, cast=False)
+
+
 def require_same_place(x: Array, name: str, other: Array, other_name: str) -> None:
     """Refuse arrays from different libraries or devices: a silent copy could be huge."""
     if namespace(x) is not namespace(other):
@@ -157,6 +163,12 @@ def require_no_gradient(value: object, name: str) -> None:
 def require_option(value: object, name: str, options: Collection[str]) -> None:
     if not (isinstance(value, str) and value in options):
         raise ValueError(f"Unknown {name} {value!r}. Choose one of: {', '.join(map(repr, options))}.")
+
+
+def require_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
 
 
 def require_count(value: Any, name: str, low: int = 1, high: int | None = None) -> int:

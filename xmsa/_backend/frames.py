@@ -14,6 +14,7 @@ Names: TypeAlias = tuple[str | int, ...]
 
 #: A frame with more cells than this is not converted all at once, if its reader can take it in pieces.
 LARGE_FRAME = 2**23
+_FLOATS = {"float64": np.float64, "double": np.float64, "float32": np.float32, "float": np.float32}
 
 
 def name_of(position: int, names: Names | None) -> str:
@@ -37,9 +38,18 @@ def as_frame(x: object) -> Any:
 
 
 def _names(labels: Iterable[Any]) -> Names | None:
-    names = tuple(int(label) if isinstance(label, Integral) else str(label) for label in labels)
+    names = tuple(
+        label if type(label) in (str, int) else int(label) if isinstance(label, Integral) else str(label)
+        for label in labels
+    )
     # pandas numbers unnamed rows and columns from 0, which says no more than their positions.
     return None if names == tuple(range(len(names))) else names
+
+
+def pandas_index(x: Any) -> Any:
+    """The index of a pandas table or series in memory; None for anything else."""
+    pandas = sys.modules.get("pandas")
+    return x.index if pandas is not None and isinstance(x, pandas.DataFrame | pandas.Series) else None
 
 
 def column_names(x: object) -> Names | None:
@@ -49,12 +59,17 @@ def column_names(x: object) -> Names | None:
 
 def row_names(x: object) -> Names | None:
     """The index of a pandas table; None for anything else, and for the default index."""
-    if (frame := as_frame(x)) is None:
+    index = pandas_index(x)
+    if index is None or (hasattr(index, "step") and (index.start, index.step) == (0, 1)):
         return None
-    import narwhals.stable.v2 as nw
+    return _names(index.tolist())
 
-    index = nw.maybe_get_index(frame)
-    return None if index is None else _names(index.tolist())
+
+def _shared_float(frame: Any) -> Any:
+    """The float dtype that all columns have, or None. Narwhals' schema is too slow for wide tables."""
+    table = frame.to_native()
+    types = set(table.schema.types if frame.implementation.is_pyarrow() else table.dtypes)
+    return _FLOATS.get(str(types.pop()).lower()) if len(types) == 1 else None
 
 
 def frame_values(frame: Any, name: str) -> np.ndarray:
@@ -63,24 +78,27 @@ def frame_values(frame: Any, name: str) -> np.ndarray:
 
     if isinstance(frame, nw.Series):
         return frame_values(frame.to_frame(), name)[:, 0]
-    schema = frame.schema
-    for column, dtype in schema.items():
-        if not (dtype.is_numeric() or dtype == nw.Boolean):
-            raise TypeError(
-                f"Column {column!r} of {name} holds {dtype} values, not numbers. Drop it or convert it."
-            )
-    single = all(dtype == nw.Float32 for dtype in schema.values())
-    uniform = schema and (single or all(dtype == nw.Float64 for dtype in schema.values()))
-    if uniform and not frame.implementation.is_pyarrow():  # Arrow's own conversion transposes, slowly.
+    if (dtype := _shared_float(frame)) is None:
+        schema = frame.schema
+        for column, kind in schema.items():
+            if not (kind.is_numeric() or kind == nw.Boolean):
+                raise TypeError(
+                    f"Column {column!r} of {name} holds {kind} values, not numbers. Drop it or convert it."
+                )
+        dtype = np.float32 if all(kind == nw.Float32 for kind in schema.values()) else np.float64
+    elif not frame.implementation.is_pyarrow():  # Arrow's own conversion transposes, slowly.
         values = frame.to_numpy()  # Often a view.
         if values.dtype.kind == "f":
             return values
-    return _stacked(_columns(frame), np.empty(frame.shape, np.float32 if single else np.float64, order="F"))
+    return _stacked(_columns(frame), np.empty(frame.shape, dtype, order="F"))
 
 
 def _columns(frame: Any) -> list[np.ndarray]:
     """Each column as a vector of numbers, which is a view where the table allows it."""
     import narwhals.stable.v2 as nw
+
+    if frame.implementation.is_pyarrow() and _shared_float(frame):
+        return [column.to_numpy() for column in frame.to_native().columns]
 
     def vector(series: Any) -> np.ndarray:
         if series.dtype not in (nw.Int128, nw.UInt128) and (plain := series.to_numpy()).dtype.kind in "biuf":
@@ -102,7 +120,8 @@ class Pieces:
     """A frame as matrices of consecutive rows, each of which overwrites the last, and its `columns`."""
 
     def __init__(self, frame: Any, dtype: Any) -> None:
-        self.columns, self.vectors, self.dtype = _names(frame.columns), _columns(frame), dtype
+        self.source, self.columns = frame.to_native(), _names(frame.columns)
+        self.vectors, self.dtype = _columns(frame), dtype
 
     def __iter__(self) -> Iterator[np.ndarray]:
         n = len(self.vectors[0])

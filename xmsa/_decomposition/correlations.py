@@ -5,40 +5,16 @@ from typing import Any, NamedTuple
 
 from .._backend import (
     Array,
-    as_matrix,
     detach,
     host_view,
     matmul,
     name_of,
     namespace,
-    quiet_overflow,
     to_host,
-    warn,
-    widen,
 )
-from .._moments import Moments, is_batched, moments
+from .._moments import Moments, variable_moments
 from .collinearity import dependencies
 from .spectrum import eigh, null_level, require_semidefinite
-
-
-def warn_if_matrix(x: Any) -> None:
-    """Warn if what was passed as observations looks like their covariances or correlations."""
-    shape = tuple(getattr(x, "shape", ()))
-    if len(shape) != 2 or is_batched(x) or shape[0] != shape[1] or shape[0] < 3:
-        return
-    m = widen(detach(as_matrix(x, "x")))
-    xp = namespace(m)
-    if not bool(xp.all(xp.linalg.diagonal(m) > 0)):
-        return
-    std = xp.sqrt(xp.linalg.diagonal(m))
-    with quiet_overflow():
-        corr = m / std / std[:, None]
-        symmetric = bool(xp.all(xp.abs(corr - corr.T) < 1e-5))
-    if symmetric and 0 < float(xp.max(xp.abs(xp.tril(corr, k=-1)))) < 1 - 1e-5:
-        warn(
-            "x looks like a covariance or correlation matrix, but its rows are taken as observations. "
-            "To analyse the matrix, pass Moments.from_matrix(x, n=...)."
-        )
 
 
 class Correlations(NamedTuple):
@@ -52,8 +28,7 @@ class Correlations(NamedTuple):
 
     @classmethod
     def of(cls, x: Any) -> "Correlations":
-        warn_if_matrix(x)
-        summary = moments(x)
+        summary = variable_moments(x)
         xp, matrix = namespace(summary.center), detach(summary.wide_corr)
         if matrix.shape[0] < 2:
             raise ValueError("x has 1 column, but correlations need at least 2. Add columns.")

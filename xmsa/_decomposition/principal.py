@@ -12,13 +12,13 @@ from .._backend import (
     host_view,
     matmul,
     namespace,
+    require_flag,
     to_host,
     tracks_gradient,
 )
 from .._backend.linalg import attach_eigenpairs
-from .._moments import ColumnMoments, Moments, column_moments, is_batched, moments
+from .._moments import ColumnMoments, Moments, column_moments, is_batched, moments, variable_moments
 from .components import PCA
-from .correlations import warn_if_matrix
 from .retention import check_request, retain
 from .signs import signs
 from .spectrum import matrix_spectrum, row_spectrum, scaled_rows
@@ -32,8 +32,7 @@ def _summarise(x: Any) -> tuple[Any, Array]:
         x = as_matrix(x, "x")
     if len(x.shape) == 2 and x.shape[0] < x.shape[1]:
         return column_moments(x), as_matrix(x, "x", cast=False)
-    warn_if_matrix(x)
-    return moments(x), None
+    return variable_moments(x), None
 
 
 def _padded(a: Array, size: int) -> Array:
@@ -150,9 +149,8 @@ def pca(
     check_request(n_components)
     if whiten not in (False, True, "zca"):
         raise ValueError(f"whiten must be False, True or 'zca', not {whiten!r}.")
-    if standardize not in (False, True):
-        raise TypeError(f"standardize must be True or False, not {standardize!r}.")
-    options = n_components, bool(standardize), "zca" if whiten == "zca" else bool(whiten), seed
+    standardize = require_flag(standardize, "standardize")
+    options = n_components, standardize, "zca" if whiten == "zca" else bool(whiten), seed
     summary, rows = _summarise(x)
     like = summary.products
     if namespace(like) is np or host_view(like) is None:

@@ -13,6 +13,7 @@ from .._backend import (
     column_names,
     from_host,
     require_finite,
+    require_flag,
     require_option,
     row_names,
     to_host,
@@ -88,8 +89,7 @@ class Rotation(Result):
 
 def rotation_name(method: Any, name: str, normalize: Any) -> str:
     """The checked name of a rotation."""
-    if normalize not in (False, True):
-        raise TypeError(f"normalize must be True or False, not {normalize!r}.")
+    require_flag(normalize, "normalize")
     method = "none" if method is None else method
     require_option(method, name, ROTATIONS)
     return method

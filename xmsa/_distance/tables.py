@@ -24,8 +24,8 @@ from .._backend import (
 )
 from .._backend.budget import item_size, tile_size
 from .._backend.gradients import recomputed
+from .._backend.matching import column_order
 from .._backend.pairwise import Targets
-from .._moments.batches import column_order
 from .metrics import Prepared, prepare
 
 

@@ -2,7 +2,7 @@
 
 from .batches import Batch, fold, is_batched  # noqa: F401
 from .extremes import Extremes, column_extremes  # noqa: F401
-from .measure import column_moments, joint_moments, measure, moments  # noqa: F401
+from .measure import column_moments, measure, moments, variable_moments  # noqa: F401
 from .results import ColumnMoments, Moments  # noqa: F401
 
 __all__ = ["Moments", "moments"]

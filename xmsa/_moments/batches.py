@@ -13,6 +13,7 @@ from .._backend import (
     Names,
     as_like,
     as_matrix,
+    as_predictors,
     column_names,
     detach,
     from_host,
@@ -25,6 +26,7 @@ from .._backend import (
 )
 from .._backend.frames import Pieces, as_frame
 from .._backend.lazy import is_lazy, reduce_blocks
+from .._backend.matching import column_order, require_same_rows
 
 S = TypeVar("S")
 
@@ -50,7 +52,8 @@ class Batch:
     @classmethod
     def of(cls, x: Any, y: Any = None, weights: Any = None, first_row: int = 0) -> "Batch":
         """The entry check for what a user passes."""
-        matrix = as_matrix(x, "x", cast=False)
+        _require_same_rows(x, y, weights)
+        matrix = as_matrix(x, "x", cast=False) if y is None else as_predictors(x, "x")
         responses = None
         if y is not None:
             responses, y = column_names(y), as_like(y, "y", matrix)
@@ -75,6 +78,12 @@ class Batch:
         for values, name, names in ((self.x, "x", self.columns), (self.y, "y", self.responses)):
             if values is not None and namespace(values).isdtype(values.dtype, "real floating"):
                 require_finite(values, name, witness=witness, columns=names, first_row=self.first_row)
+
+
+def _require_same_rows(x: Any, y: Any, weights: Any) -> None:
+    require_same_rows(y, "y", x)
+    require_same_rows(weights, "weights", x)
+    require_same_rows(weights, "weights", y, "y")
 
 
 def _checked_weights(weights: Any, x: Array, first_row: int) -> Array:
@@ -154,17 +163,6 @@ def _length(x: Any) -> int:
 def _rows_of(x: Any, start: int, count: int) -> Any:
     rows = slice(start, start + count)
     return x[rows, ...] if is_array(x) else getattr(x, "iloc", x)[rows]
-
-
-def column_order(given: Names | None, wanted: Names | None, what: str) -> list[int] | None:
-    """Where each `wanted` column is among the `given` ones; None if they are to be matched by position."""
-    if given is None or wanted is None or given == wanted:
-        return None
-    position = {column: j for j, column in enumerate(given)}
-    if position.keys() != set(wanted):
-        odd = sorted(position.keys() ^ set(wanted), key=str)
-        raise ValueError(f"{what} do not have the same columns: only some have {odd}. Select the same ones.")
-    return [position[column] for column in wanted]
 
 
 def addable(first: Array, names: Names | None, second: Array, second_names: Names | None) -> list[int] | None:
@@ -247,6 +245,8 @@ def fold(
     merge = functools.partial(_merged, combine)
     if paired and y is None and (is_lazy(x) or not is_batched(x)):
         raise TypeError("y is missing. Pass y, or let x give (x, y) batches.")
+    if isinstance(x, Pieces):
+        _require_same_rows(x.source, y, weights)
     if isinstance(x, np.memmap) and x.ndim == 2 and x.nbytes > MAPPED_BYTES:
         x = [x[rows] for rows in spans(x.shape[0], MAPPED_BYTES // x[0].nbytes)]
     if is_lazy(x):

@@ -12,6 +12,7 @@ from .._backend import (
     detach,
     name_of,
     namespace,
+    quiet_overflow,
     require_finite,
     row_names,
     widen,
@@ -65,3 +66,17 @@ def read_symmetric(m: Any) -> tuple[Array, Names | None, bool]:
                 "with the diagonal."
             )
     return xp.where(m == m.T, m, m / 2 + m.T / 2), names, single
+
+
+def looks_like_matrix(x: Array) -> bool:
+    """Whether the square `x` seems to hold covariances or correlations, or their lower triangle."""
+    xp, m = namespace(x), widen(detach(x))
+    variances = xp.linalg.diagonal(m)
+    if m.shape[0] < 3 or not bool(xp.all(variances > 0)):
+        return False
+    with quiet_overflow():
+        corr = m / xp.sqrt(variances) / xp.sqrt(variances)[:, None]
+        lower, upper = xp.tril(corr, k=-1), xp.triu(corr, k=1)
+        symmetric = bool(xp.all(xp.abs(lower - upper.T) < 1e-5))
+    triangle = bool(xp.all(upper == 0)) and bool(xp.all(xp.abs(variances - 1) < 1e-5))
+    return (symmetric or triangle) and 0 < float(xp.max(xp.abs(lower))) < 1 - 1e-5

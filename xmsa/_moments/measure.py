@@ -9,6 +9,7 @@ import numpy as np
 
 from .._backend import (
     Array,
+    as_matrix,
     detach,
     float_dtype,
     from_host,
@@ -17,6 +18,7 @@ from .._backend import (
     quiet_overflow,
     require_memory,
     tracks_gradient,
+    warn,
     widen,
     widest_float,
 )
@@ -24,8 +26,9 @@ from .._backend.columns import all_zero, extremes, shifted_squares
 from .._backend.compensated import two_sum
 from .._backend.frames import in_pieces
 from .._backend.products import shifted_products
-from .batches import Batch, fold
+from .batches import Batch, fold, is_batched
 from .floats import ROUNDING, diagonal, indistinct, outer, rescale, safe_range, unit_for, zero_out
+from .matrices import looks_like_matrix
 from .results import ColumnMoments, Moments
 
 M = TypeVar("M", bound=ColumnMoments)
@@ -139,19 +142,9 @@ def measure(batch: Batch, kind: type[M]) -> M:
             if unit.dtype != center.dtype:  # What is extreme for float32 is ordinary for float64.
                 products, unit = rescale(products, widen(unit)), None
     precision = "float32" if float_dtype(batch.x) == xp.float32 else "float64"
-    return kind(n, total, center, remainder, products, unit, _joint_names(batch), precision)
-
-
-def _joint_names(batch: Batch) -> tuple[str | int, ...] | None:
-    if batch.y is None or batch.columns is None:
-        return batch.columns
-    count = batch.blocks[1].shape[1]
-    names = list(batch.columns)
-    for name in batch.responses or (["y"] if count == 1 else [f"y{j}" for j in range(count)]):
-        while name in names:
-            name = f"{name}_"
-        names.append(name)
-    return tuple(names)
+    return kind(
+        n, total, center, remainder, products, unit, batch.columns if batch.y is None else None, precision
+    )
 
 
 def moments(x: Any, *, weights: Any = None) -> Moments:
@@ -191,12 +184,16 @@ def column_moments(x: Any, *, weights: Any = None) -> ColumnMoments:
     return fold(in_pieces(x), lambda batch: measure(batch, ColumnMoments), operator.add, weights=weights)
 
 
-def joint_moments(x: Any, y: Any = None, weights: Any = None) -> Moments:
-    """The moments of ``[x | y]``, in the precision of `x`. Without `y`, `x` gives ``(x, y)`` batches.
-
-    If `x` has column names, the responses get their own or "y", made unique with underscores.
-    """
-    return fold(x, lambda batch: measure(batch, Moments), operator.add, y, weights, paired=True)
+def variable_moments(x: Any) -> Moments:
+    """`moments` for a method that users often hand a correlation matrix, with a warning if they seem to."""
+    summary = moments(x)
+    table = not (isinstance(x, Moments) or is_batched(x))
+    if table and summary.n == summary.center.shape[0] and looks_like_matrix(as_matrix(x, "x")):
+        warn(
+            "x looks like a covariance or correlation matrix, but its rows are taken as observations. "
+            "To analyse the matrix, pass Moments.from_matrix(x, n=...)."
+        )
+    return summary
 
 
 def _as_given(summary: M, weights: Any) -> M:

@@ -21,6 +21,7 @@ from .._backend import (
     to_host,
 )
 from .._backend.compensated import two_sum
+from .._backend.matching import column_positions
 from .._result import Result
 from .._summary import Summary, Table
 from .batches import addable
@@ -86,15 +87,14 @@ class ColumnMoments(Result):
 
     def select(self, indices: Sequence[int | str] | Array) -> Self:
         """The moments of some columns, given by position, by name or as a mask, in that order."""
-        xp, p = namespace(self.center), self.center.shape[0]
-        chosen: list[Any] = to_host(indices).tolist() if is_array(indices) else list(indices)
-        if len(chosen) == p and all(isinstance(key, bool | np.bool_) for key in chosen):
-            chosen = np.flatnonzero(chosen).tolist()
-        names = {name: j for j, name in enumerate(self.columns or ()) if isinstance(name, str)}
-        if unknown := [key for key in chosen if isinstance(key, str) and key not in names]:
-            raise ValueError(f"There is no column {unknown[0]!r}. Choose among {list(names)}, or positions.")
-        chosen = [require_count(names.get(key, key), "A column's position", -p, p - 1) % p for key in chosen]
-        index = from_host(np.array(chosen, dtype=np.int64), self.center)
+        p = self.center.shape[0]
+        keys: list[Any] = to_host(indices).tolist() if is_array(indices) else list(indices)
+        if len(keys) == p and all(isinstance(key, bool | np.bool_) for key in keys):
+            return self._at(np.flatnonzero(keys).tolist())
+        return self._at(column_positions(keys, self.columns, p, "The selection"))
+
+    def _at(self, positions: Sequence[int]) -> Self:
+        xp, index = namespace(self.center), from_host(np.array(positions, dtype=np.int64), self.center)
         products = xp.take(self.products, index, axis=0)
         return dataclasses.replace(
             self,
@@ -102,7 +102,7 @@ class ColumnMoments(Result):
             remainder=xp.take(self.remainder, index),
             products=products if products.ndim == 1 else xp.take(products, index, axis=1),
             unit=None if self.unit is None else xp.take(self.unit, index),
-            columns=self.columns and tuple(self.columns[j] for j in chosen),
+            columns=self.columns and tuple(self.columns[j] for j in positions),
         )
 
     def magnitude(self) -> Array:
@@ -126,7 +126,7 @@ class ColumnMoments(Result):
         if not (self.has_mean and other.has_mean):
             raise ValueError("Moments from a matrix have no means, so they cannot be added. Use moments(x).")
         xp, order = namespace(self.center), addable(self.center, self.columns, other.center, other.columns)
-        other = other if order is None else other.select(order)
+        other = other if order is None else other._at(order)
         precision = max(self.precision, other.precision)
         total = self.total_weight + other.total_weight
         # Stepping from the heavier side keeps the mean accurate however unequal the weights are.

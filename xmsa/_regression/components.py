@@ -17,6 +17,7 @@ from .._backend import (
     namespace,
     quiet_overflow,
     require_count,
+    require_flag,
     to_host,
     widen,
 )
@@ -34,7 +35,6 @@ from .fitting import (
     Source,
     as_design,
     read,
-    require_flag,
     warn_if_inaccurate,
     with_source,
 )

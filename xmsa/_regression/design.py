@@ -21,10 +21,10 @@ from .._backend import (
     tracks_gradient,
 )
 from .._backend.compensated import two_sum
+from .._backend.matching import column_order, column_positions
 from .._backend.tiling import serial_blas
 from .._backend.triangular import column_norms
 from .._moments import Batch, Moments
-from .._moments.batches import column_order
 from .._moments.floats import ROUNDING, root, unit_for
 from .._result import Result
 from .factors import (
@@ -214,14 +214,12 @@ def split_moments(moments: Moments, y: Any) -> tuple[Moments, Outline]:
             "With Moments, y picks the responses among their columns. Give a name, a position or a list of "
             "them, or leave y out for the last column."
         )
-    moments.select(keys)  # Names what is unknown.
-    names = moments.columns or ()
-    chosen = [names.index(key) if isinstance(key, str) else int(key) % width for key in keys]
+    chosen = column_positions(keys, moments.columns, width, "y")
     if not (others := [j for j in range(width) if j not in chosen]):
         raise ValueError(
             "The Moments have no column left as a predictor. Take the moments of x and y together."
         )
-    moments, p = moments.select(others + chosen), len(others)
+    moments, p = moments._at(others + chosen), len(others)
     columns, responses = (moments.columns[:p], moments.columns[p:]) if moments.columns else (None, None)
     xp, total = namespace(moments.center), moments.total_weight
     logs = 0.0 if moments.n == total else math.nan

@@ -50,12 +50,6 @@ class Scatter(NamedTuple):
 Source: TypeAlias = Batch | Design | Scatter
 
 
-def require_flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)
-
-
 def summarise(x: Any, y: Any = None, weights: Any = None, solver: str = "auto") -> Design:
     """The mergeable summary of rows or batches. `ols`, `ridge` and `pcr` take it in place of `x`."""
     summary = functools.partial(design_of, solver=solver)

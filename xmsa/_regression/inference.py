@@ -23,6 +23,7 @@ from .._backend import (
     tracks_gradient,
     widen,
 )
+from .._backend.matching import require_same_rows
 from .._backend.triangular import column_norms
 from .._moments.floats import root
 from .._summary import Summary, Table, format_value
@@ -249,6 +250,7 @@ class Regression(LinearModel):
         """Bounds for a new observation at each row of `x`, whose error variance is ``sigma**2 / weights``."""
         xp, noise = namespace(self.slopes), self._sigma()[None, :]
         if weights is not None:
+            require_same_rows(weights, "weights", x)
             weights = widen(as_like(weights, "weights", self.slopes, "the fit"))
             if weights.ndim > 1 or not bool(xp.all((weights > 0) & xp.isfinite(weights))):
                 raise ValueError("weights must be positive and finite: one number, or one for each row of x.")

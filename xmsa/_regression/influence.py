@@ -23,9 +23,9 @@ from .._backend import (
     widen,
 )
 from .._backend.linalg import affine
+from .._backend.matching import column_order, require_same_rows
 from .._backend.triangular import column_norms
 from .._moments import Batch
-from .._moments.batches import column_order
 from .._moments.floats import root
 from .._rows import new_rows
 from .factors import EPS, eps_of
@@ -81,6 +81,8 @@ class Hat:
     def _training_rows(self, x: Any, y: Any, weights: Any) -> tuple[Batch, Array, Array]:
         """The checked rows, their fitted values and their residuals. They must be the fit's own."""
         model, outline = self.model, self.model.outline
+        require_same_rows(y, "y", x)
+        require_same_rows(weights, "weights", x)
         matrix = new_rows(x, "x", like=model.slopes, width=outline.p, columns=model.columns)
         if y is None:
             raise TypeError("y is missing. Pass the x and y of the fit.")

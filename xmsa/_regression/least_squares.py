@@ -11,7 +11,7 @@ from .._backend import (
     Names,
     as_array,
     as_like,
-    as_matrix,
+    as_predictors,
     column_names,
     detach,
     float_dtype,
@@ -21,16 +21,19 @@ from .._backend import (
     parallel_map,
     quiet_overflow,
     require_finite,
+    require_flag,
     require_option,
     spans,
     to_host,
     warn,
     widest_float,
 )
+from .._backend.frames import as_frame
+from .._backend.matching import column_order, require_same_rows
 from .._moments import Batch
 from .._result import Result
 from .._summary import Summary, Table
-from .fitting import SOLVERS, Problem, Source, read, require_flag, solve, with_source
+from .fitting import SOLVERS, Problem, Source, read, solve, with_source
 from .inference import Regression
 from .model import per_response, rounded
 
@@ -94,7 +97,8 @@ def lstsq(a: Any, b: Any, *, solver: str = "auto") -> LeastSquares:
     """
     require_option(solver, "solver", SOLVERS)
     columns, responses = column_names(a), column_names(b)
-    a = as_matrix(a, "a", cast=False)
+    require_same_rows(b, "b", a, "a")
+    a = as_predictors(a, "a")
     b = as_like(b, "b", a, "a")
     if b.ndim not in (1, 2) or b.shape[0] != a.shape[0]:
         raise ValueError(
@@ -145,8 +149,9 @@ def ols(
     Parameters
     ----------
     x : array, data frame, iterable of batches, Dask collection or Moments
-        Observations in rows, without a column of ones. Batches are ``(x, y)`` pairs. Moments are those of
-        the predictors and the responses together; from a matrix, the means and so the intercept are 0.
+        Observations in rows, without a column of ones; a vector is a single predictor. Batches are
+        ``(x, y)`` pairs. Moments are those of the predictors and the responses together; from a matrix, the
+        means and so the intercept are 0.
     y : array (n,) or (n, m)
         Left out for pairs. For Moments, the name or position of the response, or a list; by default the last.
     intercept : bool
@@ -210,6 +215,10 @@ def relative_l1_error(y_true: Any, y_pred: Any) -> Array:
     >>> float(xmsa.relative_l1_error([10, -10], [11, -7]))
     0.2
     """
+    require_same_rows(y_pred, "y_pred", y_true, "y_true")
+    names = column_names(y_true), column_names(y_pred)
+    if len(names[0] or names[1] or ()) > 1 and (order := column_order(names[1], names[0], "The tables")):
+        y_pred = as_frame(y_pred)[:, order]
     if is_array(y_pred) and not is_array(y_true):
         predicted = as_array(y_pred, "y_pred")
         true = from_host(as_array(y_true, "y_true"), predicted)

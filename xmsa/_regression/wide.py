@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .._backend import Array, detach, device, matmul, namespace, parallel_map, spans, thread_count
+from .._backend.indexing import empty
 from .._backend.triangular import column_norms, invert_upper, r_factor, upper_cholesky
 from .design import Design
 from .factors import eps_of, hypot, largest, squared_gain
@@ -61,7 +62,7 @@ def solve_wide(design: Design, intercept: bool, solver: str, alpha: Array, scale
     noise = column_noise(design, outline.norms[:p] if intercept else column_norms(detach(x)))
     if scale is not None:
         x, noise = x / scale, noise / detach(scale)
-    whitener = x[:0, :].T if x.shape[0] else x.T
+    whitener = empty((p, 0), x)
     quick = solver in ("auto", "normal") and x.shape[0] > 0 and not design.blur
     if quick and (found := _by_row_products(x, y, alpha, noise)):
         coef, inverse = found

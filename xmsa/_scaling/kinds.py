@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from .._backend import (
     to_host,
     widen,
 )
+from .._backend.matching import column_positions
 
 _CHOICES = "Use 'max', 'min', a number (the best value) or a pair (the best interval)."
 
@@ -28,15 +29,9 @@ def per_column(values: Any, name: str, width: int, columns: Names | None) -> lis
     if is_array(values):
         values = to_host(values).tolist()
     if hasattr(values, "items"):
-        entries: list[Any] = [None] * width
-        known = {label: j for j, label in enumerate(columns or ())}
-        for key, value in values.items():
-            position = known.get(key, key)
-            if not (isinstance(position, Integral) and 0 <= int(position) < width):
-                choices = f"positions from 0 to {width - 1}" if columns is None else f"{list(columns)}"
-                raise ValueError(f"{name} names the unknown column {key!r}. Choose among {choices}.")
-            entries[int(position)] = value
-        return entries
+        given = dict(values.items())
+        places = dict(zip(column_positions(list(given), columns, width, name), given.values(), strict=True))
+        return [places.get(j) for j in range(width)]
     if isinstance(values, str) or not isinstance(values, Iterable):
         return [values] * width
     entries = list(values)

@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from .._backend import Names, as_matrix, device, is_array, move, namespace, require_no_gradient
-from .._backend.frames import as_frame
+from .._backend.frames import as_frame, pandas_index
 from .._moments import is_batched
 from .._result import Result
 
@@ -30,6 +30,8 @@ def as_table(x: Any) -> Any:
 
 def beside(values: Any, x: Any) -> Any:
     """Targets or weights in the library and on the device of `x`, which they follow in scikit-learn."""
+    if pandas_index(values) is not None:  # scikit-learn pairs rows by position, whatever their labels.
+        return values.set_axis(x.index) if pandas_index(x) is not None and len(x) == len(values) else values
     if is_batched(x) or is_batched(values) or not is_array(values):
         return values
     xp, place = (namespace(x), device(x)) if is_array(x) else (np, "cpu")

@@ -318,7 +318,7 @@ class FactorAnalysis(_Latent):
         if self.n_components == 0:
             raise ValueError("n_components=0 leaves no factor to fit. Ask for at least 1.")
         k = min(p, self.n_components or p)
-        fit = fit_factors(Correlations.of(summary.select(live)), min(k, len(live)), "ml", "none")
+        fit = fit_factors(Correlations.of(summary._at(live)), min(k, len(live)), "ml", "none")
 
         loadings, uniquenesses = (to_host(a).astype(np.float64) for a in (fit.loadings, fit.uniquenesses))
         order = np.argsort(-np.sum(loadings**2 / uniquenesses[:, None], axis=0), stable=True)

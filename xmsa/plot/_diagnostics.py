@@ -14,7 +14,7 @@ from .._backend import (
     row_names,
     to_host,
 )
-from .._moments.batches import column_order
+from .._backend.matching import column_order
 from .._regression import Regression
 from .._regression.model import LinearModel
 from ._sheet import (
