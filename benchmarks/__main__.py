@@ -31,7 +31,7 @@ MODULES = {
     "survey": ("Shapes that nothing was tuned to", r"usual .* float64|digits"),
 }
 PACKAGES = ["numpy", "numba", "scipy", "scikit-learn", "torch", "fastcluster", "quitefastmst", "statsmodels"]
-CHART = r"linkage \w+, 20,000 x (10|128|384.*)$|^pdist (eucl|city).* 10,000 x 128$|^(?!.*statsmodels).* 500,000 x 128"
+CHART = r", 20,000 x (10|128|384.*)$|^pdist (eucl|city).* 10,000 x 128$|^(?!.*against).* 500,000 x 128"
 NOTICED = 0.010  # Seconds below which a call counts as instant.
 
 
@@ -63,12 +63,17 @@ def table(rows):
 
 def overview(rows):
     contests = sorted((row for row in rows if row.peer), key=lambda row: row.ratio)
-    slow = [row for row in contests if max(row.ours, row.theirs) > NOTICED]
+    # An adapter's overhead is timed against xmsa's own function, which is no peer.
+    slow = [row for row in contests if max(row.ours, row.theirs) > NOTICED and "overhead" not in row.name]
     mean = statistics.geometric_mean(row.ratio for row in slow)
-    losses = [row for row in contests if row.ratio < 1 or row.ratio < (row.target or 0)]
+    losses = [
+        row
+        for row in contests
+        if row.ratio < (row.target if "overhead" in row.name else max(1, row.target or 0))
+    ]
     return (
-        f"Over the {len(slow)} cases in which xmsa or its peer takes more than 10 ms, the geometric mean of the "
-        f"speed-up is **{mean:.1f}x**, and xmsa is slower in {sum(row.ratio < 1 for row in slow)}.\n\n"
+        f"Over the {len(slow)} cases in which xmsa or its peer takes more than 10 ms, the geometric mean of "
+        f"the speed-up is **{mean:.1f}x**, and xmsa is slower in {sum(r.ratio < 1 for r in slow)}.\n\n"
         f"## Every loss and missed target, worst first\n\n{table(losses)}"
     )
 

@@ -101,6 +101,9 @@ def measure(case, budget, alone=False):
         if row.peer is None or taken < row.theirs:
             row.peer, row.theirs = name, taken
         del theirs
+    if row.peer and row.ours + row.theirs < budget:  # A second turn each evens out a drifting machine.
+        row.ours = min(row.ours, best_time(contest.ours, budget / 2)[0])
+        row.theirs = min(row.theirs, best_time(contest.peers[row.peer], budget / 2)[0])
     return row
 
 

@@ -1,4 +1,4 @@
-"""What only a new process shows: imports, first calls, the process's peak memory, and the wait after Ctrl-C."""
+"""What only a new process shows: imports, first calls, its peak memory, and the wait after Ctrl-C."""
 
 import os
 import signal
@@ -74,8 +74,9 @@ def interrupts():
     waits = []
     for method in ("ward", "average", "single", "centroid"):
         program = (
-            f"import xmsa\nx = data.noise(200_000, 64)\nxmsa.linkage(x[:4000], {method!r}, memory_limit=3e7)\n"
-            f"print(flush=True)\ntry: xmsa.linkage(x, {method!r})\nexcept KeyboardInterrupt: print(flush=True)"
+            "import xmsa\nx = data.noise(200_000, 64)\n"
+            f"xmsa.linkage(x[:4000], {method!r}, memory_limit=3e7)\nprint(flush=True)\n"
+            f"try: xmsa.linkage(x, {method!r})\nexcept KeyboardInterrupt: print(flush=True)"
         )
         with subprocess.Popen([sys.executable, "-c", START + program], stdout=subprocess.PIPE) as process:
             process.stdout.readline()

@@ -3,15 +3,91 @@
 import importlib
 from types import ModuleType
 
-from ._backend import StatisticalWarning, kernel_policy  # noqa: F401
-from ._cluster import *  # noqa: F403
-from ._decomposition import *  # noqa: F403
-from ._distance import *  # noqa: F403
-from ._moments import *  # noqa: F403
-from ._regression import *  # noqa: F403
-from ._saving import load, save  # noqa: F401
-from ._scaling import *  # noqa: F403
+from ._backend import StatisticalWarning, kernel_policy
+from ._cluster import KChoice, Tree, choose_k, cluster_variables, linkage, silhouette
+from ._decomposition import (
+    KMO,
+    PCA,
+    Composite,
+    Dependency,
+    Factors,
+    Rotation,
+    Sphericity,
+    composite,
+    factor,
+    kmo,
+    pca,
+    rotate,
+    sphericity,
+)
+from ._distance import cdist, pdist, squareform
+from ._moments import Moments, moments
+from ._regression import (
+    PCR,
+    Anova,
+    Diagnostics,
+    LeastSquares,
+    PCRPath,
+    Regression,
+    Ridge,
+    RidgePath,
+    lstsq,
+    ols,
+    pcr,
+    relative_l1_error,
+    ridge,
+)
+from ._saving import load, save
+from ._scaling import Scaler, efficacy, minmax, scaler, zscore
 
+__all__ = [
+    "KMO",
+    "PCA",
+    "PCR",
+    "Anova",
+    "Composite",
+    "Dependency",
+    "Diagnostics",
+    "Factors",
+    "KChoice",
+    "LeastSquares",
+    "Moments",
+    "PCRPath",
+    "Regression",
+    "Ridge",
+    "RidgePath",
+    "Rotation",
+    "Scaler",
+    "Sphericity",
+    "StatisticalWarning",
+    "Tree",
+    "cdist",
+    "choose_k",
+    "cluster_variables",
+    "composite",
+    "efficacy",
+    "factor",
+    "kernel_policy",
+    "kmo",
+    "linkage",
+    "load",
+    "lstsq",
+    "minmax",
+    "moments",
+    "ols",
+    "pca",
+    "pcr",
+    "pdist",
+    "relative_l1_error",
+    "ridge",
+    "rotate",
+    "save",
+    "scaler",
+    "silhouette",
+    "sphericity",
+    "squareform",
+    "zscore",
+]
 __version__ = "0.1.0"
 
 _ADAPTERS = ("distributed", "estimators", "nn", "plot")
