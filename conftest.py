@@ -114,12 +114,18 @@ def pytest_addoption(parser):
         choices=list(BACKENDS),
         help="test on this back end only, and fail if it is missing (may be repeated)",
     )
+    parser.addoption("--only-backends", action="store_true", help="leave out the tests that take no back end")
 
 
 def pytest_configure(config):
     for name in config.getoption("backend") or ():
         if isinstance(reason := locate(name), str):
             raise pytest.UsageError(reason)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("only_backends"):
+        items[:] = [item for item in items if "backend_name" in getattr(item, "fixturenames", ())]
 
 
 def pytest_generate_tests(metafunc):

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from .._backend.budget import item_size, tile_size
 from .._backend.gradients import recomputed
 from .._backend.matching import column_order
 from .._backend.pairwise import Targets
+from .._backend.pullback import has_pullback, with_pullback
 from .metrics import Prepared, prepare
 
 
@@ -38,26 +39,37 @@ def on_host(prepared: Prepared) -> Prepared:
     return Prepared(rows, formula, prepared.unit)
 
 
-def _table(
-    prepared: Prepared,
-    shape: tuple[int, ...],
-    pieces: list[slice],
-    piece: Callable[[slice], Array],
-    write: Callable[[Array, slice], None],
-    like: Array,
-) -> Array:
-    """The table that `piece` gives row by row, and `write` puts in place, as an array `like` the input."""
-    xp, rows = namespace(prepared.rows), prepared.rows
+class _Layout(NamedTuple):
+    """A table as `pieces` of rows, which `piece` gives and `write` puts in place."""
+
+    shape: tuple[int, ...]
+    pieces: list[slice]
+    piece: Callable[[slice], Array]
+    write: Callable[[Array, slice], None]
+
+
+def _filled(prepared: Prepared, lay_out: Callable[[Prepared], _Layout], like: Array) -> Array:
+    """The table of the prepared rows, in the library of `like` and at least in its precision."""
+    prepared = on_host(prepared)
+    xp, rows, (shape, pieces, piece, write) = namespace(prepared.rows), prepared.rows, lay_out(prepared)
+    if tracks_gradient(rows, prepared.formula.weights):
+        return xp.concat(list(map(functools.partial(recomputed, piece) if pieces[1:] else piece, pieces)))
+    out = xp.empty(shape, dtype=xp.float32 if item_size(like) == 4 else rows.dtype, device=device(rows))
+    parallel_map(functools.partial(write, out), pieces, rows)
+    return from_host(out, like) if isinstance(out, np.ndarray) else out
+
+
+def _table(prepared: Prepared, lay_out: Callable[[Prepared], _Layout], work: float, like: Array) -> Array:
+    """The metric's distances, as an array `like` the input."""
+    formula = prepared.formula
     with quiet_overflow():
-        if tracks_gradient(rows, prepared.formula.weights):
-            out = xp.concat(list(map(functools.partial(recomputed, piece) if pieces[1:] else piece, pieces)))
+        if has_pullback(formula, prepared.rows, work):
+            out = with_pullback(
+                formula, prepared.rows, lambda rows: _filled(Prepared(rows, formula), lay_out, rows)
+            )
         else:
-            dtype = xp.float32 if item_size(like) == 4 else rows.dtype
-            out = xp.empty(shape, dtype=dtype, device=device(rows))
-            parallel_map(functools.partial(write, out), pieces, rows)
-        out = prepared.restore(out)
-        out = from_host(out, like) if isinstance(out, np.ndarray) else out
-        return namespace(like).astype(out, like.dtype, copy=False)
+            out = _filled(prepared, lay_out, like)
+        return namespace(like).astype(prepared.restore(out), like.dtype, copy=False)
 
 
 def _pieces(count: int, targets: Targets) -> list[slice]:
@@ -110,17 +122,21 @@ def cdist(x: Any, y: Any, metric: str = "euclidean", **params: Any) -> Array:
     require_memory(n * m * item_size(x), x, f"A table of {n:,} x {m:,} distances", remedy)
     estimated = metric in ("seuclidean", "mahalanobis") and not tracks_gradient(x, y)
     same = x is y or (estimated and n == m and bool(xp.all(x == y)))
-    prepared = on_host(prepare(metric, params, x, None if same else y, columns))
-    left, right = prepared.rows[:n, :], prepared.rows[0 if same else n :, :]
-    targets = Targets(prepared.formula, right, n * m * x.shape[1])
-    return _table(
-        prepared,
-        (n, m),
-        _pieces(n, targets),
-        lambda rows: targets.tile(left[rows, :]),
-        lambda out, rows: targets.write(out, left[rows, :], rows),
-        like=x,
-    )
+    work = n * m * x.shape[1]
+
+    def lay_out(prepared: Prepared) -> _Layout:
+        left, targets = (
+            prepared.rows[:n, :],
+            Targets(prepared.formula, prepared.rows[0 if same else n :, :], work),
+        )
+        return _Layout(
+            (n, m),
+            _pieces(n, targets),
+            lambda rows: targets.tile(left[rows, :]),
+            lambda out, rows: targets.write(out, left[rows, :], rows),
+        )
+
+    return _table(prepare(metric, params, x, None if same else y, columns), lay_out, work, like=x)
 
 
 def pdist(x: Any, metric: str = "euclidean", **params: Any) -> Array:
@@ -160,6 +176,9 @@ def pdist(x: Any, metric: str = "euclidean", **params: Any) -> Array:
     size = n * (n - 1) // 2
     remedy = "linkage and silhouette take the rows themselves, and cdist can take a part of them at a time."
     require_memory(size * item_size(x), x, f"The condensed matrix of {n:,} rows", remedy)
-    prepared = on_host(prepare(metric, params, x, columns=columns))
-    targets = Targets(prepared.formula, prepared.rows, size * p)
-    return _table(prepared, (size,), _pieces(n, targets), targets.upper, targets.write_upper, like=x)
+
+    def lay_out(prepared: Prepared) -> _Layout:
+        targets = Targets(prepared.formula, prepared.rows, size * p)
+        return _Layout((size,), _pieces(n, targets), targets.upper, targets.write_upper)
+
+    return _table(prepare(metric, params, x, columns=columns), lay_out, size * p, like=x)
