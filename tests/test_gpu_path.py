@@ -156,7 +156,7 @@ def test_tiles_follow_the_free_memory(gpu_path, monkeypatch):
 def test_maps_in_tiles(gpu_path, monkeypatch):
     x = clustered(700, 5).double()
     expected = xmsa.pca(x.numpy(), 2).transform(x.numpy())
-    monkeypatch.setattr(xmsa._backend.linalg, "tile_items", lambda _: 1000)
+    monkeypatch.setattr(xmsa._backend.affine, "tile_items", lambda _: 1000)
     np.testing.assert_allclose(xmsa.pca(x, 2).transform(x), expected, atol=1e-10)
 
 

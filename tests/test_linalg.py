@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from xmsa._backend import kernel_policy
-from xmsa._backend.linalg import affine, inverse_permutation
+from xmsa._backend.affine import affine
+from xmsa._backend.indexing import inverse_permutation
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,8 @@ import importlib
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from ._backend import Array, detach, is_array, move, namespace
 from ._backend import device as device_of
 from ._summary import Summary
@@ -68,6 +70,9 @@ class Result:
 
         return self._map_arrays(convert)
 
+    def _shown_names(self) -> list[str]:
+        return [field.name for field in dataclasses.fields(self) if field.repr]
+
     def __repr__(self) -> str:
         def describe(value: Any) -> str:
             if is_array(value):
@@ -76,8 +81,8 @@ class Result:
                 return f"<{type(value).__name__}>"
             if isinstance(value, tuple) and len(value) > 4:
                 return f"({value[0]!r}, ..., {value[-1]!r})"
-            return f"{value:.6g}" if isinstance(value, float) else repr(value)
+            return f"{value:.6g}" if isinstance(value, float | np.floating) else repr(value)
 
-        values = ((f.name, getattr(self, f.name)) for f in dataclasses.fields(self) if f.repr)
+        values = ((name, getattr(self, name)) for name in self._shown_names())
         shown = ", ".join(f"{name}={describe(value)}" for name, value in values if value is not None)
         return f"{type(self).__name__}({shown})"

@@ -25,10 +25,10 @@ from ._backend import (
     to_host,
     tracks_gradient,
 )
+from ._backend.affine import affine_and_sum
 from ._backend.columns import map_stretches, new_result, tile_items
 from ._backend.frames import as_frame
 from ._backend.lazy import is_lazy, map_blocks, sample_row
-from ._backend.linalg import affine_and_sum
 from ._backend.matching import column_order
 
 

@@ -21,10 +21,10 @@ from ._backend import (
     require_option,
     tracks_gradient,
 )
+from ._backend.affine import affine
 from ._backend.arrays import torch_rounds_products
 from ._backend.columns import columnwise
 from ._backend.lazy import is_lazy
-from ._backend.linalg import affine
 from ._decomposition import pca
 from ._moments import is_batched
 from ._regression import ridge

@@ -34,7 +34,7 @@ from .entry import (
     require_option,
     require_same_place,
 )
-from .frames import Names, column_names, name_of, row_names
+from .frames import Names, column_names, name_of, names_where, row_names
 from .memory import format_bytes, free_memory, require_memory
 from .messages import StatisticalWarning, warn
 from .tiling import parallel_map, spans, thread_count
@@ -62,6 +62,7 @@ __all__ = [
     "matmul",
     "move",
     "name_of",
+    "names_where",
     "namespace",
     "on_cpu",
     "parallel_map",

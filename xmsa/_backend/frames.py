@@ -7,19 +7,27 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .arrays import is_array
+from .arrays import Array, is_array, to_host
 from .tiling import parallel_map, spans
 
 Names: TypeAlias = tuple[str | int, ...]
 
 #: A frame with more cells than this is not converted all at once, if its reader can take it in pieces.
 LARGE_FRAME = 2**23
+_MOST_NAMES = 10
 _FLOATS = {"float64": np.float64, "double": np.float64, "float32": np.float32, "float": np.float32}
 
 
 def name_of(position: int, names: Names | None) -> str:
     """How a message refers to a row or column: by its quoted name, else by its position from 0."""
     return str(position) if names is None else repr(names[position])
+
+
+def names_where(mask: Array, names: Names | None) -> str:
+    """How a message lists the columns at which `mask` holds."""
+    found = np.flatnonzero(to_host(mask)).tolist()
+    listed = ", ".join(name_of(j, names) for j in found[:_MOST_NAMES])
+    return listed + f" and {len(found) - _MOST_NAMES} more" * (len(found) > _MOST_NAMES)
 
 
 def as_frame(x: object) -> Any:

@@ -3,13 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-from .arrays import Array, namespace, tracks_gradient
+from .arrays import Array, detach, namespace
 
 
 def root(x: Array) -> Array:
-    """The square root of `x`, which is not negative, with a zero gradient at zero."""
+    """The square root, which is 0 for what rounding has made negative, and has a zero gradient at zero."""
     xp = namespace(x)
-    return xp.where(x > 0, xp.sqrt(xp.where(x > 0, x, 1.0)), 0.0) if tracks_gradient(x) else xp.sqrt(x)
+    return xp.where(x > 0, xp.sqrt(xp.where(x > 0, x, 1.0)), 0.0)
+
+
+def with_gradient(values: Array, carrier: Array) -> Array:
+    """`values`, which have no gradient of their own, with that of `carrier`."""
+    return values + (carrier - detach(carrier))
 
 
 def recomputed(function: Callable[..., Array], *arguments: Any) -> Array:

@@ -114,3 +114,12 @@ def pick(x: Array, columns: Array) -> Array:
     """``x[i, columns[i]]`` for each row i, where `columns` has one or several entries a row."""
     rows = positions(x.shape[0], x)
     return x[rows if columns.ndim == 1 else rows[:, None], columns]
+
+
+def inverse_permutation(order: Array) -> Array:
+    """The place of each index in `order`."""
+    if not isinstance(order, np.ndarray):
+        return namespace(order).argsort(order, stable=False)
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places

@@ -58,7 +58,8 @@ class Formula:
         return replace(self, weights=weights)
 
     def finish(self, total: Array) -> Array:
-        total = root(total) if self.root else total
+        if self.root:
+            total = root(total) if tracks_gradient(total) else namespace(total).sqrt(total)
         return total if self.divisor == 1 else total / self.divisor
 
     def __call__(self, a: Array, b: Array) -> Array:

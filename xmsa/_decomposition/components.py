@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._backend import Array, Names, detach, matmul, namespace, require_memory, squared_norms, to_host, widen
+from .._backend.affine import affine
 from .._backend.columns import deviations
-from .._backend.linalg import affine
 from .._moments import ColumnMoments, Moments
 from .._result import Result
 from .._rows import map_affine, map_rows

@@ -8,7 +8,7 @@ from .._backend import (
     detach,
     host_view,
     matmul,
-    name_of,
+    names_where,
     namespace,
     to_host,
 )
@@ -32,11 +32,8 @@ class Correlations(NamedTuple):
         xp, matrix = namespace(summary.center), detach(summary.wide_corr)
         if matrix.shape[0] < 2:
             raise ValueError("x has 1 column, but correlations need at least 2. Add columns.")
-        if bool(xp.any(summary.constant)):
-            names = [name_of(j, summary.columns) for j in to_host(summary.constant).nonzero()[0].tolist()]
-            raise ValueError(
-                f"x has constant column(s) {', '.join(names)}, which have no correlations. Drop them."
-            )
+        if constant := names_where(summary.constant, summary.columns):
+            raise ValueError(f"x has constant column(s) {constant}, which have no correlations. Drop them.")
         if matrix.dtype != xp.float64 or host_view(matrix) is not None:
             matrix = to_host(matrix).astype("float64", copy=False)
         values, vectors = eigh(matrix)

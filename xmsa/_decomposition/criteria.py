@@ -45,16 +45,17 @@ def _descend(
     step need only beat a running mean of past values (Zhang and Hager).
     """
     value, gradient = evaluate(stack)
-    minima, lowest, live = stack.copy(), value.copy(), np.arange(len(stack))
-    length, ceiling = np.ones(len(stack)), value
+    minima, lowest, ceiling = stack.copy(), value.copy(), value
+    live: np.ndarray = np.arange(len(stack))
+    length: np.ndarray = np.ones(len(stack))
     for iteration in range(most):
         slope = _inner(gradient, gradient)
         if not (moving := slope > tolerance**2).all():
             minima[live], lowest[live] = stack, value
             if not moving.any():
                 return minima, lowest, iteration
-            state: tuple[np.ndarray, ...] = live, stack, value, gradient, slope, length, ceiling
-            live, stack, value, gradient, slope, length, ceiling = [part[moving] for part in state]
+            live, stack, value, gradient = live[moving], stack[moving], value[moving], gradient[moving]
+            slope, length, ceiling = slope[moving], length[moving], ceiling[moving]
         length = np.minimum(length, 0.5 / np.sqrt(slope))
         trial = move(stack, -length[:, None, None] * gradient)
         trial_value, trial_gradient = evaluate(trial)

@@ -16,8 +16,9 @@ from .._backend import (
     to_host,
     tracks_gradient,
 )
-from .._backend.linalg import attach_eigenpairs
+from .._backend.spectral import attach_eigenpairs
 from .._moments import ColumnMoments, Moments, column_moments, is_batched, moments, variable_moments
+from .._moments.floats import EPS
 from .components import PCA
 from .retention import check_request, retain
 from .signs import signs
@@ -72,7 +73,7 @@ def _fit(summary: Any, rows: Array, request: Any, standardize: bool, whiten: boo
     vectors = leading(rank if differentiable else real)
     vectors *= signs(vectors, summary.precision)
     if differentiable:
-        tie = float(np.finfo(summary.precision).eps) ** (2 / 3)
+        tie = EPS[summary.precision] ** (2 / 3)
         values, vectors, white = attach_eigenpairs(source, values, vectors, rows=rows is not None, tie=tie)
         weights = white if whiten else vectors
     else:

@@ -24,8 +24,10 @@ from .._backend import (
     warn,
     widen,
 )
-from .._backend.linalg import affine, inverse_permutation
+from .._backend.affine import affine
+from .._backend.indexing import inverse_permutation
 from .._moments import Moments, is_batched
+from .._moments.floats import eps_of
 from .._result import Result
 from .._scaling import orient
 from .._summary import Summary, Table
@@ -136,7 +138,7 @@ def _rank(scores: Array) -> tuple[Array, Array]:
     xp, n = namespace(scores), scores.shape[0]
     order = xp.argsort(-scores, stable=False)
     ordered = xp.take(scores, order)
-    rounding = 64 * float(xp.finfo(scores.dtype).eps) * max(float(ordered[0]), -float(ordered[-1]))
+    rounding = 64 * eps_of(scores) * max(float(ordered[0]), -float(ordered[-1]))
     drops = ordered[:-1] - ordered[1:] > rounding
     places = inverse_permutation(order)
     if bool(xp.all(drops)):

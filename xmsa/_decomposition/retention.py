@@ -7,6 +7,7 @@ import numpy as np
 
 from .._backend import Array, detach, from_host, matmul, namespace, parallel_map, require_count
 from .._moments import ColumnMoments
+from .._moments.floats import EPS
 
 RULES = ("kaiser", "parallel")
 
@@ -75,7 +76,7 @@ def retain(request: Any, values: Array, std: Array, summary: ColumnMoments, seed
         raise ValueError("Every column of x is constant, so there is no component. Pass columns that vary.")
     if request is None or request == 1:
         return rank, None
-    slack = 16 * float(np.finfo(summary.precision).eps)
+    slack = 16 * EPS[summary.precision]
     if request not in RULES:
         reached = xp.cumulative_sum(values) >= (float(request) - slack) * float(xp.sum(values))
         return rank + 1 - int(xp.count_nonzero(reached)), None

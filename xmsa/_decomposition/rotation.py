@@ -19,6 +19,7 @@ from .._backend import (
     to_host,
     warn,
 )
+from .._moments.floats import EPS
 from .._result import Result
 from .._summary import Summary, Table
 from .criteria import Turn, oblimin, orthomax, promax
@@ -120,7 +121,7 @@ def _turn(loadings: np.ndarray, method: str, normalize: bool) -> Turn:
 
 def _order(pattern: np.ndarray, phi: np.ndarray, precision: str) -> Sequence[int]:
     """Factors by falling variance. Those with equal variances go in the order of their main variables."""
-    slack = float(np.finfo(precision).eps) ** 0.5 / 10
+    slack = EPS[precision] ** 0.5 / 10
     variances, sizes = np.sum(pattern @ phi * pattern, axis=0), np.abs(pattern)
     order = np.argsort(-variances, stable=True)
     tier = np.cumsum(np.diff(variances[order], prepend=np.inf) < -slack * variances.max())

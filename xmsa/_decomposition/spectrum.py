@@ -5,8 +5,6 @@ import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from .._backend import (
     Array,
     device,
@@ -18,8 +16,9 @@ from .._backend import (
     spans,
     widen,
 )
-from .._backend.linalg import graded_svd
+from .._backend.spectral import graded_svd
 from .._moments import ColumnMoments
+from .._moments.floats import EPS, eps_of
 
 #: A negative eigenvalue of a correlation matrix down to this is put down to how the matrix was stored.
 _BARELY_NEGATIVE = -1e-6
@@ -40,7 +39,7 @@ def eigh(matrix: Array) -> tuple[Array, Array]:
 
 
 def _solver_error(values: Array) -> float:
-    return 4 * float(namespace(values).finfo(values.dtype).eps) * values.shape[0] ** 0.5 * float(values[0])
+    return 4 * eps_of(values) * values.shape[0] ** 0.5 * float(values[0])
 
 
 def _product_error(precision: str, largest: float) -> float:
@@ -50,7 +49,7 @@ def _product_error(precision: str, largest: float) -> float:
     float64 a wide margin costs nothing.
     """
     margin = 8 if precision == "float64" else 1
-    return margin * float(np.finfo(precision).eps) * (24 + 8 * max(largest, 1.0) ** 0.5)
+    return margin * EPS[precision] * (24 + 8 * max(largest, 1.0) ** 0.5)
 
 
 def null_level(values: Array, precision: str) -> float:
@@ -70,7 +69,7 @@ def require_semidefinite(smallest: float, level: float) -> None:
 
 def _noise(summary: ColumnMoments, scale: Array, variances: Array, error: float) -> Array:
     """The variance that rounding alone may add to each column: in its products, and in storing it."""
-    stored = (float(np.finfo(summary.precision).eps) * summary.center / scale) ** 2
+    stored = (EPS[summary.precision] * summary.center / scale) ** 2
     return error * variances + namespace(scale).minimum(stored, 1e-4 * variances)
 
 

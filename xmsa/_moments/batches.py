@@ -17,18 +17,22 @@ from .._backend import (
     column_names,
     detach,
     from_host,
+    host_view,
     is_array,
     namespace,
     require_finite,
     require_same_place,
     spans,
+    tracks_gradient,
     widen,
 )
 from .._backend.frames import Pieces, as_frame
 from .._backend.lazy import is_lazy, reduce_blocks
 from .._backend.matching import column_order, require_same_rows
+from .._result import Result
 
 S = TypeVar("S")
+R = TypeVar("R", bound=Result)
 
 #: A memory map is read in batches of this many bytes, so that a second look at one finds it in memory.
 MAPPED_BYTES = 2**29
@@ -72,6 +76,22 @@ class Batch:
         if self.y is None:
             return [self.x]
         return [self.x, self.y[:, None] if self.y.ndim == 1 else self.y]
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        """Those of `x`, `y` and `weights` that are there, by name."""
+        return {name: a for name in ("x", "y", "weights") if (a := getattr(self, name)) is not None}
+
+    @property
+    def has_gradient(self) -> bool:
+        return tracks_gradient(self.x, self.y, self.weights)
+
+    def through_host(self, compute: Callable[["Batch"], R]) -> R:
+        """``compute(self)``, through NumPy views if these are CPU tensors that need no gradient."""
+        views: dict[str, Any] = {name: host_view(a) for name, a in self.arrays.items()}
+        if isinstance(self.x, np.ndarray) or any(view is None for view in views.values()):
+            return compute(self)
+        return compute(dataclasses.replace(self, **views)).to(self.x)
 
     def require_finite(self, witness: Array = None) -> None:
         """Name the first NaN or infinity, unless `witness`, to which all values contributed, is finite."""

@@ -10,7 +10,7 @@ from .._backend.frames import in_pieces
 from .._result import Result
 from .._summary import Summary, Table
 from .batches import Batch, addable, fold
-from .floats import indistinct
+from .floats import eps_of, indistinct
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,7 +25,7 @@ class Extremes(Result):
     @property
     def constant(self) -> Array:
         with quiet_overflow():
-            return indistinct(self.low, self.high, float(namespace(self.low).finfo(self.low.dtype).eps))
+            return indistinct(self.low, self.high, eps_of(self.low))
 
     def __add__(self, other: Self) -> Self:
         if not isinstance(other, Extremes):

@@ -1,11 +1,22 @@
 """Floating-point care: exact sums, exact rescaling, and what counts as constant."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from .._backend import Array, Namespace, detach, namespace, power_of_two
+from .._backend import Array, Namespace, detach, float_dtype, namespace, power_of_two
+from .._backend.compensated import two_sum
 
 #: Values count as equal if they differ by at most this many machine epsilons of their magnitude.
 ROUNDING = 4
+EPS = {"float64": 2.0**-52, "float32": 2.0**-23}
+
+
+def precision_of(x: Array) -> str:
+    """The name of the dtype of results computed from `x`."""
+    return "float32" if float_dtype(x) == namespace(x).float32 else "float64"
+
+
+def eps_of(x: Array) -> float:
+    return EPS[precision_of(x)]
 
 
 def indistinct(a: Array, b: Array, eps: Array) -> Array:
@@ -32,12 +43,6 @@ def unit_for(magnitude: Array, dtype: Any) -> Array:
     return xp.where(extreme, power_of_two(exponent), 1.0)
 
 
-def root(x: Array) -> Array:
-    """The square root, with a zero gradient at zero."""
-    xp = namespace(x)
-    return xp.where(x > 0, xp.sqrt(xp.where(x > 0, x, 1.0)), 0.0)
-
-
 def diagonal(products: Array) -> Array:
     """The squares among `products`, which are a matrix or its diagonal."""
     return products if products.ndim == 1 else namespace(products).linalg.diagonal(products)
@@ -57,3 +62,22 @@ def zero_out(products: Array, constant: Array) -> Array:
     """`products` with exact zeros for the `constant` columns. The gradient is left as it was."""
     involved = constant if products.ndim == 1 else constant[:, None] | constant
     return products - namespace(products).where(involved, detach(products), 0.0)
+
+
+class Mean(NamedTuple):
+    """The means ``center + remainder`` of rows with this total `weight`."""
+
+    weight: Any
+    center: Array
+    remainder: Array
+
+    def gap_to(self, other: "Mean") -> Array:
+        return (other.center - self.center) + (other.remainder - self.remainder)
+
+    def joined(self, other: "Mean") -> tuple["Mean", Array, Any]:
+        """The mean of the rows of both, the gap between the two, and its weight in their scatter."""
+        # Stepping from the heavier side keeps the mean accurate however unequal the weights are.
+        heavy, light = (self, other) if self.weight >= other.weight else (other, self)
+        total, gap = heavy.weight + light.weight, heavy.gap_to(light)
+        share = light.weight / total
+        return Mean(total, *two_sum(heavy.center, heavy.remainder + gap * share)), gap, heavy.weight * share

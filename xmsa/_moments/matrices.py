@@ -17,6 +17,7 @@ from .._backend import (
     row_names,
     widen,
 )
+from .floats import precision_of
 
 
 def _padded(m: Any) -> Any:
@@ -28,8 +29,8 @@ def _padded(m: Any) -> Any:
     return m
 
 
-def read_symmetric(m: Any) -> tuple[Array, Names | None, bool]:
-    """`m` as an exactly symmetric matrix of the widest float, its names, and whether it was float32."""
+def read_symmetric(m: Any) -> tuple[Array, Names | None, str]:
+    """`m` as an exactly symmetric matrix of the widest float, its names, and the precision that it had."""
     names, labels = column_names(m), row_names(m)
     m = as_array(_padded(m), "m")
     if m.ndim != 2 or m.shape[0] != m.shape[1]:
@@ -39,8 +40,7 @@ def read_symmetric(m: Any) -> tuple[Array, Names | None, bool]:
         )
     if names is not None and labels is not None and names != labels and set(names) == set(labels):
         m = m[[labels.index(name) for name in names], :]
-    xp, single = namespace(m), m.dtype == namespace(m).float32
-    m = widen(m)
+    xp, precision, m = namespace(m), precision_of(m), widen(m)
     if not bool(xp.any(xp.triu((m != 0) & ~xp.isnan(m), k=1))):
         m = xp.tril(m) + xp.tril(m, k=-1).T
     require_finite(m, "m", columns=names)
@@ -65,7 +65,7 @@ def read_symmetric(m: Any) -> tuple[Array, Names | None, bool]:
                 f"m {problem} in row {i}, column {j}. Pass the full matrix, or its lower triangle "
                 "with the diagonal."
             )
-    return xp.where(m == m.T, m, m / 2 + m.T / 2), names, single
+    return xp.where(m == m.T, m, m / 2 + m.T / 2), names, precision
 
 
 def looks_like_matrix(x: Array) -> bool:

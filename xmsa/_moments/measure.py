@@ -1,6 +1,5 @@
 """From rows to moments, in one pass."""
 
-import dataclasses
 import math
 import operator
 from typing import Any, TypeVar
@@ -13,7 +12,6 @@ from .._backend import (
     detach,
     float_dtype,
     from_host,
-    host_view,
     namespace,
     quiet_overflow,
     require_memory,
@@ -27,7 +25,18 @@ from .._backend.compensated import two_sum
 from .._backend.frames import in_pieces
 from .._backend.products import shifted_products
 from .batches import Batch, fold, is_batched
-from .floats import ROUNDING, diagonal, indistinct, outer, rescale, safe_range, unit_for, zero_out
+from .floats import (
+    ROUNDING,
+    diagonal,
+    eps_of,
+    indistinct,
+    outer,
+    precision_of,
+    rescale,
+    safe_range,
+    unit_for,
+    zero_out,
+)
 from .matrices import looks_like_matrix
 from .results import ColumnMoments, Moments
 
@@ -84,7 +93,7 @@ def _centred(batch: Batch, rows: Array, total: Any, squares_only: bool) -> tuple
 
     least, most = safe_range(xp, dtype)
     size = xp.abs(widen(shift))
-    noise = (ROUNDING * float(xp.finfo(float_dtype(batch.x)).eps) * size) ** 2
+    noise = (ROUNDING * eps_of(batch.x) * size) ** 2
     varies = (variance > noise + least**2) & (variance < most**2) & (detach(offset) ** 2 <= _FAR * variance)
     if bool(xp.all(varies & (size < most))):
         return shift, offset, products, None
@@ -98,7 +107,7 @@ def _centred(batch: Batch, rows: Array, total: Any, squares_only: bool) -> tuple
     # Some column is invalid, nearly constant, of extreme magnitude, or far from its shift.
     batch.require_finite(variance)
     low, high = _ranges(blocks, batch.weights, dtype)
-    eps = np.concat([np.full(b.shape[1], float(xp.finfo(float_dtype(b)).eps)) for b in blocks])
+    eps = np.concat([np.full(b.shape[1], eps_of(b)) for b in blocks])
     constant = indistinct(low, high, from_host(eps, low, dtype))
     unit = unit_for(xp.maximum(xp.abs(low), xp.abs(high)), dtype)
     if unit is not None:
@@ -114,12 +123,10 @@ def _centred(batch: Batch, rows: Array, total: Any, squares_only: bool) -> tuple
 
 def measure(batch: Batch, kind: type[M]) -> M:
     """The `Moments` or `ColumnMoments` of ``[x | y]`` for one batch."""
-    arrays = {name: value for name in ("x", "y", "weights") if (value := getattr(batch, name)) is not None}
-    if not isinstance(batch.x, np.ndarray):
-        views: dict[str, Any] = {name: host_view(value) for name, value in arrays.items()}
-        if all(view is not None for view in views.values()):
-            return measure(dataclasses.replace(batch, **views), kind).to(batch.x)
+    return batch.through_host(lambda rows: _measure(rows, kind))
 
+
+def _measure(batch: Batch, kind: type[M]) -> M:
     xp, weights = namespace(batch.x), batch.weights
     n, p = batch.x.shape[0], sum(block.shape[1] for block in batch.blocks)
     if kind is Moments:
@@ -141,10 +148,8 @@ def measure(batch: Batch, kind: type[M]) -> M:
             center, remainder = center * widen(unit), remainder * widen(unit)
             if unit.dtype != center.dtype:  # What is extreme for float32 is ordinary for float64.
                 products, unit = rescale(products, widen(unit)), None
-    precision = "float32" if float_dtype(batch.x) == xp.float32 else "float64"
-    return kind(
-        n, total, center, remainder, products, unit, batch.columns if batch.y is None else None, precision
-    )
+    columns = batch.columns if batch.y is None else None
+    return kind(n, total, center, remainder, products, unit, columns, precision_of(batch.x))
 
 
 def moments(x: Any, *, weights: Any = None) -> Moments:

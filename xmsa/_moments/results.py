@@ -15,17 +15,18 @@ from .._backend import (
     from_host,
     is_array,
     name_of,
+    names_where,
     namespace,
     quiet_overflow,
     require_count,
     to_host,
 )
-from .._backend.compensated import two_sum
+from .._backend.gradients import root, with_gradient
 from .._backend.matching import column_positions
 from .._result import Result
 from .._summary import Summary, Table
 from .batches import addable
-from .floats import diagonal, indistinct, outer, rescale, root, unit_for, zero_out
+from .floats import EPS, Mean, diagonal, indistinct, outer, rescale, unit_for, zero_out
 from .matrices import read_symmetric
 
 
@@ -66,10 +67,13 @@ class ColumnMoments(Result):
             raise ValueError(f"{problem}, but a variance needs more than {correction:g}. {remedy}.")
         return self.total_weight - correction
 
-    @property
-    def mean(self) -> Array:
+    def _require_mean(self) -> None:
         if not self.has_mean:
             raise ValueError("These Moments come from a matrix, so the means are unknown. Use moments(x).")
+
+    @property
+    def mean(self) -> Array:
+        self._require_mean()
         return self._rounded(self.center)
 
     @property
@@ -90,10 +94,10 @@ class ColumnMoments(Result):
         p = self.center.shape[0]
         keys: list[Any] = to_host(indices).tolist() if is_array(indices) else list(indices)
         if len(keys) == p and all(isinstance(key, bool | np.bool_) for key in keys):
-            return self._at(np.flatnonzero(keys).tolist())
+            return self._at(np.flatnonzero(keys))
         return self._at(column_positions(keys, self.columns, p, "The selection"))
 
-    def _at(self, positions: Sequence[int]) -> Self:
+    def _at(self, positions: Sequence[int] | np.ndarray) -> Self:
         xp, index = namespace(self.center), from_host(np.array(positions, dtype=np.int64), self.center)
         products = xp.take(self.products, index, axis=0)
         return dataclasses.replace(
@@ -110,14 +114,15 @@ class ColumnMoments(Result):
         xp = namespace(self.center)
         return xp.maximum(xp.abs(self.center), self.spread(0))
 
-    def in_units(self, unit: Array) -> tuple[Array, Array, Array]:
-        """`center`, `remainder` and `products` for the columns divided by `unit`, which may be None."""
+    def in_units(self, unit: Array) -> tuple[Mean, Array]:
+        """The mean and the `products` of the columns divided by `unit`, which may be None."""
         if unit is None and self.unit is None:
-            return self.center, self.remainder, self.products
+            return Mean(self.total_weight, self.center, self.remainder), self.products
         unit = 1.0 if unit is None else unit
         factor = (1.0 if self.unit is None else self.unit) / unit
         factor = namespace(factor).where(self.constant, 1.0, factor)
-        return self.center / unit, self.remainder / unit, rescale(self.products, factor)
+        mean = Mean(self.total_weight, self.center / unit, self.remainder / unit)
+        return mean, rescale(self.products, factor)
 
     def __add__(self, other: Self) -> Self:
         """The moments of the rows of both (Chan, Golub and LeVeque's update)."""
@@ -128,29 +133,19 @@ class ColumnMoments(Result):
         xp, order = namespace(self.center), addable(self.center, self.columns, other.center, other.columns)
         other = other if order is None else other._at(order)
         precision = max(self.precision, other.precision)
-        total = self.total_weight + other.total_weight
-        # Stepping from the heavier side keeps the mean accurate however unequal the weights are.
-        a, b = (self, other) if self.total_weight >= other.total_weight else (other, self)
         unit = None
         with quiet_overflow():
-            if a.unit is not None or b.unit is not None:
-                unit = unit_for(xp.maximum(a.magnitude(), b.magnitude()), a.center.dtype)
-            center_a, remainder_a, products_a = a.in_units(unit)
-            center_b, remainder_b, products_b = b.in_units(unit)
-        gap = (center_b - center_a) + (remainder_b - remainder_a)
-        share = b.total_weight / total
-        center, remainder = two_sum(center_a, remainder_a + gap * share)
-        products = products_a + products_b + outer(gap, gap, products_a) * (a.total_weight * share)
-        constant = a.constant & b.constant
-        if bool(xp.any(constant)):
-            eps = float(np.finfo(precision).eps)
-            products = zero_out(products, constant & indistinct(center_a, center_b, eps))
+            if self.unit is not None or other.unit is not None:
+                unit = unit_for(xp.maximum(self.magnitude(), other.magnitude()), self.center.dtype)
+            (a, products_a), (b, products_b) = self.in_units(unit), other.in_units(unit)
+        (total, center, remainder), gap, weight = a.joined(b)
+        products = products_a + products_b + outer(gap, gap, products_a) * weight
+        if bool(xp.any(constant := self.constant & other.constant)):
+            products = zero_out(products, constant & indistinct(a.center, b.center, EPS[precision]))
         if unit is not None:
             center, remainder = center * unit, remainder * unit
-        n = (self.n or 0) + (other.n or 0)
-        return type(self)(
-            n, total, center, remainder, products, unit, self.columns or other.columns, precision
-        )
+        n, columns = (self.n or 0) + (other.n or 0), self.columns or other.columns
+        return type(self)(n, total, center, remainder, products, unit, columns, precision)
 
     def __radd__(self, other: int) -> Self:
         """Lets `sum` start from 0."""
@@ -166,8 +161,8 @@ class ColumnMoments(Result):
             table["Std"] = self.std
         parts: list[str | Table] = [] if self.n in (None, total) else [f"Total weight: {total:.6g}"]
         parts.append(Table("", table))
-        if constant := [name_of(j, self.columns) for j in np.flatnonzero(to_host(self.constant)).tolist()]:
-            parts.append(f"Constant: {', '.join(constant)}")
+        if constant := names_where(self.constant, self.columns):
+            parts.append(f"Constant: {constant}")
         return parts
 
     def summary(self) -> Summary:
@@ -220,11 +215,10 @@ class Moments(ColumnMoments):
         >>> xmsa.Moments.from_matrix([[4], [3, 9]], n=50).corr.tolist()
         [[1.0, 0.5], [0.5, 1.0]]
         """
-        matrix, names, single = read_symmetric(m)
+        matrix, names, precision = read_symmetric(m)
         n = None if n is None else require_count(n, "n", 2)
         total = float(n or 2)
         zeros = namespace(matrix).zeros_like(matrix[0, :])
-        precision = "float32" if single else "float64"
         unit = unit_for(root(diagonal(matrix)), matrix.dtype)
         products = (matrix if unit is None else rescale(matrix, 1 / unit)) * (total - 1)
         return cls(n, total, zeros, zeros, products, unit, names, precision, has_mean=False)
@@ -260,9 +254,8 @@ class Moments(ColumnMoments):
         corr = self.products / (norm[:, None] * norm)
         # Rounding must neither pass 1 nor move the diagonal, and clipping must not cut the gradient.
         exact = xp.clip(detach(corr), -1.0, 1.0)
-        p = corr.shape[0]
-        on_diagonal = xp.eye(p, dtype=xp.bool, device=device(corr)) & ~constant
-        return corr + (xp.where(on_diagonal, 1.0, exact) - detach(corr))
+        on_diagonal = xp.eye(corr.shape[0], dtype=xp.bool, device=device(corr)) & ~constant
+        return with_gradient(xp.where(on_diagonal, 1.0, exact), corr)
 
     @property
     def cov(self) -> Array:

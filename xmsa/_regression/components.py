@@ -1,9 +1,9 @@
-"""Principal component regression, and its cross-validation."""
+"""Principal component regression."""
 
 import dataclasses
 import functools
-import itertools
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -16,31 +16,30 @@ from .._backend import (
     matmul,
     namespace,
     quiet_overflow,
-    require_count,
     require_flag,
     to_host,
     widen,
 )
-from .._backend.triangular import column_norms, invert_upper
-from .._decomposition import PCA, pca
+from .._decomposition import PCA
 from .._decomposition.retention import check_request, retain
-from .._moments import Batch, Moments, fold
-from .._moments.floats import root, unit_for
+from .._moments import Batch
 from .._result import Result
 from .._summary import Summary, Table
+from .arithmetic import quotient, squared_gain
 from .design import Design, Outline
-from .factors import TRUSTED, by_householder, squared_gain
 from .fitting import (
-    Scatter,
     Source,
     as_design,
     read,
     warn_if_inaccurate,
     with_source,
 )
-from .model import LinearModel, per_response, quotient, rounded
-from .reduction import by_second_pass, design_of, has_gradient, measured
+from .folds import deal, press_of
+from .model import LinearModel, per_response
+from .nested import components_of, nested_fits
+from .reduction import by_second_pass, measured
 from .solvers import intercept_of
+from .triangles import TRUSTED
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,123 +142,17 @@ class PCR(LinearModel):
         return Summary(f"Principal component regression on {self._size()}", parts)
 
 
-def _components(design: Design, standardize: bool) -> PCA:
-    """All principal components of the predictors, with the weights scaled to a mean of 1."""
-    outline, xp, (rows, p) = design.outline, namespace(design.x), design.x.shape
-    n, center, remainder = outline.n, outline.center[:p], outline.remainder[:p]
-    if n == 1:
-        raise ValueError("x has 1 row, but components need at least 2. Add rows.")
-    count = float(n or 2)
-    x = design.x if outline.total_weight == count else design.x * (count / outline.total_weight) ** 0.5
-    if rows + 1 == n and n < p:
-        # Undoing the reflection that removed the mean gives a table with these moments.
-        total = xp.sum(x, axis=0) / count**0.5
-        table = xp.concat([-total[None, :], x - total / (1 + count**0.5)]) + center
-        fit = pca(xp.astype(table, rounded(center, outline).dtype, copy=False), standardize=standardize)
-        return dataclasses.replace(fit, moments=dataclasses.replace(fit.moments, columns=outline.columns))
-    unit = unit_for(outline.norms[:p], x.dtype)
-    x = x if unit is None else x / unit
-    moments = Moments(n, count, center, remainder, matmul(x.T, x), unit, outline.columns, outline.precision)
-    return pca(moments, standardize=standardize)
-
-
-def _nested_fits(design: Design, fit: PCA) -> tuple[Array, Array, Array]:
-    """Directions with orthonormal scores, their effects, and the residual lengths after 0, 1, ... of them.
-
-    The scores are orthogonal only as far as the eigenvectors are accurate, which QR makes up for.
-    """
-    xp, axes = namespace(design.x), widen(fit.weights)
-    r, effects, rest = by_householder(matmul(design.x, axes), design.y, design.rest)
-    unit = xp.where((total := detach(design.outline.norms[design.outline.p :])) > 0, total, 1.0)
-    squares = xp.concat([effects / unit, (rest / unit)[None, :]]) ** 2
-    left = root(xp.flip(xp.cumulative_sum(xp.flip(squares, axis=0), axis=0), axis=0)) * unit
-    return matmul(axes, invert_upper(r)), effects, left
-
-
-@dataclass(frozen=True)
-class Folds:
-    """The designs of rows dealt in turn to `count` folds, or to a fold each if that is None."""
-
-    count: int | None
-    n: int
-    designs: dict[int, Design]
-
-    @classmethod
-    def of(cls, batch: Batch, count: int | None) -> "Folds":
-        xp, arrays = namespace(batch.x), {"x": batch.x, "y": batch.y, "weights": batch.weights}
-        if batch.weights is not None and not bool(xp.all(batch.weights > 0)):
-            batch.require_finite()
-            rows = xp.nonzero(batch.weights > 0)[0]
-            arrays = {name: xp.take(values, rows, axis=0) for name, values in arrays.items()}
-        n = arrays["x"].shape[0]
-        step = min(n, count or n)
-
-        def design(first: int) -> Design:
-            part = {name: a[first::step, ...] for name, a in arrays.items() if a is not None}
-            return design_of(dataclasses.replace(batch, **part))
-
-        try:
-            return cls(count, n, {first: design(first) for first in range(step)})
-        except ValueError:  # The message counts the rows of a fold.
-            batch.require_finite()
-            raise
-
-    def __add__(self, other: "Folds") -> "Folds":
-        designs = dict(self.designs)
-        for first, design in other.designs.items():
-            key = self.n + first if self.count is None else (self.n + first) % self.count
-            designs[key] = designs[key] + design if key in designs else design
-        return Folds(self.count, self.n + other.n, designs)
-
-
-def _held_out_errors(held: Design, others: Design, standardize: bool, most: int) -> Array:
-    """The squared errors on `held` of the fits to `others` with 1, ..., `most` components."""
-    xp, p, others = namespace(held.x), held.outline.p, others.without_noise()
-    gap = (held.outline.center - others.outline.center) + (held.outline.remainder - others.outline.remainder)
-    gap = (gap * held.outline.total_weight**0.5)[None, :]
-    x, y = xp.concat([held.x, gap[:, :p]]), xp.concat([held.y, gap[:, p:]])
-    errors = [column_norms(y)[None, :] ** 2]
-    if bool(xp.any(others.outline.norms[:p] > 0)):
-        directions, effects, _ = _nested_fits(others, _components(others, standardize))
-        scores = matmul(x, directions)
-        each = (
-            y[:, j : j + 1] - xp.cumulative_sum(scores * effects[:, j], axis=1) for j in range(y.shape[1])
-        )
-        errors.append(xp.stack([xp.sum(residuals * residuals, axis=0) for residuals in each], axis=1))
-    table = xp.concat(errors) + held.rest**2
-    return xp.take(table, from_host(np.minimum(np.arange(1, most + 1), table.shape[0] - 1), table), axis=0)
-
-
-def _press(designs: list[Design], others: Design | None, standardize: bool, most: int) -> Array:
-    """The sum of each fold's errors when the other `designs` and `others` are fitted, by halving."""
-    if len(designs) == 1 and others is not None:
-        return _held_out_errors(designs[0], others, standardize, most)
-    halves = designs[: len(designs) // 2], designs[len(designs) // 2 :]
-    return sum(
-        _press(
-            held,
-            functools.reduce(operator.add, rest if others is None else [others, *rest]),
-            standardize,
-            most,
-        )
-        for held, rest in itertools.permutations(halves)
-    )
-
-
-def _fit(design: Design, request: Any, standardize: bool, folds: list[Design] | None) -> tuple[PCR, float]:
+def _fit(design: Design, request: Any, standardize: bool, folds: Sequence[Design] = ()) -> tuple[PCR, float]:
     """The fit, and an estimate of its relative error."""
     xp, outline, p = namespace(design.x), design.outline, design.outline.p
-    fit = _components(design, standardize)
-    directions, effects, rest = _nested_fits(design, fit)
+    fit = components_of(design, standardize)
+    directions, effects, rest = nested_fits(design, fit)
     press = None
-    if folds is None:
-        values, std = (
-            widen(detach(fit.eigenvalues))[: fit.rank],
-            detach(fit.moments.spread() / widen(fit.scale)),
-        )
+    if not folds:
+        values, std = widen(detach(fit.eigenvalues))[: fit.rank], detach(fit._analysed_std())
         k = min(fit.rank, retain(request, values, std, fit.moments._map_arrays(detach), 0)[0])
     else:
-        press = _press(folds, None, standardize, fit.rank)
+        press = press_of(folds, standardize, fit.rank)
         total = xp.sum(detach(press), axis=1)
         k = 1 + int(xp.nonzero(total <= xp.min(total) * (1 + TRUSTED[outline.precision]))[0][0])
         press = per_response(press, outline)
@@ -270,18 +163,6 @@ def _fit(design: Design, request: Any, standardize: bool, folds: list[Design] | 
     coef = matmul(directions[:, :k], effects[:k, :])
     error = design.blur and design.blur / 32 * squared_gain(outline.norms[:p, None] * directions[:, :k])
     return PCR(outline, coef, intercept_of(outline, coef, True), rest[k, :], True, k, fit, path), error
-
-
-def _cross_validated(x: Any, y: Any, weights: Any, standardize: bool, folds: Any) -> PCR:
-    if isinstance(x, Moments | Design):
-        raise TypeError("Cross-validation needs rows to hold out. Pass rows or batches, or a count or share.")
-    count = None if isinstance(folds, str) and folds == "loo" else require_count(folds, "folds", 2)
-    dealt = fold(x, functools.partial(Folds.of, count=count), operator.add, y, weights, paired=True)
-    if dealt.n < 3 or dealt.n - -(-dealt.n // len(dealt.designs)) < 2:
-        raise ValueError(f"x has {dealt.n} row(s), too few to leave 2 in every fit. Add rows or folds.")
-    designs = [dealt.designs[key] for key in sorted(dealt.designs)]
-    with quiet_overflow():
-        return _fit(functools.reduce(operator.add, designs).without_noise(), "cv", standardize, designs)[0]
 
 
 def pcr(
@@ -321,23 +202,21 @@ def pcr(
     """
     standardize = require_flag(standardize, "standardize")
     if isinstance(n_components, str) and n_components == "cv":
-        return _cross_validated(x, y, weights, standardize, folds)
+        designs = deal(x, y, weights, folds)
+        with quiet_overflow():
+            return _fit(as_design(functools.reduce(operator.add, designs)), "cv", standardize, designs)[0]
     try:
         check_request(n_components)
     except (TypeError, ValueError) as error:
         raise type(error)(str(error).replace("'kaiser'", "'cv', 'kaiser'")) from None
 
     def compute(source: Source) -> PCR:
-        tall = (
-            isinstance(source, Batch) and source.x.shape[0] > source.x.shape[1] and not has_gradient(source)
-        )
-        if isinstance(source, Batch) and tall and (first := measured(source)):
-            # Collinear columns need no second pass, unless their weakest components are wanted.
-            fit, error = _fit(as_design(Scatter(*first)), n_components, standardize, None)
-            if error <= TRUSTED[fit.outline.precision]:
-                return fit
-            return _fit(by_second_pass(source, first).without_noise(), n_components, standardize, None)[0]
-        fit, error = _fit(as_design(source), n_components, standardize, None)
+        rows = source if isinstance(source, Batch) and not source.has_gradient else None
+        first = measured(rows) if rows and rows.x.shape[0] > rows.x.shape[1] else None
+        fit, error = _fit(as_design(first or source), n_components, standardize)
+        # Collinear columns need a second pass only if their weakest components are wanted.
+        if rows and first and error > TRUSTED[fit.outline.precision]:
+            fit, error = _fit(as_design(by_second_pass(rows, first)), n_components, standardize)
         warn_if_inaccurate(error, "the coefficients", source, fit.outline.precision)
         return fit
 

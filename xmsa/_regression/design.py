@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from .._backend import (
     Names,
     detach,
     device,
-    float_dtype,
     from_host,
     matmul,
     namespace,
@@ -20,24 +19,15 @@ from .._backend import (
     require_same_place,
     tracks_gradient,
 )
-from .._backend.compensated import two_sum
+from .._backend.gradients import root
 from .._backend.matching import column_order, column_positions
 from .._backend.tiling import serial_blas
 from .._backend.triangular import column_norms
 from .._moments import Batch, Moments
-from .._moments.floats import ROUNDING, root, unit_for
+from .._moments.floats import EPS, ROUNDING, Mean, eps_of, precision_of, unit_for
 from .._result import Result
-from .factors import (
-    EPS,
-    TRUSTED,
-    Triangle,
-    by_cholesky,
-    by_householder,
-    diagonal_matrix,
-    eps_of,
-    hypot,
-    spread,
-)
+from .arithmetic import among_zeros, diagonal_matrix, hypot
+from .triangles import TRUSTED, Triangle, by_cholesky, by_householder
 
 #: From this many columns, it is worth trying Cholesky's method before Householder's.
 _CHOLESKY_PAYS = 64
@@ -72,8 +62,7 @@ class Outline(Result):
             n, total, logs = int(xp.count_nonzero(w)), xp.sum(w), xp.sum(xp.log(xp.where(w > 0, w, 1.0)))
             if not tracks_gradient(w):
                 total, logs = float(total), float(logs)
-        precision = "float32" if float_dtype(batch.x) == xp.float32 else "float64"
-        layout = batch.x.shape[1], batch.y.ndim == 1, batch.columns, batch.responses, precision
+        layout = batch.x.shape[1], batch.y.ndim == 1, batch.columns, batch.responses, precision_of(batch.x)
         return cls(n, total, logs, center, remainder, norms, *layout)
 
     @property
@@ -88,8 +77,18 @@ class Outline(Result):
         length = xp.hypot(detach(self.norms[: self.p]), detach(self.center[: self.p]) * math.sqrt(total))
         return ROUNDING / 2 * EPS[self.precision] * length
 
+    def _mean(self) -> Mean:
+        return Mean(self.total_weight, self.center, self.remainder)
+
     def is_wide(self, intercept: bool) -> bool:
         return self.n is not None and self.n - intercept < self.p
+
+
+class Scatter(NamedTuple):
+    """The centred cross-products of ``[x | y]``: `Moments`, as a regression reads them."""
+
+    matrix: Array
+    outline: Outline
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,7 +109,7 @@ class Design(Result):
 
     @classmethod
     def of_triangle(cls, outline: Outline, triangle: Triangle, error: float, blur: float = 0.0) -> "Design":
-        x = spread(triangle.r.T, triangle.kept, outline.p).T
+        x = among_zeros(triangle.r.T, triangle.kept, outline.p).T
         return cls(outline, x, triangle.effects, triangle.rest, error, blur)
 
     def uncentred(self) -> "Design":
@@ -167,12 +166,8 @@ class Design(Result):
         """Both roots stacked, with one more row for the gap between their means."""
         xp, other = namespace(self.x), self._matched(other)
         a, b = self.outline, other.outline
-        heavy, light = (a, b) if a.total_weight >= b.total_weight else (b, a)
-        total = a.total_weight + b.total_weight
-        gap = (light.center - heavy.center) + (light.remainder - heavy.remainder)
-        share = light.total_weight / total
-        center, remainder = two_sum(heavy.center, heavy.remainder + gap * share)
-        row = gap * (heavy.total_weight * share) ** 0.5
+        (total, center, remainder), gap, weight = a._mean().joined(b._mean())
+        row = gap * weight**0.5
         outline = dataclasses.replace(
             a,
             n=(a.n or 0) + (b.n or 0),

@@ -6,24 +6,23 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from .._backend import Array, detach, device, move, namespace, quiet_overflow, require_option, warn
+from .._backend.gradients import root
 from .._backend.triangular import column_norms
 from .._decomposition.spectrum import eigh, null_level, require_semidefinite
 from .._moments import Batch, Moments, batches, fold, is_batched
-from .._moments.floats import root
 from .._result import Result
-from .design import Design, Outline, split_moments
-from .factors import TRUSTED, Triangle, largest, pick
+from .arithmetic import largest, subset
+from .design import Design, Outline, Scatter, split_moments
 from .reduction import (
     Measured,
     by_second_pass,
     design_of,
     from_scatter,
-    has_gradient,
     measured,
     normal_equations,
     on_host,
@@ -31,6 +30,7 @@ from .reduction import (
 )
 from .refinement import refined
 from .solvers import Solution, from_triangle, least_norm, noise_shares, triangulate
+from .triangles import TRUSTED, Triangle
 from .wide import solve_wide
 
 R = TypeVar("R", bound=Result)
@@ -38,13 +38,6 @@ R = TypeVar("R", bound=Result)
 SOLVERS = ("auto", "normal", "qr", "svd")
 #: The relative error of the normal equations that refinement removes in a step or two.
 _REFINABLE = {"float64": 1e-6, "float32": 1e-3}
-
-
-class Scatter(NamedTuple):
-    """Moments, as a regression reads them."""
-
-    matrix: Array
-    outline: Outline
 
 
 Source: TypeAlias = Batch | Design | Scatter
@@ -76,8 +69,10 @@ def read(x: Any, y: Any, weights: Any, solver: str = "auto") -> Source:
 
 def with_source(source: Source, compute: Callable[[Any], R]) -> R:
     """``compute(source)``, on the host's threads if it can be."""
+    if isinstance(source, Batch):
+        return on_host(source, compute)
     with quiet_overflow():
-        return on_host(source, compute) if isinstance(source, Batch) else compute(source)
+        return compute(source)
 
 
 def with_summary(source: Source, fit: Callable[[Source], R]) -> tuple[R, Source | None]:
@@ -92,10 +87,12 @@ def with_summary(source: Source, fit: Callable[[Source], R]) -> tuple[R, Source 
         if isinstance(source, Design):
             return fit(source), source.compressed()
         first = measured(source)
-        summary = Scatter(*first) if first else design_of(source).compressed()
+        summary = first or design_of(source).compressed()
 
     def compute(rows: Batch) -> R:
-        placed = first and (move(first[0], namespace(rows.x), device(rows.x)), first[1].to(rows.x))
+        placed = first and Scatter(
+            move(first.matrix, namespace(rows.x), device(rows.x)), first.outline.to(rows.x)
+        )
         return fit(Measured(**vars(rows), first=placed))
 
     return with_source(source, compute), summary
@@ -167,13 +164,13 @@ def _by_normal_equations(scatter: Scatter, problem: Problem, rows: Batch | None)
     if (triangle := normal_equations(*scatter, problem.intercept, penalty)) is None:
         return None
     error, limit = triangle.error, (TRUSTED if problem.inference else _REFINABLE)[outline.precision]
-    if rows is not None and has_gradient(rows):  # Refinement corrects values, but not their gradients.
+    if rows is not None and rows.has_gradient:  # Refinement corrects values, but not their gradients.
         error, limit = max(error, triangle.rest_error), TRUSTED[outline.precision]
     if rows is None or problem.solver == "normal":
         error, limit = triangle.error, 1e-3
     if error > limit:
         return None
-    if penalty is None and largest(noise_shares(triangle.inverse, pick(outline.noise, triangle.kept))) >= 1:
+    if penalty is None and largest(noise_shares(triangle.inverse, subset(outline.noise, triangle.kept))) >= 1:
         return None
     return _finished(triangle, outline, problem, rows, None)
 
@@ -185,7 +182,7 @@ def _solve_rows(rows: Batch, problem: Problem) -> Solution:
     # A square system is seldom well enough conditioned for the normal equations to be worth a try.
     square = n - problem.intercept == p and problem.alpha is None and problem.solver == "auto"
     first = None if square else measured(rows)
-    if first is not None and (solution := _by_normal_equations(Scatter(*first), problem, rows)) is not None:
+    if first is not None and (solution := _by_normal_equations(first, problem, rows)) is not None:
         return solution
     solution = solve_design(by_second_pass(rows, first), problem, rows)
     if problem.solver == "normal" and first is not None and solution.rank == p:
@@ -200,8 +197,7 @@ def warn_if_inaccurate(error: float, what: str, source: Source, precision: str) 
         remedy = {
             Scatter: "Moments square the condition of the problem: pass the rows, in memory or as batches.",
             Design: "One pass allows no refinement: pass the rows in memory, or drop collinear columns.",
-            Batch: "Drop nearly collinear columns.",
-        }[type(source)]
+        }.get(type(source), "Drop nearly collinear columns.")
         digits = max(0, int(-math.log10(min(error, 1.0))))
         warn(f"The problem is so ill-conditioned that {what} may have only {digits} correct digits. {remedy}")
 

@@ -15,7 +15,7 @@ from .._backend import (
     device,
     from_host,
     matmul,
-    name_of,
+    names_where,
     namespace,
     quiet_overflow,
     require_option,
@@ -23,12 +23,13 @@ from .._backend import (
     tracks_gradient,
     widen,
 )
+from .._backend.gradients import root
 from .._backend.matching import require_same_rows
 from .._backend.triangular import column_norms
-from .._moments.floats import root
 from .._summary import Summary, Table, format_value
+from .arithmetic import quotient
 from .influence import ROBUST, Hat
-from .model import LinearModel, per_response, quotient, rounded
+from .model import LinearModel, per_response, rounded
 from .reports import MOST_RESPONSES, Anova, Diagnostics, cells
 
 
@@ -305,10 +306,7 @@ class Regression(LinearModel):
         return dataclasses.replace(self, covariance=kind, meat=self._hat().meat(x, y, weights, kind))
 
     def _aliased_names(self) -> str:
-        """The aliased columns, as a message lists them."""
-        found = np.flatnonzero(to_host(self.undetermined)[1:]).tolist()
-        listed = ", ".join(name_of(j, self.columns) for j in found[:10])
-        return listed + f" and {len(found) - 10} more" * (len(found) > 10)
+        return names_where(self.undetermined[1:], self.columns)
 
     def summary(self) -> Summary:
         """Coefficients, tests and the analysis of variance, as text that a notebook shows as tables."""

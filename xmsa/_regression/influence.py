@@ -22,14 +22,15 @@ from .._backend import (
     squared_norms,
     widen,
 )
-from .._backend.linalg import affine
+from .._backend.affine import affine
+from .._backend.gradients import root
 from .._backend.matching import column_order, require_same_rows
 from .._backend.triangular import column_norms
 from .._moments import Batch
-from .._moments.floats import root
+from .._moments.floats import EPS, eps_of
 from .._rows import new_rows
-from .factors import EPS, eps_of
-from .model import LinearModel, per_response, quotient, rounded
+from .arithmetic import quotient
+from .model import LinearModel, per_response, rounded
 from .reports import Diagnostics
 
 T = TypeVar("T")

@@ -1,10 +1,7 @@
 """Ordinary and weighted least squares."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from .._backend import (
     Array,
@@ -13,23 +10,14 @@ from .._backend import (
     as_like,
     as_predictors,
     column_names,
-    detach,
-    float_dtype,
-    from_host,
-    is_array,
     namespace,
-    parallel_map,
-    quiet_overflow,
     require_finite,
     require_flag,
     require_option,
-    spans,
     to_host,
     warn,
-    widest_float,
 )
-from .._backend.frames import as_frame
-from .._backend.matching import column_order, require_same_rows
+from .._backend.matching import require_same_rows
 from .._moments import Batch
 from .._result import Result
 from .._summary import Summary, Table
@@ -195,55 +183,3 @@ def ols(
             "Drop redundant columns, or consider ridge()."
         )
     return fit
-
-
-def relative_l1_error(y_true: Any, y_pred: Any) -> Array:
-    """The total absolute error over the total absolute value: Σ|ŷ − y| / Σ|y|.
-
-    Parameters
-    ----------
-    y_true, y_pred : array
-        Of the same shape, except that a vector may be compared with a single column.
-
-    Returns
-    -------
-    0-d array
-
-    Examples
-    --------
-    >>> import xmsa
-    >>> float(xmsa.relative_l1_error([10, -10], [11, -7]))
-    0.2
-    """
-    require_same_rows(y_pred, "y_pred", y_true, "y_true")
-    names = column_names(y_true), column_names(y_pred)
-    if len(names[0] or names[1] or ()) > 1 and (order := column_order(names[1], names[0], "The tables")):
-        y_pred = as_frame(y_pred)[:, order]
-    if is_array(y_pred) and not is_array(y_true):
-        predicted = as_array(y_pred, "y_pred")
-        true = from_host(as_array(y_true, "y_true"), predicted)
-        dtype = float_dtype(predicted)
-    else:
-        true = as_array(y_true, "y_true")
-        predicted = as_like(y_pred, "y_pred", true, "y_true")
-        dtype = namespace(true).result_type(true, predicted) if is_array(y_pred) else true.dtype
-    xp, shapes = namespace(true), (tuple(true.shape), tuple(predicted.shape))
-    true, predicted = (xp.reshape(a, (-1,)) if a.shape[1:] in ((), (1,)) else a for a in (true, predicted))
-    if true.shape != predicted.shape or true.ndim > 2:
-        raise ValueError(
-            f"y_true has shape {shapes[0]} and y_pred {shapes[1]}. Pass equal vectors or tables."
-        )
-
-    def sums(rows: slice) -> Array:
-        parts = true[rows, ...], predicted[rows, ...] - true[rows, ...]
-        return xp.stack([xp.sum(xp.abs(part), dtype=widest_float(part)) for part in parts])
-
-    step = 2**16 // math.prod(true.shape[1:]) if isinstance(true, np.ndarray) else true.shape[0]
-    with quiet_overflow():
-        both = xp.sum(xp.stack(parallel_map(sums, spans(true.shape[0], step), true)), axis=0)
-    total, error = both[0], both[1]
-    require_finite(true, "y_true", witness=total, columns=column_names(y_true))
-    require_finite(predicted, "y_pred", witness=error, columns=column_names(y_pred))
-    if float(detach(total)) == 0:
-        raise ValueError("y_true is all zero, so there is nothing for the error to be relative to.")
-    return xp.astype(error / total, dtype)

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._backend import Array, Names, detach, float_dtype, matmul, namespace, quiet_overflow, to_host
-from .._backend.linalg import affine_and_sum
+from .._backend.affine import affine_and_sum
 from .._backend.triangular import column_norms
 from .._result import Result
 from .._rows import apply_to_rows
 from .._summary import Summary, Table
+from .arithmetic import hypot, quotient
 from .design import Outline
-from .factors import hypot
 
 #: Predictions are made from centred rows if their terms would cancel by more than this factor.
 _CANCELLING = 16
@@ -32,13 +32,6 @@ def per_response(values: Array, outline: Outline) -> Array:
     if not outline.vector:
         return values
     return values[0] if values.ndim == 1 else values[..., 0]
-
-
-def quotient(a: Array, b: Array) -> Array:
-    """``a / b``: infinite where only `b` is 0, NaN where both are, and with a finite gradient."""
-    xp = namespace(b)
-    with quiet_overflow():
-        return xp.where(b == 0, detach(a) / detach(b), a / xp.where(b == 0, 1.0, b))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,17 +154,5 @@ class LinearModel(Result):
         """The coefficients and the fit, as text that a notebook shows as tables."""
         return Summary(f"Linear model on {self._size()}", self._coefficient_tables())
 
-    def __repr__(self) -> str:
-        def describe(value: Any) -> str:
-            if isinstance(value, int):
-                return str(value)
-            return (
-                f"<array {tuple(value.shape)}>"
-                if getattr(value, "ndim", 0)
-                else f"{float(detach(value)):.6g}"
-            )
-
-        shown = (
-            f"{name}={describe(getattr(self, name))}" for name in ("coef", "intercept", "r2", *self._shown)
-        )
-        return f"{type(self).__name__}({', '.join(shown)})"
+    def _shown_names(self) -> list[str]:
+        return ["coef", "intercept", "r2", *self._shown]

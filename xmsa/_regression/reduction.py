@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from .._backend import (
     Array,
     detach,
     device,
-    host_view,
     matmul,
     namespace,
     parallel_map,
@@ -23,49 +22,46 @@ from .._backend import (
     widen,
 )
 from .._backend.compensated import two_sum
+from .._backend.gradients import root
 from .._backend.tiling import serial_blas
 from .._backend.triangular import column_norms
 from .._moments import Batch, Moments, measure
-from .._moments.floats import root
+from .._moments.floats import EPS, eps_of
 from .._result import Result
-from .design import Design, Outline
-from .factors import EPS, TRUSTED, Triangle, by_cholesky, by_householder, eps_of, hypot
+from .arithmetic import hypot
+from .design import Design, Outline, Scatter
+from .triangles import TRUSTED, Triangle, by_cholesky, by_householder
 
 R = TypeVar("R", bound=Result)
 T = TypeVar("T")
 
 
 def on_host(batch: Batch, compute: Callable[[Batch], R]) -> R:
-    """``compute(batch)``, through NumPy views if `batch` holds CPU tensors that need no gradient."""
-    if not isinstance(batch.x, np.ndarray):
-        arrays = {name: a for name in ("x", "y", "weights") if (a := getattr(batch, name)) is not None}
-        views: dict[str, Any] = {name: host_view(a) for name, a in arrays.items()}
-        if all(view is not None for view in views.values()):
-            return on_host(dataclasses.replace(batch, **views), compute).to(batch.x)
-    with serial_blas(min(batch.x.shape) + batch.blocks[1].shape[1], batch.x):
-        return compute(batch)
+    """`Batch.through_host`, for work that alternates between tiles of rows and small algebra."""
 
+    def run(rows: Batch) -> R:
+        with serial_blas(min(rows.x.shape) + rows.blocks[1].shape[1], rows.x), quiet_overflow():
+            return compute(rows)
 
-def has_gradient(batch: Batch) -> bool:
-    return tracks_gradient(batch.x, batch.y, batch.weights)
+    return batch.through_host(run)
 
 
 @dataclasses.dataclass(frozen=True)
 class Measured(Batch):
     """Rows that come with what `measured` gives for them."""
 
-    first: tuple[Array, Outline] | None = None
+    first: Scatter | None = None
 
 
-def measured(batch: Batch) -> tuple[Array, Outline] | None:
-    """The scatter of ``[x | y]`` and its outline; None if it is out of range or mostly about responses."""
+def measured(batch: Batch) -> Scatter | None:
+    """The scatter of the rows; None if it is out of range or mostly about responses."""
     if isinstance(batch, Measured):
         return batch.first
     x, y = batch.blocks
     if y.shape[1] > 4 * x.shape[1] + 64 or (moments := measure(batch, Moments)).unit is not None:
         return None
     norms = root(namespace(x).linalg.diagonal(moments.products))
-    return moments.products, Outline.of_batch(batch, moments.center, moments.remainder, norms)
+    return Scatter(moments.products, Outline.of_batch(batch, moments.center, moments.remainder, norms))
 
 
 def normal_equations(
@@ -194,7 +190,7 @@ def by_reflection(batch: Batch) -> Design:
         shifted = (block if xp is np else widen(block)) - origin
         offset = matmul(shares, shifted)
         pivot = (offset + first * shifted[0, :]) / (1 + first)
-        if has_gradient(batch) or batch.weights is not None:
+        if batch.has_gradient or batch.weights is not None:
             return offset, (shifted[1:, :] - pivot) * xp.sqrt(weights[1:, None])
         shifted -= pivot
         return offset, shifted[1:, :]
@@ -206,7 +202,7 @@ def by_reflection(batch: Batch) -> Design:
 def by_blocked_qr(batch: Batch) -> Design:
     """The design by Householder's QR, one tile of rows at a time."""
     xp, p = namespace(batch.x), batch.x.shape[1]
-    if has_gradient(batch) or batch.x.shape[0] <= 2 * p:
+    if batch.has_gradient or batch.x.shape[0] <= 2 * p:
         return by_reflection(batch)
     shift = _heaviest_row(batch)
     no_rest = xp.zeros_like(shift[p:])
@@ -228,11 +224,11 @@ def by_blocked_qr(batch: Batch) -> Design:
     return _assembled(batch, shift, top[0, 1:] / top[0, 0], top[1:, 1 : p + 1], top[1:, p + 1 :], rest)
 
 
-def by_second_pass(batch: Batch, first: tuple[Array, Outline] | None) -> Design:
+def by_second_pass(batch: Batch, first: Scatter | None) -> Design:
     """An accurate design of rows whose `measured` scatter would not do."""
     n, p = batch.x.shape
     large = n > 8 * p and n * p > 2**17
-    if first is None or not large or has_gradient(batch) or eps_of(first[0]) > EPS["float64"]:
+    if first is None or not large or batch.has_gradient or eps_of(first.matrix) > EPS["float64"]:
         return by_blocked_qr(batch)
     return _whitened(batch, *first)
 
@@ -256,5 +252,4 @@ def design_of(batch: Batch, solver: str = "auto") -> Design:
         first = measured(batch)
         return (first and trusted_design(*first)) or by_second_pass(batch, first)
 
-    with quiet_overflow():
-        return on_host(batch, compute)
+    return on_host(batch, compute)

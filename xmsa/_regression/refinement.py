@@ -5,10 +5,11 @@ import math
 
 from .._backend import Array, detach, matmul, namespace
 from .._backend.compensated import residual_sums
+from .._backend.gradients import with_gradient
 from .._backend.triangular import column_norms
 from .._moments import Batch
-from .._moments.floats import safe_range
-from .factors import EPS, largest, ratio
+from .._moments.floats import EPS, safe_range
+from .arithmetic import largest, ratio
 from .solvers import Solution
 
 #: The estimated relative error above which another pass over the rows is worth its time.
@@ -27,11 +28,6 @@ def _is_accurate(solution: Solution, intercept: bool) -> bool:
         reach = xp.sqrt(xp.vecdot(reach, reach)) * detach(outline.norms[p:])
         error *= largest(ratio(reach, xp.abs(solution.intercept) + solution.rest / math.sqrt(total)))
     return error <= _TOLERATED[outline.precision]
-
-
-def _replaced(values: Array, better: Array) -> Array:
-    """`better`, with the gradient of `values`."""
-    return better + (values - detach(values))
 
 
 def refined(solution: Solution, batch: Batch, intercept: bool, penalty: Array) -> Solution:
@@ -87,9 +83,9 @@ def refined(solution: Solution, batch: Batch, intercept: bool, penalty: Array) -
     exact = squares <= min(4 * solution.error + 1e-6, 0.5) * removed
     return dataclasses.replace(
         solution,
-        coef=_replaced(solution.coef, coef + step),
-        intercept=_replaced(solution.intercept, level + (level_step - matmul(shift, step))),
-        rest=_replaced(solution.rest, xp.sqrt(xp.where(exact, 0.0, squares))),
+        coef=with_gradient(coef + step, solution.coef),
+        intercept=with_gradient(level + (level_step - matmul(shift, step)), solution.intercept),
+        rest=with_gradient(xp.sqrt(xp.where(exact, 0.0, squares)), solution.rest),
         error=change * (min(solution.error, 1.0) if converged else 1.0),
         rest_error=0.0,
     )

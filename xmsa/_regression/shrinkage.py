@@ -24,13 +24,14 @@ from .._backend import (
     tracks_gradient,
     widen,
 )
-from .._backend.linalg import graded_svd
+from .._backend.spectral import graded_svd
 from .._backend.triangular import column_norms, invert_upper
 from .._moments import Batch
+from .._moments.floats import eps_of
 from .._result import Result
 from .._summary import Summary, Table, format_value
+from .arithmetic import among_zeros, largest, quotient, subset
 from .design import Design, Outline
-from .factors import by_householder, eps_of, largest, pick, spread
 from .fitting import (
     Problem,
     Source,
@@ -41,8 +42,9 @@ from .fitting import (
     warn_if_inaccurate,
     with_source,
 )
-from .model import LinearModel, per_response, quotient, rounded
+from .model import LinearModel, per_response, rounded
 from .solvers import Solution, column_noise
+from .triangles import by_householder
 from .wide import row_products
 
 _GRID = 100
@@ -163,7 +165,7 @@ def _principal_axes(x: Array, y: Array, rest: Array, noise: Array) -> _Axes:
             values = xp.sqrt(squares)
             return _Axes(values, matmul(left.T, y), rest, lambda z: matmul(matmul(left / values, z).T, x).T)
     values, right = graded_svd(x)
-    right = pick(right, np.flatnonzero(to_host(values > column_norms(noise[:, None] * right))), axis=1)
+    right = subset(right, np.flatnonzero(to_host(values > column_norms(noise[:, None] * right))), axis=1)
     # Householder clears the short columns of what rounding has left in them of the long ones.
     r, effects, rest = by_householder(matmul(x, right), y, rest)
     values = xp.linalg.diagonal(r)
@@ -189,14 +191,14 @@ def _decomposed_path(design: Design, problem: Problem, alphas: Array) -> tuple[A
         x, noise = x / scale, noise / scale
     live = np.flatnonzero(to_host(lengths))
     values, effects, rest, expand = _principal_axes(
-        pick(x, live, 1), design.y, design.rest, pick(noise, live)
+        subset(x, live, 1), design.y, design.rest, subset(noise, live)
     )
     alphas = from_host(_grid(values), x, x.dtype) if alphas is None else alphas
     count, p, (rank, m) = alphas.shape[0], design.outline.p, effects.shape
     require_memory(24 * count * p * m, x, f"A path of {count} penalties", "Pass fewer.")
     gain = 1 / (values[:, None] + alphas / values[:, None])
     shrunk = xp.reshape(gain[:, :, None] * effects[:, None, :], (rank, count * m))
-    coef = xp.permute_dims(xp.reshape(spread(expand(shrunk), live, p), (p, count, m)), (1, 0, 2))
+    coef = xp.permute_dims(xp.reshape(among_zeros(expand(shrunk), live, p), (p, count, m)), (1, 0, 2))
     left_over = xp.reshape(shrunk, (rank, count, m)) * (alphas / values[:, None])[:, :, None]
     left_over = xp.reshape(column_norms(xp.reshape(left_over, (rank, count * m))), (count, m))
     coef = coef if scale is None else coef / scale[:, None]

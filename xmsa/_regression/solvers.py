@@ -7,21 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._backend import Array, detach, device, from_host, matmul, namespace, to_host
+from .._backend.gradients import with_gradient
+from .._backend.indexing import inverse_permutation
 from .._backend.triangular import column_norms, invert_upper, r_factor
+from .._moments.floats import eps_of
 from .._result import Result
+from .arithmetic import among_zeros, diagonal_matrix, hypot, largest, ratio, squared_gain, subset
 from .design import Design, Outline
-from .factors import (
-    Triangle,
-    by_householder,
-    diagonal_matrix,
-    eps_of,
-    hypot,
-    largest,
-    pick,
-    ratio,
-    spread,
-    squared_gain,
-)
+from .triangles import Triangle, by_householder
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,8 +53,8 @@ def from_triangle(triangle: Triangle, outline: Outline, intercept: bool, penalty
     xp, p, inverse = namespace(triangle.r), outline.p, triangle.inverse
     coef = matmul(inverse, triangle.effects)
     # This step leaves as small a residual as back-substitution would.
-    coef = spread(coef + matmul(inverse, triangle.effects - matmul(triangle.r, coef)), triangle.kept, p)
-    whitener, rank = spread(inverse, triangle.kept, p), len(triangle.kept)
+    coef = among_zeros(coef + matmul(inverse, triangle.effects - matmul(triangle.r, coef)), triangle.kept, p)
+    whitener, rank = among_zeros(inverse, triangle.kept, p), len(triangle.kept)
     df = None if penalty is None else rank - xp.sum(penalty * xp.vecdot(whitener, whitener))
     aliased = np.ones(p + 1, dtype=bool)
     aliased[0] = aliased[1 + triangle.kept] = False
@@ -111,8 +104,7 @@ def _invert_by_svd(r: Array) -> Array:
     u, values, vt = xp.linalg.svd(detach(r) / lengths, full_matrices=False)
     inverse = matmul(vt.T / values, u.T) / lengths[:, None]
     # An SVD has no finite gradient at repeated singular values, but the triangle's inverse has.
-    carrier = invert_upper(r)
-    return inverse + (carrier - detach(carrier))
+    return with_gradient(inverse, invert_upper(r))
 
 
 def triangulate(design: Design, solver: str, penalised: bool) -> Triangle:
@@ -122,8 +114,8 @@ def triangulate(design: Design, solver: str, penalised: bool) -> Triangle:
     noise = column_noise(design, lengths, stored=not penalised)
     kept = np.flatnonzero(to_host(lengths > noise))
     while True:
-        r, effects, rest = by_householder(pick(design.x, kept, axis=1), design.y, design.rest)
-        kept_noise = pick(noise, kept)
+        r, effects, rest = by_householder(subset(design.x, kept, axis=1), design.y, design.rest)
+        kept_noise = subset(noise, kept)
         if r.shape[0] == len(kept) and bool(xp.all(xp.abs(xp.linalg.diagonal(r)) > kept_noise)):
             inverse = invert_upper(r)
             if largest(noise_shares(inverse, kept_noise)) < 1:
@@ -135,7 +127,7 @@ def triangulate(design: Design, solver: str, penalised: bool) -> Triangle:
     if solver == "svd" and len(kept):
         inverse = _invert_by_svd(r)
 
-    scaled, eps = pick(lengths, kept)[:, None] * detach(inverse), eps_of(r)
+    scaled, eps = subset(lengths, kept)[:, None] * detach(inverse), eps_of(r)
     gain = squared_gain(scaled)
     error = design.error + design.blur / 32 * gain + eps * math.sqrt(gain)
     size = hypot(column_norms(matmul(scaled, detach(effects))), column_norms(detach(effects)))
@@ -158,7 +150,7 @@ def shortest(a: Array, b: Array, alpha: Array = None) -> tuple[Array, Array, Arr
     # Householder's QR is accurate in every row, whatever its unit, if the long rows come first.
     order = xp.argsort(-column_norms(detach(tall).T), stable=True)
     q, r = xp.linalg.qr(xp.take(tall, order, axis=0))
-    q, inverse = xp.take(q, xp.argsort(order, stable=True)[:p], axis=0), invert_upper(r)
+    q, inverse = xp.take(q, inverse_permutation(order)[:p], axis=0), invert_upper(r)
     return matmul(q, matmul(inverse.T, b)), q, inverse
 
 
@@ -171,29 +163,31 @@ def least_norm(solution: Solution, design: Design | None, intercept: bool) -> So
     mask = to_host(solution.aliased)[1:]
     kept, dropped = np.flatnonzero(~mask), np.flatnonzero(mask)
     coef, aliased, center = solution.coef, solution.aliased[1:], outline.center[:p]
-    gap = pick(center, dropped)
+    gap = subset(center, dropped)
     doubt = 1e3 * eps_of(center) * xp.abs(gap)
     if design is not None and len(kept):
-        inverse, x = pick(solution.whitener, kept), design.x
-        basis, others = matmul(pick(x, kept, axis=1), inverse), pick(x, dropped, axis=1)
+        inverse, x = subset(solution.whitener, kept), design.x
+        basis, others = matmul(subset(x, kept, axis=1), inverse), subset(x, dropped, axis=1)
         recipes = matmul(inverse, matmul(basis.T, others))
-        recipes = recipes + matmul(inverse, matmul(basis.T, others - matmul(pick(x, kept, axis=1), recipes)))
+        recipes = recipes + matmul(
+            inverse, matmul(basis.T, others - matmul(subset(x, kept, axis=1), recipes))
+        )
         noise = column_noise(design, column_norms(detach(x)))
-        slack = pick(noise, dropped) + matmul(pick(noise, kept), xp.abs(detach(recipes)))
+        slack = subset(noise, dropped) + matmul(subset(noise, kept), xp.abs(detach(recipes)))
         uncertain = column_norms(detach(inverse).T)[:, None] * slack
         # A trace of a column that is there only by rounding would be worth a lot, if its unit were small.
         absent = xp.abs(recipes) <= uncertain
         recipes = recipes - xp.where(absent, detach(recipes), 0.0)
         identity = xp.eye(len(kept), dtype=coef.dtype, device=device(coef))
-        relation = spread(identity, kept, p) + spread(recipes.T, dropped, p)
-        coef = shortest(relation.T, pick(coef, kept))[0]
+        relation = among_zeros(identity, kept, p) + among_zeros(recipes.T, dropped, p)
+        coef = shortest(relation.T, subset(coef, kept))[0]
         involved = xp.astype(~xp.all(absent, axis=1, keepdims=True), coef.dtype)
-        aliased = aliased | (spread(involved, kept, p)[:, 0] > 0)
-        gap = gap - matmul(pick(center, kept), recipes)
-        doubt = doubt + matmul(xp.abs(pick(center, kept)), xp.where(absent, 0.0, uncertain))
+        aliased = aliased | (among_zeros(involved, kept, p)[:, 0] > 0)
+        gap = gap - matmul(subset(center, kept), recipes)
+        doubt = doubt + matmul(xp.abs(subset(center, kept)), xp.where(absent, 0.0, uncertain))
     level = solution.intercept
     if intercept:
-        level = level - matmul(gap, pick(coef, dropped))
+        level = level - matmul(gap, subset(coef, dropped))
     level_aliased = xp.reshape(xp.any(xp.abs(gap) > doubt), (1,)) & intercept
     return dataclasses.replace(
         solution, coef=coef, intercept=level, aliased=xp.concat([level_aliased, aliased])

@@ -7,8 +7,9 @@ import numpy as np
 from .._backend import Array, detach, device, matmul, namespace, parallel_map, spans, thread_count
 from .._backend.indexing import empty
 from .._backend.triangular import column_norms, invert_upper, r_factor, upper_cholesky
+from .._moments.floats import eps_of
+from .arithmetic import hypot, largest, squared_gain
 from .design import Design
-from .factors import eps_of, hypot, largest, squared_gain
 from .solvers import Solution, column_noise, intercept_of, shortest
 
 

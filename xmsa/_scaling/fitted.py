@@ -5,7 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array, Names, detach, float_dtype, name_of, namespace, quiet_overflow, to_host, widen
+from .._backend import (
+    Array,
+    Names,
+    detach,
+    float_dtype,
+    name_of,
+    names_where,
+    namespace,
+    quiet_overflow,
+    to_host,
+    widen,
+)
 from .._backend.columns import Step, columnwise
 from .._result import Result
 from .._rows import apply_to_rows, in_tiles
@@ -141,6 +152,6 @@ class Scaler(Result):
             formula += ", where x is minus the distance from the best values, if those are given"
             table["Best"] = ["" if a == np.inf else f"{a:g} to {b:g}" for a, b in to_host(self.ideal).T]
         parts: list[str | Table] = [formula, Table("", table)]
-        if constant := [name_of(j, self.columns) for j in np.flatnonzero(to_host(self.constant)).tolist()]:
-            parts.append(f"Constant: {', '.join(constant)}")
+        if constant := names_where(self.constant, self.columns):
+            parts.append(f"Constant: {constant}")
         return Summary(f"Scaler ({self.method}) of {len(labels)} columns", parts)

@@ -20,20 +20,20 @@ from .._backend import (
     tracks_gradient,
     widen,
 )
+from .._backend.gradients import root
 from .._backend.lazy import is_lazy
-from .._moments import ColumnMoments, Extremes, column_extremes, column_moments, is_batched
-from .._moments.batches import Batch
-from .._moments.floats import ROUNDING, diagonal, indistinct, root, unit_for
+from .._moments import Batch, ColumnMoments, Extremes, column_extremes, column_moments, is_batched
+from .._moments.floats import EPS, ROUNDING, diagonal, eps_of, indistinct, precision_of, unit_for
 from .fitted import Scaler
 from .kinds import ideals, merit, per_column
 
 
-def _noise(center: Array, flat: Array, dtype: Any) -> Array:
+def _noise(center: Array, flat: Array, precision: str) -> Array:
     """How far rounding may have moved the values of the `flat` columns; None if nowhere."""
     xp = namespace(center)
     if not bool(xp.any(flat & (center != 0))):
         return None
-    return xp.where(flat, xp.abs(detach(center)) * (2 * ROUNDING * float(xp.finfo(dtype).eps)), 0.0)
+    return xp.where(flat, xp.abs(detach(center)) * (2 * ROUNDING * EPS[precision]), 0.0)
 
 
 def _fit_zscore(x: Any, *, correction: float = 1, weights: Any = None) -> Scaler:
@@ -42,13 +42,12 @@ def _fit_zscore(x: Any, *, correction: float = 1, weights: Any = None) -> Scaler
     ):
         raise ValueError(f"correction must be a number of at least 0, not {correction!r}. Use 1 or 0.")
     moments = column_moments(x, weights=weights)
-    if not moments.has_mean:
-        raise ValueError("These Moments come from a matrix, so the means are unknown. Use moments(x).")
+    moments._require_mean()
     xp, constant = namespace(moments.center), moments.constant
     unit = unit_for(xp.where(constant, 1.0, moments.magnitude()), moments.dtype)
-    squares = diagonal(moments.in_units(unit)[2])
+    squares = diagonal(moments.in_units(unit)[1])
     spread = xp.where(constant, 1.0, root(squares / moments.divisor(float(correction))))
-    noise = _noise(moments.center, constant, moments.dtype)
+    noise = _noise(moments.center, constant, moments.precision)
     return Scaler(
         "zscore",
         moments.center,
@@ -75,8 +74,8 @@ def _between(method: str, extremes: Extremes, start: Array, end: Array, flat: Ar
     xp, dtype = namespace(start), extremes.low.dtype
     unit = unit_for(xp.where(flat, 1.0, xp.maximum(xp.abs(start), xp.abs(end))), dtype)
     spread = xp.where(flat, 1.0, end - start if unit is None else end / unit - start / unit)
-    precision = "float32" if dtype == xp.float32 else "float64"
-    noise = _noise(start, flat, dtype)
+    precision = precision_of(extremes.low)
+    noise = _noise(start, flat, precision)
     return Scaler(
         method, start, extremes.constant, extremes.columns, precision, spread, unit, noise=noise, **rest
     )
@@ -92,7 +91,7 @@ def _fit_minmax(x: Any, *, feature_range: Any = (0, 1)) -> Scaler:
         raise ValueError(f"feature_range must be a finite pair with low < high, not {feature_range!r}.")
     extremes = _extremes_of(x, "minmax")
     # The span is rounded down if the greatest value would otherwise land beyond the range.
-    number = np.float32 if extremes.low.dtype == namespace(extremes.low).float32 else np.float64
+    number = np.dtype(precision_of(extremes.low)).type
     span = number(high) - number(low)
     span = np.nextafter(span, number(0)) if span + number(low) > number(high) else span
     start, end = widen(extremes.low), widen(extremes.high)
@@ -133,7 +132,7 @@ def _fit_efficacy(x: Any, *, kinds: Any = None, satisfactory: Any = None, unacce
         merits = merit(xp.stack([low, high, *given]), measured)
         given = [merits[2, :], merits[3, :]]
         farthest = xp.minimum(merits[0, :], merits[1, :])
-        eps = float(xp.finfo(extremes.low.dtype).eps)
+        eps = eps_of(extremes.low)
         all_best = indistinct(low, low + farthest, eps) & indistinct(high, high + farthest, eps)
         best = xp.where(targeted, 0.0, best)
         # With no distance to go by, any scale that dwarfs rounding gives every row the full score.

@@ -21,7 +21,7 @@ from .._backend import (
     to_host,
     widen,
 )
-from .._backend.linalg import affine
+from .._backend.affine import affine
 from .._decomposition.correlations import Correlations
 from .._decomposition.factoring import fit_factors
 from .._moments import ColumnMoments, Moments, is_batched, moments

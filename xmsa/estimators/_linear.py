@@ -15,7 +15,8 @@ from .._backend import Array, Names, from_host, is_array, namespace, quiet_overf
 from .._decomposition.retention import RULES
 from .._moments import Moments, is_batched
 from .._regression import Design, Problem, fit_ols, pcr, ridge, summarise
-from .._regression.fitting import Scatter, as_design, read, with_summary
+from .._regression.design import Scatter
+from .._regression.fitting import as_design, read, with_summary
 from .._regression.model import LinearModel, rounded
 from ._base import SummaryEstimator, as_table, beside, row_weights
 

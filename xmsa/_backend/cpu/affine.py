@@ -1,4 +1,4 @@
-"""The tuned form of `linalg.affine` for a few outputs, which reads each row once and copies nothing."""
+"""The tuned form of `affine.affine` for a few outputs, which reads each row once and copies nothing."""
 
 from typing import Any
 

@@ -1,0 +1,70 @@
+"""Small operations that stay defined at zero, and on problems with no columns left."""
+
+import numpy as np
+
+from .._backend import (
+    Array,
+    detach,
+    device,
+    from_host,
+    matmul,
+    namespace,
+    quiet_overflow,
+    tracks_gradient,
+)
+from .._backend.triangular import column_norms
+
+
+def largest(values: Array) -> float:
+    """The maximum as a number, with NaN counted as infinity."""
+    value = float(namespace(values).max(detach(values))) if 0 not in values.shape else 0.0
+    return value if value == value else float("inf")
+
+
+def ratio(a: Array, b: Array) -> Array:
+    """``a / b``, but 0 where `a` is 0."""
+    return a / namespace(a).where(a == 0, 1.0, b)
+
+
+def quotient(a: Array, b: Array) -> Array:
+    """``a / b``: infinite where only `b` is 0, NaN where both are, and with a finite gradient."""
+    xp = namespace(b)
+    with quiet_overflow():
+        return xp.where(b == 0, detach(a) / detach(b), a / xp.where(b == 0, 1.0, b))
+
+
+def hypot(a: Array, b: Array) -> Array:
+    """Like ``xp.hypot``, but with a zero gradient at zero."""
+    xp = namespace(a)
+    return column_norms(xp.stack([a, b])) if tracks_gradient(a, b) else xp.hypot(a, b)
+
+
+def subset(a: Array, indices: np.ndarray, axis: int = 0) -> Array:
+    """The entries of `a` at the rising `indices`, which are on the host."""
+    return a if len(indices) == a.shape[axis] else namespace(a).take(a, from_host(indices, a), axis=axis)
+
+
+def among_zeros(a: Array, indices: np.ndarray, size: int) -> Array:
+    """A matrix of `size` rows, with those of `a` at the rising `indices` and zeros elsewhere."""
+    if len(indices) == size:
+        return a
+    xp, source = namespace(a), np.full(size, len(indices))
+    source[indices] = np.arange(len(indices))
+    padded = xp.concat([a, xp.zeros((1, a.shape[1]), dtype=a.dtype, device=device(a))])
+    return xp.take(padded, from_host(source, a), axis=0)
+
+
+def diagonal_matrix(values: Array) -> Array:
+    return namespace(values).eye(values.shape[0], dtype=values.dtype, device=device(values)) * values
+
+
+def squared_gain(a: Array) -> float:
+    """An estimate of the largest squared singular value, by power iteration from the longest row."""
+    if 0 in a.shape:
+        return 0.0
+    xp, a = namespace(a), detach(a)
+    squares = xp.vecdot(a, a)
+    longest = int(xp.argmax(squares))
+    image = matmul(a, a[longest, :]) / squares[longest]
+    back = matmul(image, a)
+    return largest(xp.vecdot(back, back) / xp.vecdot(image, image))

@@ -1,0 +1,101 @@
+"""Cross-validation of principal component regression, from one summary for each fold."""
+
+import dataclasses
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._backend import (
+    Array,
+    from_host,
+    matmul,
+    namespace,
+    require_count,
+)
+from .._backend.triangular import column_norms
+from .._moments import Batch, Moments, fold
+from .design import Design
+from .nested import components_of, nested_fits
+from .reduction import design_of
+
+
+@dataclass(frozen=True)
+class _Folds:
+    """The designs of rows dealt in turn to `count` folds, or to a fold each if that is None."""
+
+    count: int | None
+    n: int
+    designs: dict[int, Design]
+
+    @classmethod
+    def of(cls, batch: Batch, count: int | None) -> "_Folds":
+        xp, arrays = namespace(batch.x), batch.arrays
+        if batch.weights is not None and not bool(xp.all(batch.weights > 0)):
+            batch.require_finite()
+            rows = xp.nonzero(batch.weights > 0)[0]
+            arrays = {name: xp.take(values, rows, axis=0) for name, values in arrays.items()}
+        n = arrays["x"].shape[0]
+        step = min(n, count or n)
+
+        def design(first: int) -> Design:
+            part = {name: a[first::step, ...] for name, a in arrays.items()}
+            return design_of(dataclasses.replace(batch, **part))
+
+        try:
+            return cls(count, n, {first: design(first) for first in range(step)})
+        except ValueError:  # The message counts the rows of a fold.
+            batch.require_finite()
+            raise
+
+    def __add__(self, other: "_Folds") -> "_Folds":
+        designs = dict(self.designs)
+        for first, design in other.designs.items():
+            key = self.n + first if self.count is None else (self.n + first) % self.count
+            designs[key] = designs[key] + design if key in designs else design
+        return _Folds(self.count, self.n + other.n, designs)
+
+
+def deal(x: Any, y: Any, weights: Any, folds: Any) -> list[Design]:
+    """The design of each fold, from one pass over the rows."""
+    if isinstance(x, Moments | Design):
+        raise TypeError("Cross-validation needs rows to hold out. Pass rows or batches, or a count or share.")
+    count = None if isinstance(folds, str) and folds == "loo" else require_count(folds, "folds", 2)
+    dealt = fold(x, functools.partial(_Folds.of, count=count), operator.add, y, weights, paired=True)
+    if dealt.n - math.ceil(dealt.n / len(dealt.designs)) < 2:
+        raise ValueError(f"x has {dealt.n} row(s), too few to leave 2 in every fit. Add rows or folds.")
+    return [dealt.designs[key] for key in sorted(dealt.designs)]
+
+
+def _held_out_errors(held: Design, others: Design, standardize: bool, most: int) -> Array:
+    """The squared errors on `held` of the fits to `others` with 1, ..., `most` components."""
+    xp, p, others = namespace(held.x), held.outline.p, others.without_noise()
+    gap = (others.outline._mean().gap_to(held.outline._mean()) * held.outline.total_weight**0.5)[None, :]
+    x, y = xp.concat([held.x, gap[:, :p]]), xp.concat([held.y, gap[:, p:]])
+    errors = [column_norms(y)[None, :] ** 2]
+    if bool(xp.any(others.outline.norms[:p] > 0)):
+        directions, effects, _ = nested_fits(others, components_of(others, standardize))
+        scores = matmul(x, directions)
+        each = (
+            y[:, j : j + 1] - xp.cumulative_sum(scores * effects[:, j], axis=1) for j in range(y.shape[1])
+        )
+        errors.append(xp.stack([xp.sum(residuals * residuals, axis=0) for residuals in each], axis=1))
+    table = xp.concat(errors) + held.rest**2
+    return xp.take(table, from_host(np.minimum(np.arange(1, most + 1), table.shape[0] - 1), table), axis=0)
+
+
+def press_of(folds: Sequence[Design], standardize: bool, most: int) -> Array:
+    """The sum over the `folds` of their `_held_out_errors`. Halving shares the merges between them."""
+
+    def errors(held: list[Design], others: list[Design]) -> Array:
+        fitted = [functools.reduce(operator.add, others)] if others else []
+        if len(held) == 1:
+            return _held_out_errors(held[0], fitted[0], standardize, most)
+        first, second = held[: len(held) // 2], held[len(held) // 2 :]
+        return errors(first, fitted + second) + errors(second, fitted + first)
+
+    return errors(list(folds), [])
