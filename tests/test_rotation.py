@@ -85,3 +85,13 @@ def test_the_index_names_the_variables():
 def test_bad_input(loadings, method, message):
     with pytest.raises(ValueError, match=message):
         xmsa.rotate(loadings, method)
+
+
+@pytest.mark.parametrize("method", ["varimax", "oblimin"])
+def test_weak_factors_do_not_slow_or_mislead_the_search(method):
+    generator = np.random.default_rng(0)
+    simple = np.c_[0.7 * np.eye(4)[np.arange(120) % 4], 0.03 * generator.normal(size=(120, 12))]
+    found = xmsa.rotate(simple @ np.linalg.qr(generator.normal(size=(16, 16))).Q, method)
+    assert found.converged
+    assert found.iterations < (300 if method == "varimax" else criteria.MOST_ITERATIONS)
+    np.testing.assert_allclose(np.abs(found.loadings[:, :4]).max(axis=1), 0.7, atol=0.1)

@@ -12,8 +12,23 @@ import numpy as np
 
 MOST_ITERATIONS = 5000
 _STARTS = 12
+#: The least curvature assumed, so that a factor with next to no loadings does not jump about.
+_FLAT = 1e-9
 
-Evaluate = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+class _Points(NamedTuple):
+    """A stack of rotations, the criterion at each, and its gradient in steps divided by `stiffness`.
+
+    `stiffness` is about the root of the curvature along each entry, so weak factors turn as fast as any.
+    """
+
+    stack: np.ndarray
+    value: np.ndarray
+    gradient: np.ndarray
+    stiffness: np.ndarray
+
+
+Evaluate = Callable[[np.ndarray], _Points]
 Move = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
@@ -44,40 +59,41 @@ def _descend(
     Step lengths are Barzilai and Borwein's. They converge fast only if the value may rise now and then, so a
     step need only beat a running mean of past values (Zhang and Hager).
     """
-    value, gradient = evaluate(stack)
-    minima, lowest, ceiling = stack.copy(), value.copy(), value
+    here = evaluate(stack)
+    minima, lowest, ceiling = stack.copy(), here.value.copy(), here.value
     live: np.ndarray = np.arange(len(stack))
     length: np.ndarray = np.ones(len(stack))
     for iteration in range(most):
-        slope = _inner(gradient, gradient)
+        slope = _inner(here.gradient, here.gradient)
         if not (moving := slope > tolerance**2).all():
-            minima[live], lowest[live] = stack, value
+            minima[live], lowest[live] = here.stack, here.value
             if not moving.any():
                 return minima, lowest, iteration
-            live, stack, value, gradient = live[moving], stack[moving], value[moving], gradient[moving]
-            slope, length, ceiling = slope[moving], length[moving], ceiling[moving]
-        length = np.minimum(length, 0.5 / np.sqrt(slope))
-        trial = move(stack, -length[:, None, None] * gradient)
-        trial_value, trial_gradient = evaluate(trial)
-        accepted = trial_value <= ceiling - 1e-4 * length * slope + 1e-14
-        change = trial_gradient - gradient
-        curvature = np.abs(_inner(change, gradient)) + 1e-300
+            here = _Points(*(part[moving] for part in here))
+            live, slope, length, ceiling = live[moving], slope[moving], length[moving], ceiling[moving]
+        step = here.gradient / here.stiffness
+        length = np.minimum(length, 0.5 / np.sqrt(_inner(step, step)))
+        trial = evaluate(move(here.stack, -length[:, None, None] * step))
+        accepted = trial.value <= ceiling - 1e-4 * length * slope + 1e-14
+        change = trial.gradient - here.gradient
+        curvature = np.abs(_inner(change, here.gradient)) + 1e-300
         ratio = slope / curvature if iteration % 2 else curvature / (_inner(change, change) + 1e-300)
         length = length * np.where(accepted, np.minimum(ratio, 1e6), 0.25)
-        stack = np.where(accepted[:, None, None], trial, stack)
-        gradient = np.where(accepted[:, None, None], trial_gradient, gradient)
-        value = np.where(accepted, trial_value, value)
-        ceiling = np.where(accepted, 0.85 * ceiling + 0.15 * value, ceiling)
-    minima[live], lowest[live] = stack, value
+        ceiling = np.where(accepted, 0.85 * ceiling + 0.15 * trial.value, ceiling)
+        if not accepted.all():
+            for new, old in zip(trial, here, strict=True):
+                new[~accepted] = old[~accepted]
+        here = trial
+    minima[live], lowest[live] = here.stack, here.value
     return minima, lowest, most
 
 
-def _search(evaluate: Evaluate, move: Move, k: int) -> Turn:
+def _search(evaluate: Evaluate, move: Move, starts: np.ndarray) -> Turn:
     """Descend roughly from every start, and then from the best to full precision."""
-    stack, values, rough = _descend(evaluate, move, _starts(k), 1e-6, MOST_ITERATIONS // 10)
+    stack, values, rough = _descend(evaluate, move, starts, 1e-6, MOST_ITERATIONS // 10)
     best = np.argmax(values <= values.min() + 1e-9)  # Rounding must not choose among equal minima.
-    stack, _, fine = _descend(evaluate, move, stack[best][None], 1e-13, MOST_ITERATIONS)
-    gradient = evaluate(stack)[1]
+    stack, _, fine = _descend(evaluate, move, stack[best][None], 1e-12, MOST_ITERATIONS)
+    gradient = evaluate(stack).gradient
     return Turn(stack[0], rough + fine, bool(_inner(gradient, gradient)[0] < 1e-18))
 
 
@@ -87,42 +103,49 @@ def _unit_scale(loadings: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(a.T) / np.sum(np.sum(a * a, axis=1) ** 2) ** 0.25
 
 
-def orthomax(loadings: np.ndarray, gamma: float) -> Turn:
+def orthomax(loadings: np.ndarray, gamma: float, tries: int = _STARTS) -> Turn:
     """The orthogonal rotation for quartimax (`gamma` 0), varimax (1) or equamax (k / 2)."""
     a, (p, k) = _unit_scale(loadings), loadings.shape
     eye = np.eye(k)
 
-    def evaluate(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(stack: np.ndarray) -> _Points:
         rotated = stack.mT @ a
         squares = rotated * rotated
+        fourth = np.vecdot(squares, squares) + _FLAT
+        stiffness = np.sqrt(fourth[:, :, None] + fourth[:, None, :])
         squares -= gamma / p * np.vecdot(rotated, rotated)[..., None]
         pull = rotated @ (rotated * squares).mT
-        return -np.trace(pull, axis1=1, axis2=2) / 4, (pull.mT - pull) / 2
+        return _Points(
+            stack, -np.trace(pull, axis1=1, axis2=2) / 4, (pull.mT - pull) / 2 / stiffness, stiffness
+        )
 
     def move(stack: np.ndarray, skew: np.ndarray) -> np.ndarray:
         return stack @ np.linalg.solve(eye - skew / 2, eye + skew / 2)  # Cayley's transform is orthogonal.
 
-    return _search(evaluate, move, k)
+    return _search(evaluate, move, _starts(k)[-tries:])
 
 
 def oblimin(loadings: np.ndarray) -> Turn:
     """The oblique rotation with the least products of squared loadings within rows (direct quartimin)."""
     a = _unit_scale(loadings)
 
-    def evaluate(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(stack: np.ndarray) -> _Points:
         inverse = np.linalg.inv(stack)
         rotated = inverse @ a
         squares = rotated * rotated
-        pull = (rotated * (squares.sum(axis=1, keepdims=True) - squares)) @ rotated.mT
+        common = squares.sum(axis=1, keepdims=True)
+        stiffness = np.sqrt(common @ squares.mT + _FLAT)
+        pull = (rotated * (common - squares)) @ rotated.mT
         gradient = -inverse.mT @ pull
-        along = (stack * gradient).sum(axis=1, keepdims=True)
-        return np.trace(pull, axis1=1, axis2=2) / 4, gradient - stack * along
+        gradient -= stack * (stack * gradient).sum(axis=1, keepdims=True)
+        return _Points(stack, np.trace(pull, axis1=1, axis2=2) / 4, gradient / stiffness, stiffness)
 
     def move(stack: np.ndarray, step: np.ndarray) -> np.ndarray:
         axes = stack + step
         return axes / np.sqrt((axes * axes).sum(axis=1, keepdims=True))
 
-    turn = _search(evaluate, move, loadings.shape[1])
+    # With many weak factors, random starts alone can all end with one strong factor split in two.
+    turn = _search(evaluate, move, orthomax(loadings, 0, tries=1).matrix @ _starts(loadings.shape[1]))
     return turn._replace(matrix=np.linalg.inv(turn.matrix).T)
 
 
