@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .arrays import Array, detach, matmul, namespace, widen
+from .arrays import Array, detach, float_dtype, matmul, namespace, widen, widest_float
 from .dispatch import tuned
 from .tiling import parallel_map, spans
 
@@ -59,25 +59,39 @@ def _sliced_sums(x: Array, y: Array, weights: Array, level: Array, coef: Array) 
     return leading, trailing, xp.sum(weighted * residual, axis=0)
 
 
+def _plain_sums(x: Array, y: Array, weights: Array, level: Array, coef: Array) -> tuple[Array, Array, Array]:
+    """`_sliced_sums` for float32 data, to which float64 gives digits enough."""
+    xp, residual = namespace(x), y - level - matmul(x, coef)
+    weighted = residual if weights is None else weights[:, None] * residual
+    sums = xp.concat([matmul(x.T, weighted), xp.sum(weighted, axis=0, keepdims=True)])
+    return sums, xp.zeros_like(sums), xp.sum(weighted * residual, axis=0)
+
+
 def residual_sums(
     x: Array, y: Array, weights: Array, shift: Array, level: Array, coef: Array
 ) -> tuple[Array, Array, Array]:
     """With ``r = y - level - (x - shift) @ coef``, the weighted sums of ``(x - shift) * r``, r and r².
 
-    `y` is (n, m) and `coef` is (p, m); `weights` may be None. Residuals and sums are formed with five or more
-    extra digits, so they stay accurate when they cancel. Not differentiable.
+    `y` is (n, m) and `coef` is (p, m); `weights` may be None. Residuals and sums have five or more digits
+    beyond those of `x`, so they stay accurate when they cancel. Not differentiable.
     """
-    n, p = x.shape
+    (n, p), single = x.shape, float_dtype(x) != widest_float(x)
     kernels = None
     if y.shape[1] <= _FEW_RESPONSES:
-        kernels = tuned("compensated", 12 * n * p, x, isinstance(x, np.ndarray) and x.flags.c_contiguous)
-    items = 2**24 if not isinstance(x, np.ndarray) else 2**19 if kernels else 2**15
+        kernels = tuned(
+            "compensated",
+            (3 if single else 12) * n * p,
+            x,
+            isinstance(x, np.ndarray) and x.flags.c_contiguous,
+        )
+    items = 2**24 if not isinstance(x, np.ndarray) else 2**19 if kernels else 2**16 if single else 2**15
+    portable = _plain_sums if single else _sliced_sums
 
     def tile(rows: slice) -> tuple[Array, Array, Array]:
         w = None if weights is None else weights[rows]
         if kernels:
             return kernels.residual_sums(x[rows], y[rows], w, shift, level, coef)
-        return _sliced_sums(widen(x[rows, :]) - shift, widen(y[rows, :]), w, level, coef)
+        return portable(widen(x[rows, :]) - shift, widen(y[rows, :]), w, level, coef)
 
     def add(parts: list[tuple[Array, Array, Array]]) -> tuple[Array, Array, Array]:
         high, low, squares = parts[0]

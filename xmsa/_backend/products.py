@@ -8,10 +8,15 @@ import numpy as np
 from .arrays import Array, matmul, namespace, widest_float
 from .columns import SERIAL, column_sums, deviations, map_tiles, tile_items, whole_runs
 from .dispatch import tuned
-from .tiling import spans, thread_count
+from .tiling import THREADED_ALGEBRA, spans, thread_count
 
 #: Beyond this many columns BLAS keeps the cores busy by itself, and a matrix for each thread costs too much.
 WIDE = 1536
+
+
+def _left_to_blas(n: int, p: int) -> bool:
+    """Whether to use BLAS's own threads. In a short table they are still awake from the p x p algebra."""
+    return p > WIDE or (p > THREADED_ALGEBRA and n < 64 * p)
 
 
 def _total(parts: Iterable[Sequence[Array]]) -> Sequence[Array]:
@@ -21,7 +26,8 @@ def _total(parts: Iterable[Sequence[Array]]) -> Sequence[Array]:
 def _inner(a: Array, b: Array, run: int) -> Array:
     """``a.T @ b`` in the widest float, from products over `run` rows at a time, whose sums stay accurate."""
     xp, n = namespace(a), a.shape[0]
-    if n <= run or a.shape[1] > run:
+    # In float64, the blocks that BLAS sums by itself are short enough, and faster.
+    if n <= run or a.shape[1] > run or (xp is np and a.dtype == np.float64):
         return xp.astype(matmul(a.T, b), widest_float(a), copy=False)
     a, b = (xp.reshape(m, (n // run, run, m.shape[1])) for m in (a, b))
     return xp.sum(matmul(xp.matrix_transpose(a), b), axis=0, dtype=widest_float(a))
@@ -50,7 +56,7 @@ def _in_shares(
 ) -> Sequence[Array]:
     """The total of `work` over the `tiles`, a fixed share of them at a time so that it is reproducible."""
     n, p = x.shape
-    if not isinstance(x, np.ndarray) or p > WIDE or n * p < SERIAL:
+    if not isinstance(x, np.ndarray) or _left_to_blas(n, p) or n * p < SERIAL:
         return work(tiles)
     # Several shares for each thread even out their speeds, if their matrices are small beside the data.
     shares = thread_count() * max(1, min(8, n // (128 * p * thread_count())))
@@ -68,7 +74,7 @@ def shifted_products(
     x, p = blocks[0], shift.shape[0]
     n = x.shape[0]
     kernels = None
-    if unit is None and p <= WIDE and n * p > 2**10:
+    if unit is None and not _left_to_blas(*x.shape) and n * p > 2**10:
         kernels = tuned("gram", (rows_before + n) * p * (2 + p / 32), shift)
     if kernels is not None:
         tiles = kernels.row_tiles(blocks, shift)

@@ -17,6 +17,9 @@ from .progress import advance
 T = TypeVar("T")
 R = TypeVar("R")
 
+#: Beyond this width, decompositions gain from BLAS's threads.
+THREADED_ALGEBRA = 320
+
 
 def spans(n: int, step: int) -> list[slice]:
     """Slices of `step` items (at least one) that cover ``range(n)`` and never pass its end."""
@@ -102,7 +105,7 @@ def serial_blas(width: int, like: Array) -> contextlib.AbstractContextManager[An
     BLAS gains nothing from threads at moderate widths, but wakes them all the same, and they then spin for
     a tenth of a second on the cores that the next tiles need.
     """
-    moderate = isinstance(like, np.ndarray) and 24 <= width <= 320
+    moderate = isinstance(like, np.ndarray) and 24 <= width <= THREADED_ALGEBRA
     return _workers.borrowed() if moderate else contextlib.nullcontext()
 
 

@@ -17,6 +17,7 @@ from .._backend import (
     tracks_gradient,
 )
 from .._backend.spectral import attach_eigenpairs
+from .._backend.tiling import serial_blas
 from .._moments import ColumnMoments, Moments, column_moments, is_batched, moments, variable_moments
 from .._moments.floats import EPS
 from .components import PCA
@@ -154,7 +155,9 @@ def pca(
     options = n_components, standardize, "zca" if whiten == "zca" else bool(whiten), seed
     summary, rows = _summarise(x)
     like = summary.products
-    if namespace(like) is np or host_view(like) is None:
-        return _fit(summary, rows, *options)
-    rows = None if rows is None else to_host(as_matrix(rows, "x"))
-    return _fit(summary.to("numpy"), rows, *options).to(like)  # NumPy's small operations cost far less.
+    hosted = namespace(like) is not np and host_view(like) is not None
+    if hosted:  # NumPy's small operations cost far less.
+        summary, rows = summary.to("numpy"), None if rows is None else to_host(as_matrix(rows, "x"))
+    with serial_blas((like if rows is None else rows).shape[0], summary.products):
+        fit = _fit(summary, rows, *options)
+    return fit.to(like) if hosted else fit

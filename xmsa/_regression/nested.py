@@ -9,6 +9,7 @@ from .._backend import (
     namespace,
     widen,
 )
+from .._backend.affine import affine
 from .._backend.gradients import root
 from .._backend.triangular import invert_upper
 from .._decomposition import PCA, pca
@@ -45,8 +46,8 @@ def nested_fits(design: Design, fit: PCA) -> tuple[Array, Array, Array]:
     The scores are orthogonal only as far as the eigenvectors are accurate, which QR makes up for.
     """
     xp, axes = namespace(design.x), widen(fit.weights)
-    r, effects, rest = by_householder(matmul(design.x, axes), design.y, design.rest)
+    r, effects, rest = by_householder(affine(design.x, axes), design.y, design.rest)
     unit = xp.where((total := detach(design.outline.norms[design.outline.p :])) > 0, total, 1.0)
     squares = xp.concat([effects / unit, (rest / unit)[None, :]]) ** 2
     left = root(xp.flip(xp.cumulative_sum(xp.flip(squares, axis=0), axis=0), axis=0)) * unit
-    return matmul(axes, invert_upper(r)), effects, left
+    return affine(axes, invert_upper(r)), effects, left

@@ -11,15 +11,16 @@ from .._moments import Batch
 from .._moments.floats import EPS, safe_range
 from .arithmetic import largest, ratio
 from .solvers import Solution
+from .triangles import TRUSTED
 
 #: The estimated relative error above which another pass over the rows is worth its time.
 _TOLERATED = {"float64": 2e-13, "float32": 1e-5}
 _MOST_STEPS = 8
 
 
-def _is_accurate(solution: Solution, intercept: bool) -> bool:
+def _is_accurate(solution: Solution, intercept: bool, tolerated: float) -> bool:
     outline, p, error = solution.outline, solution.outline.p, solution.error
-    if max(error, solution.rest_error) > _TOLERATED[outline.precision]:
+    if max(error, solution.rest_error) > tolerated:
         return False
     if intercept:
         # The intercept is a difference, which magnifies the errors of the slopes if the means are large.
@@ -27,7 +28,7 @@ def _is_accurate(solution: Solution, intercept: bool) -> bool:
         reach = matmul(detach(outline.center[:p]), detach(solution.whitener))
         reach = xp.sqrt(xp.vecdot(reach, reach)) * detach(outline.norms[p:])
         error *= largest(ratio(reach, xp.abs(solution.intercept) + solution.rest / math.sqrt(total)))
-    return error <= _TOLERATED[outline.precision]
+    return error <= tolerated
 
 
 def refined(solution: Solution, batch: Batch, intercept: bool, penalty: Array) -> Solution:
@@ -35,7 +36,8 @@ def refined(solution: Solution, batch: Batch, intercept: bool, penalty: Array) -
 
     The steps need only a rough triangle: the accuracy comes from the gradient, which is nearly exact.
     """
-    if _is_accurate(solution, intercept):
+    tolerated = _TOLERATED if penalty is None else TRUSTED  # A penalty moves the answer far more than that.
+    if _is_accurate(solution, intercept, tolerated[solution.outline.precision]):
         return solution
     xp, outline, p = namespace(solution.coef), solution.outline, solution.outline.p
     center, remainder, norms = map(detach, (outline.center, outline.remainder, outline.norms))
