@@ -161,6 +161,16 @@ class Targets:
         else:
             self.variables = np.ascontiguousarray(y.T) if isinstance(y, np.ndarray) else y.T
 
+    def height(self, tile_size: int) -> int:
+        """How many rows to write at a time."""
+        rows = tile_size // self.count
+        if not self.kernels:
+            return rows
+        if on_cpu(self.y):  # Long rows make much work of a small table, which the threads must share.
+            rows = min(rows, 32 * tile_size // (self.count * self.y.shape[1]))
+        # A kernel needs no room for a tile, but many rows to pay for reading the targets.
+        return max(rows, 64) // 4 * 4
+
     def tile(self, x: Array, columns: slice | None = None) -> Array:
         """The distances from each row of `x` to the targets in `columns`, as a new array."""
         columns = columns or slice(0, self.count)

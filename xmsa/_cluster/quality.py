@@ -85,8 +85,10 @@ def _silhouettes(space: Space, cuts: list[np.ndarray]) -> tuple[Array, ...]:
         advance(rows.stop - rows.start)
         return tuple(scores)
 
+    # Long rows make much work of a small table, which the threads must share.
+    height = min(4 * space.block_rows(), max(64, int(32 * space.tile_size * space.n / space.work)))
     with quiet_overflow(), progress("silhouette", space.n, "rows"):
-        return joined_map(measure, spans(space.n, 4 * space.block_rows()), like)
+        return joined_map(measure, spans(space.n, height), like)
 
 
 def _like(values: Array, like: Array) -> Array:

@@ -71,8 +71,11 @@ class Space:
 
     def matrix(self) -> Array:
         """All the distances, as a new square matrix."""
+        return self._matrix(self.block_rows())
+
+    def _matrix(self, height: int) -> Array:
         out = namespace(self.like).empty((self.n, self.n), dtype=self.like.dtype, device=device(self.like))
-        parallel_map(functools.partial(self._write, out), spans(self.n, self.block_rows()), out)
+        parallel_map(functools.partial(self._write, out), spans(self.n, height), out)
         return out
 
     def block_rows(self) -> int:
@@ -115,6 +118,9 @@ class Points(Space):
         if weights is not None:
             x = (x - x[0, :]) * namespace(x).sqrt(weights)
         return replace(self, x=x, formula=Formula(Term.SQUARE))
+
+    def matrix(self) -> Array:
+        return self._matrix(self._targets.height(self.tile_size))
 
     def _write(self, out: Array, rows: slice) -> None:
         self._targets.write(out, self.x[rows, :], rows)

@@ -73,9 +73,7 @@ def _table(prepared: Prepared, lay_out: Callable[[Prepared], _Layout], work: flo
 
 
 def _pieces(count: int, targets: Targets) -> list[slice]:
-    rows = tile_size(targets.y) // targets.count
-    # A kernel needs no room for a tile, but many rows to pay for reading the targets.
-    return spans(count, max(rows, 64) // 4 * 4 if targets.kernels else rows)
+    return spans(count, targets.height(tile_size(targets.y)))
 
 
 def _both(x: Any, y: Any) -> tuple[Array, Array]:
