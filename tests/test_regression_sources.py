@@ -1,6 +1,9 @@
 """Regression from batches, Moments and files, and its gradients."""
 
+import dataclasses
 import functools
+import importlib
+import tracemalloc
 import warnings
 
 import dask.array as da
@@ -10,8 +13,9 @@ import pytest
 import torch
 
 import xmsa
+from xmsa._backend import frames
 from xmsa._moments import batches
-from xmsa._regression import summarise
+from xmsa._regression import fitting, summarise
 
 METHODS = {
     "ols": xmsa.ols,
@@ -226,3 +230,29 @@ def test_gradient_to_the_penalty_or_the_response_alone():
     x, y, _ = sample(80, 2)
     gradcheck(lambda alpha: (xmsa.ridge(torch.tensor(x), torch.tensor(y), alpha).params,), 0.5)
     gradcheck(lambda y: (xmsa.ols(torch.tensor(x), y).params, xmsa.pcr(torch.tensor(x), y).params), y)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_huge_frames_are_not_copied_whole(monkeypatch, library):
+    monkeypatch.setattr(batches, "MAPPED_BYTES", 0)
+    monkeypatch.setattr(frames, "LARGE_FRAME", 0)
+    generator, module = np.random.default_rng(0), importlib.import_module(library)
+    x, y = generator.integers(100, size=(100_000, 8)), generator.normal(size=100_000)
+    frame, expected = module.DataFrame(dict(zip("abcdefgh", x.T, strict=True))), xmsa.ols(x, y)
+    xmsa.ols(frame, y)  # Whatever is loaded once is not the fit's.
+    tracemalloc.start()
+    try:
+        fit = xmsa.ols(frame, module.Series(y))
+        assert tracemalloc.get_traced_memory()[1] < x.nbytes / 2
+    finally:
+        tracemalloc.stop()
+    assert fit.columns == tuple("abcdefgh")
+    np.testing.assert_allclose(fit.params, expected.params, rtol=1e-9)
+
+
+def test_estimators_warn_of_lost_digits_as_ols_does(monkeypatch):
+    from xmsa.estimators import LinearRegression
+
+    monkeypatch.setattr(fitting, "refined", lambda solution, *_: dataclasses.replace(solution, error=0.1))
+    with pytest.warns(xmsa.StatisticalWarning, match="correct digits. Drop nearly collinear"):
+        LinearRegression().fit([[1], [2], [4]], [1, 3, 4])

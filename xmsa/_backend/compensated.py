@@ -59,11 +59,14 @@ def _sliced_sums(x: Array, y: Array, weights: Array, level: Array, coef: Array) 
     return leading, trailing, xp.sum(weighted * residual, axis=0)
 
 
-def _plain_sums(x: Array, y: Array, weights: Array, level: Array, coef: Array) -> tuple[Array, Array, Array]:
-    """`_sliced_sums` for float32 data, to which float64 gives digits enough."""
-    xp, residual = namespace(x), y - level - matmul(x, coef)
+def _plain_sums(
+    x: Array, y: Array, weights: Array, shift: Array, level: Array, coef: Array
+) -> tuple[Array, Array, Array]:
+    """`_sliced_sums` for float32 data, to which float64 gives digits enough, even to shift afterwards."""
+    xp, residual = namespace(x), y - (level - matmul(shift, coef)) - matmul(x, coef)
     weighted = residual if weights is None else weights[:, None] * residual
-    sums = xp.concat([matmul(x.T, weighted), xp.sum(weighted, axis=0, keepdims=True)])
+    total = xp.sum(weighted, axis=0, keepdims=True)
+    sums = xp.concat([matmul(x.T, weighted) - shift[:, None] * total, total])
     return sums, xp.zeros_like(sums), xp.sum(weighted * residual, axis=0)
 
 
@@ -84,14 +87,15 @@ def residual_sums(
             x,
             isinstance(x, np.ndarray) and x.flags.c_contiguous,
         )
-    items = 2**24 if not isinstance(x, np.ndarray) else 2**19 if kernels else 2**16 if single else 2**15
-    portable = _plain_sums if single else _sliced_sums
+    items = 2**24 if not isinstance(x, np.ndarray) else 2**19 if kernels else 2**17 if single else 2**15
 
     def tile(rows: slice) -> tuple[Array, Array, Array]:
         w = None if weights is None else weights[rows]
         if kernels:
             return kernels.residual_sums(x[rows], y[rows], w, shift, level, coef)
-        return portable(widen(x[rows, :]) - shift, widen(y[rows, :]), w, level, coef)
+        if single:
+            return _plain_sums(widen(x[rows, :]), widen(y[rows, :]), w, shift, level, coef)
+        return _sliced_sums(widen(x[rows, :]) - shift, widen(y[rows, :]), w, level, coef)
 
     def add(parts: list[tuple[Array, Array, Array]]) -> tuple[Array, Array, Array]:
         high, low, squares = parts[0]

@@ -138,11 +138,11 @@ class Pieces:
             yield _stacked([vector[rows] for vector in self.vectors], buffer[: rows.stop - rows.start])
 
 
-def in_pieces(x: Any) -> Any:
-    """A large, tall frame whose matrix would be a copy, as `Pieces`. Anything else as it is."""
+def in_pieces(x: Any, cells: int = 0) -> Any:
+    """A large, tall frame of over `cells` whose matrix would be a copy, as `Pieces`. Else `x` as it is."""
     frame: Any = as_frame(x) if hasattr(x, "shape") else None
     n, p = frame.shape if hasattr(frame, "columns") else (0, 0)
-    if n * p <= LARGE_FRAME or n < 32 * p:
+    if n * p <= max(cells, LARGE_FRAME) or n < 32 * p:
         return x
     head = frame_values(frame[:2], "x")
     return x if np.may_share_memory(head, frame_values(frame[:2], "x")) else Pieces(frame, head.dtype)

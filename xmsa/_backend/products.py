@@ -8,7 +8,7 @@ import numpy as np
 from .arrays import Array, matmul, namespace, widest_float
 from .columns import SERIAL, column_sums, deviations, map_tiles, tile_items, whole_runs
 from .dispatch import tuned
-from .tiling import THREADED_ALGEBRA, spans, thread_count
+from .tiling import THREADED_ALGEBRA, parallel_map, spans, thread_count
 
 #: Beyond this many columns BLAS keeps the cores busy by itself, and a matrix for each thread costs too much.
 WIDE = 1536
@@ -92,3 +92,12 @@ def shifted_products(
     sums, products = _in_shares(lambda share: _total(map(tile, share)), tiles, x)
     # Only NumPy's product of an array with itself is exactly symmetric.
     return sums, products if weights is None and isinstance(x, np.ndarray) else (products + products.T) / 2
+
+
+def long_product(a: Array, b: Array) -> Array:
+    """``a @ b`` over a long inner axis. BLAS spreads a small result badly over its threads."""
+    rows, inner = a.shape
+    shares = thread_count() if isinstance(a, np.ndarray) and rows <= 512 and rows * inner > 2**18 else 1
+    return sum(
+        parallel_map(lambda part: matmul(a[:, part], b[part, :]), spans(inner, -(-inner // shares)), a)
+    )

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from .._backend import Array, detach, device, move, namespace, quiet_overflow, require_option, warn
+from .._backend.frames import in_pieces
 from .._backend.gradients import root
 from .._backend.triangular import column_norms
 from .._decomposition.spectrum import eigh, null_level, require_semidefinite
@@ -62,6 +63,8 @@ def read(x: Any, y: Any, weights: Any, solver: str = "auto") -> Source:
             values = eigh(detach(moments.wide_corr))[0]
             require_semidefinite(float(values[-1]), null_level(values, moments.precision))
         return Scatter(moments.scatter, outline)
+    # One pass allows no refinement, so only what is too large to copy or to read twice goes in batches.
+    x = in_pieces(x, batches.MAPPED_BYTES // 8)
     if is_batched(x) or (isinstance(x, np.memmap) and x.nbytes > batches.MAPPED_BYTES):
         return summarise(x, y, weights, solver)
     return fold(x, lambda batch: batch, operator.add, y, weights, paired=True)

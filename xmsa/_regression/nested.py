@@ -11,6 +11,7 @@ from .._backend import (
 )
 from .._backend.affine import affine
 from .._backend.gradients import root
+from .._backend.products import long_product
 from .._backend.triangular import invert_upper
 from .._decomposition import PCA, pca
 from .._moments import Moments
@@ -31,7 +32,7 @@ def components_of(design: Design, standardize: bool) -> PCA:
     if rows + 1 == n and n < p:
         # Undoing the reflection that removed the mean gives a table with these moments.
         total = xp.sum(x, axis=0) / count**0.5
-        table = xp.concat([-total[None, :], x - total / (1 + count**0.5)]) + center
+        table = xp.concat([(center - total)[None, :], x + (center - total / (1 + count**0.5))])
         fit = pca(xp.astype(table, rounded(center, outline).dtype, copy=False), standardize=standardize)
         return dataclasses.replace(fit, moments=dataclasses.replace(fit.moments, columns=outline.columns))
     unit = unit_for(outline.norms[:p], x.dtype)
@@ -46,7 +47,7 @@ def nested_fits(design: Design, fit: PCA) -> tuple[Array, Array, Array]:
     The scores are orthogonal only as far as the eigenvectors are accurate, which QR makes up for.
     """
     xp, axes = namespace(design.x), widen(fit.weights)
-    r, effects, rest = by_householder(affine(design.x, axes), design.y, design.rest)
+    r, effects, rest = by_householder(long_product(design.x, axes), design.y, design.rest)
     unit = xp.where((total := detach(design.outline.norms[design.outline.p :])) > 0, total, 1.0)
     squares = xp.concat([effects / unit, (rest / unit)[None, :]]) ** 2
     left = root(xp.flip(xp.cumulative_sum(xp.flip(squares, axis=0), axis=0), axis=0)) * unit

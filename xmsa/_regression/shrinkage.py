@@ -24,6 +24,7 @@ from .._backend import (
     tracks_gradient,
     widen,
 )
+from .._backend.products import long_product
 from .._backend.spectral import graded_svd
 from .._backend.triangular import column_norms, invert_upper
 from .._moments import Batch
@@ -45,7 +46,6 @@ from .fitting import (
 from .model import LinearModel, per_response, rounded
 from .solvers import Solution, column_noise
 from .triangles import by_householder
-from .wide import row_products
 
 _GRID = 100
 
@@ -157,7 +157,7 @@ def _principal_axes(x: Array, y: Array, rest: Array, noise: Array) -> _Axes:
         return _principal_axes(*by_householder(x, y, rest), noise)
     if rows == 0:
         return _Axes(column_norms(x.T), y, rest, functools.partial(matmul, x.T))
-    gram = row_products(x)
+    gram = long_product(x, x.T)
     if 1e-100 < largest(gram) < 1e100:
         squares, left = xp.linalg.eigh(gram)
         floor = largest(noise) * (1 + math.sqrt(p / rows))

@@ -2,10 +2,9 @@
 
 import math
 
-import numpy as np
-
-from .._backend import Array, detach, device, matmul, namespace, parallel_map, spans, thread_count
+from .._backend import Array, detach, device, matmul, namespace
 from .._backend.indexing import empty
+from .._backend.products import long_product
 from .._backend.triangular import column_norms, invert_upper, r_factor, upper_cholesky
 from .._moments.floats import eps_of
 from .arithmetic import hypot, largest, squared_gain
@@ -13,18 +12,10 @@ from .design import Design
 from .solvers import Solution, column_noise, intercept_of, shortest
 
 
-def row_products(x: Array) -> Array:
-    """``x @ x.T``. BLAS spreads a small result badly over its threads, so the host splits the columns."""
-    rows, p = x.shape
-    shares = thread_count() if isinstance(x, np.ndarray) and rows <= 512 and rows * p > 2**18 else 1
-    parts = [x[:, columns] for columns in spans(p, -(-p // shares))]
-    return sum(parallel_map(lambda part: matmul(part, part.T), parts, x))
-
-
 def _by_row_products(x: Array, y: Array, alpha: Array, noise: Array) -> tuple[Array, Array] | None:
     """The coefficients and the inverse triangle from ``x @ x.T``, if that is well conditioned."""
     xp, (rows, p) = namespace(x), x.shape
-    gram = row_products(x)
+    gram = long_product(x, x.T)
     if alpha is not None:
         gram = gram + alpha * xp.eye(rows, dtype=x.dtype, device=device(x))
     squares = detach(xp.linalg.diagonal(gram))
