@@ -1,5 +1,6 @@
 """Fixtures that run each test on every back end at hand, in both float dtypes."""
 
+import collections
 import contextlib
 import functools
 import importlib
@@ -126,6 +127,13 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("only_backends"):
         items[:] = [item for item in items if "backend_name" in getattr(item, "fixturenames", ())]
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Each reason for skipping once, where pytest would repeat it for every test."""
+    reasons = collections.Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", []))
+    for reason, count in reasons.most_common():
+        terminalreporter.write_line(f"{count} x {reason}")
 
 
 def pytest_generate_tests(metafunc):
