@@ -81,14 +81,17 @@ def shifted_products(
         return _in_shares(lambda share: kernels.sum_products(blocks, shift, weights, share), tiles, x)
 
     run = 256 if p <= 32 else 512 if p <= 64 else 1024 if p <= 256 else 2048
+    tiles = whole_runs(n, tile_items(x) // p, run)
+    if isinstance(x, np.ndarray) and _left_to_blas(n, p):  # Each tile costs passes over a p x p matrix.
+        run = max(run, 4 * p)
+        tiles = spans(n, run)
+    elif n > run >= tile_items(x) // p:  # Few, costly tiles: an even number of equal ones suits the threads.
+        tiles = spans(n, -(-n // (len(tiles) + len(tiles) % 2)))
 
     def tile(rows: slice) -> Sequence[Array]:
         share = None if weights is None else weights[rows]
         return _tile_sums([block[rows, :] for block in blocks], shift, share, unit, run)
 
-    tiles = whole_runs(n, tile_items(x) // p, run)
-    if n > run >= tile_items(x) // p:  # Few, costly tiles: an even number of equal ones suits the threads.
-        tiles = spans(n, -(-n // (len(tiles) + len(tiles) % 2)))
     sums, products = _in_shares(lambda share: _total(map(tile, share)), tiles, x)
     # Only NumPy's product of an array with itself is exactly symmetric.
     return sums, products if weights is None and isinstance(x, np.ndarray) else (products + products.T) / 2
