@@ -114,7 +114,7 @@ class ColumnMoments(Result):
         xp = namespace(self.center)
         return xp.maximum(xp.abs(self.center), self.spread(0))
 
-    def in_units(self, unit: Array) -> tuple[Mean, Array]:
+    def _in_units(self, unit: Array) -> tuple[Mean, Array]:
         """The mean and the `products` of the columns divided by `unit`, which may be None."""
         if unit is None and self.unit is None:
             return Mean(self.total_weight, self.center, self.remainder), self.products
@@ -137,7 +137,7 @@ class ColumnMoments(Result):
         with quiet_overflow():
             if self.unit is not None or other.unit is not None:
                 unit = unit_for(xp.maximum(self.magnitude(), other.magnitude()), self.center.dtype)
-            (a, products_a), (b, products_b) = self.in_units(unit), other.in_units(unit)
+            (a, products_a), (b, products_b) = self._in_units(unit), other._in_units(unit)
         (total, center, remainder), gap, weight = a.joined(b)
         products = products_a + products_b + outer(gap, gap, products_a) * weight
         if bool(xp.any(constant := self.constant & other.constant)):

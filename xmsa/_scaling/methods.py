@@ -45,7 +45,7 @@ def _fit_zscore(x: Any, *, correction: float = 1, weights: Any = None) -> Scaler
     moments._require_mean()
     xp, constant = namespace(moments.center), moments.constant
     unit = unit_for(xp.where(constant, 1.0, moments.magnitude()), moments.dtype)
-    squares = diagonal(moments.in_units(unit)[1])
+    squares = diagonal(moments._in_units(unit)[1])
     spread = xp.where(constant, 1.0, root(squares / moments.divisor(float(correction))))
     noise = _noise(moments.center, constant, moments.precision)
     return Scaler(
