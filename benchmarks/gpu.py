@@ -67,7 +67,7 @@ class Job:
     target: str
     peers: dict[str, Callable] = field(default_factory=dict)
     dtype: str = "float32"
-    limit: float = 20  # Seconds for one contender, warm-up included.
+    limit: float = 40  # Seconds for one contender, with a warm-up in which CuPy compiles.
     has_kernels: bool = True
 
     @property
@@ -79,7 +79,7 @@ class Job:
         return [*(name for name in OURS if self.has_kernels or "portable" in name), *self.peers, UPLOAD]
 
 
-def linkage(method, n, target, limit=20, metric="euclidean"):
+def linkage(method, n, target, limit=40, metric="euclidean"):
     def cuhc(x):
         import cuhc
 
@@ -342,7 +342,9 @@ def report(found):
             if timing.memory is not None:
                 cells[3] = f"{timing.memory / 1e6:,.0f} MB"
             if best and timing.answer is not None:
-                gap = np.max(np.abs(timing.answer - best.answer)) / np.max(np.abs(best.answer))
+                same_shape = timing.answer.shape == best.answer.shape
+                gap = np.max(np.abs(timing.answer - best.answer)) if same_shape else np.inf
+                gap /= np.max(np.abs(best.answer))
                 cells[4] = f"{gap:.0e}"
             sound &= contender not in OURS or (not timing.failed and bool(gap <= AGREEMENT))
             lines.append("| " + " | ".join(cells) + " |")
