@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from xmsa._backend import columns, kernel_policy, products
+from xmsa._backend.indexing import reduce_into
 
 LAYOUTS = {
     "C": lambda x: x,
@@ -84,3 +85,11 @@ def test_column_primitives(policy, dtype, layout, shape):
     z[-2, -1] = np.nan
     assert np.isnan(columns.columnwise(LAYOUTS[layout](z), steps, witness=True)[1])
     assert all(np.isnan(end[-1]) for end in columns.extremes(LAYOUTS[layout](z)))
+
+
+@pytest.mark.parametrize("reduction", ["minimum", "maximum"])
+def test_reducing_into_an_array_keeps_every_bit(backend, reduction):
+    values = backend.host(backend.array(np.random.default_rng(0).random((50, 7))))
+    out = backend.array(np.full(7, np.inf if reduction == "minimum" else 0))
+    reduce_into(out, backend.array(np.arange(350) % 7, np.int64), backend.array(values.ravel()), reduction)
+    backend.assert_close(out, getattr(np, reduction).reduce(values), rtol=0)

@@ -81,10 +81,17 @@ def put_entries(x: Array, rows: Array, columns: Array, values: Any) -> None:
 
 
 def reduce_into(x: Array, index: Array, values: Array, reduction: Reduction) -> None:
-    """Fold each of `values` into the 1-D float array `x` at its `index`. Indices may repeat."""
-    if isinstance(x, np.ndarray) or compat.is_cupy_array(x):
-        library = np if isinstance(x, np.ndarray) else sys.modules["cupy"]
-        getattr(library, reduction).at(x, index, values)
+    """Fold each of `values` into the 1-D float array `x` at its `index`. Indices may repeat.
+
+    For a maximum or minimum, no value may be negative.
+    """
+    if isinstance(x, np.ndarray):
+        getattr(np, reduction).at(x, index, values)
+    elif compat.is_cupy_array(x):
+        if reduction != "add" and x.dtype == np.float64:
+            # CuPy would round these to float32. The bits of positive floats have the floats' own order.
+            x, values = x.view(np.uint64), abs(values).view(np.uint64)
+        getattr(sys.modules["cupy"], reduction).at(x, index, values)
     elif is_tensor(x):
         x.scatter_reduce_(0, index, values, _TORCH_REDUCTIONS[reduction])
     else:
