@@ -21,6 +21,8 @@ os.environ.setdefault("MPLBACKEND", "agg")
 # Triton chooses between its compiler and its interpreter once, when it is imported.
 os.environ.setdefault("TRITON_INTERPRET", "0" if shutil.which("nvidia-smi") else "1")
 
+collect_ignore = ["xmsa/_backend/gpu"]  # It has no examples, and Triton exists only on Linux.
+
 REFERENCE = Path(__file__).resolve().parent.parent / "shared" / "reference"
 
 # Library, device, and whether the kernels are forced on or off. Plain "torch" runs the portable

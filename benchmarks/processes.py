@@ -74,6 +74,8 @@ def interrupts():
     waits = []
     for method in ("ward", "average", "single", "centroid"):
         program = (
+            # A job in the background inherits a deaf ear for Ctrl-C.
+            "import signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
             "import xmsa\nx = data.noise(200_000, 64)\n"
             f"xmsa.linkage(x[:4000], {method!r}, memory_limit=3e7)\nprint(flush=True)\n"
             f"try: xmsa.linkage(x, {method!r})\nexcept KeyboardInterrupt: print(flush=True)"

@@ -20,7 +20,6 @@ from ._moments import ColumnMoments, Extremes, Moments
 from ._regression import PCR, Anova, Design, Diagnostics, LeastSquares, PCRPath, Regression, Ridge, RidgePath
 from ._regression.design import Outline
 from ._regression.model import LinearModel
-from ._regression.solvers import Solution
 from ._result import Result
 from ._scaling import Scaler
 
@@ -34,7 +33,7 @@ KINDS: dict[str, type[Result]] = {
         *(Scaler, Moments, ColumnMoments, Extremes, Tree, KChoice),
         *(PCA, Composite, Factors, Rotation, KMO, Sphericity),
         *(LeastSquares, LinearModel, Regression, Anova, Diagnostics, Ridge, RidgePath, PCR, PCRPath),
-        *(Outline, Design, Solution),
+        *(Outline, Design),
     )
 }
 _HEADER = "xmsa_header"

@@ -14,8 +14,7 @@ import xmsa
 from tests.members import offered
 from xmsa import _saving
 from xmsa._moments import column_extremes, column_moments
-from xmsa._regression import Problem, summarise
-from xmsa._regression.fitting import solve
+from xmsa._regression import summarise
 from xmsa._regression.model import LinearModel
 
 FOLDER = Path(__file__).parent
@@ -62,7 +61,6 @@ def results(x, y):
         "PCRPath": pcr.path,
         "Outline": fit.outline,
         "Design": design,
-        "Solution": solve(design, Problem(intercept=True)),
     }
 
 

@@ -13,7 +13,7 @@ Merges = tuple[Array, Array, Array]
 
 # Searches allowed for each cluster at the start, and for each merge. When one cluster is the neighbour of
 # all, each of its merges would otherwise send all of them searching again, and the run would be cubic.
-_FIRST_CREDIT, _CREDIT_PER_MERGE, _LEAST_SEARCHES = 3, 8, 32
+_FIRST_CREDIT, _CREDIT_PER_MERGE, _LEAST_SEARCHES = 3, 8, 8
 # A GPU searches this share of a tile in the time that it takes to launch a round.
 _FREE_SHARE = 1 / 16
 

@@ -11,14 +11,13 @@ from .._backend.gradients import with_gradient
 from .._backend.indexing import inverse_permutation
 from .._backend.triangular import column_norms, invert_upper, r_factor
 from .._moments.floats import eps_of
-from .._result import Result
 from .arithmetic import among_zeros, diagonal_matrix, hypot, largest, ratio, squared_gain, subset
 from .design import Design, Outline
 from .triangles import Triangle, by_householder
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution(Result):
+class Solution:
     """Coefficients (p, m) and intercepts (m,), with what inference needs. Arrays are of the widest float.
 
     `rank` leaves out the intercept. ``whitener`` (p, rank) makes the centred columns orthonormal, and

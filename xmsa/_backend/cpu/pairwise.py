@@ -92,7 +92,7 @@ def _fill_squares(
         for i in range(0, rows, 4):
             j, k, m = min(i + 1, rows - 1), min(i + 2, rows - 1), min(i + 3, rows - 1)
             for panel in range(chunk, min(chunk + step, end)):
-                a, b, c, d = four_squares(x, i, j, k, m, panels, panel * p * width, width)
+                a, b, c, d = four_squares(x, (i, j, k, m), panels, panel * p * width, width, np.inf)
                 column = panel * width
                 _emit(a, out, starts[i], column, first + slope * i, last, finish, edge)
                 _emit(b, out, starts[j], column, first + slope * j, last, finish, edge)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .jit import borrowing
-from .simd import STRIP_BYTES, fma, full_strip, load_strip
+from .simd import STRIP_BYTES, fma, full_strip, less, load_item, load_strip, minimum
 
 
 def lanes(dtype: Any) -> int:
@@ -32,20 +32,25 @@ def pack(y: np.ndarray) -> np.ndarray:
 
 
 @borrowing
-def four_squares(x: Any, i: int, j: int, k: int, m: int, panels: Any, at: int, width: int) -> Any:
-    """The squared distances from four rows of `x` to the panel that starts `at` an offset.
+def four_squares(x: Any, rows: Any, panels: Any, at: int, width: int, enough: float) -> Any:
+    """The squared distances from four `rows` of `x` to the panel that starts `at` an offset.
 
-    Four rows share each load, which keeps the arithmetic units busy.
+    Four rows share each load, which keeps the arithmetic units busy. The sums may be left unfinished once
+    none is below `enough`.
     """
+    (i, j, k, m), p = rows, x.shape[1]
     a = b = c = d = full_strip(panels, 0)
-    for variable in range(x.shape[1]):
-        target = load_strip(panels, at + variable * width)
-        gap = target - x[np.uint64(i), variable]
-        a = fma(gap, gap, a)
-        gap = target - x[np.uint64(j), variable]
-        b = fma(gap, gap, b)
-        gap = target - x[np.uint64(k), variable]
-        c = fma(gap, gap, c)
-        gap = target - x[np.uint64(m), variable]
-        d = fma(gap, gap, d)
+    first, step = 0, 48 if enough < np.inf else p
+    while first < p and (first == 0 or less(minimum(minimum(a, b), minimum(c, d)), enough)):
+        for variable in range(first, min(first + step, p)):
+            target = load_strip(panels, at + variable * width)
+            gap = target - load_item(x, i * p + variable)
+            a = fma(gap, gap, a)
+            gap = target - load_item(x, j * p + variable)
+            b = fma(gap, gap, b)
+            gap = target - load_item(x, k * p + variable)
+            c = fma(gap, gap, c)
+            gap = target - load_item(x, m * p + variable)
+            d = fma(gap, gap, d)
+        first += step
     return a, b, c, d

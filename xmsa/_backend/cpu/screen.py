@@ -25,6 +25,7 @@ from .simd import (
 WIDTH = STRIP_BYTES // 4  # Points in a panel, and rows searched together.
 BRANCH = 32  # Panels in an outer box.
 _MIXED = -1.0
+_NO_CUTOFF = float(np.finfo(np.float32).max)
 # What is known of each point, in the rows of a `traits` array.
 GROUP, SPREAD, HALF, LIMIT = range(4)
 
@@ -169,14 +170,16 @@ def _search(
         count = min(WIDTH, rows.size - start)
         row, home = rows[start : start + count], homes[start : start + count]
         listed, best = found[start : start + count], values[start : start + count]
-        mine[LIMIT] = 0
+        mine[LIMIT] = reach = widest = 0.0
         for lane in range(count):
             for k in range(p):
                 batch[k, lane] = points[row[lane], k]
             for trait in range(LIMIT):
                 mine[trait, lane] = traits[trait, home[lane]]
             mine[LIMIT, lane] = best[lane, 0]
+            reach, widest = max(reach, best[lane, 0]), max(widest, mine[HALF, lane])
             at_home[home[lane] // WIDTH] |= np.uint64(1) << np.uint64(lane)
+        reach = reach if reach < _NO_CUTOFF else np.inf
         # Each row's own panel comes first, then the others outwards, so that the limits fall early.
         middle, step, panel, end = home[count // 2] // (WIDTH * BRANCH), -count, 0, 0
         while step < 2 * branches or panel < end:
@@ -195,6 +198,7 @@ def _search(
                 if 0 <= branch < branches and _in_reach(batch, mine, outer, branch):
                     panel, end = branch * BRANCH, (branch + 1) * BRANCH
                 continue
+            enough = 1.001 * reach * (widest + boxes[visited, 2 * p + 1])
             while wanted:
                 i = lowest_bit(wanted)
                 wanted = without_lowest_bit(wanted)
@@ -205,7 +209,8 @@ def _search(
                 m = lowest_bit(wanted) if wanted else k
                 wanted = without_lowest_bit(wanted)
                 at = visited * WIDTH
-                a, b, c, d = four_squares(points, row[i], row[j], row[k], row[m], panels, at * p, WIDTH)
+                four = row[i], row[j], row[k], row[m]
+                a, b, c, d = four_squares(points, four, panels, at * p, WIDTH, enough)
                 _offer(a, i, at, traits, mine, listed, best, spare)
                 if j != i:
                     _offer(b, j, at, traits, mine, listed, best, spare)
@@ -242,7 +247,7 @@ def search(points: Any, order: Any, query: Query, spread: Any, half: Any, cutoff
     by_home = homes.argsort()
     rows, homes = query.rows[by_home], homes[by_home]
     found, values = np.full((rows.size, query.count), -1), np.empty((rows.size, query.count), np.float32)
-    values[...] = np.minimum(cutoff[by_home], np.finfo(np.float32).max)[:, None]
+    values[...] = np.minimum(cutoff[by_home], _NO_CUTOFF)[:, None]
     # Several pieces for each thread, each long enough to repay its start and short enough to interrupt.
     batches = min(max(rows.size // (8 * WIDTH), 2**18 // (m * p), 1), max(2**24 // (m * p), 1))
     parallel_map(
@@ -253,5 +258,5 @@ def search(points: Any, order: Any, query: Query, spread: Any, half: Any, cutoff
     back = np.empty_like(by_home)
     back[by_home] = np.arange(rows.size)
     bound = values[back, -1]
-    bound[bound == np.finfo(np.float32).max] = np.inf
+    bound[bound == _NO_CUTOFF] = np.inf
     return np.append(slots, -1)[found.take(back, 0)], bound
