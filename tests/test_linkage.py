@@ -272,7 +272,7 @@ def test_work_stays_quadratic(monkeypatch, name):
         xmsa.linkage(make(100))
         small = sum(counts)
         xmsa.linkage(make(200))
-    assert sum(counts) - small < 6 * small  # Twice the rows: 4 times the work if quadratic, 8 if cubic.
+    assert sum(counts) - small < 5 * small  # Twice the rows: 4 times the work if quadratic, 8 if cubic.
 
 
 @pytest.mark.parametrize("terminal", [True, False])

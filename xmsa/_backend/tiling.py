@@ -127,6 +127,9 @@ def parallel_map(function: Callable[[T], R], tiles: Sequence[T], like: Array) ->
 
     def work() -> None:
         _inside_tile.set(True)
+        for library in _blas():
+            if getattr(library, "threading_layer", "") == "openmp":  # Its limit is each thread's own.
+                library.set_num_threads(1)
         while True:
             try:
                 i = pending.pop()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from .._backend import Array, on_cpu
 from .._backend.indexing import positions, put, where_true
 from .._backend.progress import advance
+from .._backend.ties import rounded
 from .source import Source
 
 #: The first rows of two clusters, and the height at which they merge.
@@ -13,7 +14,7 @@ Merges = tuple[Array, Array, Array]
 
 # Searches allowed for each cluster at the start, and for each merge. When one cluster is the neighbour of
 # all, each of its merges would otherwise send all of them searching again, and the run would be cubic.
-_FIRST_CREDIT, _CREDIT_PER_MERGE, _LEAST_SEARCHES = 3, 8, 8
+_FIRST_CREDIT, _CREDIT_PER_MERGE, _LEAST_SEARCHES = 3, 8, 32
 # A GPU searches this share of a tile in the time that it takes to launch a round.
 _FREE_SHARE = 1 / 16
 
@@ -30,7 +31,7 @@ def merge_in_rounds(
     while (live := source.live).shape[0] > 1:
         stale = live[where_true(~known[live])]
         if postponed := stale.shape[0] > max(credit, least):
-            stale = stale[xp.argsort(gap[stale], stable=True)[: max(credit, least)]]
+            stale = stale[xp.argsort(rounded(gap[stale]), stable=True)[: max(credit, least)]]
         if stale.shape[0]:
             found, distance = source.nearest(stale)
             put(neighbour, stale, found)
