@@ -1,6 +1,6 @@
 """Runs every benchmark, each module in a process of its own, and sums up the results.
 
-`--quick` takes under five minutes. `--publish` rewrites docs/benchmarks.md and its chart.
+`--quick` takes under five minutes. `--publish` rewrites the results in docs/performance.md.
 """
 
 import argparse
@@ -32,6 +32,7 @@ MODULES = {
 }
 PACKAGES = ["numpy", "numba", "scipy", "scikit-learn", "torch", "fastcluster", "quitefastmst", "statsmodels"]
 CHART = r", 20,000 x (10|128|384.*)$|^pdist (eucl|city).* 10,000 x 128$|^(?!.*against).* 500,000 x 128"
+RESULTS = "## CPU results"  # The page is rewritten from this heading on.
 NOTICED = 0.010  # Seconds below which a call counts as instant.
 
 
@@ -74,7 +75,7 @@ def overview(rows):
     return (
         f"Over the {len(slow)} cases in which xmsa or its peer takes more than 10 ms, the geometric mean of "
         f"the speed-up is **{mean:.1f}x**, and xmsa is slower in {sum(r.ratio < 1 for r in slow)}.\n\n"
-        f"## Every loss and missed target, worst first\n\n{table(losses)}"
+        f"### Every loss and missed target, worst first\n\n{table(losses)}"
     )
 
 
@@ -100,7 +101,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--quick", action="store_true", help="a sample of the cases")
-    mode.add_argument("--publish", action="store_true", help="rewrite docs/benchmarks.md and its chart")
+    mode.add_argument("--publish", action="store_true", help="rewrite the results in docs/performance.md")
     parser.add_argument(
         "--keep", type=Path, help="a folder for the results; modules found there are not run again"
     )
@@ -128,20 +129,11 @@ def main():
     rows = [row for part in results.values() for row in part]
     print(f"\n{machine()}\n\n{overview(rows)}")
     if options.publish:
-        opening = (
-            "Written by `python -m benchmarks --publish`. [Performance](performance.md) explains the method."
-        )
-        sections = [f"## {title}\n\n{table(part)}" for title, part in results.items()]
-        page = [
-            "# Benchmark results",
-            opening,
-            machine(),
-            overview(rows),
-            *sections,
-            "## New processes",
-            new_processes,
-        ]
-        (ROOT / "docs/benchmarks.md").write_text("\n\n".join(page) + "\n", encoding="utf-8")
+        page = ROOT / "docs/performance.md"
+        opening = page.read_text("utf-8").partition(RESULTS)[0] + RESULTS
+        sections = [f"### {title}\n\n{table(part)}" for title, part in results.items()]
+        blocks = [opening, machine(), overview(rows), "### First calls", new_processes, *sections]
+        page.write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
         draw_chart(rows, ROOT / "docs/images/speed.png")
 
 
