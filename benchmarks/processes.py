@@ -43,11 +43,11 @@ def numbers(program, **environment):
     return [float(word) for word in subprocess.check_output(command, env=os.environ | environment).split()]
 
 
-def first_calls():
+def first_calls(every):
     imports = min(numbers("print(timed(lambda: __import__('xmsa')))")[0] for _ in range(5))
     print(f"`import xmsa` adds {seconds(imports)} to NumPy's import.\n")
     print("| Call | First, cold cache | First, warm cache | Second |\n|---|---|---|---|")
-    for name, (shape, call) in FIRST_CALLS.items():
+    for name, (shape, call) in list(FIRST_CALLS.items())[::every]:
         program = (
             f"import xmsa\nx = data.clustered{shape}\nprint(timed(lambda: {call}), timed(lambda: {call}))"
         )
@@ -91,7 +91,8 @@ def interrupts():
 
 
 if __name__ == "__main__":
-    first_calls()
-    if "--quick" not in sys.argv:
+    quick = "--quick" in sys.argv
+    first_calls(every=3 if quick else 1)
+    if not quick:
         memory()
         interrupts()
