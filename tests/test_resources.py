@@ -142,3 +142,20 @@ def test_container_limits_count_ancestors_and_reclaimable_cache(tmp_path):
 @pytest.mark.parametrize(("size", "text"), [(12, "12 bytes"), (999_700, "1 MB"), (2.5e15, "2.5 PB")])
 def test_format_bytes(size, text):
     assert B.format_bytes(size) == text
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_use_in_a_data_loader_worker():
+    source = """
+import numpy as np, torch, xmsa
+x = np.random.default_rng(0).normal(size=(1500, 6))
+
+def heights(_=None):
+    with xmsa.kernel_policy("always"):
+        return xmsa.linkage(torch.from_numpy(x)).heights
+
+expected = heights()  # The thread pool exists before the workers are forked.
+options = {"num_workers": 1, "multiprocessing_context": "fork", "collate_fn": heights}
+print([torch.allclose(found, expected) for found in torch.utils.data.DataLoader(range(2), **options)])
+"""
+    assert run_python(source) == "[True, True]"
