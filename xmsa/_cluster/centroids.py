@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 
 from .._backend import Array, parallel_map, spans, squared_norms
-from .._backend.indexing import empty, filled, put, put_entries, take, where_true
+from .._backend.indexing import empty, filled, inverse_permutation, put, put_entries, take, where_true
 from .._backend.pairwise import Targets, paired
 from .._backend.screen import Query, Screen
 from .._distance.spaces import Points
@@ -28,7 +28,7 @@ class Centroids(Shortlisted):
     @functools.cached_property
     def screen(self) -> Screen:
         screen = Screen(self.anchors, self.work, self.tile_size)
-        self.place = None if screen.order is None else self.xp.argsort(screen.order)
+        self.place = None if screen.order is None else inverse_permutation(screen.order)
         return screen
 
     def _squares(self, a: Array, b: Array) -> Array:

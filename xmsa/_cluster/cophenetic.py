@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .._backend import Array, from_host, namespace, parallel_map, spans, squared_norms, to_host
-from .._backend.indexing import take
+from .._backend.indexing import inverse_permutation, take
 from .._backend.pairwise import condensed_index
 from .._distance.spaces import Space
 from .walks import left_edges
@@ -17,7 +17,7 @@ class Meetings:
     def __init__(self, merges: np.ndarray, heights: np.ndarray, sizes: np.ndarray) -> None:
         self.n, edges = len(merges) + 1, left_edges(merges, sizes)
         self.place, self.heights = edges[: self.n], heights
-        self.order = np.argsort(self.place)
+        self.order = inverse_permutation(self.place)
         self.between = np.empty(self.n - 1, np.int64)
         self.between[edges[merges[:, 1]] - 1] = np.arange(self.n - 1)
         self.pairs = np.prod(np.r_[np.ones(self.n), sizes][merges], axis=1)

@@ -8,7 +8,7 @@ neighbour for certain. That holds too if the list came from a rough search, as l
 import math
 
 from .._backend import Array, spans
-from .._backend.indexing import filled, pick, positions, put, take, where_true
+from .._backend.indexing import filled, inverse_permutation, pick, positions, put, take, where_true
 from .._backend.ties import first_minimum, rounded
 from .._backend.tiling import joined_map
 from .rules import Rule
@@ -74,8 +74,7 @@ class Shortlisted(Source):
         put(self.donor, slots, slots)
         if (some := self._unsettled(slots, found[1])).shape[0]:
             _fill(found, some, self._search(slots[some], found[1][some]))
-        back = xp.empty_like(order)
-        put(back, order, positions(count, order))
+        back = inverse_permutation(order)
         return found[0][back], found[1][back]
 
     def _best(self, slots: Array, candidates: Array) -> tuple[Array, Array]:
@@ -107,9 +106,8 @@ class Shortlisted(Source):
     def merge(self, a: Array, b: Array, distance: Array) -> None:
         floor_a, floor_b = self.floor[a], self.floor[b]
         floor = self.rule.blend(floor_a, floor_b, *self.rule.shares(self.size[a], self.size[b]))
-        if (
-            self.rule.ward
-        ):  # The update runs between these two as the other cluster grows from none to endless.
+        if self.rule.ward:
+            # The update runs between these two as the other cluster grows from none to endless.
             floor = self.xp.minimum(floor, floor_a + floor_b - distance)
         super().merge(a, b, distance)
         put(self.floor, a, self.xp.where((floor_a > 0) & (floor_b > 0), floor, 0.0))

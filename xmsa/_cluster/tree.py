@@ -20,6 +20,7 @@ from .._backend import (
     to_host,
 )
 from .._backend.budget import item_size
+from .._backend.indexing import inverse_permutation
 from .._distance.spaces import Space, open_space
 from .._distance.variables import VARIABLE_METRICS, variable_distances
 from .._result import Result
@@ -119,9 +120,7 @@ class Tree(Result):
     def leaf_order(self) -> Array:
         """The leaves from left to right in the dendrogram."""
         merges, _, sizes = self._whole()
-        order = np.empty(self.n, np.int64)
-        order[walks.left_edges(merges, sizes)[: self.n]] = np.arange(self.n)
-        return from_host(order, self.merges)
+        return from_host(inverse_permutation(walks.left_edges(merges, sizes)[: self.n]), self.merges)
 
     def cophenetic(self) -> Array:
         """The height at which each pair of leaves first shares a cluster, in the layout of `pdist`."""

@@ -20,7 +20,7 @@ from .._backend import (
 )
 from .._backend.budget import item_size, tile_size
 from .._backend.condensed import condensed_entries, condensed_rows
-from .._backend.indexing import positions
+from .._backend.indexing import empty, positions
 from .._backend.pairwise import condensed_index
 
 
@@ -85,20 +85,20 @@ def require_symmetric(d: Array, name: str, allowance: float) -> bool:
 
 
 def _to_square(d: Array, n: int) -> Array:
-    xp, everything = namespace(d), positions(n, d)
+    everything = positions(n, d)
     if tracks_gradient(d):
         return condensed_entries(d, n, everything[:, None], everything)
-    out = xp.empty((n, n), dtype=d.dtype, device=device(d))
+    out = empty((n, n), d)
     pieces = spans(n, max(64, tile_size(d) // n))
     parallel_map(lambda rows: condensed_rows(d, n, everything[rows], out[rows, :]), pieces, d)
     return out
 
 
 def _to_condensed(d: Array, n: int) -> Array:
-    xp, everything = namespace(d), positions(n, d)
+    everything = positions(n, d)
     if tracks_gradient(d):
         return d[everything[:, None] < everything]
-    out = xp.empty(n * (n - 1) // 2, dtype=d.dtype, device=device(d))
+    out = empty((n * (n - 1) // 2,), d)
 
     def write(rows: slice) -> None:
         first, last = (condensed_index(n, i, i + 1) for i in (rows.start, rows.stop))

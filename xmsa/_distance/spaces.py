@@ -29,7 +29,7 @@ from .._backend import (
 from .._backend.budget import tile_size
 from .._backend.condensed import condensed_entries, condensed_rows
 from .._backend.groups import Members, linked
-from .._backend.indexing import Reduction, positions, take
+from .._backend.indexing import Reduction, empty, positions, take
 from .._backend.pairwise import Formula, Targets, Term, paired
 from .forms import order_of, require_symmetric, rounding_allowance, value_range
 from .metrics import METRICS, prepare, safe_unit
@@ -74,7 +74,7 @@ class Space:
         return self._matrix(self.block_rows())
 
     def _matrix(self, height: int) -> Array:
-        out = namespace(self.like).empty((self.n, self.n), dtype=self.like.dtype, device=device(self.like))
+        out = empty((self.n, self.n), self.like)
         parallel_map(functools.partial(self._write, out), spans(self.n, height), out)
         return out
 
@@ -154,8 +154,7 @@ class Precomputed(Space):
         return self._finish(out)
 
     def tile(self, rows: Array, columns: slice) -> Array:
-        xp, shape = namespace(self.like), (rows.shape[0], self.order)
-        out = xp.empty(shape, dtype=self.like.dtype, device=device(self.like))
+        out = empty((rows.shape[0], self.order), self.like)
         if self.index is None:
             return self._rows(rows, out)[:, columns]
         return take(self._rows(self.index[rows], out), self.index[columns], axis=1)

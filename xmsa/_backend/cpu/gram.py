@@ -11,6 +11,7 @@ import numpy as np
 
 from ..tiling import spans
 from .jit import frozen, inline, kernel
+from .panels import aligned_zeros
 from .simd import (
     REGISTER_BYTES,
     STRIP_BYTES,
@@ -180,12 +181,6 @@ def _source(block: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, int, int, i
     return frozen(block[0, :1]), block.shape[0], block.shape[1], down, across
 
 
-def _aligned_zeros(count: int, dtype: Any) -> np.ndarray:
-    spare = np.zeros(count + 16, dtype)
-    start = -spare.__array_interface__["data"][0] % 64 // spare.itemsize
-    return spare[start : start + count]
-
-
 def row_tiles(blocks: Sequence[np.ndarray], shift: np.ndarray) -> list[slice]:
     """The rows of each call of the kernel: fewer if they must first be converted."""
     n, p = blocks[0].shape[0], shift.shape[0]
@@ -203,9 +198,9 @@ def sum_products(
     padded = -(-p // width) * width
     origin = np.zeros(padded, dtype)
     origin[:p] = shift
-    panels = _aligned_zeros(padded * (_DEPTH + 1), dtype)
+    panels = aligned_zeros((padded * (_DEPTH + 1),), dtype)
     # The spare columns keep the rows of a block from sharing one set of the cache.
-    sums, products = np.zeros(padded), _aligned_zeros(padded * (padded + 8), np.float64).reshape(padded, -1)
+    sums, products = np.zeros(padded), aligned_zeros((padded, padded + 8), np.float64)
     for rows in tiles:
         x = _source(blocks[0][rows], dtype)
         y = _source(blocks[1][rows], dtype) if len(blocks) > 1 else (x[0], 0, 0, 0, 0)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..indexing import inverse_permutation
 from ..screen import Query
 from ..tiling import parallel_map, spans
 from .groups import insert
@@ -255,8 +256,7 @@ def search(points: Any, order: Any, query: Query, spread: Any, half: Any, cutoff
         spans(rows.size, batches * WIDTH),
         points,
     )
-    back = np.empty_like(by_home)
-    back[by_home] = np.arange(rows.size)
+    back = inverse_permutation(by_home)
     bound = values[back, -1]
     bound[bound == _NO_CUTOFF] = np.inf
     return np.append(slots, -1)[found.take(back, 0)], bound
