@@ -18,6 +18,7 @@ LAYERS = [
     {"_distance", "_scaling"},
     {"_cluster", "_decomposition"},
     {"_regression"},
+    {"_migrations"},
     {"_saving"},
     {"__init__"},
     {"distributed", "estimators", "nn", "plot"},

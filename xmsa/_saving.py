@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from ._backend import is_array, require_count, to_host
 from ._cluster import KChoice, Tree
 from ._decomposition import KMO, PCA, Composite, Factors, Rotation, Sphericity
+from ._migrations import MIGRATIONS, VERSION
 from ._moments import ColumnMoments, Extremes, Moments
 from ._regression import PCR, Anova, Design, Diagnostics, LeastSquares, PCRPath, Regression, Ridge, RidgePath
 from ._regression.design import Outline
@@ -23,9 +24,6 @@ from ._regression.model import LinearModel
 from ._result import Result
 from ._scaling import Scaler
 
-VERSION = 1
-#: ``MIGRATIONS[v](kind, fields)`` changes the fields of one result, in place, from version v to v + 1.
-MIGRATIONS: dict[int, Callable[[str, dict[str, Any]], None]] = {}
 #: The only classes that a file can name.
 KINDS: dict[str, type[Result]] = {
     kind.__name__: kind
