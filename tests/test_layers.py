@@ -11,7 +11,7 @@ import pytest
 PACKAGE = Path(__file__).resolve().parent.parent / "xmsa"
 #: A part may import itself and the parts on earlier lines.
 LAYERS = [
-    {"_backend", "_extras"},
+    {"_backend", "_extras", "_files"},
     {"_summary"},
     {"_result", "_rows"},
     {"_moments"},

@@ -1,21 +1,18 @@
 """Results as versioned ``.npz`` files: the arrays, and a JSON header for everything else."""
 
-import contextlib
 import dataclasses
-import errno
 import io
 import json
 import os
-import shutil
 import zipfile
-from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from ._backend import is_array, require_count, to_host
 from ._cluster import KChoice, Tree
 from ._decomposition import KMO, PCA, Composite, Factors, Rotation, Sphericity
+from ._files import replacing
 from ._migrations import MIGRATIONS, VERSION
 from ._moments import ColumnMoments, Extremes, Moments
 from ._regression import PCR, Anova, Design, Diagnostics, LeastSquares, PCRPath, Regression, Ridge, RidgePath
@@ -98,30 +95,6 @@ def _read(archive: zipfile.ZipFile, key: str) -> np.ndarray:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-@contextlib.contextmanager
-def _replacing(path: str) -> Iterator[IO[bytes]]:
-    """A new file that takes the place of `path` once it is whole and on the disk, or else disappears."""
-    target = os.path.realpath(path)
-    if os.path.isdir(target) or not os.path.basename(path):
-        raise IsADirectoryError(errno.EISDIR, "Expected the name of a file, not of a directory", path)
-    if (exists := os.path.exists(target)) and not (os.path.isfile(target) and os.access(target, os.W_OK)):
-        raise PermissionError(errno.EACCES, "Only a writable, regular file can be replaced", path)
-    draft = os.path.join(os.path.dirname(target), f".xmsa-{os.urandom(8).hex()}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            if exists:
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, path) if error.filename == draft else error from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.remove(draft)
-
-
 def save(result: Result, path: str | os.PathLike[str]) -> None:
     """Write a result, from any array library or device, to a file that every later release can `load`.
 
@@ -148,7 +121,7 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
     arrays: dict[str, Any] = {}
     header = json.dumps({"version": VERSION, "result": _encode(result, "", arrays)})
     arrays[_HEADER] = np.frombuffer(header.encode("ascii"), np.uint8)
-    with _replacing(os.fsdecode(path)) as file:
+    with replacing(path) as file:
         np.savez(file, **arrays)
 
 
