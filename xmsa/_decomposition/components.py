@@ -4,7 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._backend import Array, Names, detach, matmul, namespace, require_memory, squared_norms, to_host, widen
+from .._backend import (
+    Array,
+    Names,
+    detach,
+    matmul,
+    names_where,
+    namespace,
+    require_memory,
+    squared_norms,
+    to_host,
+    widen,
+)
 from .._backend.affine import affine
 from .._backend.columns import deviations
 from .._moments import ColumnMoments, Moments
@@ -64,6 +75,8 @@ class PCA(Result):
         The number of observations.
     columns : tuple or None
         The names of the variables.
+    constant : array of bool (p,)
+        The constant and dead variables, which are in no component.
     moments : Moments
         The summary that was analysed. With fewer rows than columns, it has no cross-products.
     """
@@ -93,6 +106,10 @@ class PCA(Result):
         return self.moments.columns
 
     @property
+    def constant(self) -> Array:
+        return self.moments.constant
+
+    @property
     def mean(self) -> Array:
         return namespace(self.scale).astype(self.moments.center, self.scale.dtype)
 
@@ -109,7 +126,7 @@ class PCA(Result):
     def _analysed_std(self) -> Array:
         """The standard deviations of the columns after scaling, in the widest float."""
         if self.standardize:
-            return namespace(self.scale).astype(~self.moments.constant, self.moments.center.dtype)
+            return namespace(self.scale).astype(~self.constant, self.moments.center.dtype)
         return self.moments.spread()
 
     @property
@@ -235,6 +252,8 @@ class PCA(Result):
             ),
         ]
         found = self.collinearity() if isinstance(self.moments, Moments) and shown == p != self.n else []
+        if not found and (constant := names_where(self.constant, self.columns)):
+            parts.append(f"Constant: {constant}")
         parts += [f"Note: {dependency}." for dependency in found[:10]]
         if len(found) > 10:
             parts.append(f"Note: collinearity() lists {len(found) - 10} more.")

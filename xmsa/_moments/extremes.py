@@ -10,7 +10,8 @@ from .._backend.frames import in_pieces
 from .._result import Result
 from .._summary import Summary, Table
 from .batches import Batch, addable, fold
-from .floats import eps_of, indistinct
+from .constants import constant_columns
+from .floats import eps_of, indistinct, precision_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,8 +25,10 @@ class Extremes(Result):
 
     @property
     def constant(self) -> Array:
+        xp = namespace(self.low)
         with quiet_overflow():
-            return indistinct(self.low, self.high, eps_of(self.low))
+            ranges = xp.where(indistinct(self.low, self.high, eps_of(self.low)), 0.0, self.high - self.low)
+        return constant_columns(ranges, precision_of(self.low))
 
     def __add__(self, other: Self) -> Self:
         if not isinstance(other, Extremes):

@@ -1,4 +1,4 @@
-"""Floating-point care: exact sums, exact rescaling, and what counts as constant."""
+"""Floating-point care: exact sums, exact rescaling, and what is lost in rounding."""
 
 from typing import Any, NamedTuple
 
@@ -25,6 +25,12 @@ def indistinct(a: Array, b: Array, eps: Array) -> Array:
     return xp.abs(a - b) <= ROUNDING * eps * xp.maximum(xp.abs(a), xp.abs(b))
 
 
+def bounded(x: Array, low: float, high: float) -> Array:
+    """``clip``, which array-api-compat's version cannot do without waiting for the device."""
+    xp = namespace(x)
+    return xp.where(x < low, low, xp.where(x > high, high, x))
+
+
 def safe_range(xp: Namespace, dtype: Any) -> tuple[float, float]:
     """Magnitudes whose rounding errors can still be squared, and whose squares summed, in `dtype`."""
     high = float(xp.finfo(dtype).max) ** 0.3
@@ -39,7 +45,7 @@ def unit_for(magnitude: Array, dtype: Any) -> Array:
     if not bool(xp.any(extreme)):
         return None
     smallest = float(xp.finfo(dtype).smallest_normal)
-    exponent = xp.floor(xp.log2(xp.clip(magnitude, smallest, 1 / smallest)))
+    exponent = xp.floor(xp.log2(bounded(magnitude, smallest, 1 / smallest)))
     return xp.where(extreme, power_of_two(exponent), 1.0)
 
 
@@ -60,8 +66,11 @@ def rescale(products: Array, factor: Array) -> Array:
 
 def zero_out(products: Array, constant: Array) -> Array:
     """`products` with exact zeros for the `constant` columns. The gradient is left as it was."""
+    xp = namespace(products)
+    if not bool(xp.any(constant)):
+        return products
     involved = constant if products.ndim == 1 else constant[:, None] | constant
-    return products - namespace(products).where(involved, detach(products), 0.0)
+    return products - xp.where(involved, detach(products), 0.0)
 
 
 class Mean(NamedTuple):

@@ -26,7 +26,8 @@ from .._backend.matching import column_positions
 from .._result import Result
 from .._summary import Summary, Table
 from .batches import addable
-from .floats import EPS, Mean, diagonal, indistinct, outer, rescale, unit_for, zero_out
+from .constants import constant_columns
+from .floats import EPS, Mean, bounded, diagonal, indistinct, outer, rescale, unit_for, zero_out
 from .matrices import read_symmetric
 
 
@@ -77,13 +78,26 @@ class ColumnMoments(Result):
         return self._rounded(self.center)
 
     @property
-    def constant(self) -> Array:
+    def _flat(self) -> Array:
+        """The columns that vary only by the rounding of their own values."""
         return diagonal(self.products) == 0
+
+    def _root_mean_square(self, divisor: Any) -> Array:
+        """The root of each column's centred squares over `divisor`, dead or not."""
+        spread = root(diagonal(self.products) / divisor)
+        return spread if self.unit is None else spread * self.unit
+
+    @property
+    def constant(self) -> Array:
+        # A heavy weight would shrink every spread, so the rows are counted instead.
+        count = min(float(detach(self.total_weight)), self.n or 2)
+        with quiet_overflow():
+            return constant_columns(self._root_mean_square(count), self.precision)
 
     def spread(self, correction: float = 1) -> Array:
         """The standard deviations in the widest float, dividing by the total weight less `correction`."""
-        spread = root(diagonal(self.products) / self.divisor(correction))
-        return spread if self.unit is None else spread * self.unit
+        spread = self._root_mean_square(self.divisor(correction))
+        return namespace(spread).where(self.constant, 0.0, spread)
 
     @property
     def std(self) -> Array:
@@ -112,7 +126,7 @@ class ColumnMoments(Result):
     def magnitude(self) -> Array:
         """About how large the values of each column are."""
         xp = namespace(self.center)
-        return xp.maximum(xp.abs(self.center), self.spread(0))
+        return xp.maximum(xp.abs(self.center), self._root_mean_square(self.total_weight))
 
     def _in_units(self, unit: Array) -> tuple[Mean, Array]:
         """The mean and the `products` of the columns divided by `unit`, which may be None."""
@@ -120,7 +134,7 @@ class ColumnMoments(Result):
             return Mean(self.total_weight, self.center, self.remainder), self.products
         unit = 1.0 if unit is None else unit
         factor = (1.0 if self.unit is None else self.unit) / unit
-        factor = namespace(factor).where(self.constant, 1.0, factor)
+        factor = namespace(factor).where(self._flat, 1.0, factor)
         mean = Mean(self.total_weight, self.center / unit, self.remainder / unit)
         return mean, rescale(self.products, factor)
 
@@ -140,8 +154,8 @@ class ColumnMoments(Result):
             (a, products_a), (b, products_b) = self._in_units(unit), other._in_units(unit)
         (total, center, remainder), gap, weight = a.joined(b)
         products = products_a + products_b + outer(gap, gap, products_a) * weight
-        if bool(xp.any(constant := self.constant & other.constant)):
-            products = zero_out(products, constant & indistinct(a.center, b.center, EPS[precision]))
+        if bool(xp.any(flat := self._flat & other._flat)):
+            products = zero_out(products, flat & indistinct(a.center, b.center, EPS[precision]))
         if unit is not None:
             center, remainder = center * unit, remainder * unit
         n, columns = (self.n or 0) + (other.n or 0), self.columns or other.columns
@@ -186,7 +200,8 @@ class Moments(ColumnMoments):
     cov, corr : array (p, p)
         Covariances and correlations. A constant column has correlation 0 with all, itself included.
     constant : array of bool (p,)
-        The columns whose values differ by no more than rounding at their own magnitude.
+        The columns whose values differ by no more than rounding at their own magnitude, and the dead
+        ones, which are lost in the rounding of the others. Their variances and covariances are 0.
     center, scatter, wide_cov, wide_corr : array
         Means, centred cross-products, covariances and correlations in the device's widest float.
     has_mean : bool
@@ -243,7 +258,7 @@ class Moments(ColumnMoments):
 
     @property
     def wide_cov(self) -> Array:
-        return self.scatter / self.divisor()
+        return zero_out(self.scatter, self.constant) / self.divisor()
 
     @property
     def wide_corr(self) -> Array:
@@ -251,9 +266,9 @@ class Moments(ColumnMoments):
             raise ValueError("x has 1 row, but a correlation needs at least 2. Add rows.")
         xp, constant = namespace(self.center), self.constant
         norm = xp.sqrt(xp.where(constant, 1.0, diagonal(self.products)))
-        corr = self.products / (norm[:, None] * norm)
+        corr = zero_out(self.products, constant) / (norm[:, None] * norm)
         # Rounding must neither pass 1 nor move the diagonal, and clipping must not cut the gradient.
-        exact = xp.clip(detach(corr), -1.0, 1.0)
+        exact = bounded(detach(corr), -1.0, 1.0)
         on_diagonal = xp.eye(corr.shape[0], dtype=xp.bool, device=device(corr)) & ~constant
         return with_gradient(xp.where(on_diagonal, 1.0, exact), corr)
 

@@ -39,7 +39,7 @@ class Scaler(Result):
     low, span : float
         0 and 1 for z-scores, the start and length of `feature_range`, or 60 and 40.
     constant : array of bool (p,)
-        The columns whose values differed by no more than rounding at their own magnitude.
+        The columns whose values differed by no more than rounding: their own, or that of the other columns.
     columns : tuple or None
         The names of the columns of a data frame.
     precision : str

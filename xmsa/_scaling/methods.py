@@ -28,12 +28,15 @@ from .fitted import Scaler
 from .kinds import ideals, merit, per_column
 
 
-def _noise(center: Array, flat: Array, precision: str) -> Array:
-    """How far rounding may have moved the values of the `flat` columns; None if nowhere."""
+def _noise(center: Array, reach: Array, flat: Array, precision: str) -> Array:
+    """How far from `center` the values of the `flat` columns may be; None if nowhere.
+
+    `reach` bounds the deviations that were measured, which only a dead column has.
+    """
     xp = namespace(center)
-    if not bool(xp.any(flat & (center != 0))):
-        return None
-    return xp.where(flat, xp.abs(detach(center)) * (2 * ROUNDING * EPS[precision]), 0.0)
+    rounding = ROUNDING * EPS[precision] * xp.abs(detach(center))
+    noise = xp.where(flat, 2 * xp.maximum(rounding, detach(reach)), 0.0)
+    return noise if bool(xp.any(noise > 0)) else None
 
 
 def _fit_zscore(x: Any, *, correction: float = 1, weights: Any = None) -> Scaler:
@@ -47,7 +50,7 @@ def _fit_zscore(x: Any, *, correction: float = 1, weights: Any = None) -> Scaler
     unit = unit_for(xp.where(constant, 1.0, moments.magnitude()), moments.dtype)
     squares = diagonal(moments._in_units(unit)[1])
     spread = xp.where(constant, 1.0, root(squares / moments.divisor(float(correction))))
-    noise = _noise(moments.center, constant, moments.precision)
+    noise = _noise(moments.center, moments._root_mean_square(1), constant, moments.precision)
     return Scaler(
         "zscore",
         moments.center,
@@ -75,7 +78,7 @@ def _between(method: str, extremes: Extremes, start: Array, end: Array, flat: Ar
     unit = unit_for(xp.where(flat, 1.0, xp.maximum(xp.abs(start), xp.abs(end))), dtype)
     spread = xp.where(flat, 1.0, end - start if unit is None else end / unit - start / unit)
     precision = precision_of(extremes.low)
-    noise = _noise(start, flat, precision)
+    noise = _noise(start, xp.abs(end - start), flat, precision)
     return Scaler(
         method, start, extremes.constant, extremes.columns, precision, spread, unit, noise=noise, **rest
     )
