@@ -233,6 +233,7 @@ class _Projection(_Fitted):
     @torch.no_grad()
     def _fit_components(self, x: Any, n_components: Any, **options: Any) -> Self:
         fit = pca(_features(x), n_components, **options)
+        fit.moments._require_mean()
         return self._adopt(
             fit.moments.precision, fit.moments.center, fit.moments.remainder, weight=fit.projection
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 from .._backend import (
@@ -18,7 +19,9 @@ from .._backend import (
 )
 from .._backend.affine import affine
 from .._backend.columns import deviations
-from .._moments import ColumnMoments, Moments
+from .._backend.lazy import is_lazy
+from .._backend.matching import require_same_rows
+from .._moments import Batch, ColumnMoments, Moments
 from .._result import Result
 from .._rows import map_affine, map_rows
 from .._summary import Summary, Table
@@ -64,7 +67,7 @@ class PCA(Result):
         The standard deviations of the kept components.
     mean, scale : array (p,)
         What is subtracted from each column, and what it is then divided by: 1 unless standardised.
-        The mean of a fit to a matrix is 0.
+        For a matrix without means, `mean` is 0 and no method takes rows.
     projection : array (p, k), or (p, p) for ZCA
         The whole linear map: ``transform(x)`` is ``(x - mean) @ projection``.
     thresholds : array (p,) or None
@@ -147,6 +150,7 @@ class PCA(Result):
         return self.components.T**2
 
     def _map(self, function: Callable[[Array], Array], x: Any) -> Array:
+        self.moments._require_mean()
         return map_rows(function, x, "x", like=self.scale, width=self.scale.shape[0], columns=self.columns)
 
     def _standard_weights(self) -> Array:
@@ -164,12 +168,14 @@ class PCA(Result):
 
     def transform(self, x: Any) -> Array:
         """The scores of the rows of `x`, shape (n, k), or (n, p) for ZCA. Columns are matched by name."""
+        self.moments._require_mean()
         if self.whiten == "zca" and self.zca is None:
             return self._map(lambda rows: _times(self._scores(rows, self.weights), self.components), x)
         return map_affine(self.projection, x, "x", subtract=self.moments.center, columns=self.columns)
 
     def inverse_transform(self, scores: Any) -> Array:
         """The rows, in the original units, that the kept components rebuild from what `transform` gave."""
+        self.moments._require_mean()
         weights, center = self.components * self.scale, self.moments.center
         if self.whiten:
             weights = weights * self.deviations[:, None]
@@ -204,10 +210,24 @@ class PCA(Result):
 
         return self._map(cos2, x)
 
-    def row_contributions(self, x: Any) -> Array:
-        """Each row's share in each component's variance, shape (n, k). Over the fitted rows they sum to 1."""
-        weights = self._standard_weights() / (sample_size(self.moments, "A row's contribution") - 1) ** 0.5
-        return self._map(lambda rows: self._scores(rows, weights) ** 2, x)
+    def row_contributions(self, x: Any, *, weights: Any = None) -> Array:
+        """Each row's share in each component's variance, shape (n, k). Over the fitted rows they sum to 1.
+
+        A fit to weighted rows needs the `weights` of the rows of `x`, or 1 for the share of a single repeat.
+        """
+        if weights is None and self.moments.weighted:
+            raise ValueError(
+                "The fitted rows had weights, on which their contributions depend. Pass those of the rows "
+                "of x as weights=..., or weights=1 for the share of a single repeat."
+            )
+        axes = self._standard_weights() / (sample_size(self.moments, "A row's contribution") - 1) ** 0.5
+        shares = self._map(lambda rows: self._scores(rows, axes) ** 2, x)
+        if weights is None or (isinstance(weights, Real) and weights == 1):
+            return shares
+        if is_lazy(x):
+            raise TypeError("x is a Dask collection. Pass weights=1, and multiply each row by its weight.")
+        require_same_rows(weights, "weights", x)
+        return shares * _like(Batch.of(shares, weights=weights).weights, shares)[:, None]
 
     def parallel_thresholds(self, seed: int = 0) -> Array:
         """What each eigenvalue exceeds 5% of the time if the variables are independent, shape (p,)."""

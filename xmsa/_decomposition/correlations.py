@@ -38,8 +38,7 @@ class Correlations(NamedTuple):
             matrix = to_host(matrix).astype("float64", copy=False)
         values, vectors = eigh(matrix)
         level = null_level(values, summary.precision)
-        if not summary.has_mean:
-            require_semidefinite(float(values[-1]), level)
+        require_semidefinite(float(values[-1]), level)
         return cls(summary, matrix, values, vectors, int(namespace(values).count_nonzero(values > level)))
 
     def require_full_rank(self, purpose: str, alternative: str = "") -> None:

@@ -101,25 +101,23 @@ def matrix_spectrum(matrix: Array, summary: ColumnMoments, scale: Array) -> Spec
     live = int(xp.count_nonzero(variances))
     if live == 0:
         return Spectrum(variances[:0], lambda k: matrix[:, :0])
-    most = min(live, summary.n - 1) if summary.n and summary.has_mean else live
     values, vectors = eigh(matrix)
     top = float(xp.max(variances))
     smallest = float(values[-1]) / top
     error, floor = _product_error(summary.precision, float(values[0]) / top), _solver_error(values)
     level = error + floor / top
-    if smallest < -level or _is_graded(values[:most], variances):
+    if smallest < -level or _is_graded(values[:live], variances):
         # Correlations are free of units, so they give a square root that is accurate column by column.
         std = xp.sqrt(variances)
         divisor = xp.where(std > 0, std, 1.0)
         values, vectors = eigh(matrix / divisor / divisor[:, None])
         error, floor = null_level(values, summary.precision), 0.0
-        if not summary.has_mean:
-            require_semidefinite(float(values[-1]), error)
+        require_semidefinite(float(values[-1]), error)
         # A null direction keeps some variance of its own: otherwise its rounding errors, in large units,
         # would be fitted to the small columns.
         values, vectors = graded_svd((vectors * xp.sqrt(xp.clip(values, error / 2, None))).T * std)
         values = values**2
-    return _above_noise(values, vectors, _noise(summary, scale, variances, error), floor, most)
+    return _above_noise(values, vectors, _noise(summary, scale, variances, error), floor, live)
 
 
 def scaled_rows(x: Array, summary: ColumnMoments, scale: Array, columns: slice = slice(None)) -> Array:

@@ -8,6 +8,7 @@ from .._backend import (
     Array,
     Names,
     as_array,
+    as_like,
     column_names,
     detach,
     name_of,
@@ -17,6 +18,7 @@ from .._backend import (
     row_names,
     widen,
 )
+from .._backend.matching import column_order
 from .floats import precision_of
 
 
@@ -68,6 +70,43 @@ def read_symmetric(m: Any) -> tuple[Array, Names | None, str]:
     return xp.where(m == m.T, m, m / 2 + m.T / 2), names, precision
 
 
+def read_vector(values: Any, name: str, m: Array, names: Names | None) -> Array:
+    """A finite value for each column of `m`, from one number, a sequence, or a mapping by name."""
+    xp, p = namespace(m), m.shape[0]
+    if hasattr(values, "items"):
+        keys, entries = zip(*values.items(), strict=True)
+        labelled = names is not None or set(keys) == set(range(p))
+        order = column_order(keys, names or tuple(range(p)), f"{name} and m") if labelled else None
+        values = [entries[j] for j in order or range(len(entries))]
+    vector = widen(as_like(values, name, m, "m"))
+    if tuple(vector.shape) not in ((), (p,)):
+        raise ValueError(f"{name} has shape {tuple(vector.shape)}, but m has {p} columns. Give one for each.")
+    vector = vector + xp.zeros_like(m[0, :])
+    require_finite(vector[None, :], name, columns=names)
+    return vector
+
+
+def read_scale(std: Any, m: Array, names: Names | None, *, required: bool) -> Array:
+    """What turns `m` into covariances: `std`, which may be `required` if `m` holds correlations, or ones."""
+    if std is None and required and _has_unit_diagonal(m):
+        raise ValueError(
+            "m holds correlations, so mean alone does not say how the rows are scaled. "
+            "Give their standard deviations too, or std=1 for z-scores."
+        )
+    if std is not None and not _has_unit_diagonal(m):
+        raise ValueError("std is for a correlation matrix, but the diagonal of m is not 1. Leave std out.")
+    scale = read_vector(1 if std is None else std, "std", m, names)
+    if not bool(namespace(m).all(scale > 0)):
+        column = name_of(int(namespace(m).argmin(scale)), names)
+        raise ValueError(f"std is not positive for column {column}. Give a standard deviation above 0.")
+    return scale
+
+
+def _has_unit_diagonal(m: Array) -> bool:
+    xp = namespace(m)
+    return bool(xp.all(xp.abs(xp.linalg.diagonal(m) - 1) < 1e-5))
+
+
 def looks_like_matrix(x: Array) -> bool:
     """Whether the square `x` seems to hold covariances or correlations, or their lower triangle."""
     xp, m = namespace(x), widen(detach(x))
@@ -78,5 +117,5 @@ def looks_like_matrix(x: Array) -> bool:
         corr = m / xp.sqrt(variances) / xp.sqrt(variances)[:, None]
         lower, upper = xp.tril(corr, k=-1), xp.triu(corr, k=1)
         symmetric = bool(xp.all(xp.abs(lower - upper.T) < 1e-5))
-    triangle = bool(xp.all(upper == 0)) and bool(xp.all(xp.abs(variances - 1) < 1e-5))
+    triangle = bool(xp.all(upper == 0)) and _has_unit_diagonal(m)
     return (symmetric or triangle) and 0 < float(xp.max(xp.abs(lower))) < 1 - 1e-5

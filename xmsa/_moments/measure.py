@@ -149,7 +149,10 @@ def _measure(batch: Batch, kind: type[M]) -> M:
             if unit.dtype != center.dtype:  # What is extreme for float32 is ordinary for float64.
                 products, unit = rescale(products, widen(unit)), None
     columns = batch.columns if batch.y is None else None
-    return kind(n, total, center, remainder, products, unit, columns, precision_of(batch.x))
+    weighted = weights is not None and bool(xp.any(weights != 1))
+    return kind(
+        n, total, center, remainder, products, unit, columns, precision_of(batch.x), weighted=weighted
+    )
 
 
 def moments(x: Any, *, weights: Any = None) -> Moments:

@@ -28,7 +28,7 @@ from .._summary import Summary, Table
 from .batches import addable
 from .constants import constant_columns
 from .floats import EPS, Mean, bounded, diagonal, indistinct, outer, rescale, unit_for, zero_out
-from .matrices import read_symmetric
+from .matrices import read_scale, read_symmetric, read_vector
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +46,7 @@ class ColumnMoments(Result):
     columns: Names | None
     precision: str
     has_mean: bool = field(default=True, repr=False)
+    weighted: bool = field(default=False, repr=False)
 
     @property
     def dtype(self) -> Any:
@@ -70,7 +71,11 @@ class ColumnMoments(Result):
 
     def _require_mean(self) -> None:
         if not self.has_mean:
-            raise ValueError("These Moments come from a matrix, so the means are unknown. Use moments(x).")
+            raise ValueError(
+                "The Moments come from a matrix, so the means are unknown. Give them, with the standard "
+                "deviations if it holds correlations: Moments.from_matrix(m, mean=..., std=...). "
+                "For centred rows, that is mean=0; for z-scores, mean=0, std=1."
+            )
 
     @property
     def mean(self) -> Array:
@@ -123,6 +128,10 @@ class ColumnMoments(Result):
             columns=self.columns and tuple(self.columns[j] for j in positions),
         )
 
+    def _without_cross_products(self) -> "ColumnMoments":
+        shared = {part.name: getattr(self, part.name) for part in dataclasses.fields(ColumnMoments)}
+        return ColumnMoments(**shared | {"products": diagonal(self.products)})
+
     def magnitude(self) -> Array:
         """About how large the values of each column are."""
         xp = namespace(self.center)
@@ -142,8 +151,11 @@ class ColumnMoments(Result):
         """The moments of the rows of both (Chan, Golub and LeVeque's update)."""
         if type(other) is not type(self):
             return NotImplemented
-        if not (self.has_mean and other.has_mean):
-            raise ValueError("Moments from a matrix have no means, so they cannot be added. Use moments(x).")
+        if not (self.has_mean and other.has_mean and self.n and other.n):
+            raise ValueError(
+                "Moments with no means or no count cannot be added. "
+                "Give both: Moments.from_matrix(m, n=..., mean=...)."
+            )
         xp, order = namespace(self.center), addable(self.center, self.columns, other.center, other.columns)
         other = other if order is None else other._at(order)
         precision = max(self.precision, other.precision)
@@ -159,7 +171,8 @@ class ColumnMoments(Result):
         if unit is not None:
             center, remainder = center * unit, remainder * unit
         n, columns = (self.n or 0) + (other.n or 0), self.columns or other.columns
-        return type(self)(n, total, center, remainder, products, unit, columns, precision)
+        weighted = self.weighted or other.weighted
+        return type(self)(n, total, center, remainder, products, unit, columns, precision, weighted=weighted)
 
     def __radd__(self, other: int) -> Self:
         """Lets `sum` start from 0."""
@@ -205,7 +218,9 @@ class Moments(ColumnMoments):
     center, scatter, wide_cov, wide_corr : array
         Means, centred cross-products, covariances and correlations in the device's widest float.
     has_mean : bool
-        False for `from_matrix`, where `center` is zero and `mean` raises an error.
+        False for `from_matrix` without `mean`: `center` is then zero, and `mean` raises an error.
+    weighted : bool
+        Whether the rows had weights other than 1.
     columns : tuple or None
         The names of the columns of a data frame.
     precision : str
@@ -213,7 +228,7 @@ class Moments(ColumnMoments):
     """
 
     @classmethod
-    def from_matrix(cls, m: Any, *, n: int | None = None) -> "Moments":
+    def from_matrix(cls, m: Any, *, n: int | None = None, mean: Any = None, std: Any = None) -> "Moments":
         """Moments from a covariance or correlation matrix.
 
         Parameters
@@ -223,20 +238,31 @@ class Moments(ColumnMoments):
             zeros or NaN above. It need not be positive semi-definite.
         n : int, optional
             The number of observations behind it, which tests of significance need.
+        mean : float, sequence or mapping, optional
+            The means of the columns. Without them, a fit cannot transform or predict rows. 0 says that the
+            rows will be centred.
+        std : float, sequence or mapping, optional
+            For a correlation matrix, the standard deviations, which turn it into covariances. They must be
+            given with `mean`. 1 says that the rows will be scaled.
 
         Examples
         --------
         >>> import xmsa
         >>> xmsa.Moments.from_matrix([[4], [3, 9]], n=50).corr.tolist()
         [[1.0, 0.5], [0.5, 1.0]]
+        >>> xmsa.Moments.from_matrix([[1], [0.5, 1]], mean=[10, 20], std=[2, 3]).cov.tolist()
+        [[4.0, 3.0], [3.0, 9.0]]
         """
         matrix, names, precision = read_symmetric(m)
         n = None if n is None else require_count(n, "n", 2)
         total = float(n or 2)
         zeros = namespace(matrix).zeros_like(matrix[0, :])
-        unit = unit_for(root(diagonal(matrix)), matrix.dtype)
-        products = (matrix if unit is None else rescale(matrix, 1 / unit)) * (total - 1)
-        return cls(n, total, zeros, zeros, products, unit, names, precision, has_mean=False)
+        center = zeros if mean is None else read_vector(mean, "mean", matrix, names)
+        scale = read_scale(std, matrix, names, required=mean is not None)
+        unit = unit_for(root(diagonal(matrix)) * scale, matrix.dtype)
+        products = rescale(matrix, scale if unit is None else scale / unit) * (total - 1)
+        products = products / 2 + products.T / 2
+        return cls(n, total, center, zeros, products, unit, names, precision, has_mean=mean is not None)
 
     def _in_range(self, matrix: Array) -> Array:
         xp, squares = namespace(matrix), detach(diagonal(matrix))

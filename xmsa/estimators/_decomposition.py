@@ -37,6 +37,13 @@ def _require_two(count: int | None, what: str) -> None:
         raise ValueError(f"X has {count} {what}, but at least 2 are needed. Add some.")
 
 
+def _row_count(summary: ColumnMoments) -> int:
+    """The number of rows, with repeats. If it is unknown, that of the columns, which limits nothing."""
+    if summary.n is None:
+        return summary.center.shape[0]
+    return max(summary.n, round(float(detach(summary.total_weight))))
+
+
 class _Latent(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SummaryEstimator):
     """A model of the rows as normal, with the covariances ``common.T @ common + diag(noise)``."""
 
@@ -63,16 +70,17 @@ class _Latent(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SummaryEstimato
 
     def get_covariance(self) -> Array:
         """The covariance matrix of the model, shape (p, p)."""
-        return namespace(self.mean_).astype(self._covariance(), self.mean_.dtype)
+        return namespace(self.components_).astype(self._covariance(), self.components_.dtype)
 
     def get_precision(self) -> Array:
         """The inverse of `get_covariance`."""
-        xp = namespace(self.mean_)
-        return xp.astype(xp.linalg.inv(self._covariance()), self.mean_.dtype)
+        xp = namespace(self.components_)
+        return xp.astype(xp.linalg.inv(self._covariance()), self.components_.dtype)
 
     def score_samples(self, X: Any) -> Array:
         """The log-likelihood of each row of `X`: minus infinity if the model's covariances are singular."""
         x, summary = self._new_rows(X), self._parts()[0]
+        summary._require_mean()
         center, covariance = following(summary.center, x), following(self._covariance(), x)
         xp, p = namespace(covariance), covariance.shape[0]
         variances = xp.linalg.diagonal(covariance)
@@ -175,7 +183,7 @@ class PCA(_Latent):
         return self._store(None, fit, shape[1], fit.columns)
 
     def _solve(self, summary: Moments) -> methods.PCA:
-        return self._components(summary, summary.n or summary.center.shape[0], summary.center.shape[0])
+        return self._components(summary, _row_count(summary), summary.center.shape[0])
 
     def _components(self, source: Any, n: int, p: int) -> methods.PCA:
         _require_two(n, "sample")
@@ -202,7 +210,7 @@ class PCA(_Latent):
 
     def _parts(self) -> tuple[ColumnMoments, Array, Array]:
         xp, noise = namespace(self.components_), self.noise_variance_
-        excess = xp.clip(self.explained_variance_ - noise, 0.0, None)
+        excess = xp.maximum(self.explained_variance_, noise) - noise
         return self.result_.moments, self.components_ * xp.sqrt(excess)[:, None], noise
 
     @property
@@ -232,7 +240,7 @@ class PCA(_Latent):
     @property
     def noise_variance_(self) -> Array:
         values, k = self.result_.eigenvalues, self.n_components_
-        left_out = values[k : min(self.n_samples_ or values.shape[0], values.shape[0])]
+        left_out = values[k : min(_row_count(self.result_.moments), values.shape[0])]
         return namespace(values).sum(left_out) / max(1, left_out.shape[0])
 
 
@@ -334,6 +342,7 @@ class FactorAnalysis(_Latent):
     def transform(self, X: Any) -> Array:
         """The expected factors of the rows of `X`. Named columns are matched by name."""
         model, x = self._model, self._new_rows(X)
+        model.summary._require_mean()
         weights, center = following(model.weights, x), following(model.summary.center, x)
         return map_affine(weights, x, "x", subtract=center, columns=model.summary.columns)
 

@@ -8,7 +8,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from .._backend import Array, Names, detach, namespace
 from .._moments import ColumnMoments, Extremes, column_extremes, column_moments
-from .._moments.floats import diagonal
+from .._moments.floats import bounded
 from .._scaling import Scaler, scaler
 from ._base import SummaryEstimator, row_weights
 
@@ -78,7 +78,7 @@ class StandardScaler(_Scaler):
 
     def _summarise(self, x: Any, *alongside: Any) -> ColumnMoments:
         found = column_moments(x, weights=row_weights(alongside[0], x))
-        return ColumnMoments(**vars(found) | {"products": diagonal(found.products)})  # `x` may be Moments.
+        return found._without_cross_products()  # `x` may be Moments.
 
     def _solve(self, summary: ColumnMoments) -> Scaler:
         fit, xp = scaler(summary, correction=0), namespace(summary.center)
@@ -182,7 +182,7 @@ class MinMaxScaler(_RangeScaler):
     def transform(self, X: Any) -> Array:
         """The rows of `X` on the fitted scale. Named columns are matched by name."""
         scaled = self._apply("transform", X)
-        return namespace(scaled).clip(scaled, *map(float, self.feature_range)) if self.clip else scaled
+        return bounded(scaled, *map(float, self.feature_range)) if self.clip else scaled
 
     @property
     def scale_(self) -> Array:
