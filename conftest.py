@@ -6,7 +6,6 @@ import functools
 import importlib
 import json
 import os
-import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,22 +14,29 @@ from typing import Any
 import numpy as np
 import pytest
 
+from tests import cupy_on_cpu, like_cuda
 from xmsa._backend import arrays, device, dispatch, kernel_policy, namespace, to_host
 
 os.environ.setdefault("MPLBACKEND", "agg")
 # Triton chooses between its compiler and its interpreter once, when it is imported.
-os.environ.setdefault("TRITON_INTERPRET", "0" if shutil.which("nvidia-smi") else "1")
+os.environ.setdefault("TRITON_INTERPRET", "0" if cupy_on_cpu.has_card() else "1")
 
-collect_ignore = ["xmsa/_backend/gpu"]  # It has no examples, and Triton exists only on Linux.
+ON_STAND_IN = not cupy_on_cpu.has_real_cupy()
+if ON_STAND_IN and not cupy_on_cpu.missing():
+    cupy_on_cpu.enable()
+
+# These have no examples, and cannot be imported on every machine.
+collect_ignore = ["xmsa/_backend/gpu", "tests/cupy_on_cpu"]
 
 REFERENCE = Path(__file__).resolve().parent.parent / "shared" / "reference"
 
-# Library, device, and whether the kernels are forced on or off. Plain "torch" runs the portable
-# code on tensors, as CUDA does; the strict device catches a stray host copy or a missing `device=`.
+# Library, device, and whether the kernels are forced on or off. The strict device catches a stray host copy
+# or a missing `device=`. Without a card, CuPy runs on its stand-in.
 BACKENDS = {
     "numpy": ("numpy", None, "never"),
     "numpy-kernels": ("numpy", None, "always"),
     "torch": ("torch", "cpu", "never"),
+    "torch-like-cuda": ("torch", "cpu", "never"),
     "strict": ("array_api_strict", "device1", "never"),
     "cupy": ("cupy", None, "auto"),
     "torch-cuda": ("torch", "cuda", "auto"),
@@ -94,6 +100,8 @@ def gpu_path():
 def locate(name):
     """The namespace and device of a back end, or the reason why it is missing."""
     library, place, _ = BACKENDS[name]
+    if library == "cupy" and ON_STAND_IN and (reason := cupy_on_cpu.missing()):
+        return reason
     try:
         module = importlib.import_module(library)
         if library == "array_api_strict":
@@ -121,7 +129,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    for name in config.getoption("backend") or ():
+    always_needed = ["cupy"] if os.environ.get("CI") == "true" else []
+    for name in config.getoption("backend") or always_needed:
         if isinstance(reason := locate(name), str):
             raise pytest.UsageError(reason)
 
@@ -145,6 +154,8 @@ def pytest_generate_tests(metafunc):
             names = [name for name in asked or FUSED if name in FUSED]
         else:
             names = asked or [name for name in BACKENDS if name not in FUSED]
+        if "stand_in" in metafunc.fixturenames:
+            names = [name for name in names if BACKENDS[name][0] == "cupy"]
         metafunc.parametrize("backend_name", names)
 
 
@@ -152,9 +163,24 @@ def pytest_generate_tests(metafunc):
 def place(backend_name):
     if isinstance(found := locate(backend_name), str):
         pytest.skip(found)
-    path = as_gpu() if backend_name == "interpreted" else contextlib.nullcontext()
-    with path, kernel_policy(BACKENDS[backend_name][2]):
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(kernel_policy(BACKENDS[backend_name][2]))
+        if backend_name in ("interpreted", "torch-like-cuda"):
+            stack.enter_context(as_gpu())
+            stack.enter_context(like_cuda.arithmetic())
         yield backend_name, *found
+
+
+@pytest.fixture
+def stand_in(place):
+    """The package `tests.cupy_on_cpu`. The test runs on CuPy alone, and may set its pools' limits."""
+    if not ON_STAND_IN:
+        pytest.skip("this needs CuPy's stand-in, and a real card is in use")
+    yield cupy_on_cpu
+    cupy = sys.modules["cupy"]
+    for number in range(cupy.cuda.runtime.getDeviceCount()):
+        with cupy.cuda.Device(number):
+            cupy.get_default_memory_pool().set_limit(0)
 
 
 @pytest.fixture(params=["float64", "float32"])
