@@ -1,5 +1,7 @@
 """The gradient of a large table comes from a formula. It agrees with autograd on the definition."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -31,7 +33,8 @@ def defined(x, y, metric, w):
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine", "cityblock"])
-def test_against_the_definition(metric, weighted):
+def test_against_the_definition(monkeypatch, metric, weighted):
+    monkeypatch.setattr(pullback, "_pull_back", formula := mock.Mock(wraps=pullback._pull_back))
     x, y = sample(70, 6), sample(45, 6, seed=1)
     x[3], y[4], x[:30, 0] = x[0], x[0], 1  # Equal rows, and equal values.
     x.requires_grad_(), y.requires_grad_()
@@ -42,11 +45,11 @@ def test_against_the_definition(metric, weighted):
         (xmsa.cdist(x, x, metric, **options), defined(x, x, metric, w), x),
         (xmsa.pdist(x, metric, **options), defined(x, x, metric, w)[upper], x),
     ]:
-        assert ours.grad_fn.name() == "DistancesBackward"
         slope = sample(*ours.shape, seed=2)
         torch.testing.assert_close(
             *(torch.autograd.grad(d, inputs, slope) for d in (ours, theirs)), atol=1e-11, rtol=0
         )
+    assert formula.call_count == 3
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cityblock"])

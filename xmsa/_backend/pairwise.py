@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,9 @@ from .gradients import recomputed, root
 from .indexing import empty, positions, put_entries, take
 from .tiling import parallel_map, spans
 
+#: A matrix product cannot be interrupted, so on a CPU none has more terms than this.
+_PRODUCT_TERMS = 2**31
+
 
 class Term(IntEnum):
     """What a distance adds up over the columns."""
@@ -41,18 +45,27 @@ class Term(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """A distance between prepared rows: the weighted `term`, its square `root` if asked, over `divisor`."""
+    """A distance between prepared rows: the weighted `term`, its square `root` if asked, over `divisor`.
+
+    If there is a `transform`, each difference is first multiplied by that matrix.
+    """
 
     term: Term
     weights: Array = None
     power: float = 2.0
     root: bool = False
     divisor: float = 1.0
+    transform: Array = None
 
     @property
     def plain(self) -> bool:
         """Whether this is the unweighted Euclidean distance, or its square."""
-        return self.term == Term.SQUARE and self.weights is None
+        return self.term == Term.SQUARE and self.weights is None and self.transform is None
+
+    @property
+    def squared(self) -> bool:
+        """Whether this is the square of a distance."""
+        return self.term == Term.SQUARE and not self.root
 
     def with_weights(self, weights: Array) -> "Formula":
         return replace(self, weights=weights)
@@ -65,6 +78,9 @@ class Formula:
     def __call__(self, a: Array, b: Array) -> Array:
         """The portable definition. `a` and `b` broadcast, and have the variables along their first axis."""
         xp, difference = namespace(a), a - b
+        if self.transform is not None:
+            images = matmul(self.transform.T, xp.reshape(difference, (difference.shape[0], -1)))
+            difference = xp.reshape(images, difference.shape)
 
         def total(terms: Array) -> Array:
             if self.weights is not None:
@@ -91,7 +107,7 @@ class Formula:
             case Term.BRAY_CURTIS:
                 value = ratio(total(gap), total(xp.abs(a + b)))
             case Term.UNEQUAL:
-                value = total(xp.sign(gap))
+                value = total(xp.where(gap > 0, 1.0, gap))
             case Term.JACCARD:
                 value = ratio(total(gap), total(xp.maximum(a, b)))
         return self.finish(value)
@@ -148,9 +164,12 @@ class Targets:
 
     def __init__(self, formula: Formula, y: Array, work: float) -> None:
         self.formula, self.y, self.count = formula, y, y.shape[0]
-        gpu = fused("pairwise", y, formula.weights)
-        self.kernels = gpu if gpu and gpu.suits(formula, y) else tuned("pairwise", work, y, formula.plain)
-        self.by_product = formula.term == Term.SQUARE and y.shape[1] > 4 and work > 2**15
+        self.kernels: Any = None
+        self.by_product = False
+        if formula.transform is None:
+            gpu = fused("pairwise", y, formula.weights)
+            self.kernels = gpu if gpu and gpu.suits(formula, y) else tuned("pairwise", work, y, formula.plain)
+            self.by_product = formula.term == Term.SQUARE and y.shape[1] > 4 and work > 2**15
         # A backward pass must cut a tile as the forward pass did, whatever memory is free by then.
         self.cube = _cube_size(y)
         if self.kernels:
@@ -178,7 +197,11 @@ class Targets:
             out = empty((x.shape[0], columns.stop - columns.start), x)
             self.panels.fill(out, positions(x.shape[0], x) * out.shape[1] - columns.start, x, columns)
             return out
-        return self._from_products(x, columns) if self.by_product else self._from_differences(x, columns)
+        if not self.by_product:
+            return self._from_differences(x, columns)
+        terms = (columns.stop - columns.start) * x.shape[1]
+        pieces = spans(x.shape[0], _PRODUCT_TERMS // terms if on_cpu(x) else x.shape[0])
+        return _joined(parallel_map(lambda rows: self._from_products(x[rows, :], columns), pieces, x))
 
     def write(self, out: Array, x: Array, rows: slice) -> None:
         """Put `tile` of `x` in the `rows` of the C-ordered matrix `out`."""
@@ -248,7 +271,8 @@ def _round_centre(y: Array) -> Array:
     xp = namespace(y)
     spread = xp.max(y, axis=0) - xp.min(y, axis=0)
     step = power_of_two(xp.floor(xp.log2(xp.where(spread > 0, spread, 1.0)) - 8))
-    step = xp.clip(step, min=math.sqrt(float(xp.finfo(y.dtype).smallest_normal)))
+    least = math.sqrt(float(xp.finfo(y.dtype).smallest_normal))
+    step = xp.where(step > least, step, least)
     return y[0, :] + xp.round(xp.mean(y - y[0, :], axis=0) / step) * step
 
 

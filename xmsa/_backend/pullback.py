@@ -15,6 +15,7 @@ from .arrays import (
     is_tensor,
     matmul,
     namespace,
+    on_cpu,
     squared_norms,
     to_host,
     tracks_gradient,
@@ -29,6 +30,8 @@ from .tiling import spans
 
 #: Up to this many terms, autograd's own record is as fast.
 FEW_TERMS = 2**16
+#: A step cannot be interrupted, so on a CPU none has more terms than this.
+_STEP_TERMS = 2**29
 
 
 def _of_squares(formula: Formula, x: Array, y: Array, d: Array, slope: Array) -> tuple[Array, Array]:
@@ -80,7 +83,10 @@ def _pull_back(formula: Formula, rows: Array, table: Array, slope: Array) -> Arr
     """The gradient for `rows`: the table's own rows come first among them, and its columns last."""
     total, n, squares = rows.new_zeros(rows.shape), len(rows), formula.term == Term.SQUARE
     height, width = table.shape if table.ndim == 2 else (n - 1, n)
-    for own in spans(height, max(16, tile_size(rows) * (1 if squares else 4) // width)):
+    step = max(16, tile_size(rows) * (1 if squares else 4) // width)
+    if on_cpu(rows):
+        step = min(step, _STEP_TERMS // (width * rows.shape[1]))
+    for own in spans(height, step):
         others, slopes = slice(n - width if table.ndim == 2 else own.start, n), _tile(slope, own, n, 0)
         if squares:
             parts = _of_squares(formula, rows[own], rows[others], _tile(table, own, n, math.inf), slopes)

@@ -2,17 +2,14 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .._backend import (
     Array,
-    as_matrix,
-    detach,
     from_host,
-    host_view,
     is_array,
     matmul,
     namespace,
@@ -22,15 +19,16 @@ from .._backend import (
     spans,
     squared_norms,
     to_host,
-    widen,
+    warn,
 )
-from .._backend.budget import tile_size
+from .._backend.compensated import two_sum
 from .._backend.groups import reduce_groups
 from .._backend.indexing import filled, pick, positions, put_entries, take
+from .._backend.pairwise import Term
 from .._backend.progress import advance, progress
 from .._backend.tiling import joined_map
-from .._distance import cdist
-from .._distance.metrics import largest_magnitude, safe_unit
+from .._distance.blocks import map_rows
+from .._distance.metrics import prepare
 from .._distance.spaces import Points, Space, open_space
 from .._result import Result
 from .._summary import Summary, Table
@@ -139,23 +137,75 @@ def silhouette(
     return _like(scores, like) if per_row else _like(namespace(scores).mean(scores), like)[()]
 
 
-def _centroid_indices(x: Array, labels: np.ndarray) -> tuple[float, float]:
-    """Calinski and Harabasz's index, and Davies and Bouldin's, of the centred rows `x`."""
-    xp, n, partition = namespace(x), x.shape[0], _Partition(labels, x, 0)
-    k, size = partition.k, from_host(np.bincount(labels), x, x.dtype)
-    centroids = (partition.sums(x.T) / size).T
+def _euclidean_points(points: Points) -> Points:
+    """The Euclidean space of the metric; if it has none, that of the rows, with the same weights."""
+    formula, w = points.formula, points.formula.weights
+    if formula.term == Term.SQUARE:
+        return replace(points, formula=replace(formula, root=True))
+    if points.euclidean:
+        return points
+    if w is not None:
+        powers = {Term.ABSOLUTE: 1.0, Term.LARGEST: math.inf, Term.POWER: formula.power}
+        w = (w / namespace(w).max(w)) ** (2 / powers.get(formula.term, 2.0))
+    prepared = prepare("euclidean", {"w": w}, points.x, precise=True)
+    return replace(points, x=prepared.rows, formula=prepared.formula)
 
-    def squared_residuals(rows: slice) -> tuple[Array]:
-        residuals = x[rows, :] - take(centroids, partition.labels[rows])
-        return (squared_norms(residuals),)
 
-    (squares,) = joined_map(squared_residuals, spans(n, tile_size(x) // 2 // x.shape[1]), x)
-    between, within = float(xp.sum(size * squared_norms(centroids))), float(xp.sum(squares))
-    ratio = between * (n - k) / (within * (k - 1)) if within else math.inf if between else math.nan
-    radius = partition.sums(xp.sqrt(squares)[None, :])[0, :] / size
-    overlap = (radius[:, None] + radius) / cdist(centroids, centroids)
-    put_entries(overlap, positions(k, x), positions(k, x), 0.0)
-    return ratio, float(xp.mean(xp.max(xp.where(xp.isnan(overlap), 0.0, overlap), axis=1)))
+class _Centroids:
+    """The centroids of nested cuts, each as an offset from a member: so tight clusters keep their digits."""
+
+    def __init__(self, points: Points, finest: np.ndarray) -> None:
+        like = points.like
+        self.points, self.fine = points, _Partition(finest, like, 0)
+        self.leaders = np.unique(finest, return_index=True)[1]
+        self.blocks = spans(points.n, points.tile_size // 8 // points.x.shape[1])
+        rows, leaders = positions(points.n, like), from_host(self.leaders[finest], like)
+        (self.gaps,) = map_rows(lambda _, i, j: (self._differences(i, j),), points.x, rows, leaders)
+        self.totals = self.fine.sums(self.gaps.T).T
+        self.sizes = from_host(np.bincount(finest), like, like.dtype)
+
+    def _differences(self, i: Array, j: Array) -> Array:
+        x, remainder = self.points.x, self.points.remainder
+        gaps = take(x, i) - take(x, j)
+        return gaps if remainder is None else gaps + (take(remainder, i) - take(remainder, j))
+
+    def _distances(self, anchors: Array, offsets: Array) -> Array:
+        """The distances between the rows `anchors`, each moved by its offset."""
+        members = self.points.take(anchors)
+        x, remainder = two_sum(
+            members.x, offsets if members.remainder is None else offsets + members.remainder
+        )
+        return replace(members, x=x, remainder=remainder).matrix()
+
+    def _lengths(self, centres: Array) -> Array:
+        """Each row's distance from a centre, given for each finest cluster as an offset from its leader."""
+        xp, formula = namespace(centres), self.points.formula
+
+        def measure(rows: slice) -> tuple[Array]:
+            gaps, own = self.gaps[rows, :], take(centres, self.fine.labels[rows])
+            return (xp.sqrt(squared_norms(gaps - own)) if formula.plain else formula(gaps.T, own.T),)
+
+        return joined_map(measure, self.blocks, centres)[0]
+
+    def indices(self, labels: np.ndarray) -> tuple[float, float]:
+        """Calinski and Harabasz's index of a cut, and Davies and Bouldin's."""
+        like, n = self.points.like, self.points.n
+        xp, coarse = namespace(like), _Partition(labels[self.leaders], like, 0)
+        k, size = coarse.k, from_host(np.bincount(labels), like, like.dtype)
+        anchors = from_host(np.unique(labels, return_index=True)[1], like)
+        shifts = self._differences(from_host(self.leaders, like), anchors[coarse.labels])
+        offsets = (coarse.sums((self.totals + shifts * self.sizes[:, None]).T) / size).T
+        lengths = self._lengths(take(offsets, coarse.labels) - shifts)
+        apart = self._distances(anchors, offsets)
+
+        unit = xp.maximum(xp.max(apart), xp.max(lengths))  # In it, no square overflows.
+        between = xp.sum(size[:, None] * size * (apart / unit) ** 2) / (2 * n)
+        within = xp.sum((lengths / unit) ** 2)
+        radius = coarse.sums(self.fine.sums(lengths[None, :]))[0, :] / size
+        overlap = (radius[:, None] + radius) / apart
+        put_entries(overlap, positions(k, like), positions(k, like), 0.0)
+        worst = xp.max(xp.where(xp.isnan(overlap), 0.0, overlap), axis=1)
+        return float(between * (n - k) / (within * (k - 1))), float(xp.mean(worst))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -171,7 +221,12 @@ class KChoice(Result):
         The mean silhouette under the tree's metric. Higher is better.
     calinski_harabasz, davies_bouldin : array or None
         Both compare Euclidean centroids, so they are None for precomputed distances and for variables. The
-        first is better when higher, the second when lower.
+        first is better when higher, the second when lower. Centroids are taken in the metric's own space:
+        of weighted, standardized or whitened columns, or of unit vectors for ``cosine`` and ``correlation``.
+        Under any other metric they are those of the rows, with the columns scaled by any weights.
+    at_edge : bool
+        Whether `best` is the first or last of `ks`, so that a better k may not have been tried. Neither 2
+        nor one less than the number of leaves counts as an edge.
     """
 
     ks: tuple[int, ...]
@@ -179,15 +234,21 @@ class KChoice(Result):
     silhouette: Array
     calinski_harabasz: Array
     davies_bouldin: Array
+    at_edge: bool = False
+
+    def _verdict(self) -> str:
+        verdict = f"The silhouette is highest at k = {self.best}"
+        if not self.at_edge:
+            return f"{verdict}."
+        end = "largest" if self.best == self.ks[-1] else "smallest"
+        return f"{verdict}, the {end} tried, so a better k may lie beyond."
 
     def summary(self) -> Summary:
         """The measures as text, which a notebook shows as a table."""
         table = {"k": self.ks, "Silhouette": self.silhouette}
         if self.calinski_harabasz is not None:
             table |= {"Calinski-Harabasz": self.calinski_harabasz, "Davies-Bouldin": self.davies_bouldin}
-        return Summary(
-            "Number of clusters", [Table("", table), f"The silhouette is highest at k = {self.best}."]
-        )
+        return Summary("Number of clusters", [Table("", table), self._verdict()])
 
 
 def choose_k(x: Any, tree: Tree, ks: Iterable[int] = range(2, 11), **params: Any) -> KChoice:
@@ -195,11 +256,14 @@ def choose_k(x: Any, tree: Tree, ks: Iterable[int] = range(2, 11), **params: Any
 
     Parameters
     ----------
-    x, **params
+    x
         What was passed to `linkage` or `cluster_variables`.
     tree : Tree
     ks : iterable of int, default 2 to 10
-        Those that are not below the number of leaves are left out.
+        Those that are not below the number of leaves are left out. If the best is at an edge of the
+        range, a `StatisticalWarning` says so.
+    **params
+        Parameters of the metric, in place of the tree's own.
 
     Examples
     --------
@@ -221,11 +285,13 @@ def choose_k(x: Any, tree: Tree, ks: Iterable[int] = range(2, 11), **params: Any
     means = to_host(xp.stack([xp.mean(scores) for scores in _silhouettes(space, cuts)]))
     indices = [None, None]
     if isinstance(space, Points):
-        rows = detach(as_matrix(x, "x"))
-        rows = widen(rows if (view := host_view(rows)) is None else view)
-        rows = rows / safe_unit(largest_magnitude(rows), rows)
-        rows -= xp.mean(rows, axis=0)
         with quiet_overflow():
-            table = np.array([_centroid_indices(rows, labels) for labels in cuts])
-        indices = [_like(column, like) for column in table.T]
-    return KChoice(ks, ks[int(np.argmax(means.round(12)))], _like(means, like), *indices)
+            centroids = _Centroids(_euclidean_points(space), cuts[-1])
+            table = np.array([centroids.indices(labels) for labels in cuts])
+            indices = [_like(column, like) for column in table.T]
+    best = ks[int(np.argmax(means.round(12)))]
+    at_edge = len(ks) > 1 and best in (ks[0], ks[-1]) and 2 < best < tree.n - 1
+    choice = KChoice(ks, best, _like(means, like), indices[0], indices[1], at_edge)
+    if at_edge:
+        warn(f"{choice._verdict()} Pass a wider range as ks.")
+    return choice

@@ -11,6 +11,9 @@ import numpy as np
 from .._backend import (
     Array,
     Names,
+    as_array,
+    as_matrix,
+    column_names,
     from_host,
     is_array,
     namespace,
@@ -21,12 +24,25 @@ from .._backend import (
 )
 from .._backend.budget import item_size
 from .._backend.indexing import inverse_permutation
+from .._backend.matching import column_order
 from .._distance.spaces import Space, open_space
 from .._distance.variables import VARIABLE_METRICS, variable_distances
 from .._result import Result
 from .._summary import Summary, Table
 from . import walks
 from .cophenetic import Meetings
+
+_COLUMN_PARAMETERS = ("w", "V", "VI")
+
+
+def metric_fields(x: Any, params: dict[str, Any], like: Array) -> dict[str, Any]:
+    """The fields in which a tree of `x` keeps the checked `params`, as copies that live where `like` does."""
+    fields: dict[str, Any] = {"p": float(params["p"])} if "p" in params else {}
+    for name in _COLUMN_PARAMETERS:
+        if (value := params.get(name)) is not None:
+            fields[name] = from_host(to_host(as_array(value, name)).copy(), like)
+            fields["columns"] = column_names(x)
+    return fields
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,6 +63,10 @@ class Tree(Result):
         The leaves' names: a pandas index for rows, the column names for variables.
     max_height : float or None
         Where merging was stopped.
+    w, p, V, VI : array, float or None
+        The parameters that the metric was given. Whatever measures the rows again uses them.
+    columns : tuple or None
+        The names of the columns that `w`, `V` or `VI` belong to.
     """
 
     merges: Array
@@ -57,6 +77,11 @@ class Tree(Result):
     metric: str
     names: Names | None = None
     max_height: float | None = None
+    w: Array = None
+    p: float | None = None
+    V: Array = None
+    VI: Array = None
+    columns: Names | None = None
 
     def _merges_up_to(self, height: float) -> int:
         heights = to_host(self.heights)
@@ -135,7 +160,13 @@ class Tree(Result):
             d, names, dtype = variable_distances(x, self.metric)
             space, like = open_space(d, "precomputed", params)[0], namespace(d).astype(d[0, :], dtype)
         else:
-            names, (space, like) = row_names(x), open_space(x, self.metric, params)
+            names = row_names(x)
+            kept = {name: getattr(self, name) for name in ("p", *_COLUMN_PARAMETERS) if name not in params}
+            kept = {name: value for name, value in kept.items() if value is not None}
+            if self.columns is not None and kept.keys() & _COLUMN_PARAMETERS:
+                order = column_order(column_names(x), self.columns, "x and the tree")
+                x = x if order is None else as_matrix(x, "x")[:, order]
+            space, like = open_space(x, self.metric, params, kept)
         if space.n != self.n:
             raise ValueError(
                 f"x gives {space.n} leaves, but the tree has {self.n}. Pass the tree's own data."
@@ -151,8 +182,10 @@ class Tree(Result):
 
         Parameters
         ----------
-        x, **params
+        x
             What was passed to `linkage` or `cluster_variables`.
+        **params
+            Parameters of the metric, in place of the tree's own.
         """
         if self.heights.shape[0] < self.n - 1:
             raise ValueError("The tree stops at max_height, so some leaves never meet. Build all of it.")
@@ -182,4 +215,6 @@ class Tree(Result):
         parts: list[str | Table] = [Table("Last merges", table)] if made else []
         if self.max_height is not None:
             parts.append(f"Stopped at height {self.max_height:g}, with {self.n - made} clusters.")
-        return Summary(f"{self.method.capitalize()} linkage of {self.n} leaves ({self.metric})", parts)
+        metric = [self.metric] if self.p is None else [self.metric, f"p = {self.p:g}"]
+        metric += [f"given {name}" for name in _COLUMN_PARAMETERS if getattr(self, name) is not None]
+        return Summary(f"{self.method.capitalize()} linkage of {self.n} leaves ({', '.join(metric)})", parts)

@@ -16,6 +16,7 @@ from .._backend import (
     require_finite,
     require_memory,
     spans,
+    to_host,
     tracks_gradient,
 )
 from .._backend.budget import item_size, tile_size
@@ -56,6 +57,17 @@ def rounding_allowance(d: Array, largest: float) -> float:
     return (1e-5 if item_size(d) == 4 else 1e-7) * largest
 
 
+def asymmetry(d: Array) -> tuple[float, tuple[slice, slice]]:
+    """The largest gap between a square matrix and its transpose, and the block that has it."""
+    xp = namespace(d)
+    edges = spans(d.shape[0], math.isqrt(tile_size(d) // 8))
+    blocks = [(rows, columns) for k, rows in enumerate(edges) for columns in edges[k:]]
+    with quiet_overflow():
+        gaps = parallel_map(lambda block: xp.max(xp.abs(d[block] - d[block[::-1]].T)), blocks, d)
+    found = to_host(xp.stack(gaps))
+    return float(found.max()), blocks[found.argmax()]
+
+
 def require_symmetric(d: Array, name: str, allowance: float) -> bool:
     """Refuse a square matrix that is not symmetric with a zero diagonal. Returns whether it is exactly so."""
     xp, d = namespace(d), detach(d)
@@ -64,23 +76,16 @@ def require_symmetric(d: Array, name: str, allowance: float) -> bool:
     if (worst := float(xp.max(diagonal))) > allowance:
         i = int(xp.argmax(diagonal))
         raise ValueError(f"{name} has {float(d[i, i]):.6g} on its diagonal, in row {i}, not 0. {remedy}")
-
-    def asymmetry(block: tuple[slice, slice]) -> Array:
-        return xp.max(xp.abs(d[block] - d[block[::-1]].T))
-
-    edges = spans(d.shape[0], math.isqrt(tile_size(d) // 8))
-    blocks = [(rows, columns) for k, rows in enumerate(edges) for columns in edges[k:]]
-    with quiet_overflow():
-        gaps = xp.stack(parallel_map(asymmetry, blocks, d))
-        if (gap := float(xp.max(gaps))) > allowance:
-            rows, columns = blocks[int(xp.argmax(gaps))]
+    gap, (rows, columns) = asymmetry(d)
+    if gap > allowance:
+        with quiet_overflow():
             at = int(xp.argmax(xp.abs(d[rows, columns] - d[columns, rows].T)))
-            i, j = divmod(at, columns.stop - columns.start)
-            i, j = i + rows.start, j + columns.start
-            raise ValueError(
-                f"{name} is not symmetric: entry [{i}, {j}] is {float(d[i, j]):.9g}, but [{j}, {i}] is "
-                f"{float(d[j, i]):.9g}. {remedy} To even it out, pass ({name} + {name}.T) / 2."
-            )
+        i, j = divmod(at, columns.stop - columns.start)
+        i, j = i + rows.start, j + columns.start
+        raise ValueError(
+            f"{name} is not symmetric: entry [{i}, {j}] is {float(d[i, j]):.9g}, but [{j}, {i}] is "
+            f"{float(d[j, i]):.9g}. {remedy} To even it out, pass ({name} + {name}.T) / 2."
+        )
     return gap == worst == 0
 
 

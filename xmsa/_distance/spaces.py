@@ -1,6 +1,7 @@
 """Distances on demand, between points or out of a matrix, for methods that never store them."""
 
 import functools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,11 +14,13 @@ from .._backend import (
     contiguous,
     detach,
     device,
+    from_host,
     host_view,
     is_array,
     namespace,
     on_cpu,
     parallel_map,
+    quiet_overflow,
     require_option,
     spans,
     to_host,
@@ -29,10 +32,20 @@ from .._backend import (
 from .._backend.budget import tile_size
 from .._backend.condensed import condensed_entries, condensed_rows
 from .._backend.groups import Members, linked
-from .._backend.indexing import Reduction, empty, positions, take
+from .._backend.indexing import Reduction, empty, positions, put_entries, take, where_true
+from .._backend.magnitudes import extent_of, largest_magnitude
 from .._backend.pairwise import Formula, Targets, Term, paired
-from .forms import order_of, require_symmetric, rounding_allowance, value_range
-from .metrics import METRICS, prepare, safe_unit
+from .forms import asymmetry, order_of, require_symmetric, rounding_allowance, value_range
+from .metrics import METRICS, prepare
+from .prepared import doubtful_below
+from .ranges import (
+    refuse_squares,
+    squares_at_limit,
+    unit_below,
+    unit_for_squares,
+    unit_for_sums,
+)
+from .transforms import blur_of, scaled
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +57,11 @@ class Space:
     work: float  # The size of the whole job, which decides whether kernels are worth loading.
     tile_size: int
     factors: tuple[float, ...]
+
+    @property
+    def euclidean(self) -> bool:
+        """Whether the distances are Euclidean, or must be taken to be."""
+        return True
 
     def tiles(self, rows: Array, columns: slice) -> Iterator[tuple[slice, Array]]:
         """The distances from `rows` to `columns`, in parts from left to right."""
@@ -66,6 +84,10 @@ class Space:
     def squared(self) -> "Space":
         raise NotImplementedError
 
+    def diameter(self) -> float:
+        """About the largest distance."""
+        return largest_magnitude(self.tile(positions(1, self.like), slice(0, self.n)))
+
     def _write(self, out: Array, rows: slice) -> None:
         raise NotImplementedError
 
@@ -85,8 +107,32 @@ class Space:
 
 @dataclass(frozen=True, eq=False)
 class Points(Space):
+    """The distances under `formula` between the rows of `x`, to which any `remainder` is added unrounded."""
+
     x: Array
     formula: Formula
+    remainder: Array = None
+
+    @property
+    def euclidean(self) -> bool:
+        formula = self.formula
+        return (
+            formula.root if formula.term == Term.SQUARE else formula.term == Term.POWER and formula.power == 2
+        )
+
+    @functools.cached_property
+    def blur(self) -> Array:
+        """For each row, the most that leaving out the remainders moves an unsquared distance; or None."""
+        return None if self.remainder is None else blur_of(self.x)
+
+    def _with_close_pairs(self, tile: Array, rows: Array, first_column: int) -> Array:
+        """`tile`, which was measured without the remainders, with them where they matter."""
+        if self.remainder is not None:
+            close = tile <= doubtful_below(self.blur[rows], self.formula, tile)[:, None]
+            at = where_true(namespace(tile).reshape(close, (-1,)))
+            i, j = at // tile.shape[1], at % tile.shape[1]
+            put_entries(tile, i, j, self.paired(rows[i], j + first_column))
+        return tile
 
     @functools.cached_property
     def _targets(self) -> Targets:
@@ -96,34 +142,45 @@ class Points(Space):
         x, step = take(self.x, rows), max(64, self.tile_size // rows.shape[0] // 64 * 64)
         for start in range(columns.start, columns.stop, step):
             part = slice(start, min(start + step, columns.stop))
-            yield part, self._targets.tile(x, part)
+            yield part, self._with_close_pairs(self._targets.tile(x, part), rows, start)
 
     def tile(self, rows: Array, columns: slice) -> Array:
-        return self._targets.tile(take(self.x, rows), columns)
+        return self._with_close_pairs(self._targets.tile(take(self.x, rows), columns), rows, columns.start)
 
     def paired(self, i: Array, j: Array) -> Array:
-        return paired(self.formula, self.x, i, j, self.work)
+        return paired(self.formula, self.x, i, j, self.work, self.remainder)
 
     def linked(self, members: Members, a: Array, b: Array, reduction: Reduction) -> Array:
         if self.formula.plain and (cpu := tuned("paired", self.work, self.x, "linked")):
-            return cpu.linked_squares(self.x, members, a, b, self.formula.root, reduction == "maximum")
+            return cpu.linked_squares(
+                self.x, self.remainder, members, a, b, self.formula.root, reduction == "maximum"
+            )
         return super().linked(members, a, b, reduction)
 
     def take(self, index: Array) -> "Points":
-        return replace(self, n=index.shape[0], x=take(self.x, index))
+        remainder = None if self.remainder is None else take(self.remainder, index)
+        return replace(self, n=index.shape[0], x=take(self.x, index), remainder=remainder)
 
     def squared(self) -> "Points":
         """Squared Euclidean distances, with any weights taken into the points."""
-        x, weights = self.x, self.formula.weights
-        if weights is not None:
-            x = (x - x[0, :]) * namespace(x).sqrt(weights)
-        return replace(self, x=x, formula=Formula(Term.SQUARE))
+        x, remainder, factors = self.x, self.remainder, self.factors
+        formula = Formula(Term.SQUARE, transform=self.formula.transform)
+        with quiet_overflow():
+            if self.formula.term != Term.SQUARE:
+                prepared = squares_at_limit(x, formula, largest_magnitude(x))
+                x, factors = prepared.rows, (*factors, prepared.unit)
+                remainder = None if remainder is None else remainder / prepared.unit
+            if self.formula.weights is not None:
+                x, remainder = scaled(x, namespace(x).sqrt(self.formula.weights))
+        return replace(self, x=x, formula=formula, remainder=remainder, factors=factors)
 
     def matrix(self) -> Array:
         return self._matrix(self._targets.height(self.tile_size))
 
     def _write(self, out: Array, rows: slice) -> None:
         self._targets.write(out, self.x[rows, :], rows)
+        if self.remainder is not None:
+            self._with_close_pairs(out[rows, :], positions(self.n, out)[rows], 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +189,7 @@ class Precomputed(Space):
     order: int  # Of `d`.
     index: Array  # The rows of `d` that we stand for; None for all.
     tidy: bool  # Whether `d` is exactly symmetric and never negative.
+    largest: float  # Of `d`.
     unit: float
     power: int = 1
 
@@ -171,7 +229,18 @@ class Precomputed(Space):
         return replace(self, n=index.shape[0], index=index if self.index is None else self.index[index])
 
     def squared(self) -> "Precomputed":
-        return replace(self, power=2)
+        info = namespace(self.like).finfo(self.like.dtype)
+        # The larger the squares are made, the more room there is below them.
+        unit = unit_below(self.largest, float(info.max) ** 0.4, info)
+        if unit > 1:
+            unit = unit_for_squares(self.largest, self.order, info)
+            smallest = extent_of(self.d).smallest
+            if unit > 1 and smallest / unit < math.sqrt(float(info.smallest_normal)):
+                raise refuse_squares(self.largest, self.like.dtype)
+        return replace(self, power=2, unit=unit, factors=(unit,))
+
+    def diameter(self) -> float:
+        return (self.largest / self.unit) ** self.power
 
     def _write(self, out: Array, rows: slice) -> None:
         target = out[rows, :]
@@ -189,8 +258,8 @@ def _precomputed(d: Array) -> Precomputed:
         raise ValueError(f"x has a negative distance, {low:.6g}. Pass distances, such as 1 - similarity.")
     tidy = (d.ndim == 1 or require_symmetric(d, "x", allowance)) and low >= 0
     like = xp.zeros(1, dtype=widest_float(d), device=device(d))
-    unit = safe_unit(high, like)
-    return Precomputed(n, like, 6.0 * n * n, tile_size(d), (unit,), d, n, None, tidy, unit)
+    unit = unit_for_sums(high, xp.finfo(like.dtype))
+    return Precomputed(n, like, 6.0 * n * n, tile_size(d), (unit,), d, n, None, tidy, high, unit)
 
 
 def _warn_of_distances(x: Array) -> None:
@@ -200,15 +269,20 @@ def _warn_of_distances(x: Array) -> None:
         return
     allowance = rounding_allowance(x, largest)
     hollow = float(xp.max(xp.abs(xp.linalg.diagonal(x)))) <= allowance
-    if hollow and float(xp.min(x)) >= -allowance and float(xp.max(xp.abs(x - x.T))) <= allowance:
+    if hollow and float(xp.min(x)) >= -allowance and asymmetry(x)[0] <= allowance:
         warn(
             "x is symmetric with a zero diagonal, so it looks like distances, but it was taken as "
             "observations. If it holds distances, pass metric='precomputed'."
         )
 
 
-def open_space(x: Any, metric: str, params: dict[str, Any]) -> tuple[Space, Array]:
-    """The checked space of `x`, and an array whose library, device and dtype results should have."""
+def open_space(
+    x: Any, metric: str, params: dict[str, Any], kept: dict[str, Any] | None = None
+) -> tuple[Space, Array]:
+    """The checked space of `x`, and an array whose library, device and dtype results should have.
+
+    The parameters that a result has `kept` serve where `params` has none. They are moved to where `x` is.
+    """
     require_option(metric, "metric", [*METRICS, "precomputed"])
     columns, given = column_names(x), detach(as_array(x, "x"))
     x = given if (view := host_view(given)) is None else view
@@ -224,13 +298,17 @@ def open_space(x: Any, metric: str, params: dict[str, Any]) -> tuple[Space, Arra
     n, p = as_matrix(x, "x").shape
     if view is not None:
         params = {name: to_host(v) if is_array(v) and on_cpu(v) else v for name, v in params.items()}
-    prepared = prepare(metric, params, x, columns=columns, wide=True)
+    params = {
+        name: from_host(to_host(v), x) if is_array(v) else v for name, v in (kept or {}).items()
+    } | params
+    prepared = prepare(metric, params, x, columns=columns, precise=True)
     _warn_of_distances(x)
     rows, formula = prepared.rows, prepared.formula
-    formula = formula.with_weights(detach(formula.weights))
+    formula = replace(formula, weights=detach(formula.weights), transform=detach(formula.transform))
     rows = contiguous(detach(rows))
-    squared = formula.term == Term.SQUARE and not formula.root
+    remainder = None if prepared.remainder is None else contiguous(prepared.remainder)
+    squared = formula.squared
     factors = (prepared.unit,) * (1 + squared) + (1 / formula.divisor,) * squared
     formula = replace(formula, divisor=1.0) if squared else formula
     work = n * n * (6 + (p / 8 if formula.term == Term.SQUARE else p))
-    return Points(n, rows[0, :1], work, tile_size(rows), factors, rows, formula), given
+    return Points(n, rows[0, :1], work, tile_size(rows), factors, rows, formula, remainder), given

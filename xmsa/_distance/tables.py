@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from .._backend import (
     Array,
     as_matrix,
     column_names,
+    detach,
     device,
     from_host,
     host_view,
@@ -24,19 +26,23 @@ from .._backend import (
 )
 from .._backend.budget import item_size, tile_size
 from .._backend.gradients import recomputed
+from .._backend.indexing import positions, put, where_true
 from .._backend.matching import column_order
-from .._backend.pairwise import Targets
+from .._backend.pairwise import Targets, condensed_index
 from .._backend.pullback import has_pullback, with_pullback
-from .metrics import Prepared, prepare
+from .metrics import prepare
+from .prepared import Prepared, doubtful_below
 
 
 def on_host(prepared: Prepared) -> Prepared:
     """`prepared` as NumPy views if it is in main memory and needs no gradient, to reach the CPU's kernels."""
-    rows, weights = host_view(prepared.rows), prepared.formula.weights
-    if rows is None or rows is prepared.rows or (weights is not None and host_view(weights) is None):
+    formula = prepared.formula
+    arrays = prepared.rows, prepared.remainder, prepared.blur, formula.weights, formula.transform
+    if tracks_gradient(*arrays) or host_view(prepared.rows) is None:
         return prepared
-    formula = prepared.formula.with_weights(None if weights is None else host_view(weights))
-    return Prepared(rows, formula, prepared.unit)
+    rows, remainder, blur, weights, transform = (None if a is None else host_view(a) for a in arrays)
+    formula = replace(formula, weights=weights, transform=transform)
+    return replace(prepared, rows=rows, formula=formula, remainder=remainder, blur=blur)
 
 
 class _Layout(NamedTuple):
@@ -48,18 +54,64 @@ class _Layout(NamedTuple):
     write: Callable[[Array, slice], None]
 
 
+class _Places(NamedTuple):
+    """Where each of `height` rows starts in a flattened table, and the row that it is first measured to."""
+
+    height: int
+    start: Callable[[Any], Any]
+    partner: Callable[[Any], Any]
+
+
 def _filled(prepared: Prepared, lay_out: Callable[[Prepared], _Layout], like: Array) -> Array:
     """The table of the prepared rows, in the library of `like` and at least in its precision."""
     prepared = on_host(prepared)
     xp, rows, (shape, pieces, piece, write) = namespace(prepared.rows), prepared.rows, lay_out(prepared)
     if tracks_gradient(rows, prepared.formula.weights):
         return xp.concat(list(map(functools.partial(recomputed, piece) if pieces[1:] else piece, pieces)))
-    out = xp.empty(shape, dtype=xp.float32 if item_size(like) == 4 else rows.dtype, device=device(rows))
+    narrow = item_size(like) == 4 and prepared.unit == 1
+    out = xp.empty(shape, dtype=xp.float32 if narrow else rows.dtype, device=device(rows))
     parallel_map(functools.partial(write, out), pieces, rows)
     return from_host(out, like) if isinstance(out, np.ndarray) else out
 
 
-def _table(prepared: Prepared, lay_out: Callable[[Prepared], _Layout], work: float, like: Array) -> Array:
+def _with_close_pairs(table: Array, prepared: Prepared, places: _Places) -> Array:
+    """`table`, with the distances that the rounding of its rows may have spoilt measured again."""
+    prepared, view = on_host(prepared), host_view(table)
+    xp = namespace(prepared.rows)
+    flat = xp.reshape(table if view is None else view, (-1,))
+    limits = doubtful_below(prepared.blur, prepared.formula, flat)
+
+    def close_pairs(rows: slice) -> tuple[Array, Array, Array]:
+        """Their places in `flat`, and their two rows."""
+        first, last = places.start(rows.start), places.start(rows.stop)
+        at = first + where_true(detach(flat)[first:last] <= xp.max(limits[rows]))
+        starts = places.start(positions(rows.stop - rows.start, at) + rows.start)
+        i = rows.start + xp.searchsorted(starts, at, side="right") - 1
+        j = places.partner(i) + at - places.start(i)
+        others = where_true(i != j)
+        return at[others], i[others], j[others]
+
+    blocks = spans(places.height, tile_size(flat) // max(places.start(1), 1))
+    counts = parallel_map(lambda rows: close_pairs(rows)[0].shape[0], blocks, flat)
+    if not any(counts) or prepared.precise is None:
+        return table
+    blocks = [rows for rows, count in zip(blocks, counts, strict=True) if count]
+    precise, work = on_host(prepared.precise()), 4 * sum(counts) * prepared.rows.shape[1]
+
+    def measure(at: Array, i: Array, j: Array) -> None:
+        put(flat, at, xp.astype(precise.paired(i, j, work), flat.dtype, copy=False))
+
+    if tracks_gradient(table):  # Going backward, each write costs as much as the whole table.
+        flat = flat * 1
+        measure(*map(xp.concat, zip(*map(close_pairs, blocks), strict=True)))
+    else:
+        parallel_map(lambda rows: measure(*close_pairs(rows)), blocks, flat)
+    return xp.reshape(flat, table.shape) if view is None else table
+
+
+def _table(
+    prepared: Prepared, lay_out: Callable[[Prepared], _Layout], places: _Places, work: float, like: Array
+) -> Array:
     """The metric's distances, as an array `like` the input."""
     formula = prepared.formula
     with quiet_overflow():
@@ -69,6 +121,8 @@ def _table(prepared: Prepared, lay_out: Callable[[Prepared], _Layout], work: flo
             )
         else:
             out = _filled(prepared, lay_out, like)
+        if prepared.blur is not None:
+            out = _with_close_pairs(out, prepared, places)
         return namespace(like).astype(prepared.restore(out), like.dtype, copy=False)
 
 
@@ -134,7 +188,8 @@ def cdist(x: Any, y: Any, metric: str = "euclidean", **params: Any) -> Array:
             lambda out, rows: targets.write(out, left[rows, :], rows),
         )
 
-    return _table(prepare(metric, params, x, None if same else y, columns), lay_out, work, like=x)
+    places = _Places(n, lambda i: i * m, lambda i: 0 if same else n)
+    return _table(prepare(metric, params, x, None if same else y, columns), lay_out, places, work, like=x)
 
 
 def pdist(x: Any, metric: str = "euclidean", **params: Any) -> Array:
@@ -179,4 +234,5 @@ def pdist(x: Any, metric: str = "euclidean", **params: Any) -> Array:
         targets = Targets(prepared.formula, prepared.rows, size * p)
         return _Layout((size,), _pieces(n, targets), targets.upper, targets.write_upper)
 
-    return _table(prepare(metric, params, x, columns=columns), lay_out, size * p, like=x)
+    places = _Places(n - 1, lambda i: condensed_index(n, i, i + 1), lambda i: i + 1)
+    return _table(prepare(metric, params, x, columns=columns), lay_out, places, size * p, like=x)

@@ -11,6 +11,7 @@ from .._backend import (
 )
 from .._backend.indexing import positions, put_entries, where_true
 from .._moments import Moments, variable_moments
+from .._moments.floats import bounded
 
 #: What a tree of variables calls its metric, for each similarity and whether its sign is dropped.
 VARIABLE_METRICS = {
@@ -39,6 +40,6 @@ def variable_distances(x: Any, metric: str) -> tuple[Array, Names | None, Any]:
         column = name_of(int(where_true(undefined)[0]), summary.columns)
         cause = "constant" if similarity == "correlation" else "all zeros"
         raise ValueError(f"Column {column} of x is {cause}, so its {similarity} is undefined. Drop it.")
-    d = 1 - xp.clip(xp.abs(r) if absolute else r, -1.0, 1.0)
+    d = 1 - bounded(xp.abs(r) if absolute else r, -1.0, 1.0)
     put_entries(d, positions(d.shape[0], d), positions(d.shape[0], d), 0.0)
     return xp.minimum(d, d.T), summary.columns, summary.dtype

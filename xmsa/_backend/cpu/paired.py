@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..groups import expand
 from ..tiling import parallel_map
 from .jit import borrowing, frozen, kernel
 from .simd import (
@@ -18,6 +19,9 @@ from .simd import (
     load_strip,
     total,
 )
+
+#: A kernel cannot be interrupted, so one call takes about this many terms.
+TERMS = 2**25
 
 
 @borrowing
@@ -63,22 +67,42 @@ def paired_squares(x: np.ndarray, offsets: Any, i: np.ndarray, j: np.ndarray, pi
 
 
 @kernel
-def _linked(out: Any, x: Any, groups: Any, a: Any, b: Any, root: bool, farthest: bool) -> None:
-    (members, start, count, weight), none = groups, x[:0]
+def _linked(
+    out: Any, x: Any, offsets: Any, groups: Any, first: Any, last: Any, b: Any, root: bool, farthest: bool
+) -> None:
+    members, start, count, weight = groups
     for k in range(out.size):
         value = 0.0
-        for u in range(start[a[k]], start[a[k]] + count[a[k]]):
+        for u in range(first[k], last[k]):
             for v in range(start[b[k]], start[b[k]] + count[b[k]]):
                 i, j = members[u], members[v]
-                d = squared_gap(x, none, i, j)
+                d = squared_gap(x, offsets, i, j)
                 d = np.sqrt(d) if root else d
                 value = max(value, d) if farthest else value + weight[i] * weight[j] * d
         out[k] = value
 
 
 def linked_squares(
-    x: np.ndarray, groups: Any, a: np.ndarray, b: np.ndarray, root: bool, farthest: bool
+    x: np.ndarray, offsets: Any, groups: Any, a: np.ndarray, b: np.ndarray, root: bool, farthest: bool
 ) -> Any:
-    out = np.empty(a.size, x.dtype)
-    _linked(out, frozen(x), tuple(map(frozen, groups)), frozen(a), frozen(b), root, farthest)
-    return out
+    """`linked` for a plain formula. Long jobs are cut, between pairs of clusters and within them."""
+    x, offsets, *groups = map(frozen, (x, x[:0] if offsets is None else offsets, *groups))
+    start, count, most_pairs = groups[1][a], groups[2], max(1, TERMS // (x.shape[1] + 16))
+
+    def measure(first: np.ndarray, last: np.ndarray, others: np.ndarray) -> np.ndarray:
+        out = np.empty(first.size, x.dtype)
+        _linked(out, x, offsets, tuple(groups), *map(frozen, (first, last, others)), root, farthest)
+        return out
+
+    pairs = count[a] * count[b]
+    if pairs.sum() <= most_pairs:
+        return measure(start, start + count[a], b)
+    parts = np.minimum(pairs // most_pairs + 1, count[a])
+    ends = np.cumsum(parts)
+    pair, k = expand(parts, ends, slice(0, ends[-1]))
+    first, last = (start[pair] + count[a][pair] * edge // parts[pair] for edge in (k, k + 1))
+    others = b[pair]
+    call = np.cumsum((last - first) * count[others]) // most_pairs
+    calls = np.split(np.arange(pair.size), np.flatnonzero(np.diff(call)) + 1)
+    values = np.concat(parallel_map(lambda some: measure(first[some], last[some], others[some]), calls, x))
+    return (np.maximum if farthest else np.add).reduceat(values, ends - parts)

@@ -1,16 +1,20 @@
 """Distances between all pairs of two sets of rows, always from differences."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 
 from ..pairwise import Formula, Term
+from ..tiling import parallel_map, spans
 from .jit import borrowing, frozen, kernel
 from .panels import four_squares, lanes, pack
 from .powers import power
 from .simd import fma, full_strip, load_strip, maximum, sqrt, store, where_less
 
 _CACHED_BYTES = 2**18
+#: A kernel cannot be interrupted, so one call takes no more terms than this.
+TERMS = 2**24
 
 
 @borrowing
@@ -83,12 +87,12 @@ def _emit(
 
 
 @kernel
-def _fill_squares(
-    out: Any, starts: Any, x: Any, panels: Any, first: int, last: int, slope: int, step: int, finish: Any
-) -> None:
+def _fill_squares(out: Any, starts: Any, x: Any, panels: Any, columns: Any, chunks: Any, finish: Any) -> None:
     (rows, p), width = x.shape, panels.shape[2]
-    edge, end = np.empty(width, out.dtype), (last + width - 1) // width
-    for chunk in range(first // width, end, step):
+    first, last, slope = columns
+    begin, end, step = chunks
+    edge = np.empty(width, out.dtype)
+    for chunk in range(begin, end, step):
         for i in range(0, rows, 4):
             j, k, m = min(i + 1, rows - 1), min(i + 2, rows - 1), min(i + 3, rows - 1)
             for panel in range(chunk, min(chunk + step, end)):
@@ -106,18 +110,18 @@ def _fill(
     starts: Any,
     x: Any,
     panels: Any,
-    first: int,
-    last: int,
-    slope: int,
-    step: int,
+    columns: Any,
+    chunks: Any,
     finish: Any,
     term: int,
     weights: Any,
     exponent: float,
 ) -> None:
     (rows, p), width = x.shape, panels.shape[2]
-    edge, end = np.empty(width, out.dtype), (last + width - 1) // width
-    for chunk in range(first // width, end, step):
+    first, last, slope = columns
+    begin, end, step = chunks
+    edge = np.empty(width, out.dtype)
+    for chunk in range(begin, end, step):
         for i in range(rows):
             row = x[i]
             for panel in range(chunk, min(chunk + step, end)):
@@ -141,6 +145,16 @@ class Panels:
         self, out: np.ndarray, starts: np.ndarray, x: np.ndarray, columns: slice, slope: int = 0
     ) -> None:
         """Set item ``starts[i] + j`` of `out`, for each j in `columns` but the first ``slope * i``."""
-        ranges = columns.start, columns.stop, slope, self.step
+        flat, x, (_, p, width) = out.reshape(-1), frozen(x), self.panels.shape
         fill = _fill if self.terms else _fill_squares
-        fill(out.reshape(-1), starts, frozen(x), self.panels, *ranges, self.finish, *self.terms)
+        begin, end = columns.start // width, -(-columns.stop // width)
+        height = min(len(x), max(4, TERMS // (p * width) // 4 * 4))
+
+        def fill_piece(piece: tuple[slice, slice]) -> None:
+            rows, panels = piece
+            wanted = columns.start + slope * rows.start, columns.stop, slope
+            chunks = begin + panels.start, begin + panels.stop, self.step
+            fill(flat, starts[rows], x[rows], self.panels, wanted, chunks, self.finish, *self.terms)
+
+        across = spans(end - begin, TERMS // (height * p * width))
+        parallel_map(fill_piece, list(itertools.product(spans(len(x), height), across)), x)

@@ -1,0 +1,121 @@
+"""The cosine and correlation distances: half the squared distance between unit vectors.
+
+Unlike 1 - cos, that stays accurate near 0.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._backend import Array, detach, namespace, squared_norms, tracks_gradient, widen, widest_float
+from .._backend.compensated import two_sum
+from .._backend.double_words import (
+    DoubleWord,
+    digits,
+    divide,
+    multiply,
+    rounded_to,
+    subtract,
+)
+from .._backend.gradients import with_gradient
+from .._backend.indexing import filled, where_true
+from .._backend.magnitudes import largest_along, leading_power
+from .._backend.pairwise import Formula, Term
+from .blocks import map_rows
+from .prepared import Prepared, Sample
+
+_HALF_SQUARE = Formula(Term.SQUARE, divisor=2.0)
+
+
+def _coarse_and_fine(x: DoubleWord) -> tuple[Array, Array]:
+    """Values up to about 1 as a part whose sums and squares are exact, and the rest."""
+    coarse = rounded_to(x.high, 1.0, digits(x.high) // 2 - 1)
+    return coarse, (x.high - coarse) + x.low
+
+
+@dataclass(frozen=True, eq=False)
+class _Directions:
+    """How rows become unit vectors. Dividing by the largest value first makes parallel rows equal."""
+
+    weights: Array
+    #: For a correlation, the column that is subtracted before the mean is: that with the most weight.
+    base: slice | None
+
+    def rounded(self, x: Array) -> tuple[Array, Array]:
+        """The unit vectors in the widest float, and which rows have none."""
+        xp, w, eps = namespace(x), self.weights, float(namespace(x).finfo(x.dtype).eps)
+        x, size = widen(x), widen(largest_along(x, 1))
+        if self.base is None:
+            undefined = size == 0
+            x = x / size
+        else:
+            x = x / leading_power(size)
+            x = x - detach(x[:, self.base])
+            size = largest_along(x, 1)
+            undefined = size <= 4 * eps
+            x = x / size
+            x = x - (xp.mean(x, axis=1) if w is None else xp.sum(x * w, axis=1) / xp.sum(w))[:, None]
+        if w is not None:
+            x = x * xp.sqrt(w)
+            x = x / largest_along(x, 1)
+        return x / xp.sqrt(squared_norms(x))[:, None], undefined[:, 0]
+
+    def _centred(self, x: DoubleWord) -> DoubleWord:
+        xp, w = namespace(x.high), detach(self.weights)
+        parts = _coarse_and_fine(x if w is None else multiply(x, w))
+        total = DoubleWord(*(xp.sum(part, axis=1, keepdims=True) for part in parts))
+        count = filled((), x.high.shape[1], x.high) if w is None else xp.sum(w)
+        return subtract(x, divide(total, count))
+
+    def precise(self, rows: Array) -> DoubleWord:
+        """The unit vectors with twice the digits, and without a gradient."""
+        xp, rows = namespace(rows), detach(rows)
+        x = DoubleWord(rows / leading_power(largest_along(rows, 1)))
+        if self.base is not None:
+            x = DoubleWord(*two_sum(x.high, -x.high[:, self.base]))
+        x = divide(x, largest_along(x.high, 1))
+        if self.base is not None:
+            x = self._centred(x)
+        if self.weights is not None:
+            x = multiply(x, xp.sqrt(detach(self.weights)))
+            x = divide(x, largest_along(x.high, 1))
+        x = divide(x, xp.sqrt(squared_norms(x.high))[:, None])
+        # The length was rounded, so a step of Newton's method follows.
+        coarse, fine = _coarse_and_fine(x)
+        excess = (squared_norms(coarse) - 1) + xp.sum((coarse + x.high) * fine, axis=1)
+        return DoubleWord(*two_sum(x.high, x.low - x.high * (excess[:, None] / 2)))
+
+
+def angular(sample: Sample, w: Any, metric: str) -> Prepared:
+    xp, (x, w) = namespace(sample.x), sample.weighted(w, relative=True)
+    heaviest = 0 if w is None else int(xp.argmax(w))
+    directions = _Directions(w, slice(heaviest, heaviest + 1) if metric == "correlation" else None)
+
+    def rounded(dtype: Any) -> Array:
+        def convert(rows: Array) -> tuple[Array, Array]:
+            unit_vectors, undefined = directions.rounded(rows)
+            return xp.astype(unit_vectors, dtype, copy=False), undefined
+
+        unit_vectors, undefined = map_rows(convert, x)
+        if bool(xp.any(undefined)):
+            row = sample.row(where_true(undefined)[0])
+            cause = "is constant" if metric == "correlation" else "is all zeros"
+            raise ValueError(
+                f"The {metric} distance is undefined: {row} {cause}. Drop it, or change the metric."
+            )
+        return unit_vectors
+
+    def precise() -> Prepared:
+        if x.dtype != widest_float(x):  # The widest float has over twice the digits already.
+            return Prepared(rounded(widest_float(x)), _HALF_SQUARE)
+        high, low = map_rows(directions.precise, detach(x))
+        if tracks_gradient(x, w):
+            high = with_gradient(high, rounded(x.dtype))
+        return Prepared(high, _HALF_SQUARE, remainder=low)
+
+    if not sample.precise:
+        rows = rounded(x.dtype)
+        blur = filled(x.shape[0], float(xp.finfo(x.dtype).eps), rows)
+        return Prepared(rows, _HALF_SQUARE, blur=blur, precise=precise)
+    if x.dtype == widest_float(x):
+        rounded(x.dtype)  # For its check.
+    return precise()

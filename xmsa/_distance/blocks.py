@@ -1,0 +1,33 @@
+"""Work on rows a block at a time, so that no intermediate result is as large as the table."""
+
+from collections.abc import Callable, Sequence
+
+from .._backend import Array, parallel_map, spans
+from .._backend.columns import tile_items
+from .._backend.indexing import empty
+
+
+def row_blocks(x: Array) -> list[slice]:
+    return spans(x.shape[0], tile_items(x) // x.shape[1])
+
+
+def map_rows(function: Callable[..., Sequence[Array]], x: Array, *others: Array) -> Sequence[Array]:
+    """The arrays of ``function(x, *others)``, for a function that treats each row by itself."""
+    n, blocks = x.shape[0], row_blocks(x)
+    if len(blocks) == 1:
+        return function(x, *others)
+    # A library may sum blocks of another shape in another order, which would tell equal rows apart.
+    blocks[-1] = slice(n - blocks[0].stop, n)
+
+    def results(rows: slice) -> Sequence[Array]:
+        return function(*(array[rows, ...] for array in (x, *others)))
+
+    def write(rows: slice, parts: Sequence[Array]) -> None:
+        for out, part in zip(outputs, parts, strict=True):
+            out[rows, ...] = part
+
+    first = results(blocks[0])
+    outputs = [empty((n, *part.shape[1:]), part) for part in first]
+    write(blocks[0], first)
+    parallel_map(lambda rows: write(rows, results(rows)), blocks[1:], x)
+    return outputs

@@ -1,0 +1,84 @@
+"""What a metric is given, and what it makes of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .._backend import Array, Names, as_like, namespace, quiet_overflow, require_finite, widen
+from .._backend.indexing import take, where_true
+from .._backend.magnitudes import Extent
+from .._backend.pairwise import Formula, paired
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """All the rows to be compared, and what messages call them. Rows from `split` on are those of y."""
+
+    x: Array
+    extent: Extent
+    split: int
+    columns: Names | None
+    #: Whether the prepared rows must be in the widest float, and give every distance with no second look.
+    precise: bool
+
+    def row(self, i: Any) -> str:
+        return f"row {int(i)} of x" if int(i) < self.split else f"row {int(i) - self.split} of y"
+
+    def per_column(self, values: Any, name: str) -> Array:
+        values, p = as_like(values, name, self.x), self.x.shape[1]
+        if tuple(values.shape) != (p,):
+            raise ValueError(
+                f"{name} must hold one value for each of {p} columns, not {tuple(values.shape)}."
+            )
+        require_finite(values, name)
+        return widen(values)
+
+    def weighted(self, w: Any, *, relative: bool = False) -> tuple[Array, Array]:
+        """The columns that have a positive weight, and those weights; if `relative`, over the largest."""
+        if w is None:
+            return self.x, None
+        xp, w = namespace(self.x), self.per_column(w, "w")
+        kept = where_true(w > 0)
+        if bool(xp.any(w < 0)) or kept.shape[0] == 0:
+            raise ValueError("w must have no negative weight and at least one positive weight.")
+        w = w / xp.max(w) if relative else w
+        return (self.x, w) if kept.shape[0] == w.shape[0] else (take(self.x, kept, axis=1), w[kept])
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """Rows whose distances under `formula`, once passed through `restore`, are those of the metric.
+
+    Transforming a row rounds it, which spoils its distances to rows very near. So transformed rows come with
+    their `remainder`, or else with their `blur` and a `precise` form in which to measure close pairs again.
+
+    Attributes
+    ----------
+    remainder : array like `rows`, or None
+        What rounding took from the rows.
+    blur : array (n,) or None
+        The most that rounding may have moved an unsquared distance from each row to one near it.
+    """
+
+    rows: Array
+    formula: Formula
+    unit: float = 1.0
+    remainder: Array = None
+    blur: Array = None
+    precise: Callable[[], "Prepared"] | None = None
+
+    def paired(self, i: Array, j: Array, work: float) -> Array:
+        return paired(self.formula, self.rows, i, j, work, self.remainder)
+
+    def restore(self, distances: Array) -> Array:
+        if self.unit == 1:
+            return distances
+        with quiet_overflow():
+            return distances * self.unit * self.unit if self.formula.squared else distances * self.unit
+
+
+def doubtful_below(blur: Array, formula: Formula, like: Array) -> Array:
+    """The distances up to which an error of `blur` would show in an array `like` the given one."""
+    xp = namespace(blur)
+    reach = blur * (2.0**16 if like.dtype == xp.float32 else 2.0**42)
+    return xp.astype(reach * reach / formula.divisor if formula.squared else reach, like.dtype, copy=False)

@@ -1,0 +1,96 @@
+"""Linear maps of rows that keep the differences between close rows."""
+
+import math
+from dataclasses import replace
+
+from .._backend import Array, detach, matmul, namespace, spans, squared_norms, tracks_gradient
+from .._backend.columns import extremes
+from .._backend.double_words import (
+    DoubleWord,
+    digits,
+    matrix_product,
+    rounded_to,
+    two_product,
+)
+from .._backend.gradients import with_gradient
+from .._backend.indexing import positions, put, take, where_true
+from .._backend.magnitudes import largest_along, leading_power
+from .blocks import map_rows, row_blocks
+from .duplicates import first_copies, tells_apart
+from .prepared import Prepared
+
+
+def median_row(x: Array) -> Array:
+    """The column medians of a few evenly spaced rows."""
+    xp, sample = namespace(x), detach(x)[:: -(-x.shape[0] // 63), :]
+    return xp.sort(sample, axis=0)[sample.shape[0] // 2, :]
+
+
+def _exact_origin(x: Array) -> Array:
+    """An origin that subtracts exactly: 0, or a value of a column that spans under a factor of two."""
+    low, high = extremes(x)
+    return namespace(x).where((high <= 2 * low) | (2 * high <= low), low, 0.0)
+
+
+def blur_of(x: Array) -> Array:
+    """The most that rounding the rows of `x` moves the Euclidean distance from each to one near it."""
+    factor = float(namespace(x).finfo(x.dtype).eps) * math.sqrt(x.shape[1])
+    return map_rows(lambda rows: (largest_along(rows, 1)[:, 0] * factor,), detach(x))[0]
+
+
+def scaled(x: Array, factors: Array) -> DoubleWord:
+    """The columns of `x` times their `factors`, exactly, up to a shift."""
+    origin = _exact_origin(x)
+    return DoubleWord(*map_rows(lambda rows: two_product(rows - origin, factors), x))
+
+
+def transformed(x: Array, remainder: Array, matrix: Array) -> DoubleWord:
+    """``(x + remainder) @ matrix`` with twice the digits, up to a shift. The matrix has no gradient."""
+    rows = detach(x)
+    if remainder is None:
+        origin = _exact_origin(rows)
+        high, low = map_rows(lambda high: matrix_product(DoubleWord(high - origin), matrix), rows)
+    else:
+        high, low = map_rows(lambda *parts: matrix_product(DoubleWord(*parts), matrix), rows, remainder)
+    if (first := first_copies(rows, remainder)) is not None:  # A product may round equal rows differently.
+        copies = where_true(first != positions(x.shape[0], x))
+        for piece in spans(copies.shape[0], row_blocks(rows)[0].stop):
+            for part in (high, low):
+                put(part, copies[piece], take(part, first[copies[piece]]))
+    return DoubleWord(with_gradient(high, matmul(x, matrix)) if tracks_gradient(x) else high, low)
+
+
+def _fits_double_words(x: Array) -> bool:
+    """Whether rows that differ do so within the digits that `transformed` keeps."""
+    origin, bits = _exact_origin(x), digits(x) + 7
+
+    def coarsen(rows: Array) -> tuple[Array]:
+        rows = rows - origin
+        return (rounded_to(rows, leading_power(largest_along(rows, 1)), bits),)
+
+    return tells_apart(map_rows(coarsen, x)[0], x)
+
+
+def with_precise_images(prepared: Prepared) -> Prepared:
+    """`prepared` with its formula's transform applied to the rows, unless that would lose a distance."""
+    x, formula = detach(prepared.rows), prepared.formula
+    if prepared.remainder is None and not _fits_double_words(x):
+        return prepared
+    high, low = transformed(x, prepared.remainder, detach(formula.transform))
+    return Prepared(high, replace(formula, transform=None), prepared.unit, remainder=low)
+
+
+def with_rounded_images(prepared: Prepared) -> Prepared:
+    """`prepared` with its formula's transform applied to the rows, and itself kept for the close pairs."""
+    formula, origin = prepared.formula, median_row(prepared.rows)
+    stretch = namespace(origin).sqrt(squared_norms(detach(formula.transform)))
+
+    def images(rows: Array, remainder: Array = None) -> tuple[Array, Array]:
+        rows = rows - origin if remainder is None else (rows - origin) + remainder
+        return matmul(rows, formula.transform), blur_of(detach(rows) * stretch)
+
+    parts = [part for part in (prepared.rows, prepared.remainder) if part is not None]
+    rows, blur = map_rows(images, *parts)
+    return Prepared(
+        rows, replace(formula, transform=None), prepared.unit, blur=blur, precise=lambda: prepared
+    )
