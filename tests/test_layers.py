@@ -11,7 +11,8 @@ import pytest
 PACKAGE = Path(__file__).resolve().parent.parent / "xmsa"
 #: A part may import itself and the parts on earlier lines.
 LAYERS = [
-    {"_backend", "_extras", "_files"},
+    {"_extras", "_files"},
+    {"_backend"},
     {"_summary"},
     {"_result", "_rows"},
     {"_moments"},

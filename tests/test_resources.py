@@ -1,9 +1,11 @@
 """Threads, BLAS settings, forks, memory limits, and when kernels are loaded."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import xmsa
 from xmsa import _backend as B
-from xmsa._backend import memory, tiling
+from xmsa._backend import limits, loading, memory, tiling
 
 HOST = np.zeros(1)
 
@@ -127,16 +129,87 @@ def test_work_that_cannot_fit_is_refused(monkeypatch):
         B.require_memory(19.6e9, HOST, "The matrix", "Use less.")
 
 
-def test_container_limits_count_ancestors_and_reclaimable_cache(tmp_path):
-    (tmp_path / "proc/self").mkdir(parents=True)
-    (tmp_path / "proc/self/cgroup").write_text("0::/outer/inner\n")
-    for group, limit in (("outer", 1000), ("outer/inner", "max")):
-        folder = tmp_path / "sys/fs/cgroup" / group
-        folder.mkdir(parents=True)
-        for name, text in {"max": limit, "current": 700, "stat": "anon 500\ninactive_file 200"}.items():
-            (folder / f"memory.{name}").write_text(f"{text}\n")
-    assert memory._container_room(tmp_path) == [500]
-    assert memory._container_room(tmp_path / "elsewhere") == []
+def container(root, membership, files):
+    for name, text in {"../../../proc/self/cgroup": membership, **files}.items():
+        path = (root / "sys/fs/cgroup" / name).resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{text}\n")
+    return root
+
+
+def test_limits_of_cgroups_version_2(tmp_path):
+    statistics = "anon 300\nactive_file 150\ninactive_file 200\nshmem 50"
+    files = {"outer/memory.max": 1000, "outer/inner/memory.max": "max"}
+    files |= {"outer/cpu.max": "150000 100000", "outer/inner/cpu.max": "max 100000"}
+    for group in ("outer", "outer/inner"):
+        files |= {f"{group}/memory.current": 700, f"{group}/memory.stat": statistics}
+    root = container(tmp_path, "0::/outer/inner", files)
+    assert (limits.container_room(root), limits.cpu_quotas(root)) == ([650], [2])
+    assert limits.container_room(tmp_path / "elsewhere") == limits.cpu_quotas(tmp_path / "elsewhere") == []
+
+
+@pytest.mark.parametrize(("quota", "cores"), [(50_000, [1]), (-1, [])])
+def test_limits_of_cgroups_version_1_where_the_own_group_is_mounted_as_the_root(tmp_path, quota, cores):
+    files = {
+        "memory/memory.limit_in_bytes": 1000,
+        "memory/memory.usage_in_bytes": 700,
+        "memory/memory.stat": "total_active_file 150\ntotal_inactive_file 200",
+        "cpu/cpu.cfs_quota_us": quota,
+        "cpu/cpu.cfs_period_us": 100_000,
+    }
+    root = container(tmp_path, "5:cpuset:/box\n4:memory:/box\n1:cpu,cpuacct:/box\n0::/", files)
+    assert (limits.container_room(root), limits.cpu_quotas(root)) == ([650], cores)
+
+
+def test_a_cpu_quota_limits_the_threads(monkeypatch):
+    monkeypatch.setattr(tiling, "cpu_quotas", lambda: [1])
+    assert B.thread_count() == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux applies these limits")
+@pytest.mark.parametrize(("limit", "field"), [("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")])
+def test_work_is_planned_within_a_ulimit(limit, field):
+    source = f"""
+import resource, sys, numpy as np, psutil, xmsa
+allowed = psutil.Process().memory_info().{field} + 300 * 10**6
+resource.setrlimit(resource.{limit}, (allowed, allowed))
+x = np.arange(10_000.0)[:, None]
+xmsa._backend.dispatch.LARGE = 1
+print(xmsa.pdist(x[:3]).tolist(), "numba" in sys.modules)
+try:
+    xmsa.pdist(x)
+except MemoryError as error:
+    print(error)
+"""
+    small, large = run_python(source).splitlines()
+    assert small == "[1.0, 2.0, 1.0] False"
+    assert re.search(r"needs 4\d\d MB, but [12]\d\d MB is free", large)
+
+
+def test_tiles_are_done_where_no_thread_can_be_started(two_threads, monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(tiling, "_workers", tiling._Workers())
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    monkeypatch.setattr("_thread.start_new_thread", refuse)
+    assert B.parallel_map(abs, [-1, -2, -3], HOST) == [1, 2, 3]
+    assert loading.undisturbed(abs, -1) == 1
+
+
+@pytest.mark.parametrize(("fraction", "free"), [(1.0, 700), (0.25, 150), (0.05, 0)])
+def test_torch_s_memory_fraction(monkeypatch, fraction, free):
+    torch = pytest.importorskip("torch")
+    answers = {
+        "mem_get_info": (500, 1000),
+        "memory_reserved": 300,
+        "memory_allocated": 100,
+        "get_per_process_memory_fraction": fraction,
+    }
+    for name, answer in answers.items():
+        monkeypatch.setattr(torch.cuda, name, lambda place, answer=answer: answer)
+    monkeypatch.setattr(memory, "is_tensor", lambda x: True)
+    assert B.free_memory(types.SimpleNamespace(device=torch.device("cuda"))) == free
 
 
 @pytest.mark.parametrize(("size", "text"), [(12, "12 bytes"), (999_700, "1 MB"), (2.5e15, "2.5 PB")])

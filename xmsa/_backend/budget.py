@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from .arrays import Array, namespace, on_cpu
 from .memory import free_memory
 
-_held: contextvars.ContextVar[int | None] = contextvars.ContextVar("tile_size", default=None)
+_held: contextvars.ContextVar[int | None] = contextvars.ContextVar("xmsa.tile_size", default=None)
 
 
 def item_size(x: Array) -> int:

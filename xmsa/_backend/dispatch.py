@@ -4,7 +4,6 @@ import collections
 import contextlib
 import contextvars
 import functools
-import importlib
 import importlib.util
 import math
 from collections.abc import Hashable, Iterator
@@ -15,6 +14,8 @@ import numpy as np
 
 from .arrays import Array, is_tensor, on_cpu, to_host, tracks_gradient
 from .entry import require_option
+from .limits import compiler_fits
+from .loading import load, undisturbed
 
 Policy = Literal["auto", "always", "never"]
 
@@ -62,7 +63,7 @@ def host_view(x: Array) -> np.ndarray | None:
 
 def _compiled_before(key: tuple[str, Any, Hashable], *, now: bool) -> bool:
     """Whether the kernels for `key` are in the cache on disk. With `now`, note that they are about to be."""
-    return importlib.import_module(f"{__package__}.cpu.jit").noted(key[0], repr(key[1:]), create=now)
+    return undisturbed(load(f"{__package__}.cpu.jit").noted, key[0], repr(key[1:]), now)
 
 
 def tuned(module: str, work: float, x: Array, variant: Hashable = None) -> Any:
@@ -78,16 +79,18 @@ def tuned(module: str, work: float, x: Array, variant: Hashable = None) -> Any:
     key = (module, x.dtype, variant)
     if key not in _loaded:
         if policy == "always" or work >= LARGE:
+            if policy == "auto" and not compiler_fits():
+                return None
             _compiled_before(key, now=True)
         else:
             _done[key] += work
             if _done[key] < (LARGE / 10 if _loaded else 4 * LARGE):  # Most of the wait is for Numba itself.
                 return None
             _done[key] = -math.inf  # Do not ask again.
-            if not _compiled_before(key, now=False):
+            if not (compiler_fits() and _compiled_before(key, now=False)):
                 return None
         _loaded.add(key)
-    return importlib.import_module(f"{__package__}.cpu.{module}")
+    return load(f"{__package__}.cpu.{module}")
 
 
 @functools.cache
@@ -100,5 +103,5 @@ def fused(module: str, x: Array, *others: Array) -> Any:
     on_gpu = _policy.get() == "always" and not on_cpu(x) and (is_tensor(x) or compat.is_cupy_array(x))
     if not on_gpu or tracks_gradient(x, *others) or not _has_triton():
         return None
-    usable = importlib.import_module(f"{__package__}.gpu.launch").runs_on(x)
-    return importlib.import_module(f"{__package__}.gpu.{module}") if usable else None
+    usable = load(f"{__package__}.gpu.launch").runs_on(x)
+    return load(f"{__package__}.gpu.{module}") if usable else None

@@ -1,18 +1,15 @@
 """How much memory a device has left, and refusing work that cannot fit."""
 
 import sys
-from pathlib import Path
+from typing import Any
 
 import array_api_compat as compat
 
 from .arrays import Array, is_tensor
+from .limits import address_space_room, container_room
+from .loading import load
 
 _ALWAYS_FITS = 2**26
-# Limit, usage, and the statistic for the reclaimable file cache that usage includes: cgroup v2, then v1.
-_CGROUP_FILES = {
-    "": ("memory.max", "memory.current", "inactive_file"),
-    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
-}
 
 
 def format_bytes(size: float) -> str:
@@ -23,39 +20,31 @@ def format_bytes(size: float) -> str:
     return f"{size:.3g} PB"
 
 
-def _container_room(root: Path = Path("/")) -> list[int]:
-    """What each control group of this process, and each of its ancestors, still allows."""
-    membership = root / "proc/self/cgroup"
-    room = []
-    for line in membership.read_text().splitlines() if membership.exists() else []:
-        _, controller, group = line.split(":", 2)
-        if controller not in _CGROUP_FILES:
-            continue
-        limit, usage, cache = _CGROUP_FILES[controller]
-        relative = Path(group.lstrip("/"))
-        for level in (relative, *relative.parents):
-            folder = root / "sys/fs/cgroup" / controller / level
-            try:
-                statistics = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
-                used = int((folder / usage).read_text()) - int(statistics.get(cache, 0))
-                room.append(int((folder / limit).read_text()) - used)
-            except (OSError, ValueError):  # Not mounted here, or the limit is "max".
-                continue
-    return room
+def _torch_room(place: Any) -> int:
+    cuda = sys.modules["torch"].cuda
+    free, total = cuda.mem_get_info(place)
+    allowed = min(free + cuda.memory_reserved(place), cuda.get_per_process_memory_fraction(place) * total)
+    return int(allowed) - cuda.memory_allocated(place)
+
+
+def _cupy_room(place: Any) -> int:
+    pool: Any = getattr(sys.modules["cupy"].cuda.get_allocator(), "__self__", None)
+    with place:
+        if not hasattr(pool, "get_limit"):  # Another library allocates for CuPy.
+            return place.mem_info[0]
+        room = place.mem_info[0] + pool.free_bytes()
+        return min(room, limit - pool.used_bytes()) if (limit := pool.get_limit()) else room
 
 
 def free_memory(like: Array) -> int:
-    """Bytes that can still be allocated on the device of `like`, container limits included."""
+    """Bytes that can still be allocated on the device of `like`, within every limit on this process."""
     if is_tensor(like) and like.device.type == "cuda":
-        cuda = sys.modules["torch"].cuda
-        pooled = cuda.memory_reserved(like.device) - cuda.memory_allocated(like.device)
-        return int(cuda.mem_get_info(like.device)[0] + pooled)
-    if compat.is_cupy_array(like):
-        with like.device:
-            return int(like.device.mem_info[0] + sys.modules["cupy"].get_default_memory_pool().free_bytes())
-    import psutil
-
-    return max(0, min([psutil.virtual_memory().available, *_container_room()]))
+        room = _torch_room(like.device)
+    elif compat.is_cupy_array(like):
+        room = _cupy_room(like.device)
+    else:
+        room = min([load("psutil").virtual_memory().available, *container_room(), *address_space_room()])
+    return max(0, room)
 
 
 def require_memory(size: float, like: Array, what: str, remedy: str) -> None:

@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from .loading import load
+
 PATIENCE = 2.0  # Seconds.
 
 
@@ -27,12 +29,10 @@ class _Progress:
             if self.bar is not None:
                 self.bar.update(count)
             elif time.monotonic() - self.started >= PATIENCE and _watched():
-                from tqdm import tqdm
-
-                self.bar = tqdm(initial=self.done, leave=False, miniters=0, **self.options)
+                self.bar = load("tqdm").tqdm(initial=self.done, leave=False, miniters=0, **self.options)
 
 
-_current: contextvars.ContextVar[_Progress | None] = contextvars.ContextVar("progress", default=None)
+_current: contextvars.ContextVar[_Progress | None] = contextvars.ContextVar("xmsa.progress", default=None)
 
 
 @contextlib.contextmanager

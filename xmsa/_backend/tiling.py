@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import functools
 import os
+import queue
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .arrays import Array, namespace
+from .limits import cpu_quotas, threads_that_fit
+from .loading import load, undisturbed
 from .progress import advance
 
 T = TypeVar("T")
@@ -29,58 +32,72 @@ def spans(n: int, step: int) -> list[slice]:
 
 @functools.cache
 def _blas() -> list[Any]:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    controller = undisturbed(load("threadpoolctl").ThreadpoolController)
+    return controller.select(user_api="blas").lib_controllers
 
 
 class _Workers:
-    """The thread pool, and the BLAS settings that are put aside while any thread is using it."""
+    """The worker threads, and the BLAS settings that are put aside while any caller is using them.
+
+    An interrupt may land between any two steps, so only built-in locks and queues are used, and
+    `release_blas` can always be repeated.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.pool: Any = None
-        self.users = 0
-        self.blas_threads: list[int] = []
+        self.jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self.size = 0
+        self.callers: set[int] = set()
+        self.blas_threads: list[int] | None = None
 
     def user_limits(self) -> list[int]:
         with self.lock:
-            return list(self.blas_threads) if self.users else [library.num_threads for library in _blas()]
+            return self.blas_threads or [library.num_threads for library in _blas()]
 
-    def restore_blas(self) -> None:
-        for library, count in zip(_blas(), self.blas_threads, strict=True):
-            library.set_num_threads(count)
-
-    @contextlib.contextmanager
-    def borrowed(self) -> Iterator[Any]:
+    def hold_blas(self) -> None:
         with self.lock:
-            if self.pool is None:
-                from concurrent.futures import ThreadPoolExecutor
-
-                self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="xmsa")
-            if self.users == 0:
+            self.callers.add(threading.get_ident())
+            if self.blas_threads is None:
                 self.blas_threads = self.user_limits()
                 for library in _blas():
                     library.set_num_threads(1)
-            self.users += 1
-        try:
-            yield self.pool
-        finally:
-            with self.lock:
-                self.users -= 1
-                if self.users == 0:
-                    self.restore_blas()
+
+    def release_blas(self) -> None:
+        with self.lock:
+            self.callers.discard(threading.get_ident())
+            if not self.callers:
+                self.restore_blas()
+
+    def restore_blas(self) -> None:
+        if self.blas_threads is not None:
+            for library, count in zip(_blas(), self.blas_threads, strict=True):
+                library.set_num_threads(count)
+            self.blas_threads = None
+
+    def submit(self, jobs: list[Callable[[], None]]) -> None:
+        """Offer `jobs` to the threads. The caller must not count on any of them being started."""
+        with self.lock, contextlib.suppress(RuntimeError):  # The process is at a limit, or is shutting down.
+            while self.size < max(len(jobs), min(len(jobs) * len(self.callers), os.cpu_count() or 1)):
+                threading.Thread(target=self._serve, name="xmsa", daemon=True).start()
+                self.size += 1
+        for job in jobs[: self.size]:
+            self.jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self.jobs.get()()
 
 
 _workers = _Workers()
-_inside_tile = contextvars.ContextVar("inside_tile", default=False)
+_holding_blas: contextvars.ContextVar[bool | None] = contextvars.ContextVar("holding_blas", default=None)
+#: Inside a tile: a list that holds what interrupted the run, once something has.
+_interrupts: contextvars.ContextVar[list[type] | None] = contextvars.ContextVar("interrupts", default=None)
 
 
 def _forget_threads() -> None:
     """A forked child inherits the pool's records, but none of its threads."""
     global _workers
-    if _workers.users:
-        _workers.restore_blas()
+    _workers.restore_blas()
     _workers = _Workers()
 
 
@@ -88,10 +105,30 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_threads)
 
 
+def restore_blas(before: contextvars.Context) -> None:
+    """Give BLAS its threads back, unless it was already held when the context was copied."""
+    if not before.get(_holding_blas):
+        _workers.release_blas()
+        _holding_blas.set(None)
+
+
+@contextlib.contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    before = contextvars.copy_context()
+    try:
+        if not _holding_blas.get():
+            _holding_blas.set(True)
+            _workers.hold_blas()
+        yield
+    finally:
+        restore_blas(before)
+
+
 def thread_count() -> int:
-    """The cores we may use: the lowest of the affinity mask and the BLAS, OpenMP, Numba and torch limits."""
+    """The cores we may use: the lowest of the system's limits and those of BLAS, OpenMP, Numba and torch."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limits = [cores, *_workers.user_limits()]
+    limits = [cores, *cpu_quotas(), *_workers.user_limits()]
+    limits += [1 + _workers.size + more for more in threads_that_fit()]
     settings = (os.environ.get(variable, "") for variable in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
     limits += [int(setting) for setting in settings if setting.isdigit()]
     if (torch := sys.modules.get("torch")) is not None:
@@ -106,7 +143,14 @@ def serial_blas(width: int, like: Array) -> contextlib.AbstractContextManager[An
     a tenth of a second on the cores that the next tiles need.
     """
     moderate = isinstance(like, np.ndarray) and 24 <= width <= THREADED_ALGEBRA
-    return _workers.borrowed() if moderate else contextlib.nullcontext()
+    return _one_blas_thread() if moderate else contextlib.nullcontext()
+
+
+def _until_interrupted(tiles: Sequence[T], interrupts: list[type]) -> Iterator[T]:
+    for tile in tiles:
+        if interrupts:
+            raise KeyboardInterrupt
+        yield tile
 
 
 def parallel_map(function: Callable[[T], R], tiles: Sequence[T], like: Array) -> list[R]:
@@ -114,20 +158,24 @@ def parallel_map(function: Callable[[T], R], tiles: Sequence[T], like: Array) ->
 
     Other libraries spread each operation over their device by themselves. BLAS is held to one thread
     meanwhile. An error or Ctrl-C stops the run after the tiles in hand; of several errors, the first
-    tile's is raised.
+    tile's is raised. Within a tile, this is a loop that Ctrl-C cuts short.
     """
-    alone = len(tiles) < 2 or not isinstance(like, np.ndarray) or _inside_tile.get()
+    if (interrupts := _interrupts.get()) is not None:
+        return [function(tile) for tile in _until_interrupted(tiles, interrupts)]
+    alone = len(tiles) < 2 or not isinstance(like, np.ndarray)
     threads = 1 if alone else min(thread_count(), len(tiles))
     if threads == 1:
         return [function(tile) for tile in tiles]
 
     results: list[Any] = [None] * len(tiles)
-    errors: dict[int, Exception] = {}
+    errors: dict[int, BaseException] = {}
     pending = list(reversed(range(len(tiles))))
+    interrupts = []
+    busy = [threading.Lock() for _ in range(threads - 1)]
 
-    def work() -> None:
-        _inside_tile.set(True)
-        for library in _blas():
+    def work(caught: type[BaseException]) -> None:
+        _interrupts.set(interrupts)
+        for library in _blas() if pending else ():
             if getattr(library, "threading_layer", "") == "openmp":  # Its limit is each thread's own.
                 library.set_num_threads(1)
         while True:
@@ -137,20 +185,32 @@ def parallel_map(function: Callable[[T], R], tiles: Sequence[T], like: Array) ->
                 return
             try:
                 results[i] = function(tiles[i])
-            except Exception as error:
+            except caught as error:
                 errors[i] = error
                 pending.clear()
 
-    with _workers.borrowed() as pool:
-        # Each thread gets a copy of the context, which carries NumPy's error state.
-        helpers = [pool.submit(contextvars.copy_context().run, work) for _ in range(threads - 1)]
-        try:
-            contextvars.copy_context().run(work)
-        finally:
-            pending.clear()
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
+    def assist(lock: threading.Lock, context: contextvars.Context) -> None:
+        with lock:
+            context.run(work, BaseException)
+
+    def finish() -> None:
+        pending.clear()
+        for lock in busy:
+            with lock:
+                pass
+
+    before = contextvars.copy_context()
+    try:
+        with _one_blas_thread():
+            # Each thread gets a copy of the context, which carries NumPy's error state.
+            _workers.submit([functools.partial(assist, lock, contextvars.copy_context()) for lock in busy])
+            contextvars.copy_context().run(work, Exception)
+            finish()
+    except BaseException as interrupt:
+        interrupts.append(type(interrupt))
+        restore_blas(before)
+        finish()
+        raise
     if errors:
         raise errors[min(errors)]
     return results

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import re
 import sys
 import zlib
@@ -13,6 +14,9 @@ import numba
 import numpy as np
 from numba.core.registry import cpu_target
 
+from ..loading import undisturbed
+from .cache import KernelCache
+
 
 @functools.cache
 def _fingerprint(module: str) -> int:
@@ -22,6 +26,13 @@ def _fingerprint(module: str) -> int:
     return zlib.crc32(source + repr([_fingerprint(name.decode()) for name in imported]).encode())
 
 
+def _compiled(function: Callable[..., Any], **options: Any) -> Any:
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    # Numba calls this when it meets new types, to load or compile the code for them.
+    compiled._compile_for_args = functools.partial(undisturbed, compiled._compile_for_args)
+    return compiled
+
+
 def kernel(function: Any, uses: str | None = None) -> Any:
     """Compile `function` on first use, and keep the machine code on disk if any cache folder is writable.
 
@@ -29,15 +40,13 @@ def kernel(function: Any, uses: str | None = None) -> Any:
     """
     # Numba notices changes to the function's own file alone, but it names the cache after the function.
     function.__qualname__ += f"_{_fingerprint((uses or function.__module__).rpartition('.')[2]):08x}"
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    try:
-        compiled.enable_caching()
-    except RuntimeError:  # A read-only install and home: compile once in each process.
-        return compiled
+    compiled = _compiled(function)
+    with contextlib.suppress(RuntimeError):  # A read-only install and home: compile once in each process.
+        compiled._cache = KernelCache(function)
     return compiled
 
 
-def noted(module: str, variant: str, *, create: bool) -> bool:
+def noted(module: str, variant: str, create: bool) -> bool:
     """Whether a `variant` of a module's kernels has been compiled here. An empty cache file says so."""
     if (folder := _cache_folder()) is None:
         return False
@@ -48,7 +57,7 @@ def noted(module: str, variant: str, *, create: bool) -> bool:
     if create:
         with contextlib.suppress(OSError):
             note.touch()
-    return note.exists()
+    return os.path.exists(note)
 
 
 @functools.cache
@@ -58,12 +67,12 @@ def _cache_folder() -> str | None:
 
 def inline(function: Callable[..., Any]) -> Any:
     """A helper for kernels, compiled into its callers."""
-    return numba.njit(nogil=True, error_model="numpy", forceinline=True)(function)
+    return _compiled(function, forceinline=True)
 
 
 def borrowing(function: Callable[..., Any]) -> Any:
     """`inline` without reference counting, which is atomic and slow. It cannot make or return an array."""
-    return numba.njit(nogil=True, error_model="numpy", forceinline=True, _nrt=False)(function)
+    return _compiled(function, forceinline=True, _nrt=False)
 
 
 def frozen(x: np.ndarray) -> np.ndarray:
