@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 
 from ._backend import StatisticalWarning, kernel_policy
+from ._backend.boundary import guard_exports as _guard_exports
 from ._cluster import KChoice, Tree, choose_k, cluster_variables, linkage, silhouette
 from ._decomposition import (
     KMO,
@@ -89,6 +90,8 @@ __all__ = [
     "zscore",
 ]
 __version__ = "0.1.0"
+
+_guard_exports(globals())
 
 _ADAPTERS = ("distributed", "estimators", "nn", "plot")
 

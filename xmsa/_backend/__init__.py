@@ -21,6 +21,7 @@ from .arrays import (
     widen,
     widest_float,
 )
+from .devices import on_device_of
 from .dispatch import host_view, kernel_policy, tuned
 from .entry import (
     as_array,
@@ -65,6 +66,7 @@ __all__ = [
     "names_where",
     "namespace",
     "on_cpu",
+    "on_device_of",
     "parallel_map",
     "power_of_two",
     "quiet_overflow",

@@ -109,6 +109,15 @@ def to_host(x: Array) -> np.ndarray:
     return np.from_dlpack(x, device="cpu")
 
 
+def require_recent_cupy() -> None:
+    version = sys.modules["cupy"].__version__
+    if int(version.partition(".")[0]) < 14:
+        raise RuntimeError(
+            f"CuPy 14 or later is needed, but this is {version}, which can scatter into large arrays "
+            "wrongly. Upgrade CuPy."
+        )
+
+
 def move(x: Array, xp: Namespace, place: Any) -> Array:
     """`x` in library `xp` on device `place`, with the same dtype if that device has it."""
     if namespace(x) is xp and xp is not np and not compat.is_cupy_array(x):
@@ -120,6 +129,7 @@ def move(x: Array, xp: Namespace, place: Any) -> Array:
         # torch refuses negative strides and warns of read-only memory.
         result = np.require(result, requirements=["C", "W"])
     if compat.is_cupy_namespace(xp):  # Its other functions ignore `device=`.
+        require_recent_cupy()
         return xp.asarray(result, device=place)
     target = xp.empty(0, device=place)
     if result.dtype == namespace(result).float64 and widest_float(target) != xp.float64:

@@ -1,6 +1,8 @@
 """The entry check: what users pass becomes a float array, or an error that says what to change."""
 
-from collections.abc import Collection
+import itertools
+import sys
+from collections.abc import Collection, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -18,11 +20,17 @@ from .arrays import (
     library_name,
     namespace,
     quiet_overflow,
+    require_recent_cupy,
     to_host,
     tracks_gradient,
 )
 from .frames import Names, as_frame, frame_values, name_of
+from .rounding import EXACT_UP_TO, has_huge_values, require_in_range, require_resolved
 from .tiling import spans
+
+_OBJECT = np.dtype(object)
+#: `float` would take these too.
+_NOT_REAL = (str, bytes, bytearray, memoryview, np.complexfloating, np.datetime64, np.timedelta64)
 
 
 def _from_objects(x: np.ndarray, name: str) -> np.ndarray:
@@ -30,9 +38,13 @@ def _from_objects(x: np.ndarray, name: str) -> np.ndarray:
     values = np.empty(x.shape)
     for position, value in np.ndenumerate(x):
         try:
-            if isinstance(value, str | bytes):
+            if isinstance(value, _NOT_REAL) or (
+                isinstance(value, np.ndarray) and value.dtype.kind not in "biuf"
+            ):
                 raise TypeError
             values[position] = np.nan if value is None else float(value)
+        except OverflowError:
+            values[position] = np.inf
         except (TypeError, ValueError):
             kind = "text" if isinstance(value, str | bytes) else f"a {type(value).__name__}"
             where = f" at {list(position)}" if position else ""
@@ -43,46 +55,108 @@ def _from_objects(x: np.ndarray, name: str) -> np.ndarray:
     return values
 
 
+def _has_masked(x: Any) -> bool:
+    """Whether `x` has masked entries, itself or in its rows or cells, whose masks NumPy would drop."""
+    if "numpy.ma" not in sys.modules:
+        return False
+    if not isinstance(x, Sequence) and getattr(x, "dtype", None) != _OBJECT:
+        return hasattr(x, "mask") and np.ma.is_masked(x)
+    level = [x, *x.flat] if isinstance(x, np.ndarray) else [x]
+    for _ in range(3):  # The table, its rows, and their cells.
+        kinds = set(map(type, level))
+        if any(hasattr(kind, "mask") for kind in kinds) and any(map(np.ma.is_masked, level)):
+            return True
+        nested = {kind for kind in kinds if issubclass(kind, Sequence) and not issubclass(kind, str | bytes)}
+        if not nested:
+            break
+        level = list(itertools.chain.from_iterable(part for part in level if type(part) in nested))
+    return False
+
+
+def require_unmasked(x: Any, name: str) -> None:
+    if _has_masked(x):
+        raise ValueError(f"{name} has masked (missing) entries. Drop those rows or fill them in.")
+
+
+def _checked_rounding(exact: np.ndarray, rounded: np.ndarray, name: str) -> np.ndarray:
+    """The `rounded` values of objects or long doubles, unless they have lost too much."""
+    if exact.size:
+        table, floats = np.atleast_1d(exact, rounded)
+        require_in_range(table, floats, name)
+        if np.isfinite(floats).all():
+            require_resolved(table, name)
+    return rounded
+
+
 def _to_numpy(x: Any, name: str) -> np.ndarray:
     if type(x) is not np.ndarray:
         if (frame := as_frame(x)) is not None:
             return frame_values(frame, name)
         if hasattr(x, "toarray"):
             raise TypeError(f"{name} is a sparse matrix, but dense data is needed. Pass {name}.toarray().")
-        if hasattr(x, "mask") and np.ma.is_masked(x):
-            raise ValueError(f"{name} has masked (missing) entries. Drop those rows or fill them in.")
+        require_unmasked(x, name)
         try:
             converted = np.asarray(x)
         except ValueError:
             raise ValueError(f"{name} has rows of different lengths. Make them all equally long.") from None
-        # NumPy turns every cell into text if one is: keep the objects, to name the right cell.
+        if (
+            isinstance(x, Sequence)
+            and converted.dtype == np.float64
+            and converted.size
+            and has_huge_values(converted)
+        ):
+            # NumPy turns every integer into a float if one cell is a float.
+            return _checked_rounding(np.asarray(x, dtype=object), converted, name)
+        # It also turns every cell into text if one is: keep the objects, to name the right cell.
         x = np.asarray(x, dtype=object) if converted.dtype.kind in "US" else converted
-    return _from_objects(x.astype(object), name) if x.dtype.kind in "OUST" else x
+    if x.dtype.kind in "OUST":
+        require_unmasked(x, name)
+        return _checked_rounding(x, _from_objects(x.astype(object), name), name)
+    if x.dtype.kind == "f" and x.dtype.itemsize > 8:
+        with quiet_overflow():
+            return _checked_rounding(x, x.astype(np.float64), name)
+    return x
+
+
+def _require_exact_integers(x: Array, name: str) -> None:
+    xp = namespace(x)
+    precision = "float64" if float_dtype(x) == xp.float64 else "float32"
+    if x.ndim and xp.iinfo(x.dtype).max > EXACT_UP_TO[precision] and has_huge_values(x, precision):
+        require_resolved(x, name, precision=precision)
+
+
+def _require_plain_tensor(x: Array, name: str) -> None:
+    if "strided" not in str(x.layout):
+        raise TypeError(f"{name} is a sparse tensor, but dense data is needed. Pass {name}.to_dense().")
+    if hasattr(x, "get_mask"):
+        raise TypeError(
+            f"{name} is a masked tensor. Drop or fill in what is masked, and pass a plain tensor."
+        )
 
 
 def as_array(x: Any, name: str, *, cast: bool = True) -> Array:
     """`x` as a non-empty float array of any shape. Lists and tables become NumPy arrays.
 
     The result may be `x` itself, so never write to it. With ``cast=False`` the dtype is left alone, for
-    callers that convert one tile at a time to `float_dtype`. Values are not looked at: see `require_finite`.
+    callers that convert one tile at a time to `float_dtype`. Either way, what floats would spoil is refused.
+    NaN and infinity are not looked for: see `require_finite`.
     """
     if isinstance(x, np.ndarray) or not is_array(x):
         x = _to_numpy(x, name)
     elif compat.is_dask_array(x):
         raise TypeError(f"{name} is a Dask array, but this needs the data in memory. Pass {name}.compute().")
-    elif is_tensor(x) and "strided" not in str(x.layout):
-        raise TypeError(f"{name} is a sparse tensor, but dense data is needed. Pass {name}.to_dense().")
-    elif compat.is_cupy_array(x) and x.device != (current := type(x.device)()):
-        raise ValueError(
-            f"{name} is on GPU {x.device.id}, but CuPy computes on its current one, GPU {current.id}. "
-            f"Make the call inside `with {name}.device:`."
-        )
+    elif is_tensor(x):
+        _require_plain_tensor(x, name)
+    elif compat.is_cupy_array(x):
+        require_recent_cupy()
     xp = namespace(x)
     ready = x.dtype == xp.float64 or x.dtype == xp.float32
     if not ready and not xp.isdtype(x.dtype, ("bool", "integral", "real floating")):
         raise TypeError(f"{name} must hold real numbers, not {x.dtype}. Convert it first.")
     if 0 in x.shape:
         raise ValueError(f"{name} is empty, with shape {tuple(x.shape)}. Pass at least one row and column.")
+    if not ready and xp.isdtype(x.dtype, "integral"):
+        _require_exact_integers(x, name)
     return x if ready or not cast else xp.astype(x, float_dtype(x))
 
 

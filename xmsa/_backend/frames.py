@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .arrays import Array, is_array, to_host
+from .loading import load
+from .rounding import has_huge_values, require_resolved, unjudged
 from .tiling import parallel_map, spans
 
 Names: TypeAlias = tuple[str | int, ...]
@@ -15,6 +17,7 @@ Names: TypeAlias = tuple[str | int, ...]
 #: A frame with more cells than this is not converted all at once, if its reader can take it in pieces.
 LARGE_FRAME = 2**23
 _MOST_NAMES = 10
+_NARWHALS = "narwhals.stable.v2"
 _FLOATS = {"float64": np.float64, "double": np.float64, "float32": np.float32, "float": np.float32}
 
 
@@ -34,8 +37,7 @@ def as_frame(x: object) -> Any:
     """`x` as a Narwhals frame if it is an in-memory table or series, else None."""
     if x is None or isinstance(x, list | tuple | int | float | str) or is_array(x):
         return None
-    import narwhals.stable.v2 as nw
-
+    nw = load(_NARWHALS)
     if (arrow := sys.modules.get("pyarrow")) is not None and isinstance(x, arrow.RecordBatch):
         x = arrow.Table.from_batches([x])
     try:
@@ -82,8 +84,7 @@ def _shared_float(frame: Any) -> Any:
 
 def frame_values(frame: Any, name: str) -> np.ndarray:
     """The numbers in a Narwhals frame or series. A missing cell becomes NaN, for `require_finite` to name."""
-    import narwhals.stable.v2 as nw
-
+    nw = load(_NARWHALS)
     if isinstance(frame, nw.Series):
         return frame_values(frame.to_frame(), name)[:, 0]
     if (dtype := _shared_float(frame)) is None:
@@ -98,19 +99,24 @@ def frame_values(frame: Any, name: str) -> np.ndarray:
         values = frame.to_numpy()  # Often a view.
         if values.dtype.kind == "f":
             return values
-    return _stacked(_columns(frame), np.empty(frame.shape, dtype, order="F"))
+    return _stacked(_columns(frame, name), np.empty(frame.shape, dtype, order="F"))
 
 
-def _columns(frame: Any) -> list[np.ndarray]:
+def _columns(frame: Any, name: str) -> list[np.ndarray]:
     """Each column as a vector of numbers, which is a view where the table allows it."""
-    import narwhals.stable.v2 as nw
-
+    nw = load(_NARWHALS)
     if frame.implementation.is_pyarrow() and _shared_float(frame):
         return [column.to_numpy() for column in frame.to_native().columns]
 
     def vector(series: Any) -> np.ndarray:
-        if series.dtype not in (nw.Int128, nw.UInt128) and (plain := series.to_numpy()).dtype.kind in "biuf":
-            return plain
+        if series.dtype in (nw.Int128, nw.UInt128):
+            exact = np.array(series.to_list(), dtype=object)
+        elif (exact := series.to_numpy()).dtype.kind in "biuf":
+            if exact.dtype.kind in "iu" and len(exact) and has_huge_values(exact):
+                require_resolved(exact, name, series.name)
+            return exact
+        if len(exact) and not series.null_count():
+            require_resolved(exact, name, series.name)
         return series.cast(nw.Float64).to_numpy()
 
     return [vector(series) for series in frame.iter_columns()]
@@ -129,7 +135,7 @@ class Pieces:
 
     def __init__(self, frame: Any, dtype: Any) -> None:
         self.source, self.columns = frame.to_native(), _names(frame.columns)
-        self.vectors, self.dtype = _columns(frame), dtype
+        self.vectors, self.dtype = _columns(frame, "x"), dtype
 
     def __iter__(self) -> Iterator[np.ndarray]:
         n = len(self.vectors[0])
@@ -144,5 +150,6 @@ def in_pieces(x: Any, cells: int = 0) -> Any:
     n, p = frame.shape if hasattr(frame, "columns") else (0, 0)
     if n * p <= max(cells, LARGE_FRAME) or n < 32 * p:
         return x
-    head = frame_values(frame[:2], "x")
-    return x if np.may_share_memory(head, frame_values(frame[:2], "x")) else Pieces(frame, head.dtype)
+    with unjudged():
+        head, again = frame_values(frame[:2], "x"), frame_values(frame[:2], "x")
+    return x if np.may_share_memory(head, again) else Pieces(frame, head.dtype)

@@ -9,6 +9,10 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, is_array
+from .boundary import guarded
+from .devices import on_device_of, use_device_of
+from .entry import as_array
+from .rounding import Pool, judge, merged, unjudged
 from .tiling import spans
 
 _FAN_IN = 8
@@ -47,7 +51,7 @@ def matching_blocks(values: Any, name: str, x: Any) -> list[Any]:
             )
         return blocks
     lengths = known_lengths(x) or dask.compute(*map(dask.delayed(len), row_blocks(x, "x", optimize=False)))
-    values = values if is_array(values) or hasattr(values, "iloc") else np.asarray(values)
+    values = values if is_array(values) or hasattr(values, "iloc") else as_array(values, name, cast=False)
     if values.shape[:1] != (sum(lengths),):
         raise ValueError(
             f"{name} has shape {values.shape}, but x has {sum(lengths)} row(s). Give one for each."
@@ -58,6 +62,7 @@ def matching_blocks(values: Any, name: str, x: Any) -> list[Any]:
     return [dask.delayed(rows[end - n : end], traverse=False) for n, end in zip(lengths, ends, strict=True)]
 
 
+@guarded
 def _in_partition(function: Callable[..., Any], index: int | None, *arguments: Any) -> Any:
     try:
         return function(*arguments)
@@ -80,6 +85,16 @@ def _tasks(function: Callable[..., Any], x: Any, *blocks: Sequence[Any]) -> list
     ]
 
 
+def _summarised(summarise: Callable[..., Any], *block: Any) -> tuple[Any, Pool]:
+    with unjudged() as pool:
+        return summarise(*block), pool
+
+
+def _combined(combine: Callable[..., Any], *parts: tuple[Any, Pool]) -> tuple[Any, Pool]:
+    summaries, pools = zip(*parts, strict=True)
+    return guarded(combine)(*summaries), merged(pools)
+
+
 def reduce_blocks(
     summarise: Callable[..., Any], combine: Callable[..., Any], x: Any, **alongside: Any
 ) -> Any:
@@ -91,10 +106,14 @@ def reduce_blocks(
         [None] * len(blocks) if values is None else matching_blocks(values, name, x)
         for name, values in alongside.items()
     ]
-    level, join = _tasks(summarise, x, blocks, *others), dask.delayed(combine, pure=False)
+    level = _tasks(functools.partial(_summarised, summarise), x, blocks, *others)
+    join = dask.delayed(functools.partial(_combined, combine), pure=False)
     while len(level) > 1:
         level = [join(*level[span]) for span in spans(len(level), _FAN_IN)]
-    return level[0].compute()
+    total, pool = level[0].compute()
+    judge(pool)
+    use_device_of([total])
+    return total
 
 
 def sample_row(x: Any) -> Any:
@@ -113,7 +132,8 @@ def map_blocks(function: Callable[[int, Any], Array], x: Any, name: str, like: A
     empty = like[:0, ...]
 
     def apply(first_row: int, block: Any) -> Array:
-        return function(first_row, block) if len(block) else empty
+        with on_device_of(empty):
+            return function(first_row, block) if len(block) else empty
 
     tasks = _tasks(apply, x, row_blocks(x, name))
     lengths = known_lengths(x) or [math.nan] * len(tasks)
