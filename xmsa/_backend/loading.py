@@ -6,6 +6,8 @@ does not have.
 
 import _thread
 import atexit
+import contextlib
+import functools
 import importlib
 import logging  # noqa: F401 (Its fork handler must be older than ours, or it holds a lock that imports need.)
 import os
@@ -61,6 +63,13 @@ def load(name: str) -> Any:
     if name not in _modules:
         _modules[name] = undisturbed(importlib.import_module, name)
     return _modules[name]
+
+
+def cached_property(function: Callable[[Any], R]) -> "functools.cached_property[R]":
+    """That of `functools`, without the lock that Python 3.11 shares among instances and leaves to a fork."""
+    descriptor = functools.cached_property(function)
+    vars(descriptor)["lock"] = contextlib.nullcontext()
+    return descriptor
 
 
 def _imports_for_us(top: FrameType) -> bool:
