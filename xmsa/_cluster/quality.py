@@ -22,6 +22,7 @@ from .._backend import (
     warn,
 )
 from .._backend.compensated import two_sum
+from .._backend.entry import require_unmasked
 from .._backend.groups import reduce_groups
 from .._backend.indexing import filled, pick, positions, put_entries, take
 from .._backend.pairwise import Term
@@ -97,6 +98,7 @@ def _like(values: Array, like: Array) -> Array:
 def _numbered(labels: Any, n: int, like: Array) -> np.ndarray:
     if is_array(labels) and not isinstance(labels, np.ndarray):
         require_same_place(labels, "labels", like, "x")
+    require_unmasked(labels, "labels")
     labels = to_host(labels) if is_array(labels) else np.asarray(labels)
     if labels.shape != (n,):
         raise ValueError(f"labels must hold one label for each of {n} rows, but has shape {labels.shape}.")

@@ -17,7 +17,7 @@ from .._backend.double_words import (
     subtract,
 )
 from .._backend.gradients import with_gradient
-from .._backend.indexing import filled, where_true
+from .._backend.indexing import filled, take, where_true
 from .._backend.magnitudes import largest_along, leading_power
 from .._backend.pairwise import Formula, Term
 from .blocks import map_rows
@@ -40,35 +40,38 @@ class _Directions:
     #: For a correlation, the column that is subtracted before the mean is: that with the most weight.
     base: slice | None
 
-    def rounded(self, x: Array) -> tuple[Array, Array]:
-        """The unit vectors in the widest float, and which rows have none."""
-        xp, w, eps = namespace(x), self.weights, float(namespace(x).finfo(x.dtype).eps)
-        x, size = widen(x), widen(largest_along(x, 1))
+    def undefined(self, x: Array) -> tuple[Array]:
+        """Which rows have no unit vector."""
+        size = largest_along(x, 1)[:, 0]
         if self.base is None:
-            undefined = size == 0
-            x = x / size
-        else:
-            x = x / leading_power(size)
+            return (size == 0,)
+        rounding = 4 * namespace(x).finfo(x.dtype).eps * leading_power(size)
+        return (largest_along(x - x[:, self.base], 1)[:, 0] <= rounding,)
+
+    def rounded(self, x: Array) -> Array:
+        """The unit vectors in the widest float."""
+        xp, w, x = namespace(x), self.weights, widen(x)
+        if self.base is not None:
+            x = x / leading_power(largest_along(x, 1))
             x = x - detach(x[:, self.base])
-            size = largest_along(x, 1)
-            undefined = size <= 4 * eps
-            x = x / size
+        x = x / largest_along(x, 1)
+        if self.base is not None:
             x = x - (xp.mean(x, axis=1) if w is None else xp.sum(x * w, axis=1) / xp.sum(w))[:, None]
         if w is not None:
             x = x * xp.sqrt(w)
             x = x / largest_along(x, 1)
-        return x / xp.sqrt(squared_norms(x))[:, None], undefined[:, 0]
+        return x / xp.sqrt(squared_norms(x))[:, None]
 
     def _centred(self, x: DoubleWord) -> DoubleWord:
         xp, w = namespace(x.high), detach(self.weights)
         parts = _coarse_and_fine(x if w is None else multiply(x, w))
-        total = DoubleWord(*(xp.sum(part, axis=1, keepdims=True) for part in parts))
+        total = DoubleWord(*two_sum(*(xp.sum(part, axis=1, keepdims=True) for part in parts)))
         count = filled((), x.high.shape[1], x.high) if w is None else xp.sum(w)
         return subtract(x, divide(total, count))
 
     def precise(self, rows: Array) -> DoubleWord:
         """The unit vectors with twice the digits, and without a gradient."""
-        xp, rows = namespace(rows), detach(rows)
+        xp, rows = namespace(rows), widen(detach(rows))
         x = DoubleWord(rows / leading_power(largest_along(rows, 1)))
         if self.base is not None:
             x = DoubleWord(*two_sum(x.high, -x.high[:, self.base]))
@@ -89,33 +92,25 @@ def angular(sample: Sample, w: Any, metric: str) -> Prepared:
     xp, (x, w) = namespace(sample.x), sample.weighted(w, relative=True)
     heaviest = 0 if w is None else int(xp.argmax(w))
     directions = _Directions(w, slice(heaviest, heaviest + 1) if metric == "correlation" else None)
+    (undefined,) = map_rows(directions.undefined, detach(x))
+    if bool(xp.any(undefined)):
+        row = sample.row(where_true(undefined)[0])
+        cause = "is constant" if metric == "correlation" else "is all zeros"
+        raise ValueError(f"The {metric} distance is undefined: {row} {cause}. Drop it, or change the metric.")
 
-    def rounded(dtype: Any) -> Array:
-        def convert(rows: Array) -> tuple[Array, Array]:
-            unit_vectors, undefined = directions.rounded(rows)
-            return xp.astype(unit_vectors, dtype, copy=False), undefined
+    def rounded(x: Array, dtype: Any) -> Array:
+        return map_rows(lambda rows: (xp.astype(directions.rounded(rows), dtype, copy=False),), x)[0]
 
-        unit_vectors, undefined = map_rows(convert, x)
-        if bool(xp.any(undefined)):
-            row = sample.row(where_true(undefined)[0])
-            cause = "is constant" if metric == "correlation" else "is all zeros"
-            raise ValueError(
-                f"The {metric} distance is undefined: {row} {cause}. Drop it, or change the metric."
-            )
-        return unit_vectors
-
-    def precise() -> Prepared:
-        if x.dtype != widest_float(x):  # The widest float has over twice the digits already.
-            return Prepared(rounded(widest_float(x)), _HALF_SQUARE)
+    def precise(x: Array) -> Prepared:
+        widest = widest_float(x)
+        if x.dtype != widest and w is None:  # The widest float has over twice the digits already.
+            return Prepared(rounded(x, widest), _HALF_SQUARE)
         high, low = map_rows(directions.precise, detach(x))
         if tracks_gradient(x, w):
-            high = with_gradient(high, rounded(x.dtype))
+            high = with_gradient(high, rounded(x, widest))
         return Prepared(high, _HALF_SQUARE, remainder=low)
 
-    if not sample.precise:
-        rows = rounded(x.dtype)
-        blur = filled(x.shape[0], float(xp.finfo(x.dtype).eps), rows)
-        return Prepared(rows, _HALF_SQUARE, blur=blur, precise=precise)
-    if x.dtype == widest_float(x):
-        rounded(x.dtype)  # For its check.
-    return precise()
+    if sample.precise:
+        return precise(x)
+    blur = filled(x.shape[0], float(xp.finfo(x.dtype).eps), x)
+    return Prepared(rounded(x, x.dtype), _HALF_SQUARE, blur=blur, precise=lambda rows: precise(take(x, rows)))

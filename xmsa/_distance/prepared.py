@@ -1,10 +1,20 @@
 """What a metric is given, and what it makes of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from .._backend import Array, Names, as_like, namespace, quiet_overflow, require_finite, widen
+from .._backend import (
+    Array,
+    Names,
+    as_like,
+    host_view,
+    namespace,
+    quiet_overflow,
+    require_finite,
+    tracks_gradient,
+    widen,
+)
 from .._backend.indexing import take, where_true
 from .._backend.magnitudes import Extent
 from .._backend.pairwise import Formula, paired
@@ -50,7 +60,7 @@ class Prepared:
     """Rows whose distances under `formula`, once passed through `restore`, are those of the metric.
 
     Transforming a row rounds it, which spoils its distances to rows very near. So transformed rows come with
-    their `remainder`, or else with their `blur` and a `precise` form in which to measure close pairs again.
+    their `remainder`, or else with their `blur` and a `precise` form for close pairs.
 
     Attributes
     ----------
@@ -58,6 +68,8 @@ class Prepared:
         What rounding took from the rows.
     blur : array (n,) or None
         The most that rounding may have moved an unsquared distance from each row to one near it.
+    precise : callable or None
+        From the numbers of some rows, those rows in a form that has no blur.
     """
 
     rows: Array
@@ -65,7 +77,21 @@ class Prepared:
     unit: float = 1.0
     remainder: Array = None
     blur: Array = None
-    precise: Callable[[], "Prepared"] | None = None
+    precise: Callable[[Array], "Prepared"] | None = None
+
+    def on_host(self) -> "Prepared":
+        """NumPy views of what is in main memory and needs no gradient, to reach the CPU's kernels."""
+        formula = self.formula
+        arrays = self.rows, self.remainder, self.blur, formula.weights, formula.transform
+        if (view := host_view(self.rows)) is None or view is self.rows or tracks_gradient(*arrays):
+            return self
+        rows, remainder, blur, weights, transform = (None if a is None else host_view(a) for a in arrays)
+        formula = replace(formula, weights=weights, transform=transform)
+        return replace(self, rows=rows, formula=formula, remainder=remainder, blur=blur)
+
+    def take(self, index: Array) -> "Prepared":
+        remainder = None if self.remainder is None else take(self.remainder, index)
+        return Prepared(take(self.rows, index), self.formula, self.unit, remainder)
 
     def paired(self, i: Array, j: Array, work: float) -> Array:
         return paired(self.formula, self.rows, i, j, work, self.remainder)

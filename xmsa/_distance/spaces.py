@@ -33,6 +33,7 @@ from .._backend.budget import tile_size
 from .._backend.condensed import condensed_entries, condensed_rows
 from .._backend.groups import Members, linked
 from .._backend.indexing import Reduction, empty, positions, put_entries, take, where_true
+from .._backend.loading import cached_property
 from .._backend.magnitudes import extent_of, largest_magnitude
 from .._backend.pairwise import Formula, Targets, Term, paired
 from .forms import asymmetry, order_of, require_symmetric, rounding_allowance, value_range
@@ -120,7 +121,7 @@ class Points(Space):
             formula.root if formula.term == Term.SQUARE else formula.term == Term.POWER and formula.power == 2
         )
 
-    @functools.cached_property
+    @cached_property
     def blur(self) -> Array:
         """For each row, the most that leaving out the remainders moves an unsquared distance; or None."""
         return None if self.remainder is None else blur_of(self.x)
@@ -134,7 +135,7 @@ class Points(Space):
             put_entries(tile, i, j, self.paired(rows[i], j + first_column))
         return tile
 
-    @functools.cached_property
+    @cached_property
     def _targets(self) -> Targets:
         return Targets(self.formula, self.x, self.work)
 

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +10,8 @@ from .._backend import (
     Array,
     as_matrix,
     column_names,
-    detach,
     device,
     from_host,
-    host_view,
     is_array,
     namespace,
     parallel_map,
@@ -26,23 +23,13 @@ from .._backend import (
 )
 from .._backend.budget import item_size, tile_size
 from .._backend.gradients import recomputed
-from .._backend.indexing import positions, put, where_true
 from .._backend.matching import column_order
 from .._backend.pairwise import Targets, condensed_index
 from .._backend.pullback import has_pullback, with_pullback
+from .._backend.rounding import judged_together
+from .close_pairs import ClosePairs, Places
 from .metrics import prepare
-from .prepared import Prepared, doubtful_below
-
-
-def on_host(prepared: Prepared) -> Prepared:
-    """`prepared` as NumPy views if it is in main memory and needs no gradient, to reach the CPU's kernels."""
-    formula = prepared.formula
-    arrays = prepared.rows, prepared.remainder, prepared.blur, formula.weights, formula.transform
-    if tracks_gradient(*arrays) or host_view(prepared.rows) is None:
-        return prepared
-    rows, remainder, blur, weights, transform = (None if a is None else host_view(a) for a in arrays)
-    formula = replace(formula, weights=weights, transform=transform)
-    return replace(prepared, rows=rows, formula=formula, remainder=remainder, blur=blur)
+from .prepared import Prepared
 
 
 class _Layout(NamedTuple):
@@ -54,75 +41,43 @@ class _Layout(NamedTuple):
     write: Callable[[Array, slice], None]
 
 
-class _Places(NamedTuple):
-    """Where each of `height` rows starts in a flattened table, and the row that it is first measured to."""
-
-    height: int
-    start: Callable[[Any], Any]
-    partner: Callable[[Any], Any]
-
-
-def _filled(prepared: Prepared, lay_out: Callable[[Prepared], _Layout], like: Array) -> Array:
+def _filled(
+    prepared: Prepared, lay_out: Callable[[Prepared], _Layout], like: Array, close: ClosePairs | None = None
+) -> Array:
     """The table of the prepared rows, in the library of `like` and at least in its precision."""
-    prepared = on_host(prepared)
+    prepared = prepared.on_host()
     xp, rows, (shape, pieces, piece, write) = namespace(prepared.rows), prepared.rows, lay_out(prepared)
     if tracks_gradient(rows, prepared.formula.weights):
         return xp.concat(list(map(functools.partial(recomputed, piece) if pieces[1:] else piece, pieces)))
     narrow = item_size(like) == 4 and prepared.unit == 1
     out = xp.empty(shape, dtype=xp.float32 if narrow else rows.dtype, device=device(rows))
-    parallel_map(functools.partial(write, out), pieces, rows)
+
+    def fill(block: slice) -> None:
+        write(out, block)
+        if close:
+            close.inspect(out, block)
+
+    parallel_map(fill, pieces, rows)
     return from_host(out, like) if isinstance(out, np.ndarray) else out
 
 
-def _with_close_pairs(table: Array, prepared: Prepared, places: _Places) -> Array:
-    """`table`, with the distances that the rounding of its rows may have spoilt measured again."""
-    prepared, view = on_host(prepared), host_view(table)
-    xp = namespace(prepared.rows)
-    flat = xp.reshape(table if view is None else view, (-1,))
-    limits = doubtful_below(prepared.blur, prepared.formula, flat)
-
-    def close_pairs(rows: slice) -> tuple[Array, Array, Array]:
-        """Their places in `flat`, and their two rows."""
-        first, last = places.start(rows.start), places.start(rows.stop)
-        at = first + where_true(detach(flat)[first:last] <= xp.max(limits[rows]))
-        starts = places.start(positions(rows.stop - rows.start, at) + rows.start)
-        i = rows.start + xp.searchsorted(starts, at, side="right") - 1
-        j = places.partner(i) + at - places.start(i)
-        others = where_true(i != j)
-        return at[others], i[others], j[others]
-
-    blocks = spans(places.height, tile_size(flat) // max(places.start(1), 1))
-    counts = parallel_map(lambda rows: close_pairs(rows)[0].shape[0], blocks, flat)
-    if not any(counts) or prepared.precise is None:
-        return table
-    blocks = [rows for rows, count in zip(blocks, counts, strict=True) if count]
-    precise, work = on_host(prepared.precise()), 4 * sum(counts) * prepared.rows.shape[1]
-
-    def measure(at: Array, i: Array, j: Array) -> None:
-        put(flat, at, xp.astype(precise.paired(i, j, work), flat.dtype, copy=False))
-
-    if tracks_gradient(table):  # Going backward, each write costs as much as the whole table.
-        flat = flat * 1
-        measure(*map(xp.concat, zip(*map(close_pairs, blocks), strict=True)))
-    else:
-        parallel_map(lambda rows: measure(*close_pairs(rows)), blocks, flat)
-    return xp.reshape(flat, table.shape) if view is None else table
-
-
 def _table(
-    prepared: Prepared, lay_out: Callable[[Prepared], _Layout], places: _Places, work: float, like: Array
+    prepared: Prepared, lay_out: Callable[[Prepared], _Layout], places: Places, work: float, like: Array
 ) -> Array:
     """The metric's distances, as an array `like` the input."""
     formula = prepared.formula
+    close = None if prepared.blur is None else ClosePairs(prepared, places)
     with quiet_overflow():
         if has_pullback(formula, prepared.rows, work):
             out = with_pullback(
                 formula, prepared.rows, lambda rows: _filled(Prepared(rows, formula), lay_out, rows)
             )
         else:
-            out = _filled(prepared, lay_out, like)
-        if prepared.blur is not None:
-            out = _with_close_pairs(out, prepared, places)
+            out = _filled(prepared, lay_out, like, close)
+        if close and tracks_gradient(out):
+            for block in spans(places.height, tile_size(out) // max(places.start(1), 1)):
+                close.inspect(out, block)
+        out = close.correct(out) if close else out
         return namespace(like).astype(prepared.restore(out), like.dtype, copy=False)
 
 
@@ -132,7 +87,8 @@ def _pieces(count: int, targets: Targets) -> list[slice]:
 
 def _both(x: Any, y: Any) -> tuple[Array, Array]:
     """`x` and `y` as matrices in one place and dtype, with the same columns. A list goes to the array."""
-    a, b = as_matrix(x, "x"), as_matrix(y, "y")
+    with judged_together("x and y"):
+        a, b = as_matrix(x, "x"), as_matrix(y, "y")
     if (order := column_order(column_names(y), column_names(x), "The tables")) is not None:
         b = b[:, order]
     if a.shape[1] != b.shape[1]:
@@ -188,7 +144,7 @@ def cdist(x: Any, y: Any, metric: str = "euclidean", **params: Any) -> Array:
             lambda out, rows: targets.write(out, left[rows, :], rows),
         )
 
-    places = _Places(n, lambda i: i * m, lambda i: 0 if same else n)
+    places = Places(n, lambda i: i * m, lambda i: 0 if same else n)
     return _table(prepare(metric, params, x, None if same else y, columns), lay_out, places, work, like=x)
 
 
@@ -234,5 +190,5 @@ def pdist(x: Any, metric: str = "euclidean", **params: Any) -> Array:
         targets = Targets(prepared.formula, prepared.rows, size * p)
         return _Layout((size,), _pieces(n, targets), targets.upper, targets.write_upper)
 
-    places = _Places(n - 1, lambda i: condensed_index(n, i, i + 1), lambda i: i + 1)
+    places = Places(n - 1, lambda i: condensed_index(n, i, i + 1), lambda i: i + 1)
     return _table(prepare(metric, params, x, columns=columns), lay_out, places, size * p, like=x)

@@ -91,6 +91,4 @@ def with_rounded_images(prepared: Prepared) -> Prepared:
 
     parts = [part for part in (prepared.rows, prepared.remainder) if part is not None]
     rows, blur = map_rows(images, *parts)
-    return Prepared(
-        rows, replace(formula, transform=None), prepared.unit, blur=blur, precise=lambda: prepared
-    )
+    return Prepared(rows, replace(formula, transform=None), prepared.unit, blur=blur, precise=prepared.take)

@@ -1,0 +1,73 @@
+"""Measuring again the pairs of a table that are so close that the rounding of their rows would show."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .._backend import Array, detach, host_view, namespace, parallel_map, tracks_gradient
+from .._backend.indexing import positions, put, where_true
+from .prepared import Prepared, doubtful_below
+
+
+class Places(NamedTuple):
+    """Where each of `height` rows starts in a flattened table, and the row that it is first measured to."""
+
+    height: int
+    start: Callable[[Any], Any]
+    partner: Callable[[Any], Any]
+
+
+class ClosePairs:
+    """`inspect` each block of rows of a table, best while it is in the cache; then `correct` the table."""
+
+    def __init__(self, prepared: Prepared, places: Places) -> None:
+        self.prepared, self.places = prepared.on_host(), places
+        self.xp = namespace(self.prepared.rows)
+        self.involved = self.xp.zeros_like(self.prepared.blur, dtype=self.xp.bool)
+        self.blocks: list[slice] = []
+        self.counts: list[int] = []
+
+    def _find(self, flat: Array, rows: slice) -> tuple[Array, Array, Array] | None:
+        """The places in `flat` of a block's close pairs, and their two rows."""
+        xp, (_, start, partner) = self.xp, self.places
+        limit = doubtful_below(xp.max(self.prepared.blur[rows]), self.prepared.formula, flat)
+        first = start(rows.start)
+        at = first + where_true(detach(flat)[first : start(rows.stop)] <= limit)
+        if at.shape[0] == 0:
+            return None
+        starts = start(positions(rows.stop - rows.start, at) + rows.start)
+        i = rows.start + xp.searchsorted(starts, at, side="right") - 1
+        j = partner(i) + at - start(i)
+        others = where_true(i != j)
+        return (at[others], i[others], j[others]) if others.shape[0] else None
+
+    def inspect(self, table: Array, rows: slice) -> None:
+        if found := self._find(self.xp.reshape(table, (-1,)), rows):
+            at, i, j = found
+            put(self.involved, i, True)
+            put(self.involved, j, True)
+            self.blocks.append(rows)
+            self.counts.append(at.shape[0])
+
+    def correct(self, table: Array) -> Array:
+        """`table` with its close pairs measured again: in place, unless it has a gradient."""
+        if not self.blocks or self.prepared.precise is None:
+            return table
+        xp, view = self.xp, host_view(table)
+        flat = xp.reshape(table if view is None else view, (-1,))
+        chosen = where_true(self.involved)
+        precise = self.prepared.precise(chosen).on_host()
+        place = xp.cumulative_sum(xp.astype(self.involved, chosen.dtype)) - 1
+        work = 4 * sum(self.counts) * precise.rows.shape[1]
+
+        def find(rows: slice) -> Any:
+            return self._find(flat, rows)
+
+        def measure(at: Array, i: Array, j: Array) -> None:
+            put(flat, at, xp.astype(precise.paired(place[i], place[j], work), flat.dtype, copy=False))
+
+        if tracks_gradient(table):  # Going backward, each write costs as much as the whole table.
+            flat = flat * 1
+            measure(*map(xp.concat, zip(*map(find, self.blocks), strict=True)))
+        else:
+            parallel_map(lambda rows: measure(*find(rows)), self.blocks, flat)
+        return xp.reshape(flat, table.shape) if view is None else table
