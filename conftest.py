@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import functools
-import importlib
+import importlib.util
 import json
 import os
 import sys
@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 from tests import cupy_on_cpu, like_cuda
+from tests.cupy_on_cpu.interpreter import interpreting
 from xmsa._backend import arrays, device, dispatch, kernel_policy, namespace, to_host
 
 os.environ.setdefault("MPLBACKEND", "agg")
@@ -44,9 +45,9 @@ BACKENDS = {
     "torch-cuda-kernels": ("torch", "cuda", "always"),
     "interpreted": ("torch", "cpu", "always"),
 }
-# These use the GPU's fused kernels, the first in Triton's interpreter on CPU tensors. They run only the tests
-# marked `fused`, unless --backend names them.
+# These use the GPU's fused kernels. They run only the tests marked `fused`, unless --backend names them.
 FUSED = ("interpreted", "cupy-kernels", "torch-cuda-kernels")
+IN_INTERPRETER = ("interpreted", "cupy-kernels") if ON_STAND_IN else ("interpreted",)
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,29 @@ def gpu_path():
         yield
 
 
+@contextlib.contextmanager
+def running_as(name):
+    """What makes a back end, beside its library and device."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(kernel_policy(BACKENDS[name][2]))
+        if name in ("interpreted", "torch-like-cuda"):
+            stack.enter_context(as_gpu())
+            stack.enter_context(like_cuda.arithmetic())
+        if name == "cupy-kernels" and ON_STAND_IN:
+            stack.enter_context(np.errstate(all="ignore"))
+            stack.enter_context(interpreting())
+        yield
+
+
+def kernels_run(name, probe):
+    if not all(map(importlib.util.find_spec, ("torch", "triton"))):
+        return False
+    if (name in IN_INTERPRETER) != (os.environ["TRITON_INTERPRET"] == "1"):
+        return False
+    with running_as(name):
+        return bool(dispatch.fused("launch", probe))
+
+
 @functools.cache
 def locate(name):
     """The namespace and device of a back end, or the reason why it is missing."""
@@ -109,12 +133,8 @@ def locate(name):
         probe = module.zeros(1) if place is None else module.zeros(1, device=place)
     except Exception as error:  # Each library has its own way to say that there is no GPU.
         return f"{name} is not available: {error}"
-    if name in FUSED:
-        with as_gpu(), kernel_policy("always"):
-            if (name == "interpreted") != (os.environ["TRITON_INTERPRET"] == "1") or not dispatch.fused(
-                "launch", probe
-            ):
-                return f"{name} is not available: Triton is missing, or cannot run on this device"
+    if name in FUSED and not kernels_run(name, probe):
+        return f"{name} is not available: Triton is missing, or cannot run on this device"
     return namespace(probe), device(probe)
 
 
@@ -163,11 +183,7 @@ def pytest_generate_tests(metafunc):
 def place(backend_name):
     if isinstance(found := locate(backend_name), str):
         pytest.skip(found)
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(kernel_policy(BACKENDS[backend_name][2]))
-        if backend_name in ("interpreted", "torch-like-cuda"):
-            stack.enter_context(as_gpu())
-            stack.enter_context(like_cuda.arithmetic())
+    with running_as(backend_name):
         yield backend_name, *found
 
 

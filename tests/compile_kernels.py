@@ -6,6 +6,7 @@
 import json
 import os
 import sys
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -53,7 +54,8 @@ def main():
             compiled = kernel.warmup(*arguments, grid=grid, **constants)
             pointers = [like_cupy(value) if torch.is_tensor(value) else value for value in arguments]
             assert kernel.warmup(*pointers, grid=grid, **constants) is compiled
-            name = "-".join(map(str, [compiled.name, arguments[0].numpy().dtype, *constants.values()]))
+            shape = [value for key, value in constants.items() if key.isupper()]
+            name = "-".join(map(str, [compiled.name, arguments[0].numpy().dtype, *shape]))
             facts = {"kernel": name, "cubin": len(compiled.asm["cubin"]), "shared": compiled.metadata.shared}
             print(json.dumps(facts | {"tensor cores": "wgmma" in compiled.asm["ptx"]}), flush=True)
             for folder in sys.argv[1:]:
@@ -62,6 +64,7 @@ def main():
         return call
 
     triton.JITFunction.__getitem__ = compile_only
+    warnings.simplefilter("error")  # As they are when the tests run on a card.
     # Nothing runs, so outputs must start out as valid indices.
     arrays.CPU_DEVICES, launch.runs_on, torch.empty = frozenset(), arrays.is_tensor, torch.zeros
     with kernel_policy("always"):

@@ -155,12 +155,24 @@ def test_whole_trees(backend64, monkeypatch, method, metric, p):
     np.testing.assert_allclose(found, hierarchy.linkage(x, method, metric), rtol=1e-10)
 
 
+@pytest.mark.parametrize("number", [0, 1])
+def test_kernels_join_the_queue_of_their_arrays(stand_in, number):
+    """The stand-in refuses a launch on another device or stream."""
+    cupy, x = sys.modules["cupy"], sample(9, 3)
+    with cupy.cuda.Device(number):
+        for stream in (cupy.cuda.Stream.null, cupy.cuda.Stream(non_blocking=True)):
+            with stream, stand_in.counting() as counts:
+                found = xmsa.pdist(cupy.asarray(x), "cityblock")
+            assert counts.routines["_fill"] == 1
+            np.testing.assert_allclose(found.get(), distance.pdist(x, "cityblock"), rtol=1e-14)
+
+
 def test_every_kernel_compiles_for_an_h100(tmp_path):
     pytest.importorskip("triton")
     script = Path(__file__).with_name("compile_kernels.py")
     settings = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "TRITON_CACHE_DIR": str(tmp_path)}
     done = subprocess.run([sys.executable, script], env=settings, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert (done.returncode, done.stderr) == (0, "")
     kernels = [json.loads(line) for line in done.stdout.splitlines()]
     assert {k["kernel"].split("-")[0] for k in kernels} == {
         "_fill",

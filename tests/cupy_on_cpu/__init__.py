@@ -9,6 +9,7 @@ CuPy's own dispatch, memory pool and kernel sources run unchanged. What lies und
 `kernels`       The compiler and the driver, with g++ and the C++ in ``cuda/``
 `primitives`    Thrust's sorts and CUB's device-wide routines, with NumPy
 `linalg`        cuBLAS and cuSOLVER, with LAPACK
+`interpreter`   Lets Triton's interpreter take these arrays
 `counts`        Launches, downloads and uploads
 =============== ==================================================================
 

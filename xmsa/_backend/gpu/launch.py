@@ -42,7 +42,8 @@ def _queue_of(x: Array) -> Iterator[None]:
         with torch.cuda.device_of(x):
             yield
         return
-    ordinal, handle = _ordinal(x), sys.modules["cupy"].cuda.get_current_stream().ptr
+    ordinal = _ordinal(x)
+    handle = sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr
     stream = torch.cuda.ExternalStream(handle, ordinal) if handle else torch.cuda.default_stream(ordinal)
     with torch.cuda.device(ordinal), torch.cuda.stream(stream):
         yield
@@ -56,7 +57,9 @@ def launch(kernel: Any, programs: int, *arguments: Any, **constants: Any) -> Non
             pointers = [
                 _Pointer(value) if is_array(value) and not is_tensor(value) else value for value in given
             ]
-            kernel[(programs,)](*pointers, **constants)
+            # A fused multiply-add only leaves out a rounding, so every bound on an error still holds.
+            # A kernel that recovers its rounding errors, as a compensated sum does, could not allow it.
+            kernel[(programs,)](*pointers, **constants, enable_fp_fusion=True)
 
 
 def padded(x: Array, multiple: int, value: float = 0, axis: int = 0) -> Array:
