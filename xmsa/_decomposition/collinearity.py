@@ -6,7 +6,7 @@ import numpy as np
 
 from .._backend import Names, to_host
 from .._moments import Moments
-from .spectrum import eigh, null_level
+from .spectrum import correlation_spectrum, null_level
 
 
 @dataclass(frozen=True)
@@ -55,15 +55,16 @@ def _separated(basis: np.ndarray) -> np.ndarray:
 
 def dependencies(summary: Moments, threshold: float) -> list[Dependency]:
     """One dependency for each eigenvalue of the correlation matrix up to `threshold`, exact ones first."""
-    corr = to_host(summary.wide_corr).astype(np.float64)
-    names = summary.columns or range(len(corr))
-    values, vectors = eigh(corr)
+    p = summary.center.shape[0]
+    names = summary.columns or range(p)
+    values, vectors, rank = correlation_spectrum(summary)
+    values, vectors = (to_host(a).astype(np.float64) for a in (values, vectors))
     level = null_level(values, summary.precision)
-    null = values <= level
+    null = np.arange(p) >= rank
     found = []
     for exact, chosen in ((True, null), (False, ~null & (values <= threshold))):
         rows = _separated(vectors[:, chosen].T)
-        variances = np.zeros(len(rows)) if exact else np.vecdot(rows @ corr, rows)
+        variances = np.zeros(len(rows)) if exact else (rows @ vectors[:, chosen]) ** 2 @ values[chosen]
         for row, variance in zip(rows, variances.tolist(), strict=True):
             # A variable is named if it adds more to the combination than is left unexplained.
             named = np.flatnonzero(row**2 >= min(max(variance, level), np.max(row**2) / 100))

@@ -1,5 +1,7 @@
 """Principal component analysis."""
 
+import dataclasses
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,17 +15,21 @@ from .._backend import (
     matmul,
     namespace,
     require_flag,
+    require_memory,
     to_host,
     tracks_gradient,
 )
+from .._backend.gram_roots import reciprocal
 from .._backend.spectral import attach_eigenpairs
 from .._backend.tiling import serial_blas
+from .._backend.triangular import column_norms
 from .._moments import ColumnMoments, Moments, column_moments, is_batched, moments, variable_moments
 from .._moments.floats import EPS
 from .components import PCA
 from .retention import check_request, retain
 from .signs import signs
-from .spectrum import matrix_spectrum, row_spectrum, scaled_rows
+from .spectrum import moment_spectrum
+from .wide import WideRoot, wide_spectrum
 
 
 def _summarise(x: Any) -> tuple[Any, Array]:
@@ -54,19 +60,30 @@ def _require_in_range(std: Array, precision: str) -> None:
         )
 
 
-def _fit(summary: Any, rows: Array, request: Any, standardize: bool, whiten: bool | str, seed: int) -> PCA:
+def _require_room(k: int, zca: bool, summary: ColumnMoments) -> None:
+    """Refuse k components that do not fit, with their weights and any p x p matrix for ZCA."""
+    p, itemsize = summary.center.shape[0], np.dtype(summary.precision).itemsize
+    size = 3 * itemsize * min(k, p) * p + (16 * p * p if zca and 2 * k > p else 0)
+    require_memory(size, summary.center, f"Keeping {k} components of {p} columns", "Lower n_components.")
+
+
+def _fit(
+    summary: Any, rows: WideRoot | None, request: Any, standardize: bool, whiten: bool | str, seed: int
+) -> PCA:
     xp, std = namespace(summary.center), summary.spread()
     if not standardize:
         _require_in_range(std, summary.precision)
     scale = xp.where(summary.constant, 1.0, std) if standardize else xp.ones_like(std)
+    if isinstance(request, Integral):
+        _require_room(int(request), whiten == "zca", summary)
     differentiable = tracks_gradient(summary.center, summary.products)
-    plain: ColumnMoments = summary._map_arrays(detach) if differentiable else summary
+    plain = summary._map_arrays(detach) if differentiable else summary
     if rows is None:
         source = summary.wide_corr if standardize else summary.wide_cov
-        values, leading = matrix_spectrum(detach(source), plain, detach(scale))
+        values, leading = moment_spectrum(detach(source), plain, detach(scale))
     else:
-        source = scaled_rows(rows, summary, scale) if differentiable else None
-        values, leading = row_spectrum(detach(rows), plain, detach(scale))
+        source = rows.scaled(summary, scale)(slice(None)) if differentiable else None
+        values, leading = wide_spectrum(rows, plain, detach(scale))
 
     rank = values.shape[0]
     k, thresholds = retain(request, values, detach(std / scale), plain, seed)
@@ -135,7 +152,8 @@ def pca(
 
     Notes
     -----
-    One pass over the data and O(p³) work. With fewer rows than columns, no p x p matrix is formed.
+    O(np² + p³) work. With fewer rows than columns, no p x p matrix is formed. Components that the
+    covariances cannot resolve come from the SVD of a square root of them, which is taken from the rows.
     Gradients flow to `x`, and stay finite at constant columns and repeated eigenvalues.
 
     Examples
@@ -158,6 +176,23 @@ def pca(
     hosted = namespace(like) is not np and host_view(like) is not None
     if hosted:  # NumPy's small operations cost far less.
         summary, rows = summary.to("numpy"), None if rows is None else to_host(as_matrix(rows, "x"))
+    root = None if rows is None else WideRoot.of_rows(rows, summary)
     with serial_blas((like if rows is None else rows).shape[0], summary.products):
-        fit = _fit(summary, rows, *options)
+        fit = _fit(summary, root, *options)
     return fit.to(like) if hosted else fit
+
+
+def pca_of_root(summary: ColumnMoments, root: Array, standardize: bool) -> PCA:
+    """All components of `summary`, given an accurate `root` with ``root.T @ root`` as its products.
+
+    If `summary` lacks the cross-products, no p x p matrix is formed.
+    """
+    if not isinstance(summary, Moments):
+        unit = namespace(root).ones_like(summary.center) if summary.unit is None else summary.unit
+        wide = WideRoot(lambda span: root[:, span] * unit[span], root.shape[0], summary._noise)
+        with serial_blas(root.shape[0], root):
+            return _fit(summary, wide, None, standardize, False, 0)
+    if not summary._is_resolved():
+        corr_root = detach(root) * reciprocal(column_norms(detach(root)))
+        summary = dataclasses.replace(summary, corr_root=corr_root)._compressed()
+    return pca(summary, standardize=standardize)

@@ -1,24 +1,21 @@
 """The eigenvalues of a covariance matrix that stand above rounding, and their vectors."""
 
-import functools
-import operator
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 from .._backend import (
     Array,
-    device,
+    detach,
     matmul,
     namespace,
-    on_cpu,
-    parallel_map,
-    require_memory,
-    spans,
-    widen,
+    squared_norms,
 )
+from .._backend.gram_roots import reciprocal
 from .._backend.spectral import graded_svd
-from .._moments import ColumnMoments
-from .._moments.floats import EPS, eps_of
+from .._backend.triangular import r_factor
+from .._moments import ColumnMoments, Moments
+from .._moments.floats import EPS, bounded, eps_of
 
 #: A negative eigenvalue of a correlation matrix down to this is put down to how the matrix was stored.
 _BARELY_NEGATIVE = -1e-6
@@ -73,12 +70,14 @@ def _noise(summary: ColumnMoments, scale: Array, variances: Array, error: float)
     return error * variances + namespace(scale).minimum(stored, 1e-4 * variances)
 
 
-def _is_graded(values: Array, variances: Array) -> bool:
-    """Whether the columns' units differ so much that a plain eigensolver blurs the smallest values."""
-    xp = namespace(values)
-    if float(values[-1]) > 1e-6 * float(values[0]):
-        return False
+def in_mixed_units(variances: Array) -> bool:
+    xp = namespace(variances)
     return bool(xp.any((variances > 0) & (variances < 1e-2 * xp.max(variances))))
+
+
+def is_graded(values: Array, variances: Array) -> bool:
+    """Whether the columns' units differ so much that a plain eigensolver blurs the smallest values."""
+    return float(values[-1]) <= 1e-6 * float(values[0]) and in_mixed_units(variances)
 
 
 def _above_noise(values: Array, vectors: Array, noise: Array, floor: float, most: int) -> Spectrum:
@@ -106,7 +105,7 @@ def matrix_spectrum(matrix: Array, summary: ColumnMoments, scale: Array) -> Spec
     smallest = float(values[-1]) / top
     error, floor = _product_error(summary.precision, float(values[0]) / top), _solver_error(values)
     level = error + floor / top
-    if smallest < -level or _is_graded(values[:live], variances):
+    if smallest < -level or is_graded(values[:live], variances):
         # Correlations are free of units, so they give a square root that is accurate column by column.
         std = xp.sqrt(variances)
         divisor = xp.where(std > 0, std, 1.0)
@@ -115,54 +114,113 @@ def matrix_spectrum(matrix: Array, summary: ColumnMoments, scale: Array) -> Spec
         require_semidefinite(float(values[-1]), error)
         # A null direction keeps some variance of its own: otherwise its rounding errors, in large units,
         # would be fitted to the small columns.
-        values, vectors = graded_svd((vectors * xp.sqrt(xp.clip(values, error / 2, None))).T * std)
+        values, vectors = graded_svd((vectors * xp.sqrt(bounded(values, error / 2, math.inf))).T * std)
         values = values**2
     return _above_noise(values, vectors, _noise(summary, scale, variances, error), floor, live)
 
 
-def scaled_rows(x: Array, summary: ColumnMoments, scale: Array, columns: slice = slice(None)) -> Array:
-    """Some columns of the matrix z, in the widest float, for which ``z.T @ z`` is the scaled covariance."""
-    xp = namespace(x)
-    factor = xp.where(summary.constant[columns], 0.0, summary.divisor() ** -0.5 / scale[columns])
-    z = widen(x[:, columns]) - summary.center[columns]
-    z -= summary.remainder[columns]
-    z *= factor
-    return z
+def product_noise(summary: ColumnMoments, scale: Array) -> Array:
+    """`_noise` for uncorrelated columns. A component with more variance than that is never null."""
+    return _noise(summary, scale, (summary.spread() / scale) ** 2, _product_error(summary.precision, 1))
 
 
-def row_spectrum(x: Array, summary: ColumnMoments, scale: Array) -> Spectrum:
-    """`matrix_spectrum` for fewer rows than columns, from the products of the rows with each other."""
-    xp, (n, p) = namespace(x), x.shape
-    require_memory(48 * n * n, x, f"The products of {n} rows", "Use fewer rows.")
-    variances = (summary.spread() / scale) ** 2
-    if (top := float(xp.max(variances))) == 0:
+class Rounding(NamedTuple):
+    """What rounding may add to each of the scaled columns of a root.
+
+    `deviation` bounds the errors in the stored values. `variance` is their `product_noise`.
+    """
+
+    deviation: Array
+    variance: Array
+
+    @classmethod
+    def of(cls, summary: ColumnMoments, scale: Array, noise: Array) -> "Rounding":
+        """For columns divided by `scale`, with this `storage_noise`."""
+        return cls(noise / scale / summary.divisor() ** 0.5, product_noise(summary, scale))
+
+    def level(self, axes: Array) -> Array:
+        """The standard deviation that rounding alone may give the scores on each column of `axes`."""
+        xp = namespace(axes)
+        # The errors of a row may all have one cause, as after a normalisation, so they add up in full.
+        stored = matmul(self.deviation, xp.abs(axes))
+        return xp.minimum(stored, xp.sqrt(matmul(self.variance, axes * axes)))
+
+
+def svd_error(values: Array) -> Array:
+    """The error in the falling singular `values` of a root."""
+    return 16 * eps_of(values) * values[0]
+
+
+def _singular_pairs(root: Array, units: Array, rounding: Rounding) -> tuple[Array, Array, Array]:
+    """The singular values and vectors of ``root / units``, and the mask of those above rounding."""
+    vectors, values, _ = namespace(root).linalg.svd((root / units).T, full_matrices=False)
+    return values, vectors, values > rounding.level(vectors / units[:, None]) + svd_error(values)
+
+
+def _graded_pairs(root: Array, std: Array, rounding: Rounding, precision: str) -> tuple[Array, Array, Array]:
+    """`_singular_pairs` of `root` itself, in mixed units. The rank is that of the correlations."""
+    xp = namespace(root)
+    values, vectors, real = _singular_pairs(root, std, rounding)
+    nulls = int(xp.count_nonzero(~real))
+    if nulls == 0:
+        return *graded_svd(root), real
+    # A null direction gets some variance of its own, as in `matrix_spectrum`, and is then recognised by it.
+    lift = EPS[precision] ** 0.5 * xp.min(xp.where(real, values, values[0]))
+    lifted = (vectors * xp.maximum(values, lift)).T * std
+    values, vectors = graded_svd(lifted)
+    null_rows = xp.take(lifted, xp.nonzero(~real)[0], axis=0)
+    shares = xp.sum((matmul(null_rows, vectors) * reciprocal(values)) ** 2, axis=0)
+    return values, vectors, (shares < xp.sort(shares)[-nulls]) & (values > 0)
+
+
+def root_spectrum(root: Array, rounding: Rounding, precision: str) -> Spectrum:
+    """The spectrum of ``root.T @ root``, by the SVD, which does not square the condition."""
+    xp, variances = namespace(root), squared_norms(root.T)
+    live = xp.nonzero(variances)[0]
+    if live.shape[0] == 0:
         return Spectrum(variances[:0], lambda k: variances[:, None][:, :0])
-    tiles = spans(p, max(512, (2**17 if on_cpu(x) else 2**25) // n))
-    block = functools.partial(scaled_rows, x, summary, scale)
+    root, std = xp.take(root, live, axis=1), xp.sqrt(xp.take(variances, live))
+    rounding = Rounding(*(xp.take(part, live) for part in rounding))
+    if root.shape[0] > root.shape[1]:
+        root = r_factor(root)
+    if in_mixed_units(variances):
+        values, vectors, real = _graded_pairs(root, std, rounding, precision)
+    else:
+        values, vectors, real = _singular_pairs(root, xp.ones_like(std), rounding)
+    kept = xp.nonzero(real)[0]
+    vectors = _among_constants(xp.take(vectors, kept, axis=1), variances > 0)
+    return Spectrum(xp.take(values, kept) ** 2, lambda k: vectors[:, :k])
 
-    def products(group: slice) -> Array:
-        return functools.reduce(operator.iadd, (matmul(z, z.T) for z in map(block, tiles[group])))
 
-    groups = spans(len(tiles), -(-len(tiles) // (8 if n <= 512 else 2)))
-    values, left = eigh(functools.reduce(operator.iadd, parallel_map(products, groups, x)))
-    floor, values = _solver_error(values), values[: n - 1]
-    noise = _noise(summary, scale, variances, _product_error(summary.precision, float(values[0]) / top))
-    if _is_graded(values, variances):
-        values, vectors = graded_svd(block())
-        return _above_noise(values**2, vectors, noise, 0.0, n - 1)
-    values = values[: int(xp.count_nonzero(values > floor))]
+def _among_constants(vectors: Array, live: Array) -> Array:
+    """`vectors`, which have a row for each column in the mask `live`, with rows of zeros for the others."""
+    xp = namespace(vectors)
+    if vectors.shape[0] == live.shape[0]:
+        return vectors
+    places = xp.where(live, xp.cumulative_sum(xp.astype(live, xp.int64)), 0)
+    return xp.take(xp.concat([xp.zeros_like(vectors[:1, :]), vectors]), places, axis=0)
 
-    def leading(k: int) -> Array:
-        require_memory(24 * p * k, x, f"Keeping {k} components of {p} columns", "Lower n_components.")
-        weights = (left[:, :k] / xp.sqrt(values[:k])).T
-        vectors = xp.empty((k, p), dtype=values.dtype, device=device(x))
 
-        def fill(tile: slice) -> None:
-            vectors[:, tile] = matmul(weights, block(tile))
+def moment_spectrum(matrix: Array, summary: Moments, scale: Array) -> Spectrum:
+    """`matrix_spectrum`, or that of the root of `summary` if it needs one."""
+    if summary.corr_root is None:
+        return matrix_spectrum(matrix, summary, scale)
+    root = summary.corr_root * (summary.spread() / scale)
+    return root_spectrum(root, Rounding.of(summary, scale, summary._noise()), summary.precision)
 
-        parallel_map(fill, tiles, x)
-        return vectors.T
 
-    if float(values[-1]) > float(xp.max(noise)) + floor:
-        return Spectrum(values, leading)
-    return _above_noise(values, leading(values.shape[0]), noise, floor, n - 1)
+def correlation_spectrum(summary: Moments) -> tuple[Array, Array, int]:
+    """All the falling eigenpairs of the correlation matrix, and how many of them are above rounding."""
+    summary = summary._map_arrays(detach)
+    xp, corr = namespace(summary.center), summary.wide_corr
+    if summary.corr_root is None:
+        values, vectors = eigh(corr)
+        level = null_level(values, summary.precision)
+        require_semidefinite(float(values[-1]), level)
+        return values, vectors, int(xp.count_nonzero(values > level))
+    values, leading = moment_spectrum(corr, summary, xp.where(summary.constant, 1.0, summary.spread()))
+    rank = values.shape[0]
+    vectors = leading(rank)
+    # The null space is the rest: the eigenvectors of the projector on to the others with the eigenvalue 0.
+    nulls = eigh(matmul(vectors, vectors.T))[1][:, rank:]
+    return xp.concat([values, xp.zeros_like(nulls[0, :])]), xp.concat([vectors, nulls], axis=1), rank

@@ -3,7 +3,9 @@
 from .batches import Batch, fold, is_batched  # noqa: F401
 from .constants import constant_columns  # noqa: F401
 from .extremes import Extremes, column_extremes  # noqa: F401
-from .measure import column_moments, measure, moments, variable_moments  # noqa: F401
-from .results import ColumnMoments, Moments  # noqa: F401
+from .measure import measure  # noqa: F401
+from .results import Moments
+from .tables import column_moments, moments, variable_moments  # noqa: F401
+from .variances import ColumnMoments  # noqa: F401
 
 __all__ = ["Moments", "moments"]

@@ -254,14 +254,15 @@ def fold(
     weights: Any = None,
     *,
     paired: bool = False,
+    extend: Callable[[S, Batch], S] | None = None,
 ) -> S:
     """``summarise`` each `Batch` of `x` and ``combine`` the summaries, in row order and in one pass.
 
     A table in memory is one batch. With `paired`, there must be a `y`: given apart, or in ``(x, y)``
     batches. A `y` or `weights` given apart covers all rows, or is itself a source of matching batches.
-    Batches that are empty, or whose weights are all zero, are skipped.
+    Batches that are empty, or whose weights are all zero, are skipped. Where they come one by one,
+    ``extend(total, batch)`` may stand in for summarising and combining each after the first.
     """
-    summary = functools.partial(_summary, summarise)
     merge = functools.partial(_merged, combine)
     if paired and y is None and (is_lazy(x) or not is_batched(x)):
         raise TypeError("y is missing. Pass y, or let x give (x, y) batches.")
@@ -272,9 +273,13 @@ def fold(
     if is_lazy(x):
         total = reduce_blocks(functools.partial(_block_summary, summarise), merge, x, y=y, weights=weights)
     elif is_batched(x):
-        total = functools.reduce(merge, map(summary, _batches(x, y, weights, paired)), None)
+        total = None
+        for batch in filter(_counts, _batches(x, y, weights, paired)):
+            total = (
+                merge(total, summarise(batch)) if total is None or extend is None else extend(total, batch)
+            )
     else:
-        total = summary(x if isinstance(x, Batch) else Batch.of(x, y, weights))
+        total = _summary(summarise, x if isinstance(x, Batch) else Batch.of(x, y, weights))
     if total is None:
         if weights is None:
             raise ValueError(
@@ -284,9 +289,12 @@ def fold(
     return total
 
 
+def _counts(batch: Batch) -> bool:
+    return batch.weights is None or bool(namespace(batch.x).any(batch.weights > 0))
+
+
 def _summary(summarise: Callable[[Batch], S], batch: Batch) -> S | None:
-    counts = batch.weights is None or bool(namespace(batch.x).any(batch.weights > 0))
-    return summarise(batch) if counts else None
+    return summarise(batch) if _counts(batch) else None
 
 
 def _block_summary(summarise: Callable[[Batch], S], first_row: int, x: Any, y: Any, weights: Any) -> S | None:

@@ -1,14 +1,12 @@
-"""From rows to moments, in one pass."""
+"""From the rows of one batch to their moments, in one pass."""
 
 import math
-import operator
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .._backend import (
     Array,
-    as_matrix,
     detach,
     float_dtype,
     from_host,
@@ -16,15 +14,13 @@ from .._backend import (
     quiet_overflow,
     require_memory,
     tracks_gradient,
-    warn,
     widen,
     widest_float,
 )
 from .._backend.columns import all_zero, extremes, shifted_squares
 from .._backend.compensated import two_sum
-from .._backend.frames import in_pieces
 from .._backend.products import shifted_products
-from .batches import Batch, fold, is_batched
+from .batches import Batch
 from .floats import (
     ROUNDING,
     diagonal,
@@ -37,8 +33,8 @@ from .floats import (
     unit_for,
     zero_out,
 )
-from .matrices import looks_like_matrix
-from .results import ColumnMoments, Moments
+from .results import Moments
+from .variances import ColumnMoments
 
 M = TypeVar("M", bound=ColumnMoments)
 
@@ -47,6 +43,8 @@ _SAMPLE = 15
 _SMALL = 2**12
 #: A shift this many variances from the mean (in squared distance) costs four bits: it is then replaced.
 _FAR = 16
+#: A row dominates if the total weight is less than this multiple of its own.
+_DOMINANT = 4
 
 
 def _typical_row(blocks: list[Array], rows: Array, dtype: Any) -> Array:
@@ -66,16 +64,21 @@ def _ranges(blocks: list[Array], weights: Array, dtype: Any) -> tuple[Array, Arr
     return low, high
 
 
-def _centred(batch: Batch, rows: Array, total: Any, squares_only: bool) -> tuple[Array, Array, Array, Array]:
+def _centred(
+    batch: Batch, rows: Array, total: Any, squares_only: bool, wide: bool
+) -> tuple[Array, Array, Array, Array]:
     """The mean as a shift plus an offset, the centred products, and the unit that all three are in."""
     xp, blocks = namespace(batch.x), batch.blocks
-    small = math.prod(batch.x.shape) <= _SMALL
-    dtype = widest_float(batch.x) if small else xp.result_type(*map(float_dtype, blocks))
-
     weights, heft = batch.weights, 1.0
-    if weights is not None and not 1e-3 < (heaviest := float(xp.max(detach(weights)))) < 1e6:
-        heft = 2.0 ** math.floor(math.log2(heaviest))  # An exact factor, which lets float32 hold them.
-        weights = weights / heft
+    if weights is not None:
+        heaviest = float(xp.max(detach(weights)))
+        if heaviest > float(detach(total)) / _DOMINANT:  # The mean is all but that row.
+            rows, wide = xp.argmax(detach(weights), keepdims=True), True
+        if not 1e-3 < heaviest < 1e6:
+            heft = 2.0 ** math.floor(math.log2(heaviest))  # An exact factor, which lets float32 hold them.
+            weights = weights / heft
+    wide = wide or math.prod(batch.x.shape) <= _SMALL
+    dtype = widest_float(batch.x) if wide else xp.result_type(*map(float_dtype, blocks))
 
     def about(shift: Array, unit: Array = None) -> tuple[Array, Array, Array]:
         if squares_only:
@@ -121,12 +124,12 @@ def _centred(batch: Batch, rows: Array, total: Any, squares_only: bool) -> tuple
     return shift, offset, zero_out(products, constant), unit
 
 
-def measure(batch: Batch, kind: type[M]) -> M:
-    """The `Moments` or `ColumnMoments` of ``[x | y]`` for one batch."""
-    return batch.through_host(lambda rows: _measure(rows, kind))
+def measure(batch: Batch, kind: type[M], *, wide: bool = False) -> M:
+    """The `Moments` or `ColumnMoments` of ``[x | y]`` for one batch; if `wide`, all in the widest float."""
+    return batch.through_host(lambda rows: _measure(rows, kind, wide))
 
 
-def _measure(batch: Batch, kind: type[M]) -> M:
+def _measure(batch: Batch, kind: type[M], wide: bool) -> M:
     xp, weights = namespace(batch.x), batch.weights
     n, p = batch.x.shape[0], sum(block.shape[1] for block in batch.blocks)
     if kind is Moments:
@@ -142,7 +145,7 @@ def _measure(batch: Batch, kind: type[M]) -> M:
             n = rows.shape[0]
 
     with quiet_overflow():
-        shift, offset, products, unit = _centred(batch, rows, total, kind is not Moments)
+        shift, offset, products, unit = _centred(batch, rows, total, kind is not Moments, wide)
         center, remainder = two_sum(widen(shift), offset)
         if unit is not None:
             center, remainder = center * widen(unit), remainder * widen(unit)
@@ -153,58 +156,3 @@ def _measure(batch: Batch, kind: type[M]) -> M:
     return kind(
         n, total, center, remainder, products, unit, columns, precision_of(batch.x), weighted=weighted
     )
-
-
-def moments(x: Any, *, weights: Any = None) -> Moments:
-    """The count, means and covariances of the columns of `x`, in one pass and without a copy.
-
-    Parameters
-    ----------
-    x : array, data frame, iterable of batches, Dask collection or Moments
-        Observations in rows. Of a batch such as ``(features, labels)``, the first item is used.
-    weights : array, optional
-        How many times each row counts: zero or more, and not necessarily whole. Covariances divide by
-        the sum of the weights minus one. With batches, one vector for all rows or one for each batch.
-
-    Returns
-    -------
-    Moments
-
-    Examples
-    --------
-    >>> import xmsa
-    >>> first, second = [[1, 2], [2, 1]], [[3, 5], [6, 4]]
-    >>> both = xmsa.moments(first) + xmsa.moments(second)
-    >>> both.n, both.mean.tolist()
-    (4, [3.0, 3.0])
-    >>> both.cov.round(2).tolist()
-    [[4.67, 2.33], [2.33, 3.33]]
-    """
-    if isinstance(x, Moments):
-        return _as_given(x, weights)
-    return fold(in_pieces(x), lambda batch: measure(batch, Moments), operator.add, weights=weights)
-
-
-def column_moments(x: Any, *, weights: Any = None) -> ColumnMoments:
-    """`moments` without the cross-products, in O(np) time."""
-    if isinstance(x, ColumnMoments):
-        return _as_given(x, weights)
-    return fold(in_pieces(x), lambda batch: measure(batch, ColumnMoments), operator.add, weights=weights)
-
-
-def variable_moments(x: Any) -> Moments:
-    """`moments` for a method that users often hand a correlation matrix, with a warning if they seem to."""
-    summary = moments(x)
-    table = not (isinstance(x, Moments) or is_batched(x))
-    if table and summary.n == summary.center.shape[0] and looks_like_matrix(as_matrix(x, "x")):
-        warn(
-            "x looks like a covariance or correlation matrix, but its rows are taken as observations. "
-            "To analyse the matrix, pass Moments.from_matrix(x, n=...)."
-        )
-    return summary
-
-
-def _as_given(summary: M, weights: Any) -> M:
-    if weights is not None:
-        raise TypeError("weights cannot be applied to Moments. Pass them to moments() with the rows.")
-    return summary

@@ -1,4 +1,4 @@
-"""Moments, and how they merge."""
+"""The moments of a table: its cross-products and, where those are not enough, their square root."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -9,193 +9,24 @@ import numpy as np
 
 from .._backend import (
     Array,
-    Names,
     detach,
     device,
     from_host,
-    is_array,
     name_of,
-    names_where,
     namespace,
     quiet_overflow,
     require_count,
     to_host,
 )
 from .._backend.gradients import root, with_gradient
-from .._backend.matching import column_positions
-from .._result import Result
-from .._summary import Summary, Table
-from .batches import addable
-from .constants import constant_columns
-from .floats import EPS, Mean, bounded, diagonal, indistinct, outer, rescale, unit_for, zero_out
+from .._backend.gram_roots import gram_root, reciprocal
+from .._backend.tiling import serial_blas
+from .._backend.triangular import r_factor
+from .._summary import Table
+from .floats import EPS, bounded, diagonal, rescale, unit_for, zero_out
 from .matrices import read_scale, read_symmetric, read_vector
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ColumnMoments(Result):
-    """The count, means and variances of columns: `Moments` whose `products` are only the diagonal."""
-
-    n: int | None
-    total_weight: Any = field(repr=False)  # A float, or a 0-d array if it carries a gradient.
-    center: Array
-    #: What rounding took from `center`. Without it, merging data with a large mean would lose digits.
-    remainder: Array = field(repr=False)
-    #: Centred cross-products, of the columns divided by `unit` if squaring them would leave the range.
-    products: Array = field(repr=False)
-    unit: Array = field(repr=False)
-    columns: Names | None
-    precision: str
-    has_mean: bool = field(default=True, repr=False)
-    weighted: bool = field(default=False, repr=False)
-
-    @property
-    def dtype(self) -> Any:
-        return namespace(self.center).float32 if self.precision == "float32" else self.center.dtype
-
-    def _rounded(self, values: Array) -> Array:
-        """A fresh array in the dtype of results."""
-        with quiet_overflow():
-            return namespace(values).astype(values, self.dtype)
-
-    def divisor(self, correction: float = 1) -> Any:
-        """The total weight less `correction`, which must leave something."""
-        total = float(detach(self.total_weight))
-        if total <= correction * (1 + 1e-6 * (total != self.n)):
-            if total == self.n:
-                problem, remedy = f"x has {self.n} row(s)", "Add rows"
-            else:
-                problem = f"The weights count repeated rows, and sum to {total:.6g}"
-                remedy = "Scale them to sum to the number of observations"
-            raise ValueError(f"{problem}, but a variance needs more than {correction:g}. {remedy}.")
-        return self.total_weight - correction
-
-    def _require_mean(self) -> None:
-        if not self.has_mean:
-            raise ValueError(
-                "The Moments come from a matrix, so the means are unknown. Give them, with the standard "
-                "deviations if it holds correlations: Moments.from_matrix(m, mean=..., std=...). "
-                "For centred rows, that is mean=0; for z-scores, mean=0, std=1."
-            )
-
-    @property
-    def mean(self) -> Array:
-        self._require_mean()
-        return self._rounded(self.center)
-
-    @property
-    def _flat(self) -> Array:
-        """The columns that vary only by the rounding of their own values."""
-        return diagonal(self.products) == 0
-
-    def _root_mean_square(self, divisor: Any) -> Array:
-        """The root of each column's centred squares over `divisor`, dead or not."""
-        spread = root(diagonal(self.products) / divisor)
-        return spread if self.unit is None else spread * self.unit
-
-    @property
-    def constant(self) -> Array:
-        # A heavy weight would shrink every spread, so the rows are counted instead.
-        count = min(float(detach(self.total_weight)), self.n or 2)
-        with quiet_overflow():
-            return constant_columns(self._root_mean_square(count), self.precision)
-
-    def spread(self, correction: float = 1) -> Array:
-        """The standard deviations in the widest float, dividing by the total weight less `correction`."""
-        spread = self._root_mean_square(self.divisor(correction))
-        return namespace(spread).where(self.constant, 0.0, spread)
-
-    @property
-    def std(self) -> Array:
-        return self._rounded(self.spread())
-
-    def select(self, indices: Sequence[int | str] | Array) -> Self:
-        """The moments of some columns, given by position, by name or as a mask, in that order."""
-        p = self.center.shape[0]
-        keys: list[Any] = to_host(indices).tolist() if is_array(indices) else list(indices)
-        if len(keys) == p and all(isinstance(key, bool | np.bool_) for key in keys):
-            return self._at(np.flatnonzero(keys))
-        return self._at(column_positions(keys, self.columns, p, "The selection"))
-
-    def _at(self, positions: Sequence[int] | np.ndarray) -> Self:
-        xp, index = namespace(self.center), from_host(np.array(positions, dtype=np.int64), self.center)
-        products = xp.take(self.products, index, axis=0)
-        return dataclasses.replace(
-            self,
-            center=xp.take(self.center, index),
-            remainder=xp.take(self.remainder, index),
-            products=products if products.ndim == 1 else xp.take(products, index, axis=1),
-            unit=None if self.unit is None else xp.take(self.unit, index),
-            columns=self.columns and tuple(self.columns[j] for j in positions),
-        )
-
-    def _without_cross_products(self) -> "ColumnMoments":
-        shared = {part.name: getattr(self, part.name) for part in dataclasses.fields(ColumnMoments)}
-        return ColumnMoments(**shared | {"products": diagonal(self.products)})
-
-    def magnitude(self) -> Array:
-        """About how large the values of each column are."""
-        xp = namespace(self.center)
-        return xp.maximum(xp.abs(self.center), self._root_mean_square(self.total_weight))
-
-    def _in_units(self, unit: Array) -> tuple[Mean, Array]:
-        """The mean and the `products` of the columns divided by `unit`, which may be None."""
-        if unit is None and self.unit is None:
-            return Mean(self.total_weight, self.center, self.remainder), self.products
-        unit = 1.0 if unit is None else unit
-        factor = (1.0 if self.unit is None else self.unit) / unit
-        factor = namespace(factor).where(self._flat, 1.0, factor)
-        mean = Mean(self.total_weight, self.center / unit, self.remainder / unit)
-        return mean, rescale(self.products, factor)
-
-    def __add__(self, other: Self) -> Self:
-        """The moments of the rows of both (Chan, Golub and LeVeque's update)."""
-        if type(other) is not type(self):
-            return NotImplemented
-        if not (self.has_mean and other.has_mean and self.n and other.n):
-            raise ValueError(
-                "Moments with no means or no count cannot be added. "
-                "Give both: Moments.from_matrix(m, n=..., mean=...)."
-            )
-        xp, order = namespace(self.center), addable(self.center, self.columns, other.center, other.columns)
-        other = other if order is None else other._at(order)
-        precision = max(self.precision, other.precision)
-        unit = None
-        with quiet_overflow():
-            if self.unit is not None or other.unit is not None:
-                unit = unit_for(xp.maximum(self.magnitude(), other.magnitude()), self.center.dtype)
-            (a, products_a), (b, products_b) = self._in_units(unit), other._in_units(unit)
-        (total, center, remainder), gap, weight = a.joined(b)
-        products = products_a + products_b + outer(gap, gap, products_a) * weight
-        if bool(xp.any(flat := self._flat & other._flat)):
-            products = zero_out(products, flat & indistinct(a.center, b.center, EPS[precision]))
-        if unit is not None:
-            center, remainder = center * unit, remainder * unit
-        n, columns = (self.n or 0) + (other.n or 0), self.columns or other.columns
-        weighted = self.weighted or other.weighted
-        return type(self)(n, total, center, remainder, products, unit, columns, precision, weighted=weighted)
-
-    def __radd__(self, other: int) -> Self:
-        """Lets `sum` start from 0."""
-        return self if isinstance(other, int) and other == 0 else NotImplemented
-
-    def _summary_parts(self) -> list[str | Table]:
-        p = self.center.shape[0]
-        table: dict[str, Any] = {"Column": self.columns or range(p)}
-        if self.has_mean:
-            table["Mean"] = self.mean
-        total = float(detach(self.total_weight))
-        if total > 1 + 1e-6:
-            table["Std"] = self.std
-        parts: list[str | Table] = [] if self.n in (None, total) else [f"Total weight: {total:.6g}"]
-        parts.append(Table("", table))
-        if constant := names_where(self.constant, self.columns):
-            parts.append(f"Constant: {constant}")
-        return parts
-
-    def summary(self) -> Summary:
-        """The result as text, which a notebook shows as tables."""
-        rows = "" if self.n is None else f"{self.n} rows and "
-        return Summary(f"Moments of {rows}{self.center.shape[0]} columns", self._summary_parts())
+from .resolution import joint_noise, resolves
+from .variances import ColumnMoments
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -226,6 +57,11 @@ class Moments(ColumnMoments):
     precision : str
         The name of `dtype`, which `mean`, `std`, `cov` and `corr` have.
     """
+
+    #: If `products` cannot resolve the weakest directions, R with ``R.T @ R`` the correlations, which can.
+    corr_root: Array = field(default=None, repr=False)
+    #: With `corr_root`, the `storage_noise` of the rows.
+    noise: Array = field(default=None, repr=False)
 
     @classmethod
     def from_matrix(cls, m: Any, *, n: int | None = None, mean: Any = None, std: Any = None) -> "Moments":
@@ -263,6 +99,81 @@ class Moments(ColumnMoments):
         products = rescale(matrix, scale if unit is None else scale / unit) * (total - 1)
         products = products / 2 + products.T / 2
         return cls(n, total, center, zeros, products, unit, names, precision, has_mean=mean is not None)
+
+    def _at(self, positions: Sequence[int] | np.ndarray) -> Self:
+        xp, chosen = namespace(self.center), super()._at(positions)
+        if self.corr_root is None:
+            return chosen
+        index = from_host(np.array(positions, dtype=np.int64), self.center)
+        noise = None if self.noise is None else xp.take(self.noise, index)
+        return dataclasses.replace(chosen, corr_root=xp.take(self.corr_root, index, axis=1), noise=noise)
+
+    def __add__(self, other: Self) -> Self:
+        """The moments of the rows of both."""
+        if type(other) is not type(self):
+            return NotImplemented
+        other = self._aligned(other)
+        total = self._merged(other)
+        resolved = self.corr_root is None and other.corr_root is None
+        # Two resolved parts have a resolved sum, unless the gap between their means outweighs one of them.
+        if resolved and self._overlaps(other, total):
+            return total
+        return total if total._is_resolved() else total._with_roots_of(self, other)._compressed()
+
+    def _is_resolved(self) -> bool:
+        varying = int(namespace(self.center).count_nonzero(diagonal(self.products)))
+        return (self.n is None or self.n > varying) and resolves(self.products, self.precision)
+
+    def _overlaps(self, other: Self, total: Self) -> bool:
+        """Whether the gap between the two means adds little to the squares of either part."""
+        xp, unit = namespace(self.center), total.unit
+        with quiet_overflow():
+            ours, theirs = (diagonal(part._in_units(unit)[1]) for part in (self, other))
+        return bool(xp.all(diagonal(total.products) <= ours + theirs + 4 * xp.minimum(ours, theirs)))
+
+    def _noise(self) -> Array:
+        return super()._noise() if self.noise is None else self.noise
+
+    def _mean_weight(self) -> float:
+        return float(detach(self.total_weight)) / (self.n or 2)
+
+    def _with_root(self) -> Self:
+        """The same with a `corr_root`, which is no better than the products if it must come from them."""
+        if self.corr_root is not None:
+            return self
+        xp, products = namespace(self.center), detach(self.products)
+        norms, noise = root(diagonal(products)), self._noise()
+        if not resolves(products, self.precision):  # As for a matrix, whose rows are unknown.
+            noise = xp.maximum(noise, 8 * EPS[self.precision] ** 0.5 * detach(self._root_mean_square(1)))
+        with serial_blas(norms.shape[0], norms):
+            corr_root = gram_root(products, norms) * reciprocal(norms)
+        return dataclasses.replace(self, corr_root=corr_root, noise=noise)
+
+    def _with_roots_of(self, first: Self, second: Self) -> Self:
+        """This sum of two parts, with their roots stacked on a row for the gap between their means."""
+        xp, rows, means = namespace(self.center), [], []
+        few, most = sorted((first._with_root(), second._with_root()), key=lambda part: part.n or 0)
+        for part in (few, most):
+            with quiet_overflow():
+                mean, products = part._in_units(self.unit)
+            rows.append(part.corr_root * root(detach(diagonal(products))))
+            means.append(mean)
+        _, gap, weight = means[0].joined(means[1])
+        rows.append(detach(gap * weight**0.5)[None, :])
+        corr_root = xp.concat(rows) * reciprocal(root(detach(diagonal(self.products))))
+        if 4 * (few.n or 0) <= (self.n or 0):
+            ratio = few._mean_weight() / most._mean_weight()
+            noise = joint_noise(most._noise(), few._noise(), ratio, min(few.precision, most.precision))
+        else:
+            noise = xp.hypot(most._noise(), few._noise())
+        return dataclasses.replace(self, corr_root=corr_root, noise=noise)
+
+    def _compressed(self) -> Self:
+        """The same with a triangular `corr_root`, which tells no more of single rows than `products` do."""
+        if self.corr_root is None:
+            return self
+        with serial_blas(self.center.shape[0], self.center):
+            return dataclasses.replace(self, corr_root=r_factor(self.corr_root))
 
     def _in_range(self, matrix: Array) -> Array:
         xp, squares = namespace(matrix), detach(diagonal(matrix))
