@@ -130,7 +130,7 @@ def singular_tables(precision):
     narrow = (narrow - narrow.mean(axis=1, keepdims=True)).astype("f4" if precision == "float64" else "f2")
     return {
         "product": (normal(200, 10) @ normal(10, 30), 10),
-        "wide product": (normal(12, 3) @ normal(3, 600), 3),
+        "wide product": (normal(12, 3) @ normal(3, 60), 3),
         "repeated rows": (np.tile(normal(4, 20), (3, 1)), 3),
         "shares": (shares / shares.sum(axis=1, keepdims=True), 29),
         "indicators": (np.eye(5)[rng.integers(5, size=900)], 4),

@@ -30,6 +30,7 @@ from ._backend.columns import map_stretches, new_result, tile_items
 from ._backend.frames import as_frame
 from ._backend.lazy import is_lazy, map_blocks, sample_row
 from ._backend.matching import column_order
+from ._backend.rounding import unjudged
 
 
 def _fitted_columns(x: Any, name: str, columns: Names | None) -> Any:
@@ -55,11 +56,13 @@ def new_rows(x: Any, name: str, *, like: Array, width: int, columns: Names | Non
     `like` is any array of the fit: lists and tables are placed beside it. The dtype is left alone.
     """
     table = _fitted_columns(x, name, columns)
-    matrix = as_predictors(table, name) if width == 1 else as_matrix(table, name, cast=False)
+    with unjudged():
+        matrix = as_predictors(table, name) if width == 1 else as_matrix(table, name, cast=False)
+        matrix = matrix if is_array(x) else as_matrix(matrix, name)
     if matrix.shape[1] != width:
         raise ValueError(f"{name} has {matrix.shape[1]} column(s), but the fit needs {width}. Pass those.")
     if not is_array(x):
-        return from_host(as_matrix(matrix, name), like)
+        return from_host(matrix, like)
     require_same_place(matrix, name, like, f"the fit (which fit.to({name}) would move)")
     return matrix
 

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from .arrays import Array, from_host, matmul, namespace, to_host
+from .loading import load
 
 
 def graded_svd(a: Array) -> tuple[Array, Array]:
@@ -19,8 +20,7 @@ def graded_svd(a: Array) -> tuple[Array, Array]:
     if bool(xp.all((sizes == 0) | (sizes > largest * xp.finfo(a.dtype).eps ** 0.3))):
         vectors, values, _ = xp.linalg.svd(a.T, full_matrices=False)
         return values, vectors
-    from scipy.linalg.lapack import dgejsv
-
+    dgejsv = load("scipy.linalg.lapack").dgejsv
     # Pivot rows and columns, and ask for both sets of vectors: alone, the left ones are less accurate.
     values, vectors, _, work, _, _ = dgejsv(to_host(a).T, joba=2, jobu=0, jobv=0, jobr=0, jobp=0)
     return from_host(values * (work[0] / work[1]), a, a.dtype), from_host(vectors, a, a.dtype)

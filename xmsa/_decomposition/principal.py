@@ -182,17 +182,18 @@ def pca(
     return fit.to(like) if hosted else fit
 
 
-def pca_of_root(summary: ColumnMoments, root: Array, standardize: bool) -> PCA:
+def pca_of_root(summary: ColumnMoments, root: Array, standardize: bool, noise: Array) -> PCA:
     """All components of `summary`, given an accurate `root` with ``root.T @ root`` as its products.
 
+    `noise` is the `storage_noise` of the rows.
     If `summary` lacks the cross-products, no p x p matrix is formed.
     """
     if not isinstance(summary, Moments):
         unit = namespace(root).ones_like(summary.center) if summary.unit is None else summary.unit
-        wide = WideRoot(lambda span: root[:, span] * unit[span], root.shape[0], summary._noise)
+        wide = WideRoot(lambda span: root[:, span] * unit[span], root.shape[0], lambda: noise)
         with serial_blas(root.shape[0], root):
             return _fit(summary, wide, None, standardize, False, 0)
     if not summary._is_resolved():
         corr_root = detach(root) * reciprocal(column_norms(detach(root)))
-        summary = dataclasses.replace(summary, corr_root=corr_root)._compressed()
+        summary = dataclasses.replace(summary, corr_root=corr_root, noise=noise)._compressed()
     return pca(summary, standardize=standardize)

@@ -206,7 +206,7 @@ def moment_spectrum(matrix: Array, summary: Moments, scale: Array) -> Spectrum:
     if summary.corr_root is None:
         return matrix_spectrum(matrix, summary, scale)
     root = summary.corr_root * (summary.spread() / scale)
-    return root_spectrum(root, Rounding.of(summary, scale, summary._noise()), summary.precision)
+    return root_spectrum(root, Rounding.of(summary, scale, summary.noise), summary.precision)
 
 
 def correlation_spectrum(summary: Moments) -> tuple[Array, Array, int]:

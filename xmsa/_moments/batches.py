@@ -26,9 +26,11 @@ from .._backend import (
     tracks_gradient,
     widen,
 )
+from .._backend.devices import on_their_devices
 from .._backend.frames import Pieces, as_frame
 from .._backend.lazy import is_lazy, reduce_blocks
 from .._backend.matching import column_order, require_same_rows
+from .._backend.rounding import judged_together
 from .._result import Result
 
 S = TypeVar("S")
@@ -220,7 +222,7 @@ def _conform(batch: Batch, first: Batch) -> Batch:
 def _batches(source: Iterable[Any], y: Any, weights: Any, paired: bool) -> Iterator[Batch]:
     responses, shares = _Alongside(y, "y"), _Alongside(weights, "weights")
     first, start = None, 0
-    for item in source:
+    for item in on_their_devices(source):
         rows, response = _unpack(item, paired and y is None)
         count = _length(rows)
         response = response if y is None else responses.take(start, count)
@@ -274,10 +276,12 @@ def fold(
         total = reduce_blocks(functools.partial(_block_summary, summarise), merge, x, y=y, weights=weights)
     elif is_batched(x):
         total = None
-        for batch in filter(_counts, _batches(x, y, weights, paired)):
-            total = (
-                merge(total, summarise(batch)) if total is None or extend is None else extend(total, batch)
-            )
+        with judged_together():
+            for batch in filter(_counts, _batches(x, y, weights, paired)):
+                if total is None or extend is None:
+                    total = merge(total, summarise(batch))
+                else:
+                    total = extend(total, batch)
     else:
         total = _summary(summarise, x if isinstance(x, Batch) else Batch.of(x, y, weights))
     if total is None:

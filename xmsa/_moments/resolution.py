@@ -6,7 +6,7 @@ from .._backend.gram_roots import equilibrated
 from .._backend.tiling import serial_blas
 from .._backend.triangular import upper_cholesky
 from .batches import Batch
-from .floats import EPS, diagonal, precision_of
+from .floats import EPS, bounded, diagonal, precision_of
 
 #: Products give the eigenvalues of a correlation matrix to about 4 and 8 digits, down to these.
 RESOLVED = {"float32": 3e-3, "float64": 1e-8}
@@ -20,10 +20,10 @@ _LARGEST_ERROR, _HEAVIEST = 1e-3, 100
 _SAMPLE = 32
 
 
-def resolves(products: Array, precision: str) -> bool:
-    """Whether the correlations of the columns that vary have no eigenvalue under `RESOLVED`."""
+def resolves(products: Array, level: float) -> bool:
+    """Whether the correlations of the columns that vary have no eigenvalue under `level`."""
     xp, products, p = namespace(products), detach(products), products.shape[0]
-    margin = RESOLVED[precision] * xp.eye(p, dtype=products.dtype, device=device(products))
+    margin = level * xp.eye(p, dtype=products.dtype, device=device(products))
     with serial_blas(p, products):
         return upper_cholesky(equilibrated(products, root(diagonal(products))) - margin) is not None
 
@@ -62,12 +62,11 @@ def storage_noise(batch: Batch, magnitude: Array) -> Array:
     return error * xp.sqrt(xp.sum(xp.minimum(weights, _HEAVIEST * _upper_quartile(weights))))
 
 
-def joint_noise(most: Array, few: Array, weight_ratio: float, precision: str) -> Array:
-    """The `storage_noise` of `most` of the rows together with that of a `few` more, huge or heavy ones.
+def joint_noise(most: Array, few: Array, growth: Array, precision: str) -> Array:
+    """The `storage_noise` of `most` of the rows and that of a `few` more, perhaps huge or heavy, in one.
 
-    Each of the few weighs `weight_ratio` times as much as one of the others.
+    The values of the few are `growth` times larger.
     """
     xp = namespace(most)
-    few = few / max(1.0, weight_ratio / _HEAVIEST) ** 0.5
-    limit = xp.where(most > 0, most * (_LARGEST_ERROR / STORAGE[precision]), few)
-    return xp.hypot(most, xp.minimum(few, limit))
+    limit = most * bounded(growth, _HEAVIEST**0.5, _LARGEST_ERROR / STORAGE[precision])
+    return xp.hypot(most, xp.where(most > 0, xp.minimum(few, limit), few))

@@ -25,7 +25,7 @@ from .._backend.triangular import r_factor
 from .._summary import Table
 from .floats import EPS, bounded, diagonal, rescale, unit_for, zero_out
 from .matrices import read_scale, read_symmetric, read_vector
-from .resolution import joint_noise, resolves
+from .resolution import RESOLVED, STORAGE, joint_noise, resolves
 from .variances import ColumnMoments
 
 
@@ -105,7 +105,7 @@ class Moments(ColumnMoments):
         if self.corr_root is None:
             return chosen
         index = from_host(np.array(positions, dtype=np.int64), self.center)
-        noise = None if self.noise is None else xp.take(self.noise, index)
+        noise = xp.take(self.noise, index)
         return dataclasses.replace(chosen, corr_root=xp.take(self.corr_root, index, axis=1), noise=noise)
 
     def __add__(self, other: Self) -> Self:
@@ -122,7 +122,9 @@ class Moments(ColumnMoments):
 
     def _is_resolved(self) -> bool:
         varying = int(namespace(self.center).count_nonzero(diagonal(self.products)))
-        return (self.n is None or self.n > varying) and resolves(self.products, self.precision)
+        if varying == 0 or (self.n is not None and self.n <= varying):
+            return varying == 0
+        return resolves(self.products, RESOLVED[self.precision])
 
     def _overlaps(self, other: Self, total: Self) -> bool:
         """Whether the gap between the two means adds little to the squares of either part."""
@@ -131,19 +133,19 @@ class Moments(ColumnMoments):
             ours, theirs = (diagonal(part._in_units(unit)[1]) for part in (self, other))
         return bool(xp.all(diagonal(total.products) <= ours + theirs + 4 * xp.minimum(ours, theirs)))
 
-    def _noise(self) -> Array:
-        return super()._noise() if self.noise is None else self.noise
-
-    def _mean_weight(self) -> float:
-        return float(detach(self.total_weight)) / (self.n or 2)
-
     def _with_root(self) -> Self:
         """The same with a `corr_root`, which is no better than the products if it must come from them."""
         if self.corr_root is not None:
             return self
         xp, products = namespace(self.center), detach(self.products)
-        norms, noise = root(diagonal(products)), self._noise()
-        if not resolves(products, self.precision):  # As for a matrix, whose rows are unknown.
+        norms, total = root(diagonal(products)), float(detach(self.total_weight))
+        # Columns that vary here are in no dependency, so a heavy weight among them need not count.
+        error = STORAGE[self.precision] * detach(self.magnitude())
+        noise = xp.where(norms > 0, error * min(total, self.n or 2) ** 0.5, error * total**0.5)
+        if self.n == 1:
+            return dataclasses.replace(self, corr_root=products[:0, :], noise=noise)
+        # Sums may have drifted a little under the level. Far under it is a matrix, whose rows are unknown.
+        if not resolves(products, RESOLVED[self.precision] / 30):
             noise = xp.maximum(noise, 8 * EPS[self.precision] ** 0.5 * detach(self._root_mean_square(1)))
         with serial_blas(norms.shape[0], norms):
             corr_root = gram_root(products, norms) * reciprocal(norms)
@@ -162,10 +164,11 @@ class Moments(ColumnMoments):
         rows.append(detach(gap * weight**0.5)[None, :])
         corr_root = xp.concat(rows) * reciprocal(root(detach(diagonal(self.products))))
         if 4 * (few.n or 0) <= (self.n or 0):
-            ratio = few._mean_weight() / most._mean_weight()
-            noise = joint_noise(most._noise(), few._noise(), ratio, min(few.precision, most.precision))
+            with quiet_overflow():
+                growth = detach(few.magnitude()) * reciprocal(detach(most.magnitude()))
+            noise = joint_noise(most.noise, few.noise, growth, min(few.precision, most.precision))
         else:
-            noise = xp.hypot(most._noise(), few._noise())
+            noise = xp.hypot(most.noise, few.noise)
         return dataclasses.replace(self, corr_root=corr_root, noise=noise)
 
     def _compressed(self) -> Self:

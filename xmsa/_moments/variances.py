@@ -25,7 +25,6 @@ from .._summary import Summary, Table
 from .batches import addable
 from .constants import constant_columns
 from .floats import EPS, Mean, diagonal, indistinct, outer, rescale, unit_for, zero_out
-from .resolution import STORAGE
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,10 +132,6 @@ class ColumnMoments(Result):
         """About how large the values of each column are."""
         xp = namespace(self.center)
         return xp.maximum(xp.abs(self.center), self._root_mean_square(self.total_weight))
-
-    def _noise(self) -> Array:
-        """An estimate of the `storage_noise` of the rows."""
-        return STORAGE[self.precision] * detach(self.magnitude()) * detach(self.total_weight) ** 0.5
 
     def _in_units(self, unit: Array) -> tuple[Mean, Array]:
         """The mean and the `products` of the columns divided by `unit`, which may be None."""

@@ -10,7 +10,9 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from .._backend import Names, as_matrix, device, is_array, move, namespace, require_no_gradient
+from .._backend.entry import require_unmasked
 from .._backend.frames import as_frame, pandas_index
+from .._backend.rounding import unjudged
 from .._moments import is_batched
 from .._result import Result
 
@@ -34,6 +36,7 @@ def beside(values: Any, x: Any) -> Any:
         return values.set_axis(x.index) if pandas_index(x) is not None and len(x) == len(values) else values
     if is_batched(x) or is_batched(values) or not is_array(values):
         return values
+    require_unmasked(values, "y or sample_weight")
     xp, place = (namespace(x), device(x)) if is_array(x) else (np, "cpu")
     if namespace(values) is not xp:
         require_no_gradient(values, "y or sample_weight unless X is a tensor too")
@@ -153,7 +156,8 @@ class SummaryEstimator(Estimator):
     def _new_rows(self, x: Any) -> Any:
         """`x`, of the fitted width unless its columns are going to be matched by name."""
         check_is_fitted(self)
-        x = as_table(x)
+        with unjudged():
+            x = as_table(x)
         named = hasattr(self, "feature_names_in_") and hasattr(x, "columns")
         if is_array(x) or (not named and as_frame(x) is not None):
             self._require_width(x.shape[-1])
