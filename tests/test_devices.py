@@ -1,4 +1,4 @@
-"""A call runs on the CuPy device of its input, within that device's limits, and leaves the current one alone."""
+"""A call runs on the CuPy device of its input, within its limits, and leaves the current device alone."""
 
 import inspect
 import pickle
@@ -89,7 +89,8 @@ def test_batches_bring_their_device_and_their_source_keeps_its_own(cupy):
 def test_dask_blocks(cupy):
     da = pytest.importorskip("dask.array")
     (x,) = placed(cupy, 1, data()[0])
-    lazy = da.from_array(x, chunks=(14, 6), asarray=False, name="rows", meta=x[:0])
+    with x.device:
+        lazy = da.from_array(x, chunks=(14, 6), asarray=False, name="rows", meta=x[:0])
     fit = xmsa.pca(lazy)
     assert fit.components.device.id == 1
     block = fit.transform(lazy).to_delayed()[0, 0].compute()

@@ -1,8 +1,8 @@
 """The entry check: what users pass becomes a float array, or an error that says what to change."""
 
-import itertools
 import sys
 from collections.abc import Collection, Sequence
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -28,7 +28,6 @@ from .frames import Names, as_frame, frame_values, name_of
 from .rounding import EXACT_UP_TO, has_huge_values, require_in_range, require_resolved
 from .tiling import spans
 
-_OBJECT = np.dtype(object)
 #: `float` would take these too.
 _NOT_REAL = (str, bytes, bytearray, memoryview, np.complexfloating, np.datetime64, np.timedelta64)
 
@@ -55,22 +54,25 @@ def _from_objects(x: np.ndarray, name: str) -> np.ndarray:
     return values
 
 
+def _is_nested(kind: type) -> bool:
+    return issubclass(kind, Sequence) and not issubclass(kind, str | bytes | memoryview | range)
+
+
 def _has_masked(x: Any) -> bool:
     """Whether `x` has masked entries, itself or in its rows or cells, whose masks NumPy would drop."""
     if "numpy.ma" not in sys.modules:
         return False
-    if not isinstance(x, Sequence) and getattr(x, "dtype", None) != _OBJECT:
-        return hasattr(x, "mask") and np.ma.is_masked(x)
-    level = [x, *x.flat] if isinstance(x, np.ndarray) else [x]
-    for _ in range(3):  # The table, its rows, and their cells.
-        kinds = set(map(type, level))
-        if any(hasattr(kind, "mask") for kind in kinds) and any(map(np.ma.is_masked, level)):
-            return True
-        nested = {kind for kind in kinds if issubclass(kind, Sequence) and not issubclass(kind, str | bytes)}
-        if not nested:
-            break
-        level = list(itertools.chain.from_iterable(part for part in level if type(part) in nested))
-    return False
+    if hasattr(x, "mask") and np.ma.is_masked(x):
+        return True
+    of_objects = isinstance(x, np.ndarray) and x.dtype == object
+    if not (of_objects or _is_nested(type(x))):
+        return False
+    rows = x.ravel() if of_objects else x
+    nested = set(filter(_is_nested, set(map(type, rows))))
+    lists = [rows, *(row for row in rows if type(row) in nested)]
+    # Looking at the types first is several times faster.
+    suspect = any(hasattr(kind, "mask") for kind in set(map(type, chain.from_iterable(lists))))
+    return suspect and any(map(np.ma.is_masked, chain.from_iterable(lists)))
 
 
 def require_unmasked(x: Any, name: str) -> None:
@@ -96,9 +98,11 @@ def _to_numpy(x: Any, name: str) -> np.ndarray:
             raise TypeError(f"{name} is a sparse matrix, but dense data is needed. Pass {name}.toarray().")
         require_unmasked(x, name)
         try:
-            converted = np.asarray(x)
+            converted = np.asanyarray(x)
         except ValueError:
             raise ValueError(f"{name} has rows of different lengths. Make them all equally long.") from None
+        require_unmasked(converted, name)  # A variable in a file may give a masked array.
+        converted = np.asarray(converted)
         if (
             isinstance(x, Sequence)
             and converted.dtype == np.float64
