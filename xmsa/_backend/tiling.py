@@ -146,9 +146,10 @@ def serial_blas(width: int, like: Array) -> contextlib.AbstractContextManager[An
     return _one_blas_thread() if moderate else contextlib.nullcontext()
 
 
-def _until_interrupted(tiles: Sequence[T], interrupts: list[type]) -> Iterator[T]:
+def interruptible(tiles: Sequence[T]) -> Iterator[T]:
+    """`tiles`, for a long loop on a worker thread, which would not notice Ctrl-C otherwise."""
     for tile in tiles:
-        if interrupts:
+        if _interrupts.get():
             raise KeyboardInterrupt
         yield tile
 
@@ -160,8 +161,8 @@ def parallel_map(function: Callable[[T], R], tiles: Sequence[T], like: Array) ->
     meanwhile. An error or Ctrl-C stops the run after the tiles in hand; of several errors, the first
     tile's is raised. Within a tile, this is a loop that Ctrl-C cuts short.
     """
-    if (interrupts := _interrupts.get()) is not None:
-        return [function(tile) for tile in _until_interrupted(tiles, interrupts)]
+    if _interrupts.get() is not None:
+        return [function(tile) for tile in interruptible(tiles)]
     alone = len(tiles) < 2 or not isinstance(like, np.ndarray)
     threads = 1 if alone else min(thread_count(), len(tiles))
     if threads == 1:
@@ -170,7 +171,7 @@ def parallel_map(function: Callable[[T], R], tiles: Sequence[T], like: Array) ->
     results: list[Any] = [None] * len(tiles)
     errors: dict[int, BaseException] = {}
     pending = list(reversed(range(len(tiles))))
-    interrupts = []
+    interrupts: list[type] = []
     busy = [threading.Lock() for _ in range(threads - 1)]
 
     def work(caught: type[BaseException]) -> None:
