@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array, detach, is_tensor, namespace, power_of_two, to_host
+from .arrays import Array, detach, is_tensor, namespace, on_cpu, power_of_two, to_host
 from .columns import tile_items
 from .tiling import parallel_map, spans
 
@@ -29,7 +29,10 @@ def extent_of(x: Array) -> Extent:
 
     def ends(rows: slice) -> list[Array]:
         sizes = xp.abs(x[rows, ...])
-        return [xp.min(xp.where(sizes > 0, sizes, math.inf)), xp.max(sizes)]
+        # A CPU saves a slow pass if there is no zero. A GPU would have to wait to learn that.
+        if not (on_cpu(x) and bool((smallest := xp.min(sizes)) > 0)):
+            smallest = xp.min(xp.where(sizes > 0, sizes, math.inf))
+        return [smallest, xp.max(sizes)]
 
     blocks = spans(x.shape[0], tile_items(x) // math.prod(x.shape[1:]))
     found = xp.stack([end for both in parallel_map(ends, blocks, x) for end in both])

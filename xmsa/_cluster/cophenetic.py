@@ -55,15 +55,15 @@ class Meetings:
         heights = self.heights.astype(np.float64) / self.heights.max()
         heights -= self.pairs @ heights / count
         placed, places = from_host(heights, like, like.dtype), from_host(np.arange(n), like)
-        unit = space.diameter() or 1.0  # In it, the squares of the distances stay in range.
-        shift = float(xp.mean(space.tile(places[:1], slice(1, n)) / unit))
+        scale = 1 / (space.diameter() or 1.0)  # It keeps the squares of the distances in range.
+        shift = float(xp.mean(space.tile(places[:1], slice(1, n)) * scale))
 
         def sums(block: slice) -> Array:
             later = slice(block.start, n)
             inner, nearest, outer = self._around(block)
             inner, nearest, outer = (from_host(part, like) for part in (inner, nearest[later], outer[later]))
             meet = take(placed, xp.maximum(take(inner, nearest, axis=1), outer))
-            d, size = space.tile(places[block], later) / unit, block.stop - block.start
+            d, size = space.tile(places[block], later) * scale, block.stop - block.start
             d -= shift
             d[:, :size] = xp.triu(d[:, :size], k=1)
             d, meet = xp.reshape(d, (-1,)), xp.reshape(meet, (-1,))

@@ -31,9 +31,10 @@ class ClosePairs:
         xp, (_, start, partner) = self.xp, self.places
         limit = doubtful_below(xp.max(self.prepared.blur[rows]), self.prepared.formula, flat)
         first = start(rows.start)
-        at = first + where_true(detach(flat)[first : start(rows.stop)] <= limit)
-        if at.shape[0] == 0:
+        block = detach(flat)[first : start(rows.stop)]
+        if block.shape[0] == 0 or bool(xp.min(block) > limit):
             return None
+        at = first + where_true(block <= limit)
         starts = start(positions(rows.stop - rows.start, at) + rows.start)
         i = rows.start + xp.searchsorted(starts, at, side="right") - 1
         j = partner(i) + at - start(i)

@@ -14,12 +14,14 @@ from .._backend import (
     require_finite,
     to_host,
     widen,
+    widest_float,
 )
 from .._backend.double_words import DoubleWord
 from .._backend.indexing import pick, positions, take, where_true
 from .._backend.magnitudes import largest_along, largest_magnitude, leading_power
 from .._backend.pairwise import Formula, Term
-from .._moments import column_moments, moments
+from .._moments import Moments, column_moments, moments
+from .blocks import map_rows
 from .prepared import Prepared, Sample
 from .ranges import in_column_units
 from .transforms import median_row, transformed, with_precise_images, with_rounded_images
@@ -49,6 +51,23 @@ def _square_root(VI: Any, sample: Sample) -> Array:
     return vectors * roots * scale[:, None]
 
 
+def _whitening(summary: Moments) -> Array:
+    """A matrix W for which W W' is the inverse covariance."""
+    linalg = namespace(summary.center).linalg
+    return linalg.inv(linalg.cholesky(summary.wide_corr)).T / summary.spread()[:, None]
+
+
+def _rounding(x: Array) -> float:
+    """Up to this, an eigenvalue of the correlations of `x` may be rounding alone."""
+    eps, wide_eps = (float(namespace(x).finfo(dtype).eps) for dtype in (x.dtype, widest_float(x)))
+    return x.shape[1] * max(16 * wide_eps, (16 * eps) ** 2)
+
+
+def _well_conditioned(like: Array) -> float:
+    """Above this ratio of its eigenvalues, inverting a covariance costs under a quarter of the digits."""
+    return float(namespace(like).finfo(like.dtype).eps) ** 0.25
+
+
 def _typical_gaps(x: Array) -> tuple[Array, Array]:
     """A row in the midst of `x`, and each column's lower quartile of the gaps from it that are not zero."""
     xp, (n, p) = namespace(x), x.shape
@@ -59,39 +78,53 @@ def _typical_gaps(x: Array) -> tuple[Array, Array]:
     return origin, pick(gaps.T, zeros + (n - zeros) // 4)
 
 
-def _spans_all_directions(x: Array, origin: Array, units: Array, eps: float, rounding: float) -> bool:
-    """Whether the directions from `origin` to the rows have full rank, above `rounding`.
+def _spans_all_directions(x: Array, origin: Array, units: Array) -> bool:
+    """Whether the directions from `origin` to the rows have full rank.
 
     Unlike the covariance, they are not swamped by a huge row, or by the gaps between tight clusters.
     """
-    xp, gaps = namespace(x), (x - origin) / units
-    # The rounding errors of the rows, `eps` of their size, must not pass for a direction.
-    noise = 16 * eps / math.sqrt(rounding) * largest_along((xp.abs(x) + xp.abs(origin)) / units, 1)
-    directions = gaps / leading_power(xp.maximum(largest_along(gaps, 1), noise))
+    xp, eps, rounding = namespace(x), float(namespace(x).finfo(x.dtype).eps), _rounding(x)
+
+    def normalised(rows: Array) -> tuple[Array]:
+        rows = widen(rows)
+        gaps = (rows - origin) / units
+        # The rounding errors of the rows, `eps` of their size, must not pass for a direction.
+        noise = 16 * eps / math.sqrt(rounding) * largest_along((xp.abs(rows) + xp.abs(origin)) / units, 1)
+        return (gaps / leading_power(xp.maximum(largest_along(gaps, 1), noise)),)
+
+    (directions,) = map_rows(normalised, x)
     products = matmul(directions.T, directions)
     if not bool(xp.all(xp.isfinite(products))):
         return False
     values = xp.linalg.eigvalsh(products)
-    return float(values[0]) > rounding * float(values[-1])
+    return float(values[0]) > rounding * max(float(values[-1]), x.shape[0] / 1024)
 
 
 def _centred(x: DoubleWord) -> Array:
-    return (x.high - median_row(x.high)) + x.low
+    centred = x.high - median_row(x.high)
+    centred += x.low
+    return centred
 
 
-def _decorrelated(x: Array) -> DoubleWord | None:
+def _principal_axes(x: DoubleWord) -> tuple[Array, Array]:
+    """The eigenvalues, up to a factor, and the eigenvectors of the covariance."""
+    xp, centred = namespace(x.high), detach(_centred(x))
+    centred /= largest_magnitude(centred)
+    centred -= xp.mean(centred, axis=0)
+    values, vectors = xp.linalg.eigh(matmul(centred.T, centred))
+    return values, vectors
+
+
+def _decorrelated(x: Array, units: Array) -> DoubleWord | None:
     """A linear image of `x` with a well-conditioned covariance; None if there is none.
 
     Mahalanobis distances are the same in any such image. Each round whitens as far as rounding allows.
     """
-    xp, eps = namespace(x), float(namespace(x).finfo(x.dtype).eps)
-    rows = DoubleWord(x, xp.zeros_like(x))
+    xp, eps = namespace(x), float(namespace(x).finfo(units.dtype).eps)
+    rows = DoubleWord(*map_rows(lambda part: (widen(part) / units, xp.zeros_like(widen(part))), x))
     for _ in range(_ROUNDS):
-        centred = detach(_centred(rows))
-        centred /= largest_magnitude(centred)
-        centred -= xp.mean(centred, axis=0)
-        values, vectors = xp.linalg.eigh(matmul(centred.T, centred))
-        if float(values[0]) > eps**0.25 * float(values[-1]):
+        values, vectors = _principal_axes(rows)
+        if float(values[0]) > _well_conditioned(values) * float(values[-1]):
             return rows
         floor = xp.maximum(values[0], 16 * eps * values[-1])
         rows = transformed(*rows, vectors * xp.sqrt(floor / xp.maximum(values, floor)))
@@ -101,33 +134,36 @@ def _decorrelated(x: Array) -> DoubleWord | None:
 def _estimated(sample: Sample) -> tuple[Array, Array, Array]:
     """The rows, their remainders or None, and a matrix W for which W W' is their inverse covariance."""
     xp, n = namespace(sample.x), sample.x.shape[0]
-    varying = where_true(~column_moments(detach(sample.x)).constant)
+    varying = where_true(~column_moments(sample.x).constant)
     if n <= (p := varying.shape[0] or sample.x.shape[1]):
         raise ValueError(f"The covariance of {p} columns in {n} rows is singular. Add rows, or pass VI.")
     if varying.shape[0] == 0:
         raise ValueError("The covariance is singular: every column is constant. Pass VI.")
     x = sample.x if p == sample.x.shape[1] else take(sample.x, varying, axis=1)
-    summary, remainder = moments(widen(x)), None
+    summary = moments(widen(x))
     values, vectors = xp.linalg.eigh(detach(summary.wide_corr))
-    eps, wide_eps = (float(xp.finfo(a.dtype).eps) for a in (x, values))
-    if (lowest := float(values[0])) <= wide_eps**0.25:
-        x, units, full_rank = widen(x), summary.spread(), True
-        if lowest <= (rounding := p * max(16 * wide_eps, (16 * eps) ** 2)):
-            origin, units = _typical_gaps(detach(x))
-            full_rank = _spans_all_directions(detach(x), origin, units, eps, rounding)
-        if not full_rank or (rows := _decorrelated(x / leading_power(units))) is None:
-            involved = to_host(varying[xp.abs(vectors[:, 0]) > 1e-3])[:9].tolist()
-            names = ", ".join(name_of(j, sample.columns) for j in involved)
-            raise ValueError(
-                f"The covariance is singular: column(s) {names} are collinear. "
-                "Drop the redundant columns, or pass VI."
-            )
-        x, remainder = rows
-        summary = moments(_centred(rows))
-    return x, remainder, xp.linalg.inv(xp.linalg.cholesky(summary.wide_corr)).T / summary.spread()[:, None]
+    lowest, weakest, units = float(values[0]), vectors[:, 0], detach(summary.spread())
+
+    eps = float(xp.finfo(x.dtype).eps)
+    # Far from the origin, the rounding of the values alone gives every direction this much variance.
+    noise = float(xp.sum((weakest * eps * detach(summary.magnitude()) / units) ** 2))
+    full_rank = lowest > max(_rounding(x), min(0.01, noise))
+    if full_rank and lowest > _well_conditioned(values):
+        return x, None, _whitening(summary)
+    if not full_rank:
+        origin, units = _typical_gaps(widen(detach(x)))
+        full_rank = _spans_all_directions(detach(x), origin, units)
+    if full_rank and (rows := _decorrelated(x, leading_power(units))) is not None:
+        return *rows, _whitening(moments(_centred(rows)))
+    involved = to_host(varying[xp.abs(weakest) > 1e-3])[:9].tolist()
+    names = ", ".join(name_of(j, sample.columns) for j in involved)
+    raise ValueError(
+        f"The covariance is singular: column(s) {names} are collinear. Drop the redundant ones, or pass VI."
+    )
 
 
-def mahalanobis(sample: Sample, *, VI: Any = None) -> Prepared:
+def _by_differences(sample: Sample, VI: Any) -> Prepared:
+    """The rows, with a formula that whitens each pair's difference."""
     xp = namespace(sample.x)
     x, remainder, W = _estimated(sample) if VI is None else (sample.x, None, _square_root(VI, sample))
     # In these units of the columns the transform is balanced, and lengthens no difference.
@@ -136,5 +172,10 @@ def mahalanobis(sample: Sample, *, VI: Any = None) -> Prepared:
     transform = W * xp.where(size > 0, units, 0.0)[:, None]
     prepared = in_column_units(x, units, Formula(Term.SQUARE, root=True, transform=transform), W.dtype)
     if remainder is not None:
-        prepared = replace(prepared, remainder=remainder / units / prepared.unit)
+        remainder /= units * prepared.unit
+    return replace(prepared, remainder=remainder)
+
+
+def mahalanobis(sample: Sample, *, VI: Any = None) -> Prepared:
+    prepared = _by_differences(sample, VI)
     return with_precise_images(prepared) if sample.precise else with_rounded_images(prepared)

@@ -136,6 +136,7 @@ class Panels:
         self.panels = pack(y)
         self.step = max(1, _CACHED_BYTES // (y.shape[1] * lanes(y.dtype) * y.itemsize))
         self.finish = formula.root, float(formula.divisor)
+        self.most_terms = TERMS // 8 if formula.term == Term.POWER else TERMS
         self.terms: tuple[Any, ...] = ()
         if not formula.plain:
             weights = np.ones(y.shape[1], y.dtype) if formula.weights is None else formula.weights
@@ -148,7 +149,7 @@ class Panels:
         flat, x, (_, p, width) = out.reshape(-1), frozen(x), self.panels.shape
         fill = _fill if self.terms else _fill_squares
         begin, end = columns.start // width, -(-columns.stop // width)
-        height = min(len(x), max(4, TERMS // (p * width) // 4 * 4))
+        height = min(len(x), max(4, self.most_terms // (p * width) // 4 * 4))
 
         def fill_piece(piece: tuple[slice, slice]) -> None:
             rows, panels = piece
@@ -156,5 +157,5 @@ class Panels:
             chunks = begin + panels.start, begin + panels.stop, self.step
             fill(flat, starts[rows], x[rows], self.panels, wanted, chunks, self.finish, *self.terms)
 
-        across = spans(end - begin, TERMS // (height * p * width))
+        across = spans(end - begin, self.most_terms // (height * p * width))
         parallel_map(fill_piece, list(itertools.product(spans(len(x), height), across)), x)
