@@ -161,6 +161,50 @@ def test_written_labels_stay_text(run, save):
     assert min(map(float, scores[1:])) < 0
 
 
+CHANGED = "TRUE|false|Jan-5|5-Jan|Mar 3|SEPT2|MARCH1|DEC1|October 2020|1/2/2020|2020-01-05|12:30"
+CHANGED += "|3 PM|1,000|1.10|5%|$5|(1)|1 1/2|#N/A|#DIV/0!|1E5|2310009E13|123456789012|1月5日|２０|'t Zand"
+KEPT = "2020|17|0|May|True North|Site 1|Q1|2020Q1|T1|E5|Fiat 128|#1 shop|NA|1班|Marche 2"
+
+
+@pytest.mark.parametrize("heading", ["name", "*", "^a.*$", "TRUE"])
+def test_labels_that_a_spreadsheet_would_convert_get_an_apostrophe(run, save, heading):
+    changed, kept = CHANGED.split("|"), KEPT.split("|")
+    rows = [f'"{label}",{i * i % 7},{i % 5}' for i, label in enumerate(changed + kept)]
+    result = run("rank", save("\n".join([f"{heading},a,b", *rows])), "--label", 1, "-o", "out.csv")
+    assert result.status == 0, result.err
+    with open("out.csv", encoding="utf-8-sig", newline="") as file:
+        first, *written = (row[0] for row in csv.reader(file))
+    assert first == heading.replace("TRUE", "'TRUE")
+    assert sorted(written) == sorted([*("'" + label for label in changed), *kept])
+
+
+@pytest.mark.parametrize("metric", ["jaccard", "braycurtis", "canberra", "hamming"])
+def test_metrics_of_counts_and_presence_see_the_values_as_they_are(run, save, on, metric):
+    counts = np.random.default_rng(0).poisson(2, size=(7, 40)) * np.arange(1, 41)
+    file = save("\n".join(",".join(map(str, row)) for row in counts))
+    expected = hierarchy.linkage(counts > 0 if metric == "jaccard" else counts, "single", metric)[:, 2]
+    facts = run("cluster", file, "--method", "single", "--metric", metric, *on).facts
+    assert facts["heights"] == pytest.approx(expected)
+    if metric != "hamming":
+        run("cluster", file, "--metric", metric, "--scale", "zscore").assert_refused(metric, "--scale")
+
+
+@pytest.mark.parametrize("command", ["regress --target pay", "pca", "rank", "cluster", "report -o a.html"])
+@pytest.mark.parametrize("columns", ["grade,years,pay", "1-3"])
+def test_a_category_that_was_asked_for_is_refused(run, save, command, columns):
+    file = save("grade,years,pay\nlow,1,50\nlow,4,48\nmid,12,91\nmid,16,88\ntop,21,130\ntop,26,126\n")
+    run(*command.split(), file, "--columns", columns).assert_refused("'grade'", "text", "--label")
+
+
+def test_other_columns_that_were_asked_for_are_used_or_refused(run, save):
+    file = save("name,a,flat,blank,y\np,1,7,,3\nq,4,7,,1\nr,2,7,,8\ns,9,7,,4\n")
+    run("regress", file, "--target", "y", "--columns", "a,flat").assert_refused("'flat' is constant")
+    run("pca", file, "--columns", "a,blank,y").assert_refused("'blank' is empty")
+    run("report", file, "-o", "a.html", "--target", "y", "--smaller-is-better", "y").assert_refused("'y'")
+    facts = run("regress", file, "--target", "y", "--columns", "name,2-4", "--json").facts
+    assert (facts["columns"], facts["labels"]) == (["a"], list("pqrs"))
+
+
 def test_labels_cannot_move_the_cursor(run, save):
     result = run("rank", save("n\x1b[2J,a,b\nx\x1b[31m,1,2\nx\x1b[31m,2,5\nz,4,7\n"))
     assert result.status == 0
@@ -184,7 +228,7 @@ def test_a_failed_run_leaves_no_file_and_keeps_the_old_one(run, save, tmp_path, 
 
     old = save("old", "out.csv")
     run("pca", TABLE, "-n", 99, "-o", old).assert_refused("--components")
-    monkeypatch.setattr(Path, "replace", full)
+    monkeypatch.setattr(os, "fsync", full)
     run("pca", TABLE, "-o", old).assert_refused("out.csv: No space")
     assert (list(tmp_path.iterdir()), old.read_text()) == ([old], "old")
 

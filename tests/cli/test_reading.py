@@ -1,5 +1,6 @@
 """Files as people save them give the clean file's numbers, or one line that says what to pass."""
 
+import gzip
 import io
 import re
 
@@ -171,7 +172,8 @@ UNCLEAR = {
     "unlabelled total": (CLEAN + "Europe," + TOTAL, ["Row 8 ('Europe')"], ["--totals", "drop"]),
     "total of rates": (CLEAN + "全国,1400,5,33\n", ["全国"], ["--totals", "drop"]),
     "missing": (CLEAN + "Rome,1,,2\nBern,NA,1,2\n", ["row 8 ('Rome'), column 'rent'"], ["--drop-missing"]),
-    "words in the last row": (CLEAN + "Rome,1,2,about 3\n", ["Row 8", "'about 3'"], ["--skip-footer", "1"]),
+    "numbers in a note": (CLEAN + "\nSee,1,2,page 3\n", ["Row 9", "'page 3'"], ["--skip-footer", "1"]),
+    "word for a gap": (CLEAN + "Rome,1,2,secret\n", ["--na 'secret'"], ["--na", "secret", "--drop-missing"]),
     "words in a column": (
         re.sub("\n", ",7\n", CLEAN).replace("口,7", "口,z").replace("12,7", "12,<5"),
         ["Row 4", "'<5'"],
@@ -301,8 +303,27 @@ def test_npy(tmp_path, array):
 
 
 def test_files_that_are_not_what_they_say(run, save, tmp_path):
-    for ending in ("xlsx", "parquet", "npy"):
-        run("pca", save(CLEAN, f"a.{ending}")).assert_refused(f"a.{ending}")
+    with xlsxwriter.Workbook("book") as book:
+        book.add_worksheet().write_column(0, 0, [1, 5, 2])
+    pl.DataFrame(VALUES).write_parquet("frame")
+    workbook, parquet = (tmp_path / "book").read_bytes(), (tmp_path / "frame").read_bytes()
+    for content, name, mention in [
+        (CLEAN, "a.xlsx", "ending .csv"),
+        (CLEAN, "a.parquet", "ending .csv"),
+        (CLEAN, "a.npy", "ending .csv"),
+        (workbook, "a.csv", "ending .xlsx"),
+        (parquet, "a.xls", "ending .parquet"),
+        ("<html><table><tr><td>1</td>", "a.xls", "web page"),
+        (gzip.compress(CLEAN.encode()), "a.tsv.gz", "Unpack"),
+        ('[{"a": 1, "b": 2}]', "a.csv", "JSON"),
+        (workbook[:900], "a.xlsx", "damaged"),
+        (parquet[:90], "a.parquet", "damaged"),
+        ("", "a.xlsx", "empty"),
+    ]:
+        result = run("pca", save(content, name))
+        result.assert_refused(name, mention)
+        assert "--encoding" not in result.err
+    assert read(save(workbook, "a.xls"), Reading()).values.tolist() == [[1], [5], [2]]
     for array in (np.ones((2, 2, 2)), np.ones((3, 2), complex), np.array([[{}]])):
         np.save(tmp_path / "a.npy", array)
         run("pca", "a.npy").assert_refused("a.npy")

@@ -1,73 +1,116 @@
 """Which cells are numbers, as people write them, and which say that a value is missing."""
 
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
-from .messages import quoted
-
-_MISSING = [
-    *(
-        "",
-        "na",
-        "n/a",
-        "n.a.",
-        "nan",
-        "<na>",
-        "null",
-        "none",
-        "-",
-        "--",
-        "–",
-        "—",
-        "——",
-        ".",
-        "..",
-        "...",
-        "…",
-    ),
-    *("?", "/", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
-]
-CURRENCY = "$€£¥￥"
+_MISSING = (
+    r"(?i)^([-.…:?/·_ ]*|: ?[a-z@]{1,4}|n[./]?a\.?|nan|<na>|null|none|\[[a-z]\]|\((na|[dsx])\)"
+    r"|#(n/a|div/0!|value!|ref!|num!|name\?|null!))$"
+)
 #: What may stand between thousands, for each decimal mark. With none in sight, a comma could be either.
-GROUPING = {mark: f"[{other} '’\u00a0\u202f]" for mark, other in ((".", ","), (",", "."), (None, ""))}
+GROUPING = {".": "[, '’]", ",": "[. '’]", None: "[ '’]"}
+
+# Full-width forms, the digits of other scripts, typeset dashes and spaces, and marks that print nothing.
+_ASCII = {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
+_ASCII |= {c: str(unicodedata.decimal(c)) for c in map(chr, range(0x660, 0x1100)) if c.isdecimal()}
+_ASCII |= dict.fromkeys("−–—‐‑‒", "-") | dict.fromkeys("\u00a0\u2007\u2009\u202f\u3000", " ")
+_ASCII |= dict.fromkeys("\u200b\u200e\u200f\u202a\u202c\ufeff", "") | {"￥": "¥"}
+
+MONEY = r"[A-Z]{0,3}[$£¥฿₠-₿]|EUR|USD|GBP|CHF|CNY|RMB|JPY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Kč|元|円"
+_FLAG = r"(?!bn)[b-finprsuz]{1,3}|[EPR]"
+_FOOTNOTE = re.compile(
+    rf"( ?[*†‡①-⑳]+|(?<![^\W\d]) ?[¹²³⁰-⁹⁽⁾ᵃ-ᶻ]+| ?\(({_FLAG}|[A-Z])\)| ?\[\w{{1,3}}\]| \d\)| ({_FLAG}))$"
+)
+_FORMAT = re.compile(
+    rf"'?(?P<a>[-+( ]*)(?P<before>{MONEY})?(?P<b>[-+( ]*)0(?P<c>[-) ]*)"
+    rf"((?P<after>{MONEY}|[%‰]|[千万亿]+元?)|(?P<letters>([^\W\d]|[°℃㎡/]){{1,8}}))?(?P<d>[-) ]*)"
+)
+_SIGNS = {"": 1.0, "+": 1.0, "-": -1.0, "()": -1.0}
 
 
-def are_missing(cells: pl.Series) -> np.ndarray:
-    return cells.fill_null("").str.strip_chars().str.to_lowercase().is_in(_MISSING).to_numpy()
+class Format(NamedTuple):
+    """What surrounds the digits of a number. One with `letters`, such as 12 kg or 3b, could be a name."""
+
+    sign: float | None = None
+    unit: str = ""
+    letters: str = ""
+    flagged: bool = False
+    bracketed: bool = False
+
+    @classmethod
+    def of(cls, pattern: str) -> "Format":
+        """The format of `pattern`, which has 0 for the digits, as in ``($0)``. Text has no sign."""
+        pattern, footnotes = _FOOTNOTE.subn("", pattern)
+        if not (found := _FORMAT.fullmatch(pattern)):
+            return cls()
+        part = found.groupdict("")
+        signs, letters = "".join(part[name] for name in "abcd").replace(" ", ""), part["letters"]
+        if signs not in _SIGNS or (letters and "-" in part["c"] + part["d"]):
+            return cls()
+        is_flag = bool(re.fullmatch(_FLAG, letters))
+        unit = part["before"] + part["after"] + ("" if is_flag else letters)
+        return cls(_SIGNS[signs], unit, letters, is_flag or footnotes > 0, signs == "()")
+
+
+_SCHEMA = {"sign": pl.Float64, "unit": pl.String, "letters": pl.String}
+_SCHEMA |= {"flagged": pl.Boolean, "bracketed": pl.Boolean}
+
+
+def in_ascii(cells: pl.Series) -> pl.Series:
+    is_ascii = cells.str.len_bytes().sum() == cells.str.len_chars().sum()
+    return (cells if is_ascii else cells.str.replace_many(_ASCII)).fill_null("").str.strip_chars()
+
+
+def are_missing(cells: pl.Series, codes: Sequence[str] = ()) -> np.ndarray:
+    """A mask of the cells with one of the usual marks of a gap, or one of the user's `codes`."""
+    return (in_ascii(cells).str.contains(_MISSING) | cells.is_in(list(codes))).to_numpy()
+
+
+def parse(cells: pl.Series, decimal: str | None) -> pl.DataFrame:
+    """For each cell, its `value` (NaN for no number) and the fields of its `Format`."""
+    mark, group = decimal or ".", GROUPING[decimal]
+    indian = "[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}|" if decimal == "." else ""
+    whole = f"[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+|{indian}[0-9]+"
+    digits = f"(({whole})([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]+)?"
+    # An accountant's zero is a dash beside the currency sign. A raised digit after 10 is a power.
+    cells = in_ascii(cells).str.replace(f"^(({MONEY}) *-+|-+ *({MONEY}))$", "0")
+    cells = cells.str.replace("^10[¹²³⁰-⁹]", "10^")
+    bare = cells.str.extract(digits, 0).str.replace_all(f"[^-+0-9eE{mark}]", "")
+    size = bare.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    patterns = cells.str.replace(digits, "0").alias("pattern")
+    known = patterns.unique()
+    known = known.filter(known.str.contains(r"^[^0-9]{0,20}0[^0-9]{0,20}([0-9]+[)\]])?$"))
+    formats = pl.DataFrame(list(map(Format.of, known)), _SCHEMA, orient="row").with_columns(known)
+    found = patterns.to_frame().join(formats, "pattern", "left", maintain_order="left")
+    value = pl.col("sign") * size
+    return found.select(
+        pl.when(value.is_finite()).then(value).otherwise(np.nan).alias("value"),
+        pl.col("unit", "letters").fill_null(""),
+        pl.col("flagged", "bracketed").fill_null(False),
+    )
 
 
 def as_numbers(cells: pl.Series, decimal: str | None) -> np.ndarray:
-    """The value of each cell without its thousands separators and its % or currency sign, or else NaN."""
-    mark = decimal or "."
-    whole = f"([1-9][0-9]{{0,2}}({GROUPING[decimal]}[0-9]{{3}})+|[0-9]+)"
-    digits = f"({whole}([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]+)?"
-    pattern = rf"^\s*([-+]?([{CURRENCY}]\s?)?|[{CURRENCY}]-){digits}\s?[%％{CURRENCY}]?\s*$"
-    cells = cells.str.replace("−", "-", literal=True)
-    bare = cells.str.replace_all(f"[^-+0-9eE{mark}]", "").str.replace(",", ".", literal=True)
-    values = bare.cast(pl.Float64, strict=False).to_numpy()
-    return np.where(
-        cells.str.contains(pattern).fill_null(False).to_numpy() & np.isfinite(values), values, np.nan
-    )
+    """The value of each cell that is a number with no letters after it, or else NaN."""
+    found = parse(cells, decimal)
+    return np.where(found["letters"] == "", found["value"], np.nan)
 
 
-def decimal_mark(cells: pl.Series, separator: str | None) -> str | None:
-    """The mark that some cells call for and none rules out; None if the cells read the same with both."""
-    point, comma = as_numbers(cells, "."), as_numbers(cells, ",")
-    points, commas = (
-        cells.filter(np.isnan(comma) > np.isnan(point)),
-        cells.filter(np.isnan(point) > np.isnan(comma)),
-    )
-    remedy = "--decimal point or --decimal comma"
-    if len(points) and len(commas):
-        raise ValueError(
-            f"Both {quoted(points[0])} and {quoted(commas[0])} occur as numbers. Write all with the same "
-            f"decimal mark, or pass {remedy}."
-        )
-    if len(points) or len(commas) or separator == ",":
-        return "," if len(commas) else "."
-    either = cells.filter(np.abs(point - comma) > 0)
-    if len(doubtful := either if separator == ";" else either.filter(either.str.contains(","))):
-        raise ValueError(
-            f"In {quoted(doubtful[0])}, the mark could set off decimals or thousands. Pass {remedy}."
-        )
-    return None
+def are_years(values: np.ndarray) -> np.ndarray:
+    return (values >= 1800) & (values <= 2200) & (values == np.round(values))
+
+
+def missing_codes(given: Sequence[str], decimal: str | None) -> dict[str, float]:
+    """The values of ``--na``, with commas or not, and the number that each is (NaN for none)."""
+    if not given:
+        return {}
+    numbers = as_numbers(pl.Series(given, dtype=pl.String), decimal)
+    parts = [text.split(",") if np.isnan(numbers[i]) else [text] for i, text in enumerate(given)]
+    codes = pl.Series([code.strip() for part in parts for code in part], dtype=pl.String)
+    either = np.where(np.isnan(read := as_numbers(codes, decimal)), as_numbers(codes, "."), read)
+    return dict(zip(codes, either.tolist(), strict=True))

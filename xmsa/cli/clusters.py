@@ -118,7 +118,7 @@ def of_rows(
     **params: Any,
 ) -> Section:
     x = data.x if scale == "none" else xmsa.scaler(data.x, scale).transform(data.x)
-    if constant := data.constant():
+    if metric not in ("braycurtis", "jaccard") and (constant := data.constant()):
         data.notes.append(
             say("Constant, and so of no use in telling rows apart: {names}.", names=names(constant))
         )

@@ -1,38 +1,52 @@
 """Which columns are analysed, which one labels the rows, and which are left out."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from .cells import are_years
 from .layout import Layout
 from .messages import listed, names, quoted, say
 from .settings import Reading
 
 _CODE = re.compile(
-    r"(?i:(^|[\W_])(id|code|zip|zipcode|fips|postcode))$|[a-z](ID|Id)$|(编号|序号|代码|编码|学号|工号|邮编)$"
+    r"(?i:(^|[\W_])(id|code|zip|zipcode|fips|postcode))( \(\w+\))?$"
+    r"|[a-z](ID|Id)$|(编号|序号|代码|编码|学号|工号|邮编)$"
 )
 _INDEX = re.compile(r"(?i)|#|no\.?|nr\.?|index|row|rownames|obs|year|年份|年度|unnamed: 0|__index_level_0__")
+_YEAR = re.compile(
+    r"(?i)((fiscal|calendar|reference|survey|report)[ _]?)?(year|yr|fy|time|period|time.period|date"
+    r"|jahr|année|annee|año|ano|anno|jaar|год|(统计|会计)?(年份?|年度)|时间|日期)"
+)
+_PART_OF_YEAR = re.compile(r"(?i)quarter|qtr|month|week|day|季度|月份?|日")
 
 
 @dataclass(frozen=True)
 class Roles:
-    """Positions in the file. The `spare` columns have no name and seem to hold nothing."""
+    """Positions in the file. The `spare` columns have no name and seem to hold nothing.
+
+    `required` has the names of those that the user asked for one by one.
+    """
 
     names: list[str]
     analysed: list[int]
     label: int | None
     target: int | None
     spare: list[int]
+    required: frozenset[str]
+
+
+def split_lists(keys: Iterable[str], known: Collection[str]) -> list[str]:
+    """`keys`, cut at their commas unless they are `known` as they stand."""
+    return [part.strip() for text in keys for part in ([text] if text in known else re.split("[,，]", text))]
 
 
 def positions(keys: Iterable[str], known: Sequence[str], option: str) -> list[int]:
     """The columns that `keys` mean: names, numbers from 1 and ranges such as 2-5, or lists of those."""
     found: list[int] = []
-    for key in (
-        part.strip() for text in keys for part in ([text] if text in known else re.split("[,，]", text))
-    ):
+    for key in split_lists(keys, known):
         span = re.fullmatch(r"#?([0-9]+)(?:(-)([0-9]*))?", key)
         low, high = (int(span[1]), int((span[3] or len(known)) if span[2] else span[1])) if span else (0, 0)
         numbered = 1 <= low <= high <= len(known)
@@ -73,19 +87,61 @@ def _distinct(headings: list[str], notes: list[str]) -> list[str]:
 
 
 def _codes(layout: Layout, first: int) -> list[int]:
-    """The columns of whole numbers that name things: they have leading zeros, or a heading such as ID."""
-    cells, values = layout.sample.cells, layout.sample.values
-    whole = layout.sample.numeric & ~np.any(values % 1 > 0, axis=0)
+    """The columns of whole numbers that name things: such as 007, or 1班, 2班, or under a heading ID."""
+    sample, headings = layout.sample, layout.headings
+    years = [j for j, heading in enumerate(headings) if _YEAR.fullmatch(heading)]
 
     def is_code(j: int) -> bool:
-        index = j == first and any(layout.headings) and len(set(cells[:, j])) == len(cells)
-        return bool(
-            _CODE.search(layout.headings[j])
-            or (index and _INDEX.fullmatch(layout.headings[j]))
-            or any(re.fullmatch("0[0-9]+", cell) for cell in cells[:, j])
-        )
+        cells, sizes = sample.cells[:, j], np.unique(np.abs(sample.values[sample.numbers[:, j], j]))
+        if _CODE.search(headings[j]) or any(re.fullmatch("0[0-9]+", cell) for cell in cells):
+            return True
+        counting = np.array_equal(sizes, np.arange(1, len(sizes) + 1))
+        if sample.marked[sample.numbers[:, j], j].all():
+            return j == first or counting
+        if j != first or not any(headings):
+            return False
+        is_unit_of_panel = counting and any(_are_crossed(sample.cells[:, [j, year]]) for year in years)
+        return is_unit_of_panel or bool(_INDEX.fullmatch(headings[j]) and len(set(cells)) == len(cells))
 
-    return list(filter(is_code, np.flatnonzero(whole).tolist()))
+    return list(filter(is_code, np.flatnonzero(sample.whole).tolist()))
+
+
+def _are_distinct(cells: np.ndarray) -> bool:
+    """Whether the rows of `cells` are nearly all filled and different."""
+    return len({tuple(row) for row in cells if any(row)}) > 0.9 * len(cells)
+
+
+def _are_crossed(cells: np.ndarray) -> bool:
+    """Whether two columns hold nearly every pairing of their values, once each."""
+    counts = [len(set(column)) for column in cells.T]
+    return min(counts) > 1 and counts[0] * counts[1] <= 1.25 * len(cells) and _are_distinct(cells)
+
+
+def _periods(layout: Layout, present: list[int], keys: list[int], trend: bool) -> list[int]:
+    """The columns that say when a row was observed, in a table whose `keys` say what was.
+
+    Such a year tells apart the rows of a panel. One that only stands among the keys may be a `trend`.
+    """
+    sample, headings = layout.sample, layout.headings
+    whole = np.flatnonzero(sample.whole).tolist()
+    parts = [j for j in whole if _PART_OF_YEAR.fullmatch(headings[j])]
+    first_measured = next((j for j in present if j not in keys and j not in parts), None)
+
+    def is_period(j: int) -> bool:
+        found = sample.values[sample.numbers[:, j], j]
+        if not _YEAR.fullmatch(headings[j]):
+            return all(are_years(found)) and any(_are_crossed(sample.cells[:, [j, key]]) for key in keys)
+        # Quarters, months and days are written as 20211, 202103 and 20210331.
+        if not any(are_years(found // 10**digits).all() for digits in (0, 1, 2, 4)):
+            return False
+        if (j == first_measured and not trend) or sample.marked[:, j].any():
+            return True
+        if keys and not _are_distinct(sample.cells[:, keys]):
+            return _are_distinct(sample.cells[:, [*keys, *parts, j]])
+        return any(_are_crossed(sample.cells[:, [j, other]]) for other in whole)
+
+    years = [j for j in whole if j not in keys and is_period(j)]
+    return years + parts if years else []
 
 
 def _table_columns(layout: Layout) -> np.ndarray:
@@ -113,13 +169,30 @@ def assign_roles(layout: Layout, width: int, options: Reading, notes: list[str])
         )
 
     present = np.flatnonzero(used).tolist()
-    codes = [j for j in _codes(layout, present[0]) if j not in kept and j != target]
-    others = [j for j in present if (is_text[j] or j in codes) and j not in dropped]
+    codes = _codes(layout, present[0])
+    keys = [j for j in present if is_text[j] or j in codes or j == label]
+    periods = _periods(layout, present, keys, trend=target is not None)
+    codes, periods = ([j for j in found if j not in kept and j != target] for found in (codes, periods))
+    others = [j for j in present if (is_text[j] or j in codes or j in periods) and j not in dropped]
     if label is None and others:
         label = max(
-            others, key=lambda j: (len(set(sample.cells[:, j]) - {""}) / len(filled) > 0.9, is_text[j])
+            others, key=lambda j: (_are_distinct(sample.cells[:, [j]]), j in kept, is_text[j], j in codes)
         )
         notes.append(say("Column {name} labels the rows (--label picks another).", name=quoted(known[label])))
+    asked = [
+        j
+        for j in kept
+        if is_text[j] and j not in dropped and (layout.headings[j] or not any(layout.headings))
+    ]
+    # Text that was asked for can only name the rows.
+    if label in asked and (options.label is not None or _are_distinct(sample.cells[:, [label, *periods]])):
+        asked.remove(label)
+    if asked:
+        raise ValueError(
+            f"--columns has {names(known[j] for j in asked)}, which holds text and cannot be analysed. "
+            "Code it as numbers (a column of 0 and 1 for each category but one), pass it to --label, or "
+            "leave it out."
+        )
     unused = {label, target, *dropped}
     wanted = [j for j in kept or present if j not in unused]
     if text := [known[j] for j in wanted if is_text[j]]:
@@ -128,12 +201,21 @@ def assign_roles(layout: Layout, width: int, options: Reading, notes: list[str])
         notes.append(
             say("Left out, as codes (--columns takes them as numbers): {names}.", names=names(coded))
         )
-    if not (analysed := [j for j in wanted if not is_text[j] and j not in codes]):
+    if dated := [known[j] for j in wanted if j in periods]:
+        notes.append(
+            say("Left out, as dates (--columns takes them as numbers): {names}.", names=names(dated))
+        )
+    if not (analysed := [j for j in wanted if j not in others]):
         raise ValueError("No column of numbers is left to analyse. Check --columns, --drop and --separator.")
 
     leading = sample.values[:, analysed[0]]
     if not kept and len(leading) > 4 and np.all(np.diff(leading) == 1):
         message = "Column {name} counts the rows, but is analysed (--label {number} makes it their label)."
         notes.append(say(message, name=quoted(known[analysed[0]]), number=analysed[0] + 1))
+    singly = (positions([key], known, "--columns") for key in split_lists(options.columns, known))
+    required = {found[0] for found in singly if len(found) == 1}
     spare = [] if kept else sorted(set(range(width)) - {*present, *unused})
-    return Roles(known, analysed if target is None else [*analysed, target], label, target, spare)
+    if target is not None:
+        analysed.append(target)
+        required.add(target)
+    return Roles(known, analysed, label, target, spare, frozenset(known[j] for j in required))

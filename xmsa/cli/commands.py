@@ -11,6 +11,7 @@ import click
 from .. import __version__
 from .._cluster.linkage import METHODS
 from .._distance.metrics import METRICS
+from .._files import replacing
 from . import options
 from .messages import in_terms_of_options, one_line, speaking
 from .settings import Reading
@@ -18,6 +19,9 @@ from .settings import Reading
 if TYPE_CHECKING:
     from .dataset import Dataset
     from .sections import Section
+
+#: The metrics of counts, of presence and of given distances, in which zero has a meaning that centring loses.
+UNSCALED = ("braycurtis", "canberra", "jaccard", "precomputed")
 
 
 @contextlib.contextmanager
@@ -45,7 +49,8 @@ def _analyse(
         section = analysis(data)
     if output is not None:
         is_csv = output.suffix.lower() == ".csv"
-        out.write(output, out.as_csv(section, notes) if is_csv else out.as_json(section, data, notes))
+        with replacing(output) as written:
+            written.write(out.as_csv(section, notes) if is_csv else out.as_json(section, data, notes))
     _tell(notes)
     click.echo(out.as_json(section, data, notes) if as_json else out.as_text(section), nl=not as_json)
 
@@ -87,7 +92,12 @@ def cli(context: click.Context) -> None:
 @click.option(
     "--power", type=click.FloatRange(0, min_open=True), metavar="P", help="The power of the minkowski metric."
 )
-@options.choice("--scale", ("zscore", "minmax", "none"), "How to scale the columns before comparing rows.")
+@click.option(
+    "--scale",
+    type=click.Choice(["zscore", "minmax", "none"]),
+    help="How to scale the columns before comparing rows.  "
+    f"[default: zscore; none for {', '.join(UNSCALED)}]",
+)
 @click.option("--signed", is_flag=True, help="Put variables at the distance 1 - r, not 1 - |r|.")
 @options.results
 @options.reading
@@ -97,7 +107,7 @@ def cluster(
     method: str,
     metric: str | None,
     power: float | None,
-    scale: str,
+    scale: str | None,
     signed: bool,
     **common: Any,
 ) -> None:
@@ -105,8 +115,11 @@ def cluster(
     from . import clusters
 
     _only_with(metric == "minkowski", "with --metric minkowski", "power")
+    if (metric in UNSCALED and scale == "zscore") or (metric == "precomputed" and scale == "minmax"):
+        raise click.UsageError(f"--metric {metric} has no meaning after --scale {scale}. Leave --scale out.")
+    scaling = scale or ("none" if metric in UNSCALED else "zscore")
     if metric == "precomputed":
-        scale, common["matrix"] = "none", False
+        common["matrix"] = False
 
     def analysis(data: "Dataset") -> "Section":
         by_column = variables or data.is_matrix
@@ -114,7 +127,7 @@ def cluster(
         _only_with(not by_column, "to clusters of rows", "scale")
         if not by_column:
             return clusters.of_rows(
-                data, method, metric or "euclidean", k, scale, **({"p": power} if power else {})
+                data, method, metric or "euclidean", k, scaling, **({"p": power} if power else {})
             )
         _only_with(
             metric in (None, "correlation", "cosine"), "as correlation or cosine to variables", "metric"
@@ -219,7 +232,7 @@ def report(
 ) -> None:
     """Write the whole analysis as one HTML page."""
     from . import page
-    from .output import check_destination, write
+    from .output import check_destination
     from .reader import read
     from .report import sections
 
@@ -228,7 +241,8 @@ def report(
         data = read(file, Reading(**reading))
         with _collecting_warnings(warned := list[str]()):
             html = page.render(sections(data, k, components, smaller_is_better, bootstrap), title, file)
-    write(output, html.encode())
+    with replacing(output) as written:
+        written.write(html.encode())
     _tell(data.notes + warned)
     click.echo(f"Wrote {click.format_filename(output)}")
 

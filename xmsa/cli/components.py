@@ -113,7 +113,9 @@ def principal(data: Dataset, request: Request = 0.85, scale: str = "zscore") -> 
 
 def _smaller(data: Dataset, keys: Sequence[str]) -> list[str]:
     chosen = [data.in_file[j] for j in positions(keys, data.in_file, "--smaller-is-better")]
-    if unused := [name for name in chosen if name not in data.columns and name not in data.left_out]:
+    if unused := [
+        name for name in chosen if name == data.target or name not in (*data.columns, *data.left_out)
+    ]:
         raise ValueError(
             f"--smaller-is-better names {quoted(unused[0])}, which is not analysed. Leave it out."
         )
@@ -132,7 +134,7 @@ def ranking(
     table = {say("Rank"): result.ranks[order], say("Score"): result.scores[order]}
     if bootstrap:
         table[say("Best rank (95%)")], table[say("Worst rank (95%)")] = result.rank_intervals[order].T
-    labels = data.labels.gather(order)
+    labels = data.labels[order]
     direction = say("Larger counts as better in every column (--smaller-is-better turns one round).")
     if smaller:
         message = (
@@ -177,7 +179,7 @@ def ranking(
     facts = {"labels": data.labels, "ranking": labels, "smaller_is_better": smaller}
     facts |= attributes(result, "scores ranks weights rank_intervals")
     facts |= attributes(result.pca, "n_components eigenvalues components")
-    ends = [*labels[:-1].head(3), labels[-1]]
+    ends = [*labels[:-1][:3], labels[-1]]
     ends = ends if labels.dtype == pl.String else [say("row {number}", number=end) for end in ends]
     finding = say(
         "Highest: {first}. Lowest: {last}.",

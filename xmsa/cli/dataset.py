@@ -18,7 +18,7 @@ class Dataset:
 
     `labels` are the rows' names or numbers, under their heading. `like` is any array of the back end.
     `in_file` names all columns of the file. `notes` say what was skipped or assumed, and `left_out` names the
-    columns that `without` took away.
+    columns that `without` took away. The `required` columns were asked for by name.
     """
 
     values: np.ndarray
@@ -31,6 +31,7 @@ class Dataset:
     n: int | None = None
     is_matrix: bool = False
     left_out: tuple[str, ...] = ()
+    required: frozenset[str] = frozenset()
 
     @functools.cached_property
     def x(self) -> Array:
@@ -62,6 +63,10 @@ class Dataset:
             raise ValueError(f"The target {quoted(self.target)} is constant. Choose a column that varies.")
         if len(constant) == len(self.columns) - (self.target is not None):
             raise ValueError("Every column is constant, so there is nothing to analyse. Check --columns.")
+        if asked := [name for name in constant if name in self.required]:
+            raise ValueError(
+                f"Column {names(asked)} is constant, so it cannot be used. Leave it out of --columns."
+            )
         if constant:
             self.notes.append(say("Left out, as constant: {names}.", names=names(constant)))
         return self.without(constant)

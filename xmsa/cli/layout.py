@@ -6,46 +6,23 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
-from .cells import are_missing, as_numbers, decimal_mark
+from .cells import are_years
+from .grid import Grid, read_grid
 from .messages import listed, one_line, quoted, say
 from .settings import Reading
 from .sources import Source
 
-_JOINED = re.compile(r"[-+]?[\d.,]*\d([ \t;|]+[-+]?[\d.,]*\d)+")
-
-
-@dataclass(frozen=True)
-class Grid:
-    """Some rows of a file: their `cells`, their `values` (NaN for no number) and a mask of `words`."""
-
-    cells: np.ndarray
-    values: np.ndarray
-    words: np.ndarray
-
-    @property
-    def numbers(self) -> np.ndarray:
-        return ~np.isnan(self.values)
-
-    @property
-    def numeric(self) -> np.ndarray:
-        """A mask of the columns with no fewer numbers than words."""
-        return self.numbers.sum(axis=0) >= np.maximum(1, self.words.sum(axis=0))
-
-    @property
-    def textual(self) -> np.ndarray:
-        return self.words.any(axis=0) & ~self.numeric
-
-    def __getitem__(self, rows: np.ndarray) -> "Grid":
-        return Grid(self.cells[rows], self.values[rows], self.words[rows])
+# A measurement that is no plain number, such as <5 or 1.5k.
+_ROUGH = re.compile(r"[<>≤≥~≈]\s*-?\d|-?\d+[.,]\d")
 
 
 @dataclass(frozen=True)
 class Layout:
     """The first row of data, the columns' headings ("" for none), and a `sample` of well-filled rows.
 
-    `values` has the numbers in all data rows that were looked at.
+    `values` has the numbers in all data rows that were looked at. The header comes again at `repeats`,
+    which count from `start`.
     """
 
     start: int
@@ -53,10 +30,18 @@ class Layout:
     sample: Grid
     values: np.ndarray
     decimal: str | None
+    repeats: tuple[int, ...] = ()
 
 
 def row_text(cells: Iterable[str | None]) -> str:
     return quoted(" ".join(cell for cell in cells if cell))
+
+
+def _year_rows(grid: Grid) -> np.ndarray:
+    """A mask of the rows whose numbers are all years, unless most are like that."""
+    some = grid.numbers.any(axis=1)
+    years = some & (are_years(grid.values) == grid.numbers).all(axis=1)
+    return years & (2 * years.sum() < some.sum())
 
 
 def _full_rows(numbers: np.ndarray) -> np.ndarray:
@@ -67,67 +52,121 @@ def _full_rows(numbers: np.ndarray) -> np.ndarray:
     return np.flatnonzero(2 * counts > counts.max())
 
 
-def _are_years(values: np.ndarray) -> np.ndarray:
-    return (values >= 1800) & (values <= 2200) & (values % 1 == 0)
+def _is_cornered(grid: Grid, row: int, below: Grid) -> bool:
+    """Whether `row` has no label. A table's top left corner is often blank, and a row's label hardly ever."""
+    return bool(below.textual.any()) and not any(grid.cells[row, : below.textual.argmax() + 1])
 
 
-def _is_header(grid: Grid, row: int, below: Grid, named: bool) -> bool:
-    """Whether the first full row holds names. If the columns are `named`, a row above it does already."""
-    used, textual = below.numeric & grid.numbers[row], below.textual
+def _is_header(grid: Grid, row: int, below: Grid, above: list[int]) -> bool | None:
+    """Whether a `row` of numbers holds names, or None if it could. The rows `above` it hold names already."""
+    used = below.numeric & grid.numbers[row]
     values, others = grid.values[row, used], below.values[:, used]
-    if len(values) < 2 and not grid.words[row, below.numeric].any():
+    if not len(values):
         return False
-    steps = np.diff(values)
+    steps, cornered = np.diff(values), _is_cornered(grid, row, below)
     in_order = len(values) > 1 and (np.all(steps > 0) or np.all(steps < 0))
-    years = in_order and _are_years(values).all() and _are_years(others).mean() < 0.5
-    # A table's top left corner is often blank, and a row's label hardly ever.
-    cornered = textual.any() and not any(grid.cells[row, : textual.argmax() + 1])
-    if (years and cornered) or ((years or cornered) and not named):
+    years = are_years(values).all() and are_years(others).mean() < 0.5
+    periods = years and len(values) > 1 and (in_order or np.ptp(values) <= 10)
+    marked = grid.marked[row, used].all() and below.marked[:, used].mean() < 0.5
+    apart = np.all((values < np.nanmin(others, axis=0)) | (values > np.nanmax(others, axis=0)))
+    if above:
+        # Merged cells leave gaps, or copies, above the names that they span.
+        upper = grid.cells[above[-1], used]
+        spanned = not all(upper)
+        numbered = len(values) > 1 + (not marked) and np.array_equal(
+            np.abs(values), np.arange(1, len(values) + 1)
+        )
+        if (
+            (cornered and (years or spanned))
+            or (periods and (spanned or len(set(upper)) < len(upper)))
+            or (numbered and (cornered or marked))
+        ):
+            return True
+        is_doubtful = periods and (apart or len(values) > 2 or np.ptp(values) <= 10)
+        return None if is_doubtful or (numbered and apart and len(values) > 3) else False
+    wordy = grid.words[row, below.numeric].any()
+    if periods or marked or (cornered and (len(values) > 1 or wordy or years)):
         return True
     evenly = in_order and len(values) > 2 and np.allclose(steps, steps[0], atol=0)
-    counting = np.array_equal(values, np.arange(len(values)))
+    counting = len(values) > 1 and np.array_equal(values, np.arange(len(values)))
     rounder = not np.any(values % 1) and np.any(others % 1 > 0)
-    apart = np.all((values < np.nanmin(others, axis=0)) | (values > np.nanmax(others, axis=0)))
-    series = (sum([counting, evenly, rounder]) >= 2) or (evenly and apart and textual.any())
-    if named and years:
-        remedy = f"--skip-rows {row} if it is the header, or --header if it is data"
-    elif not named and (series or grid.words[row, below.numeric].any()):
-        remedy = f"--header, --no-header or --skip-rows {row + 1}"
-    else:
+    series = sum([counting, evenly, rounder]) >= 2 or ((evenly or years) and apart and below.textual.any())
+    return None if series or wordy else False
+
+
+def _has_names(source: Source, grid: Grid, row: int, below: Grid, above: list[int]) -> bool:
+    """Whether `row` has words over most columns of numbers."""
+    numeric, cells = below.numeric, source.head[row]
+    filled = np.count_nonzero(grid.cells[row, numeric])
+    if not grid.words[row, numeric].any() or filled <= 2 * grid.numbers[row, numeric].sum():
         return False
-    raise ValueError(
-        f"Row {row + 1} ({row_text(grid.cells[row])}) could be the header or data. Pass {remedy}."
-    )
+    if above and all(grid.cells[above[-1], numeric]) and any(map(_ROUGH.match, grid.cells[row, numeric])):
+        return _is_cornered(grid, row, below)
+    if source.separator == " ":  # Between spaces, a title has many cells too, but seldom one for each column.
+        width = (below.cells != "").any(axis=0).sum()
+        if not width - 1 <= len(cells) <= width + (cells[:1] == ["#"]):
+            return False
+    return 2 * filled + (filled > 1) > numeric.sum()
 
 
 def _header_rows(source: Source, grid: Grid, first: int, below: Grid, header: bool | None) -> list[int]:
     """The rows that could name the columns, up to the `first` full one."""
-    numeric, width = below.numeric, (below.cells != "").any(axis=0).sum()
+    rows: list[int] = []
+    years = _year_rows(grid)
+    for row in range(first + 1):
+        is_full = row == first or 2 * grid.numbers[row, below.numeric].sum() > below.numeric.sum()
+        if row < first and _has_names(source, grid, row, below, rows):
+            rows.append(row)
+        elif row == first or (years[row] and (is_full or _is_cornered(grid, row, below))):
+            verdict = (header and not rows) or _is_header(grid, row, below, rows)
+            if verdict is None and header is None:
+                remedy = f"--header, --no-header or, if it is neither, --skip-rows {row + 1}"
+                if rows:
+                    remedy = f"--skip-rows {row} --header if it is the header, or --header if it is data"
+                text = row_text(grid.cells[row])
+                raise ValueError(f"Row {row + 1} ({text}) could be the header or data. Pass {remedy}.")
+            if not verdict:
+                break
+            rows.append(row)
+    return rows
 
-    def can_name(row: int) -> bool:
-        cells, numbers = source.head[row], grid.numbers[row, numeric].sum()
-        filled = np.count_nonzero(grid.cells[row, numeric])
-        # Between spaces, a title has many cells too, but seldom one for each column.
-        fits = source.separator != " " or width - 1 <= len(cells) <= width + (cells[:1] == ["#"])
-        wordy = grid.words[row, numeric].any() and filled > 2 * numbers
-        return fits and wordy and 2 * filled + (filled > 1) > numeric.sum()
 
-    rows = list(filter(can_name, range(first)))
-    if header is None:
-        return [*rows, first] if _is_header(grid, first, below, bool(rows)) else rows
-    return (rows or [first]) if header else []
+def _spanned(grid: Grid, candidates: list[int], numeric: np.ndarray) -> tuple[list[int], list[str]] | None:
+    """Names such as "income 2021" from the header's last row and those above, if they all differ."""
+    last = candidates[-1]
+    names = list(grid.cells[last])
+    for row in range(last - 1, max(-1, last - 4), -1):
+        upper: list[str] = np.where(numeric, grid.cells[row], "").tolist()
+        spans = itertools.accumulate(upper, lambda left, cell: cell or left)
+        names = [
+            f"{span} {name}".strip() if is_numeric else name or cell
+            for span, name, cell, is_numeric in zip(spans, names, grid.cells[row], numeric, strict=True)
+        ]
+        if row - 1 not in candidates and len(set(itertools.compress(names, numeric))) == numeric.sum():
+            return list(range(row, last + 1)), names
+    return None
 
 
 def _header(
     source: Source, grid: Grid, candidates: list[int], numeric: np.ndarray
 ) -> tuple[list[int], list[str]]:
-    """The header's rows and cells: the fullest of the `candidates`, or all if merged cells leave gaps."""
+    """The header's rows and cells: the fullest of the `candidates`, or several if cells were merged."""
     if not candidates:
         return [], []
+    # A last row of (1), (2), (3) only numbers the columns.
+    if len(candidates) > 1 and (grid.marked & (grid.values < 0))[candidates[-1], numeric].all():
+        candidates = candidates[:-1]
     best = max(candidates, key=lambda row: len(set(grid.cells[row]) - {""}))
-    if len(candidates) == 1 or source.separator == " " or all(grid.cells[best, numeric]):
-        return [best], source.head[best]
-    return candidates, [next(filter(None, column[::-1]), "") for column in grid.cells[candidates].T]
+    rows, cells = [best], source.head[best]
+    if source.separator == " ":
+        return rows, cells
+    if len(candidates) > 1 and not all(grid.cells[best, numeric]):
+        rows = candidates
+        cells = [next(filter(None, column[::-1]), "") for column in grid.cells[candidates].T]
+    names = [cell for cell in itertools.compress(cells, numeric) if cell]
+    if len(set(names)) < len(names):
+        return _spanned(grid, candidates, numeric) or (rows, cells)
+    return rows, cells
 
 
 def _headings(cells: list[str], sample: Grid, notes: list[str]) -> list[str]:
@@ -149,36 +188,8 @@ def _headings(cells: list[str], sample: Grid, notes: list[str]) -> list[str]:
     return [cells[0].removeprefix("# "), *cells[1:]]
 
 
-def _require_split(grid: Grid) -> None:
-    """Refuse a mistaken separator: cells with several numbers, if they are many or among numbers."""
-    joined = grid.words.copy()
-    joined[grid.words] = [bool(_JOINED.fullmatch(cell)) for cell in grid.cells[grid.words]]
-    if joined[:, grid.numbers.any(axis=0)].any() or 5 * joined.sum() > (grid.cells != "").sum():
-        raise ValueError(
-            f"The cell {quoted(grid.cells[joined][0])} seems to hold several numbers. Pass --separator."
-        )
-
-
-def _grid(source: Source, options: Reading) -> tuple[Grid, str | None]:
-    """The first rows, and their decimal mark."""
-    shape = len(source.head), max(map(len, source.head), default=0)
-    padded = itertools.chain.from_iterable(row + [""] * (shape[1] - len(row)) for row in source.head)
-    cells = pl.Series(list(padded), dtype=pl.String).str.strip_chars()
-    decimal = options.decimal or decimal_mark(cells, source.separator)
-    values = as_numbers(cells, decimal)
-    words = np.isnan(values) & ~are_missing(cells)
-    grid = Grid(*(array.reshape(shape) for array in (cells.to_numpy(), values, words)))
-    if source.separator is not None and options.separator is None:
-        _require_split(grid)
-    if not grid.numbers.any():
-        raise ValueError(
-            "No numbers were found in the first rows. Check the file, --separator and --skip-rows."
-        )
-    return grid, decimal
-
-
 def find_layout(source: Source, options: Reading, notes: list[str]) -> Layout:
-    grid, decimal = _grid(source, options)
+    grid, decimal = read_grid(source, options)
     if decimal == ",":
         notes.append(say("The numbers have decimal commas."))
     elif decimal is None and source.separator == "\t" and len(dotted := grid.cells[grid.values % 1 > 0]):
@@ -187,9 +198,9 @@ def find_layout(source: Source, options: Reading, notes: list[str]) -> Layout:
     if source.names is not None:
         return Layout(options.skip_rows, source.names, grid, grid.values, decimal)
 
-    full = _full_rows(grid.numbers)
+    full = _full_rows(grid.numbers & ~_year_rows(grid)[:, None])
     first, below = int(full[0]), grid[full[1:] if len(full) > 1 else full]
-    candidates = _header_rows(source, grid, first, below, options.header)
+    candidates = [] if options.header is False else _header_rows(source, grid, first, below, options.header)
     header, cells = _header(source, grid, candidates, below.numeric)
     is_data = grid.numbers[:, below.numeric].sum(axis=1) > 0
     if candidates:
@@ -201,7 +212,10 @@ def find_layout(source: Source, options: Reading, notes: list[str]) -> Layout:
             "There are no rows of numbers below the header. Check the file, or pass --no-header."
         )
     start = int(is_data.argmax())
-    sample = grid[full[full >= start] if full[-1] >= start else is_data]
+    again = [(grid.cells[start:] == grid.cells[row]).all(axis=1) for row in candidates]
+    repeats = np.flatnonzero(np.any(again, axis=0)) if again else np.empty(0, int)
+    full = np.setdiff1d(full, start + repeats)
+    sample = grid[full[full >= start] if np.any(full >= start) else is_data]
 
     if above := [
         row_text(grid.cells[row]) for row in range(start) if row not in header and any(grid.cells[row])
@@ -209,8 +223,13 @@ def find_layout(source: Source, options: Reading, notes: list[str]) -> Layout:
         notes.append(say("Left out, above the data: {rows}.", rows=listed(above, 3)))
     if options.header is None and not header:
         notes.append(say("There is no header, so the columns are named x1, x2, and so on."))
-    elif options.header is None and first in header:
-        notes.append(say("Row {row} is taken as the header (--no-header reads it as data).", row=first + 1))
+    elif options.header is None and (numbered := [row + 1 for row in header if grid.numbers[row].any()]):
+        message = "Row {row} is taken as the header (--no-header reads it as data)."
+        notes.append(say(message, row=listed(numbered)))
+    if len(repeats):
+        notes.append(say("Left out, as the header again: row {rows}.", rows=listed(start + repeats + 1)))
     headings = _headings(list(map(one_line, cells)), sample, notes) if header else []
-    width = grid.cells.shape[1]
-    return Layout(start, (headings + [""] * width)[:width], sample, grid.values[is_data], decimal)
+    headings += [""] * (grid.cells.shape[1] - len(headings))
+    return Layout(
+        start, headings[: grid.cells.shape[1]], sample, grid.values[is_data], decimal, tuple(repeats)
+    )

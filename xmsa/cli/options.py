@@ -123,6 +123,12 @@ reading = _all(
     columns("--columns", "Keep only these: names, or numbers from 1, as in 1,2,7-10."),
     columns("--drop", "Leave out these columns."),
     click.option("--label", metavar="COL", help="The column that names the rows."),
+    click.option(
+        "--drop-rows", multiple=True, metavar="LABELS", help="Leave out the rows with these labels."
+    ),
+    click.option(
+        "--na", multiple=True, metavar="CODE", help="A number or word that means missing, such as -99."
+    ),
     click.option("--drop-missing", is_flag=True, help="Leave out the rows with missing cells."),
     click.option(
         "--totals", type=click.Choice(["drop", "keep"]), help="What to do with rows that seem to be totals."

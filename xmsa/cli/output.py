@@ -1,11 +1,8 @@
-"""Results as text, JSON and CSV, and files that appear whole or not at all."""
+"""Results as text, JSON and CSV, and where they may be written."""
 
-import contextlib
 import json
 import math
 import os
-import secrets
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +13,14 @@ from .._summary import Summary, Table
 from .dataset import Dataset
 from .sections import Equation, Figure, Remark, Section
 
-# What a spreadsheet would run as a formula, or change: 007, long codes, 1E5, and 1-2 (a date).
-_AT_RISK = r"^(\s*[-=+@＝＋－＠\t\r]|(0\d+|\d{16,}|\d+[eE]\d+|\d{1,2}[-/]\d{1,2})$)"
+_MONTH = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|(sept?|oct|nov|dec)(e?m?o?ber)?"
+_NO_WORD = rf"([\W\d年月日时分秒]|{_MONTH}|\d\s*([ap]m?\b|e|t))*"
+# What a spreadsheet would run or change: a formula, a truth value, an error, or digits with no word to keep
+# them from being a number, a date or a time.
+_AT_RISK = (
+    rf"(?i)^\s*([-=+@＝＋－＠'\t\r]|(true|false|#[a-z/0]+[!?]|#n/a|{_NO_WORD}\d(\s*[ap]m?)?{_NO_WORD})\s*$)"
+)
+_PLAIN_INTEGER = "^(0|[1-9][0-9]{0,10})$"
 
 
 def as_text(section: Section) -> str:
@@ -54,18 +57,15 @@ def as_json(section: Section, data: Dataset, notes: list[str]) -> bytes:
 
 def as_csv(section: Section, notes: list[str]) -> bytes:
     """The section's sheet, with the byte-order mark that tells Excel it is UTF-8."""
-    frame = pl.DataFrame(section.sheet)
-    heading, labels = pl.Series([frame.columns[0]]), frame.to_series(0)
-
-    def guarded(texts: pl.Series) -> pl.Series:
-        return texts.zip_with(~texts.str.contains(_AT_RISK), "'" + texts)
-
-    if labels.dtype == pl.String and (count := labels.str.contains(_AT_RISK).sum()):
+    (heading, labels), *others = section.sheet.items()
+    texts = pl.concat([pl.Series([heading]), labels.alias("").cast(pl.String)])
+    at_risk = texts.str.contains(_AT_RISK) & ~texts.str.contains(_PLAIN_INTEGER)
+    if count := at_risk[1:].sum():
         notes.append(
             f"{count:,} label(s) are written after an apostrophe, which keeps them text in a spreadsheet."
         )
-        frame = frame.with_columns(guarded(labels).alias(labels.name))
-    return frame.rename({labels.name: guarded(heading).item()}).write_csv().encode("utf-8-sig")
+    texts = texts.zip_with(~at_risk, "'" + texts)
+    return pl.DataFrame({texts[0]: texts[1:], **dict(others)}).write_csv().encode("utf-8-sig")
 
 
 def check_destination(path: Path, source: Path, *endings: str) -> None:
@@ -80,18 +80,3 @@ def check_destination(path: Path, source: Path, *endings: str) -> None:
         path.exists() and not (path.is_file() and os.access(path, os.W_OK))
     ):
         raise ValueError(f"{path} cannot be written. Pass another name to -o.")
-
-
-def write(path: Path, content: bytes) -> None:
-    final = path.resolve()
-    draft = final.with_name(f".xmsa-{secrets.token_hex(8)}")
-    try:
-        with draft.open("xb") as file:
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copymode(final, draft)
-            file.write(content)
-        draft.replace(final)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)

@@ -52,7 +52,7 @@ def _extremes(data: Dataset) -> list[Block]:
     farthest = np.abs(xmsa.zscore(data.values)).max(axis=1)
     if not len(rows := np.flatnonzero(farthest > limit)):
         return []
-    labels = data.labels.gather(rows[np.argsort(-farthest[rows])])
+    labels = data.labels[rows[np.argsort(-farthest[rows])]]
     message = (
         "Rows with a value over {limit} standard deviations from the mean, which are kept but weigh "
         "heavily: {rows}."

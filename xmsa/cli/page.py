@@ -19,7 +19,7 @@ from .sections import Caution, Equation, Figure, Section
 
 _MOST_ROWS, _MOST_COLUMNS = 500, 16
 # Advice on options is for whoever runs the command, not for the page's readers.
-_HINT = re.compile(r" ?[(（]--(?:label|columns|decimal|totals|no-|smaller-)[^)）]*[)）]")
+_HINT = re.compile(r" ?[(（]--(?:label|columns|decimal|totals|sheet|drop-|na |no-|smaller-)[^)）]*[)）]")
 # Text stays text, which the reader's browser draws: so this machine needs no Chinese font.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "xmsa", "savefig.dpi": 150}
 

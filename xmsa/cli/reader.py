@@ -9,7 +9,8 @@ import polars as pl
 
 from .._backend import Array, move, namespace
 from .._extras import require_extra
-from .cleaning import without_empty, without_missing, without_totals
+from .cells import missing_codes
+from .cleaning import without_codes, without_empty, without_missing, without_rows
 from .columns import Roles, assign_roles, positions
 from .dataset import Dataset
 from .layout import find_layout
@@ -17,6 +18,7 @@ from .messages import listed, names, say
 from .rows import Rows, read_rows
 from .settings import Reading
 from .sources import opened, require_room
+from .totals import without_totals
 
 
 def _on_back_end(options: Reading) -> Array:
@@ -80,7 +82,7 @@ def _labels(
 ) -> pl.Series:
     if rows.labels is None or roles.label is None:
         return pl.Series(say("Row"), numbers)
-    labels, blank = rows.labels.alias(headings[roles.label] or say("Row")), rows.labels == ""
+    labels, blank = rows.labels, rows.labels == ""
     if blank.any():
         notes.append(
             say("Rows with no label go by their number: {rows}.", rows=listed(numbers[blank.to_numpy()]))
@@ -91,7 +93,7 @@ def _labels(
         notes.append(
             say("Some labels are repeated, and each of their rows is kept: {names}.", names=names(repeated))
         )
-    return labels
+    return labels.alias(headings[roles.label] or say("Row"))
 
 
 def _chosen(matrix: Dataset, options: Reading) -> Dataset:
@@ -104,7 +106,7 @@ def _chosen(matrix: Dataset, options: Reading) -> Dataset:
 
 def read(path: Path, options: Reading) -> Dataset:
     like, notes = _on_back_end(options), list[str]()
-    with opened(path, options) as source:
+    with opened(path, options, notes) as source:
         layout = find_layout(source, options, notes)
         is_matrix = options.matrix
         if is_matrix is None and _is_matrix(layout.values[:, ~np.isnan(layout.values).all(axis=0)], notes):
@@ -115,9 +117,11 @@ def read(path: Path, options: Reading) -> Dataset:
         roles = assign_roles(layout, len(body.collect_schema()), wanted, notes)
         size = min(source.rows, options.max_rows or source.rows) * (20 * len(roles.analysed) + 50)
         require_room(size, path, "Pass --columns or --max-rows, or give xmsa.moments its batches in Python.")
-        rows = read_rows(body, layout, roles, options.skip_footer, notes)
+        codes = missing_codes(options.na, layout.decimal)
+        rows = read_rows(body, layout, roles, options.skip_footer, list(codes), notes)
 
     columns = [roles.names[j] for j in roles.analysed]
+    rows = without_rows(without_codes(rows, codes, columns, notes), options.drop_rows, notes)
     target = None if roles.target is None else roles.names[roles.target]
     if is_matrix or (is_matrix is None and _is_matrix(rows.values, notes)):
         values, columns = _matrix(rows, columns, any(layout.headings))
@@ -136,11 +140,13 @@ def read(path: Path, options: Reading) -> Dataset:
     if options.observations is not None:
         raise ValueError("--observations applies only with --matrix. Leave it out.")
 
-    rows, columns = without_empty(without_totals(rows, options.totals, notes), columns, target, notes)
+    rows, columns = without_empty(without_totals(rows, options.totals, notes), columns, roles.required, notes)
     complete = without_missing(rows, columns, options.drop_missing, notes)
     if (n := len(complete.values)) < 2:
         raise ValueError(f"{path.name} has {n} row(s) of data, but at least 2 are needed. Add rows.")
     numbers = np.arange(1, n + 1) if complete is rows else np.searchsorted(rows.lines, complete.lines) + 1
     labels = _labels(complete, numbers, roles, layout.headings, notes)
     values = np.asfortranarray(complete.values)  # One layout: a blank row must not change a last bit.
-    return Dataset(values, tuple(columns), labels, like, roles.names, notes, target, n)
+    return Dataset(
+        values, tuple(columns), labels, like, roles.names, notes, target, n, required=roles.required
+    )

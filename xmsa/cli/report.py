@@ -32,7 +32,7 @@ def _row_clusters(data: Dataset, k: int | None) -> Section:
     if (n := len(data.values)) <= MOST_ROWS:
         return clusters.of_rows(data, k=k)
     rows = np.sort(np.random.default_rng(0).choice(n, MOST_ROWS, replace=False))
-    sample = replace(data, values=data.values[rows], labels=data.labels.gather(rows), n=MOST_ROWS)
+    sample = replace(data, values=data.values[rows], labels=data.labels[rows], n=MOST_ROWS)
     section = clusters.of_rows(sample, k=k)
     message = (
         "To keep the report quick, a random sample of {most:,} of the {n:,} rows is clustered. The command "

@@ -1,11 +1,13 @@
 """The numbers of every row, in one pass if they are all plain."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from .cells import CURRENCY, GROUPING, are_missing, as_numbers
+from .cells import GROUPING, MONEY, are_missing, as_numbers, in_ascii, parse
 from .columns import Roles
 from .layout import Layout, row_text
 from .messages import listed, names, quoted, say
@@ -35,7 +37,8 @@ class Rows:
 class _Reread:
     """The rows at these `positions` as text, and those of their analysed `cells` that are no plain numbers.
 
-    A cell is in row ``positions[i]`` and analysed column `j`. A `word` is neither a number nor missing.
+    A cell is in row ``positions[i]`` and analysed column `j`. `parsed` has their values and formats. A
+    `word` is neither a number nor missing.
     """
 
     positions: np.ndarray
@@ -43,20 +46,27 @@ class _Reread:
     cells: pl.Series
     i: np.ndarray
     j: np.ndarray
-    numbers: np.ndarray
+    parsed: pl.DataFrame
     word: np.ndarray
 
     @classmethod
     def of(
-        cls, body: pl.LazyFrame, positions: np.ndarray, rows: Rows, roles: Roles, decimal: str | None
+        cls,
+        body: pl.LazyFrame,
+        positions: np.ndarray,
+        rows: Rows,
+        roles: Roles,
+        decimal: str | None,
+        na: Sequence[str],
     ) -> "_Reread":
         chosen = pl.col("row").is_in(pl.Series(positions, dtype=pl.get_index_type()).implode())
         as_text = pl.exclude("row").cast(pl.String).str.strip_chars().fill_null("")
         table = body.with_row_index("row").filter(chosen).select(as_text).collect(engine="streaming")
         j, i = np.nonzero(~np.isfinite(rows.values[positions]).T)
         cells = pl.concat(table[str(column)] for column in roles.analysed).gather(j * len(positions) + i)
-        numbers = as_numbers(cells, decimal)
-        return cls(positions, table, cells, i, j, numbers, np.isnan(numbers) & ~are_missing(cells))
+        missing = are_missing(cells, na)
+        parsed = parse(cells.zip_with(pl.Series(~missing), pl.Series([""])), decimal)
+        return cls(positions, table, cells, i, j, parsed, parsed["value"].is_nan().to_numpy() & ~missing)
 
 
 def _plain_pass(body: pl.LazyFrame, layout: Layout, roles: Roles) -> tuple[Rows, np.ndarray]:
@@ -79,38 +89,50 @@ def _plain_pass(body: pl.LazyFrame, layout: Layout, roles: Roles) -> tuple[Rows,
     return Rows(values, labels, layout.start + 1 + np.arange(len(values))), odd
 
 
-def _note_signs(
-    texts: pl.Series, columns: np.ndarray, rows: Rows, known: list[str], decimal: str | None
-) -> list[str]:
-    """Say what was taken off the numbers `texts`, which are in these `columns`."""
-
-    def counts(pattern: str) -> np.ndarray:
-        return np.bincount(columns[texts.str.contains(pattern).to_numpy()], minlength=len(known))
-
-    def having(found: np.ndarray) -> str:
-        return names(known[j] for j in np.flatnonzero(found))
-
-    percents, notes = counts("[%％]"), []
-    if percents.any():
-        if mixed := having((percents > 0) & (counts("[1-9].*[%％]") < (np.abs(rows.values) > 0).sum(axis=0))):
+def _require_one_unit(numbers: pl.DataFrame, rows: Rows, known: list[str]) -> None:
+    """Refuse a column whose numbers, zeros aside, differ in their unit. A currency need not be repeated."""
+    having = numbers.filter(pl.col("unit") != "", pl.col("value") != 0)
+    units = having.group_by("column", "unit", maintain_order=True).agg(
+        pl.len(), pl.col("cell", "line").first()
+    )
+    for (j,), found in units.group_by("column", maintain_order=True):
+        _, unit, count, cell, line = found.sort("len", maintain_order=True).row(0)
+        if len(found) > 1 or (
+            not re.fullmatch(MONEY, unit) and count < (np.abs(rows.values[:, j]) > 0).sum()
+        ):
             raise ValueError(
-                f"Only some numbers of {mixed} have a % sign, so their unit is unclear. Give it to all or "
-                "none."
+                f"Row {line}, column {quoted(known[j])} has {quoted(cell)}, but only some numbers there have "
+                f"the {unit} sign or unit. Write all in one unit, or pass --drop for the column."
             )
-        notes.append(say("Read without the % sign, so that 12% is 12: {names}.", names=having(percents)))
-    if money := having(counts(f"[{CURRENCY}]")):
-        notes.append(say("Read without the currency sign: {names}.", names=money))
-    if grouped := having(counts(f"[0-9]{GROUPING[decimal]}[0-9]")):
-        notes.append(say("Read with thousands separators: {names}.", names=grouped))
-    return notes
+
+
+def _note_formats(numbers: pl.DataFrame, known: list[str], decimal: str | None) -> list[str]:
+    """Say what was taken off the `numbers`."""
+    unit, is_money = pl.col("unit"), pl.col("unit").str.contains(f"^({MONEY})$")
+    kinds = {
+        say("Read without the % sign, so that 12% is 12: {names}.", names="{}"): unit == "%",
+        say("Read without the currency sign: {names}.", names="{}"): is_money,
+        say("Read without the unit: {names}.", names="{}"): ~unit.is_in(["", "%"]) & ~is_money,
+        say("Read without flags and footnote marks: {names}.", names="{}"): pl.col("flagged"),
+        say("Read with brackets as minus signs: {names}.", names="{}"): pl.col("bracketed"),
+        say("Read with thousands separators: {names}.", names="{}"): pl.col("grouped"),
+    }
+    numbers = numbers.with_columns(
+        grouped=in_ascii(numbers["cell"]).str.contains(f"[0-9]{GROUPING[decimal]}[0-9]{{3}}")
+    )
+    columns = {note: numbers.filter(test)["column"].unique().sort() for note, test in kinds.items()}
+    return [note.format(names(known[j] for j in found)) for note, found in columns.items() if len(found)]
 
 
 def _closing_notes(rows: Rows, odd: _Reread, kept: np.ndarray) -> np.ndarray:
     """Which of the odd rows come after the last row that could be data."""
     numbers = np.isfinite(rows.values[odd.positions]).sum(axis=1)
     has_words = np.bincount(odd.i[odd.word], minlength=len(numbers)) > 0
-    is_data = kept.copy()
-    is_data[odd.positions] &= (numbers > 0) & (~has_words | (2 * numbers >= rows.values.shape[1]))
+    # Cells such as <5 are no numbers, but a row of them is no note either.
+    rough = odd.word & odd.cells.str.contains(r"^\W{0,2}[0-9]\S*$").to_numpy()
+    figures = numbers + np.bincount(odd.i[rough], minlength=len(numbers))
+    width, is_data = rows.values.shape[1], kept.copy()
+    is_data[odd.positions] &= ((numbers > 0) & (~has_words | (2 * figures >= width))) | (figures == width)
     return np.flatnonzero(kept[odd.positions] & (odd.positions > np.flatnonzero(is_data).max(initial=-1)))
 
 
@@ -119,13 +141,19 @@ def _refuse_words(rows: Rows, odd: _Reread, kept: np.ndarray, known: list[str], 
     if not len(found := np.flatnonzero(odd.word & kept[odd.positions[odd.i]])):
         return
     k = int(found[np.argmin(odd.i[found])])
-    row, remedies = odd.positions[odd.i[k]], ["--drop or --label for the column"]
-    if "," in odd.cells[k]:
-        remedies.append("--decimal")
-    if (rest := kept[row:].sum()) <= 5:
-        remedies.append(f"--skip-footer {rest + skipped}")
+    row, cell = odd.positions[odd.i[k]], odd.cells[k]
+    remedies = ["--drop or --label for the column"]
+    if np.isfinite(as_numbers(pl.Series([cell]), ",")[0]):
+        remedies.insert(0, "--decimal comma if it is a decimal and no list of answers")
+    elif np.isfinite(as_numbers(pl.Series([cell]), ".")[0]):
+        remedies.insert(0, "--decimal point")
+    elif not re.search(r"\d.*,|,.*\d|^-?\d", cell):
+        remedies.insert(0, f"--na {quoted(cell)} if it means that a value is missing")
+    rest = rows.values[row:][kept[row:]]
+    if row and not kept[row - 1] and len(rest) <= 5 and np.isnan(rest).any(axis=1).all():
+        remedies.append(f"--skip-footer {len(rest) + skipped} if the notes start there")
     raise ValueError(
-        f"Row {rows.name(row)}, column {quoted(known[odd.j[k]])} has {quoted(odd.cells[k])}, which is not a "
+        f"Row {rows.name(row)}, column {quoted(known[odd.j[k]])} has {quoted(cell)}, which is not a "
         f"finite number. Correct it, or pass {', or '.join(remedies)}."
     )
 
@@ -148,16 +176,19 @@ def _note_strays(rows: Rows, odd: _Reread, kept: np.ndarray, spare: list[int]) -
     return notes
 
 
-def read_rows(body: pl.LazyFrame, layout: Layout, roles: Roles, footer: int, notes: list[str]) -> Rows:
-    """The rows of `body` without blank ones, the last `footer` filled ones, and closing notes."""
+def read_rows(
+    body: pl.LazyFrame, layout: Layout, roles: Roles, footer: int, na: Sequence[str], notes: list[str]
+) -> Rows:
+    """The rows of `body` without blank ones, repeated headers, the last `footer` filled ones, and notes."""
     rows, positions = _plain_pass(body, layout, roles)
     kept = np.ones(len(rows.values), bool)
+    kept[[row for row in layout.repeats if row < len(kept)]] = False
     if not len(positions):
-        return rows[np.arange(len(kept)) < len(kept) - footer]
+        return rows[kept & (np.arange(len(kept)) < len(kept) - footer)]
 
-    odd = _Reread.of(body, positions, rows, roles, layout.decimal)
-    rows.values[positions[odd.i], odd.j] = odd.numbers
-    kept[positions] = odd.table.select(pl.any_horizontal(pl.all() != "")).to_series().to_numpy()
+    odd = _Reread.of(body, positions, rows, roles, layout.decimal, na)
+    rows.values[positions[odd.i], odd.j] = odd.parsed["value"].to_numpy()
+    kept[positions] &= odd.table.select(pl.any_horizontal(pl.all() != "")).to_series().to_numpy()
     kept[np.flatnonzero(kept)[::-1][:footer]] = False
     if len(closing := _closing_notes(rows, odd, kept)):
         texts = map(row_text, odd.table[closing].iter_rows())
@@ -167,6 +198,9 @@ def read_rows(body: pl.LazyFrame, layout: Layout, roles: Roles, footer: int, not
     known = [roles.names[column] for column in roles.analysed]
     _refuse_words(rows, odd, kept, known, footer + len(closing))
     notes += _note_strays(rows, odd, kept, roles.spare)
-    rows, signed = rows[kept], np.isfinite(odd.numbers) & kept[positions[odd.i]]
-    notes += _note_signs(odd.cells.filter(signed), odd.j[signed], rows, known, layout.decimal)
+    numbers = odd.parsed.with_columns(cell=odd.cells, column=odd.j, line=rows.lines[positions[odd.i]])
+    numbers = numbers.filter(pl.col("value").is_finite(), kept[positions[odd.i]])
+    rows = rows[kept]
+    _require_one_unit(numbers, rows, known)
+    notes += _note_formats(numbers, known, layout.decimal)
     return rows

@@ -11,6 +11,8 @@ class Reading:
     drop: tuple[str, ...] = ()
     label: str | None = None
     target: str | None = None
+    drop_rows: tuple[str, ...] = ()
+    na: tuple[str, ...] = ()
     drop_missing: bool = False
     totals: str | None = None
     matrix: bool | None = None
