@@ -266,6 +266,16 @@ def test_unknown_device(run):
     run("pca", TABLE, "--backend", "torch", "--device", "abacus").assert_refused("--device")
 
 
+@pytest.mark.usefixtures("stand_in")
+@pytest.mark.parametrize("command", ["pca", "regress --target murder"])
+def test_a_device_that_is_not_the_current_one(run, command):
+    arguments = [*command.split(), TABLE, "--json"]
+    key = "eigenvalues" if command == "pca" else "predicted"
+    found = run(*arguments, "--backend", "cupy", "--device", "cuda:1").facts[key]
+    assert found == pytest.approx(run(*arguments).facts[key])
+    run(*arguments, "--backend", "cupy", "--device", "cuda:7").assert_refused("--device")
+
+
 def test_demo(run):
     result = run("demo")
     assert (result.status, result.err) == (0, "")

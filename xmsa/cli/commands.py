@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .. import __version__
+from .._backend import on_device_of
 from .._cluster.linkage import METHODS
 from .._distance.metrics import METRICS
 from .._files import replacing
@@ -45,7 +46,7 @@ def _analyse(
     if output is not None:
         out.check_destination(output, file, ".csv", ".json")
     data = read(file, Reading(**reading))
-    with _collecting_warnings(notes := data.notes):
+    with on_device_of(data.like), _collecting_warnings(notes := data.notes):
         section = analysis(data)
     if output is not None:
         is_csv = output.suffix.lower() == ".csv"
@@ -239,7 +240,7 @@ def report(
     check_destination(output, file, ".html", ".htm")
     with speaking(lang):
         data = read(file, Reading(**reading))
-        with _collecting_warnings(warned := list[str]()):
+        with on_device_of(data.like), _collecting_warnings(warned := list[str]()):
             html = page.render(sections(data, k, components, smaller_is_better, bootstrap), title, file)
     with replacing(output) as written:
         written.write(html.encode())

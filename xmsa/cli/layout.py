@@ -136,8 +136,8 @@ def _spanned(grid: Grid, candidates: list[int], numeric: np.ndarray) -> tuple[li
     last = candidates[-1]
     names = list(grid.cells[last])
     for row in range(last - 1, max(-1, last - 4), -1):
-        upper: list[str] = np.where(numeric, grid.cells[row], "").tolist()
-        spans = itertools.accumulate(upper, lambda left, cell: cell or left)
+        upper = np.where(numeric, grid.cells[row], "")
+        spans = upper[np.maximum.accumulate(np.where(upper != "", np.arange(len(upper)), 0))]
         names = [
             f"{span} {name}".strip() if is_numeric else name or cell
             for span, name, cell, is_numeric in zip(spans, names, grid.cells[row], numeric, strict=True)

@@ -33,14 +33,12 @@ def _on_back_end(options: Reading) -> Array:
         library = importlib.import_module(options.backend)
     try:
         place = options.device
-        if options.backend == "cupy" and place is not None:
-            place = library.cuda.Device(int(place.removeprefix("cuda").lstrip(":") or 0))
+        if options.backend == "cupy":
+            place = library.cuda.Device(int((place or "").removeprefix("cuda").lstrip(":") or 0))
         return move(np.empty(0), namespace(library.empty(0)), place)
     except Exception as error:  # Each library has its own way to say that there is no such device.
-        cause = str(error).partition("\n")[0][:100]
-        raise ValueError(
-            f"{options.backend} cannot use that device ({cause}). Pass another --device."
-        ) from None
+        cause = str(error).partition("\n")[0][:200]
+        raise ValueError(f"{options.backend} cannot use that device ({cause}). Check --device.") from None
 
 
 def _is_matrix(values: np.ndarray, notes: list[str]) -> bool:
