@@ -22,6 +22,7 @@ os.environ.setdefault("MPLBACKEND", "agg")
 # Triton chooses between its compiler and its interpreter once, when it is imported.
 os.environ.setdefault("TRITON_INTERPRET", "0" if cupy_on_cpu.has_card() else "1")
 
+IN_CI = os.environ.get("CI") == "true"
 ON_STAND_IN = not cupy_on_cpu.has_real_cupy()
 if ON_STAND_IN and not cupy_on_cpu.missing():
     cupy_on_cpu.enable()
@@ -149,15 +150,41 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    always_needed = ["cupy"] if os.environ.get("CI") == "true" else []
+    always_needed = ["cupy"] if IN_CI else []
     for name in config.getoption("backend") or always_needed:
         if isinstance(reason := locate(name), str):
             raise pytest.UsageError(reason)
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("only_backends"):
-        items[:] = [item for item in items if "backend_name" in getattr(item, "fixturenames", ())]
+    def wanted(item):
+        if "backend_name" not in getattr(item, "fixturenames", ()):
+            return not config.getoption("only_backends")
+        return item.callspec.params["backend_name"] in BACKENDS  # It is a placeholder if none was suitable.
+
+    items[:] = filter(wanted, items)
+
+
+def skip_if_a_package_is_missing(report, call):
+    """A machine with a card may have little but the array libraries. In CI, nothing may be missing."""
+    error = call.excinfo and call.excinfo.value
+    while error and not isinstance(error, ModuleNotFoundError):
+        error = error.__cause__
+    if error and report.failed and not IN_CI and not str(error.name).startswith(("xmsa", "tests")):
+        report.outcome = "skipped"
+        report.longrepr = report.nodeid, 0, f"Skipped: {error.name} is not installed"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    report = yield
+    return skip_if_a_package_is_missing(report, report.call)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(call):
+    return skip_if_a_package_is_missing((yield), call)
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -1,6 +1,6 @@
 """xmsa's two GPU paths beside their peers, on data that is already on the card.
 
-`ci/gpu` runs these after the tests. Each timing is made in a child process, which is ended if it overruns.
+`ci/gpu` runs these. Each timing is made in a child process, which is ended if it overruns.
 """
 
 import contextlib
@@ -17,6 +17,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 import xmsa
+from tests import cupy_on_cpu
+from tests.cupy_on_cpu.interpreter import interpreting
 from xmsa._backend import arrays, dispatch, to_host
 
 from .harness import seconds
@@ -29,13 +31,19 @@ OURS = {
     "xmsa portable, CuPy": ("cupy", "never"),
 }
 UPLOAD = "upload"
-NEEDS = {"cuhc": "cuhc", "scikit-learn": "sklearn"} | {name: library for name, (library, _) in OURS.items()}
+NEEDS = {"cuhc": "cuhc", "scikit-learn": "sklearn"}
+ABSENT, NOT_REACHED = "absent", "not reached in the time allowed"
 AGREEMENT = 1e-4  # How far our own answers may differ, as a share of the largest value.
 WARM_UP_ROWS = 60_000
+WARM_UP_LIMIT = 120  # Seconds to start a process, make the data and compile. No job's limit includes them.
 
 
 def clustered(torch, n, p, options):
     return (4 * torch.randn(20, p, **options)[torch.arange(n) % 20] + torch.randn(n, p, **options),)
+
+
+def noise(torch, n, p, options):
+    return (torch.randn(n, p, **options),)
 
 
 def embeddings(torch, n, p, options):
@@ -67,7 +75,7 @@ class Job:
     target: str
     peers: dict[str, Callable] = field(default_factory=dict)
     dtype: str = "float32"
-    limit: float = 40  # Seconds for one contender, with a warm-up in which CuPy compiles.
+    limit: float = 15  # Seconds for one contender, after its warm-up.
     has_kernels: bool = True
 
     @property
@@ -79,18 +87,18 @@ class Job:
         return [*(name for name in OURS if self.has_kernels or "portable" in name), *self.peers, UPLOAD]
 
 
-def linkage(method, n, target, limit=40, metric="euclidean"):
+def linkage(method, n, target, limit=15, metric="euclidean", data=clustered):
     def cuhc(x):
         import cuhc
 
-        return cuhc.linkage(to_host(x), method=method)[:, 2]  # It is documented for NumPy arrays.
+        return cuhc.linkage(x, method, metric)[:, 2]
 
     def ours(x):
         return xmsa.linkage(x, method, metric).heights
 
-    shape, data = ((n, 384), embeddings) if metric == "cosine" else ((n, 32), clustered)
+    shape = n, 384 if data is embeddings else 32
     peers = {"cuhc": cuhc} if "cuhc" in target else {}
-    return Job(f"{method} linkage, {metric}", shape, data, ours, target, peers, limit=limit)
+    return Job(f"{method} linkage, {metric}, {data.__name__}", shape, data, ours, target, peers, limit=limit)
 
 
 def cdist(metric, p, target):
@@ -104,7 +112,7 @@ def cdist(metric, p, target):
     def ours(x, y):
         return 1 * xmsa.cdist(x, y, metric).diagonal()[:1000]
 
-    return Job(f"cdist, {metric}", (50_000, 128), two_tables, ours, target, {"torch.cdist": theirs}, limit=30)
+    return Job(f"cdist, {metric}", (50_000, 128), two_tables, ours, target, {"torch.cdist": theirs})
 
 
 def linear_jobs(dtype):
@@ -148,6 +156,7 @@ def linear_jobs(dtype):
 
 
 JOBS = [
+    linkage("ward", 20_000, "level with cuhc", data=noise),  # Its authors publish a time for this job.
     *(linkage(method, 20_000, "2x cuhc") for method in ("average", "complete")),
     *(linkage(method, 100_000, "2x cuhc") for method in ("ward", "single")),
     cdist("euclidean", 2, "level with torch.cdist, and right near zero"),
@@ -155,7 +164,7 @@ JOBS = [
     *linear_jobs("float32"),
     *linear_jobs("float64"),
     *(linkage(method, 10**6, "2x cuhc; under 8 s", 30) for method in ("ward", "single")),
-    linkage("average", 10**6, "under 30 s", 45, "cosine"),
+    linkage("average", 10**6, "under 30 s", 45, "cosine", embeddings),
     *(linkage(method, 10**6, "under 60 s", 75) for method in ("average", "complete")),
 ]
 
@@ -172,33 +181,43 @@ class Timing:
 
 
 class Bench:
-    """The child's side. A `rehearsal` uses tiny CPU tensors, and Triton's interpreter."""
+    """The child's side. A `rehearsal` uses tiny CPU tensors, CuPy's stand-in and Triton's interpreter."""
 
     def __init__(self, rehearsal):
         os.environ |= {"SCIPY_ARRAY_API": "1", "TRITON_INTERPRET": str(int(rehearsal))}
-        import torch
-
-        self.torch, self.rehearsal, self.device = torch, rehearsal, "cpu" if rehearsal else "cuda"
+        self.rehearsal, self.device = rehearsal, "cpu" if rehearsal else "cuda"
         self.key, self.data = None, ()
         if rehearsal:
             arrays.CPU_DEVICES = frozenset()
+            if not cupy_on_cpu.missing():
+                cupy_on_cpu.enable()
 
-    def describe(self):
-        """The card and the libraries. Raises if one of them is missing."""
-        import triton
+    @property
+    def torch(self):
+        return importlib.import_module("torch")
 
-        versions = f"Python {platform.python_version()}, torch {self.torch.__version__}"
-        versions += f", Triton {triton.__version__}"
-        with xmsa.kernel_policy("always"):
-            if not dispatch.fused("launch", self.torch.zeros(1, device=self.device)):
-                raise RuntimeError("The fused kernels cannot run on this device.")
+    @contextlib.contextmanager
+    def _running(self, library, policy):
+        interpreted = self.rehearsal and (library, policy) == ("cupy", "always")
+        with xmsa.kernel_policy(policy), interpreting() if interpreted else contextlib.nullcontext():
+            yield
+
+    def describe(self, path):
+        """The card and the libraries of one of `OURS`. Raises if it cannot run."""
+        library, policy = OURS[path]
+        module = importlib.import_module(library)
+        versions = f"Python {platform.python_version()}, {library} {module.__version__}"
+        probe = module.zeros(1, device=self.device) if library == "torch" else module.zeros(1)
+        if policy == "always":
+            versions += f", Triton {importlib.import_module('triton').__version__}"
+            with self._running(library, policy):
+                if not dispatch.fused("launch", probe):
+                    raise RuntimeError("The fused kernels cannot run on this device.")
         if self.rehearsal:
-            return f"No card: a rehearsal on tiny CPU tensors, whose times mean nothing. {versions}."
-        import cupy
-
-        cupy.zeros(1).get()
-        card = self.torch.cuda.get_device_properties(0)
-        return f"{card.name}, {card.total_memory / 1e9:.0f} GB. {versions}, CuPy {cupy.__version__}."
+            return f"no card, but a rehearsal whose times mean nothing. {versions}."
+        if library == "torch":
+            return f"{module.cuda.get_device_name()}. {versions}."
+        return f"{module.cuda.runtime.getDeviceProperties(probe.device.id)['name'].decode()}. {versions}."
 
     def _clock(self):
         if not self.rehearsal:
@@ -229,20 +248,34 @@ class Bench:
         taken = self._best(lambda: sample.to(self.device, copy=True))[0]
         return Timing(taken * size / sample.nbytes, note=f"{size / 1e6:,.0f} MB, at the rate of a sample")
 
-    def time(self, index, contender):
-        job, cuda = JOBS[index], self.torch.cuda
+    @contextlib.contextmanager
+    def _contest(self, index, contender):
+        """Gives the contender's function, and the job's data in its library."""
+        job = JOBS[index]
         data, (library, policy) = self._load(job), OURS.get(contender, ("torch", "auto"))
-        if contender == UPLOAD:
-            return self._upload(data)
-        call = job.peers.get(contender, job.ours)
-        counted = contender in OURS and library == "torch" and not self.rehearsal
-        with contextlib.ExitStack() as stack, xmsa.kernel_policy(policy):
+        with contextlib.ExitStack() as stack:
             if library == "cupy":
                 import cupy
 
-                data = [cupy.from_dlpack(a) for a in data]
+                data = [cupy.asarray(a.numpy()) if self.rehearsal else cupy.from_dlpack(a) for a in data]
                 stack.callback(cupy.get_default_memory_pool().free_all_blocks)
-            call(*(a[:WARM_UP_ROWS] for a in data))
+            if contender == "cuhc":  # It takes only host arrays, so its time includes their upload.
+                data = [to_host(a) for a in data]
+            stack.enter_context(self._running(library, policy))
+            yield job.peers.get(contender, job.ours), data
+
+    def warm_up(self, index, contender):
+        """Make the data, and let CuPy and Triton compile."""
+        with self._contest(index, contender) as (call, data):
+            if contender != UPLOAD:
+                call(*(a[:WARM_UP_ROWS] for a in data))
+
+    def time(self, index, contender):
+        cuda = self.torch.cuda
+        counted = contender in OURS and OURS[contender][0] == "torch" and not self.rehearsal
+        with self._contest(index, contender) as (call, data):
+            if contender == UPLOAD:
+                return self._upload(data)
             if counted:
                 cuda.reset_peak_memory_stats()
             taken, answer = self._best(lambda: call(*data))
@@ -294,39 +327,62 @@ class Worker:
             self.process = None
 
 
+def comes_first(run):
+    """Ward linkage on the fused paths, whose figures matter most, and on all paths at 100,000 rows."""
+    job, contender = JOBS[run[0]], run[1]
+    rows = job.shape[0] if job.title.startswith("ward") else 0
+    return (rows == 100_000 and contender in OURS) or (rows == 10**6 and "fused" in contender)
+
+
 def _turn(run):
     """What is likeliest to finish goes first, so that running out of time loses least."""
     index, contender = run
     if JOBS[index].shape[0] != 10**6:
-        return 2 if contender == "xmsa portable, CuPy" else 0
-    return 1 if contender in ("xmsa fused", UPLOAD) else 3 if "portable" in contender else 2
+        return 0 if "fused" in contender or not comes_first(run) else 2
+    return 1 if "fused" in contender or contender == UPLOAD else 3 if "portable" in contender else 2
 
 
-def timings(worker, deadline, pattern=""):
-    """Yields the timings of each job by contender, first with none made and then after each."""
-    runs = [
-        (i, c) for i, job in enumerate(JOBS) for c in job.contenders if re.search(pattern, f"{job.name}: {c}")
-    ]
-    found = {run: Timing(note="not reached in the time allowed") for run in runs}
+def plan(pattern, broken):
+    """An empty `Timing` for each run that matches `pattern`. A run is a job's index and a contender."""
+    if "xmsa portable" in broken:  # The data are made by torch, on the card.
+        return {}
+    runs = [(index, contender) for index, job in enumerate(JOBS) for contender in job.contenders]
+    found = {}
+    for index, contender in sorted(runs, key=_turn):
+        if re.search(pattern, f"{JOBS[index].name}: {contender}"):
+            absent = contender in broken or not importlib.util.find_spec(NEEDS.get(contender, "torch"))
+            found[index, contender] = Timing(note=ABSENT if absent else NOT_REACHED)
+    return found
+
+
+def _ask(worker, found, run, method, limit, deadline):
+    """Have the worker do one step of a `run` that is still open, and record its result or its failure."""
+    left = deadline - time.monotonic()
+    if found[run].note == NOT_REACHED and left > 1:
+        try:
+            found[run] = worker.ask(min(limit, left), method, *run) or found[run]
+        except (RuntimeError, TimeoutError) as error:
+            stage = "in the warm-up: " if method == "warm_up" else ""
+            found[run] = Timing(note=f"{stage}{error}", failed=isinstance(error, RuntimeError))
+
+
+def warm_up(worker, found, runs, deadline):
     for run in runs:
-        needs = NEEDS.get(run[1], "torch")
-        if not importlib.util.find_spec(needs) or (worker.rehearsal and needs == "cupy"):
-            found[run] = Timing(note="absent")
-    yield found
-    for run in sorted(runs, key=_turn):
-        if found[run].note != "absent" and (left := deadline - time.monotonic()) > 1:
-            start_up = 0 if worker.process else 15
-            try:
-                found[run] = worker.ask(min(JOBS[run[0]].limit + start_up, left), "time", *run)
-            except (RuntimeError, TimeoutError) as error:
-                found[run] = Timing(note=str(error), failed=isinstance(error, RuntimeError))
-            yield found
+        _ask(worker, found, run, "warm_up", WARM_UP_LIMIT, deadline)
+
+
+def measure(worker, found, runs, deadline):
+    """Enters the timing of each of `runs` in `found`, and yields after each."""
+    for run in runs:
+        warm_up(worker, found, [run], deadline)
+        _ask(worker, found, run, "time", JOBS[run[0]].limit, deadline)
+        yield
 
 
 def report(found):
     """The timings as Markdown, and whether xmsa neither failed nor disagreed with itself."""
     lines, sound = [], True
-    for index in dict.fromkeys(index for index, _ in found):
+    for index in sorted({index for index, _ in found}):
         rows = {contender: timing for (i, contender), timing in found.items() if i == index}
         ours = [timing for contender, timing in rows.items() if contender in OURS and timing.time]
         best = min(ours, key=lambda timing: timing.time, default=None)
@@ -349,5 +405,5 @@ def report(found):
             sound &= contender not in OURS or (not timing.failed and bool(gap <= AGREEMENT))
             lines.append("| " + " | ".join(cells) + " |")
         lines.append("")
-    absent = dict.fromkeys(contender for (_, contender), timing in found.items() if timing.note == "absent")
+    absent = dict.fromkeys(contender for (_, contender), timing in found.items() if timing.note == ABSENT)
     return "\n".join([f"Absent: {'; '.join(absent) or 'none'}.", "", *lines]), sound
