@@ -29,6 +29,8 @@ if ON_STAND_IN and not cupy_on_cpu.missing():
 
 # These have no examples, and cannot be imported on every machine.
 collect_ignore = ["xmsa/_backend/gpu", "tests/cupy_on_cpu"]
+if not all(map(importlib.util.find_spec, ("click", "matplotlib", "polars"))):
+    collect_ignore.append("xmsa/cli")
 
 REFERENCE = Path(__file__).resolve().parent.parent / "shared" / "reference"
 
