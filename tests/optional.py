@@ -8,12 +8,16 @@ class _Absent:
         self._error = error
 
     def __getattr__(self, name):
-        # pytest probes all that a test module holds.
-        raise AttributeError(name) if name.startswith("_") else self._error
+        if name.startswith("_"):  # pytest probes all that a test module holds.
+            raise AttributeError(name)
+        return self
+
+    def __call__(self, *_, **__):
+        raise self._error
 
 
 def optional(name):
-    """The module of this name, or else an object that raises `ModuleNotFoundError` when it is used."""
+    """The module of this name, or else an object whose every function raises `ModuleNotFoundError`."""
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:

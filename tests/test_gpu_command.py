@@ -24,7 +24,7 @@ from importlib.machinery import PathFinder
 
 hidden = {"click", "dask", "matplotlib", "mpmath", "pandas", "polars", "sklearn", "torch", "xdist"}
 find = PathFinder.find_spec
-PathFinder.find_spec = lambda name, *where: None if name in hidden else find(name, *where)
+PathFinder.find_spec = classmethod(lambda _, name, *where: None if name in hidden else find(name, *where))
 """
 
 
@@ -62,11 +62,7 @@ def test_a_rehearsal_tests_every_path_and_times_every_job(tmp_path):
 @rehearses
 def test_it_goes_on_after_failures_and_needs_no_other_package(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(HIDE_PACKAGES)
-    tests = [
-        "tests/no_such_file.py",
-        "tests/test_estimators.py",
-        "tests/test_linkage.py::test_one_and_two_rows",
-    ]
+    tests = ["tests/no_such_file.py", "tests/test_estimators.py", "tests/test_stand_in.py::test_counts"]
     status, results = run(tmp_path, "--rehearse", *tests, PYTHONPATH=str(tmp_path), CI="")
     assert status == 1
     assert results.count("FAILED. ModuleNotFoundError") == 3
