@@ -92,6 +92,8 @@ def _centred(
         return offset, products, detach(diagonal(products) / total)
 
     shift = _typical_row(blocks, rows, dtype)
+    if dtype != widest_float(shift) and unit_for(xp.abs(shift), dtype) is not None:
+        shift, dtype = widen(shift), widest_float(shift)  # Products that underflow are slow, and lost.
     offset, products, variance = about(shift)
 
     least, most = safe_range(xp, dtype)

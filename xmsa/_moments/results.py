@@ -120,11 +120,12 @@ class Moments(ColumnMoments):
             return total
         return total if total._is_resolved() else total._with_roots_of(self, other)._compressed()
 
-    def _is_resolved(self) -> bool:
-        varying = int(namespace(self.center).count_nonzero(diagonal(self.products)))
+    def _is_resolved(self, slack: float = 1) -> bool:
+        """Whether `products` resolve every direction among the columns that are not constant or dead."""
+        varying = int(namespace(self.center).count_nonzero(~self.constant))
         if varying == 0 or (self.n is not None and self.n <= varying):
             return varying == 0
-        return resolves(self.products, RESOLVED[self.precision])
+        return resolves(zero_out(self.products, self.constant), RESOLVED[self.precision] / slack)
 
     def _overlaps(self, other: Self, total: Self) -> bool:
         """Whether the gap between the two means adds little to the squares of either part."""
@@ -145,7 +146,7 @@ class Moments(ColumnMoments):
         if self.n == 1:
             return dataclasses.replace(self, corr_root=products[:0, :], noise=noise)
         # Sums may have drifted a little under the level. Far under it is a matrix, whose rows are unknown.
-        if not resolves(products, RESOLVED[self.precision] / 30):
+        if not self._is_resolved(slack=30):
             noise = xp.maximum(noise, 8 * EPS[self.precision] ** 0.5 * detach(self._root_mean_square(1)))
         with serial_blas(norms.shape[0], norms):
             corr_root = gram_root(products, norms) * reciprocal(norms)

@@ -1,6 +1,7 @@
 """The moments of each column by itself, and how moments merge."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -88,7 +89,7 @@ class ColumnMoments(Result):
         spread = root(diagonal(self.products) / divisor)
         return spread if self.unit is None else spread * self.unit
 
-    @property
+    @functools.cached_property
     def constant(self) -> Array:
         # A heavy weight would shrink every spread, so the rows are counted instead.
         count = min(float(detach(self.total_weight)), self.n or 2)
