@@ -34,6 +34,12 @@ def test_scalings_do_not_amplify_dead_columns(backend, method, level):
     np.testing.assert_allclose(noisy[:, dead], level, atol=1e-5)
 
 
+def test_a_dead_column_at_its_best_value_scores_in_full(backend):
+    x, dead = embeddings(backend)
+    scores = backend.host(xmsa.efficacy(backend.array(x), kinds=0))
+    np.testing.assert_allclose(scores[:, dead], 100, rtol=1e-6)
+
+
 @pytest.mark.parametrize("n", [20, 200])
 @pytest.mark.parametrize("standardize", [False, True])
 def test_dead_columns_are_in_no_component(backend, n, standardize):

@@ -25,7 +25,7 @@ from .budget import tile_size
 from .dispatch import host_view, tuned
 from .indexing import filled
 from .memory import require_memory
-from .tiling import parallel_map, spans
+from .tiling import interruptible, parallel_map, spans
 
 Tile: TypeAlias = tuple[slice, slice]
 #: The name of an operation ("add", "subtract", "multiply", "divide" or "flush"), and a vector or a number.
@@ -61,7 +61,7 @@ def map_tiles(function: Callable[[Any], Any], tiles: Sequence[Any], x: Array) ->
 def map_stretches(function: Callable[[Any], Any], tiles: Sequence[Any], x: Array) -> list[Any]:
     """`map_tiles` for filling a new array: neighbouring tiles share a thread, as they share a fresh page."""
     stretches = [tiles[span] for span in spans(len(tiles), min(16, -(-len(tiles) // 8)))]
-    parts = map_tiles(lambda stretch: list(map(function, stretch)), stretches, x)
+    parts = map_tiles(lambda stretch: list(map(function, interruptible(stretch))), stretches, x)
     return [result for part in parts for result in part]
 
 

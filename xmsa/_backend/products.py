@@ -8,7 +8,7 @@ import numpy as np
 from .arrays import Array, matmul, namespace, widest_float
 from .columns import SERIAL, column_sums, deviations, map_tiles, tile_items, whole_runs
 from .dispatch import tuned
-from .tiling import THREADED_ALGEBRA, parallel_map, spans, thread_count
+from .tiling import THREADED_ALGEBRA, interruptible, parallel_map, spans, thread_count
 
 #: Beyond this many columns BLAS keeps the cores busy by itself, and a matrix for each thread costs too much.
 WIDE = 1536
@@ -92,7 +92,7 @@ def shifted_products(
         share = None if weights is None else weights[rows]
         return _tile_sums([block[rows, :] for block in blocks], shift, share, unit, run)
 
-    sums, products = _in_shares(lambda share: _total(map(tile, share)), tiles, x)
+    sums, products = _in_shares(lambda share: _total(map(tile, interruptible(share))), tiles, x)
     # Only NumPy's product of an array with itself is exactly symmetric.
     return sums, products if weights is None and isinstance(x, np.ndarray) else (products + products.T) / 2
 

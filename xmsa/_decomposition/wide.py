@@ -18,6 +18,7 @@ from .._backend import (
     widen,
 )
 from .._backend.gram_roots import refined_gram_root
+from .._backend.tiling import interruptible
 from .._backend.triangular import invert_upper
 from .._moments import Batch, ColumnMoments
 from .._moments.floats import eps_of
@@ -74,7 +75,9 @@ def wide_spectrum(root: WideRoot, summary: ColumnMoments, scale: Array) -> Spect
         return detach(scaled(span))
 
     def products(group: slice) -> Array:
-        return functools.reduce(operator.iadd, (matmul(z, z.T) for z in map(block, tiles[group])))
+        return functools.reduce(
+            operator.iadd, (matmul(z, z.T) for z in map(block, interruptible(tiles[group])))
+        )
 
     groups = spans(len(tiles), -(-len(tiles) // (8 if n <= 512 else 2)))
     gram = functools.reduce(operator.iadd, parallel_map(products, groups, scale))

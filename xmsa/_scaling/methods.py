@@ -137,6 +137,7 @@ def _fit_efficacy(x: Any, *, kinds: Any = None, satisfactory: Any = None, unacce
         farthest = xp.minimum(merits[0, :], merits[1, :])
         eps = eps_of(extremes.low)
         all_best = indistinct(low, low + farthest, eps) & indistinct(high, high + farthest, eps)
+        all_best = all_best | (extremes.constant & (-farthest <= high - low))
         best = xp.where(targeted, 0.0, best)
         # With no distance to go by, any scale that dwarfs rounding gives every row the full score.
         worst = xp.where(targeted, xp.where(all_best, -1 - xp.abs(low), farthest), worst)

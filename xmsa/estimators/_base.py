@@ -83,8 +83,8 @@ class Estimator(BaseEstimator):
 class SummaryEstimator(Estimator):
     """An estimator that solves a summary of its rows, to which more rows can be added.
 
-    After `partial_fit`, the solving waits until its outcome is needed. So a batch costs no decomposition,
-    and the first ones may have too few rows for a fit.
+    After `partial_fit`, the solving waits until its outcome is needed. So the first batches may have too
+    few rows for a fit.
     """
 
     def _summarise(self, x: Any, *alongside: Any) -> Any:

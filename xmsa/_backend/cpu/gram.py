@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tiling import spans
+from ..tiling import interruptible, spans
 from .jit import frozen, inline, kernel
 from .panels import aligned_zeros
 from .simd import (
@@ -201,7 +201,7 @@ def sum_products(
     panels = aligned_zeros((padded * (_DEPTH + 1),), dtype)
     # The spare columns keep the rows of a block from sharing one set of the cache.
     sums, products = np.zeros(padded), aligned_zeros((padded, padded + 8), np.float64)
-    for rows in tiles:
+    for rows in interruptible(tiles):
         x = _source(blocks[0][rows], dtype)
         y = _source(blocks[1][rows], dtype) if len(blocks) > 1 else (x[0], 0, 0, 0, 0)
         roots = np.empty(0, dtype) if weights is None else np.sqrt(weights[rows]).astype(dtype, copy=False)
