@@ -14,6 +14,10 @@ from .prepared import Prepared, Sample
 
 #: Weights beyond this factor from 1 could take float32's sums out of range.
 _MODERATE = 2.0**24
+TOO_WIDE = (
+    "x has huge values beside differences so small that no float can hold the squares of both. "
+    "Drop the huge values, or use a metric and a method that square no distances."
+)
 
 
 def unit_below(largest: float, ceiling: float, info: Any) -> float:
@@ -37,13 +41,6 @@ def unit_for_sums(largest: float, info: Any) -> float:
 def unit_for_squares(largest: float, count: int, info: Any) -> float:
     """The smallest unit in which a sum of `count` squared differences stays finite."""
     return unit_below(largest, math.sqrt(float(info.max) / count) / 32, info)
-
-
-def refuse_squares(largest: float, dtype: Any) -> ValueError:
-    return ValueError(
-        f"x has values up to {largest:.3g} beside differences so small that {dtype} cannot hold the squares "
-        "of both. Drop the huge values, or use a metric and a method that square no distances."
-    )
 
 
 def _keeps_squares(x: Array, smallest: float, unit: float, info: Any) -> bool:
@@ -80,7 +77,7 @@ def squares_at_limit(x: Array, formula: Formula, largest: float) -> Prepared:
     dtype = widest_float(x)
     unit = unit_for_squares(largest, math.prod(x.shape), namespace(x).finfo(dtype))
     if unit > 1:
-        raise refuse_squares(largest, dtype)
+        raise ValueError(TOO_WIDE)
     return in_unit(x, formula, unit, dtype)
 
 

@@ -40,7 +40,7 @@ from .forms import asymmetry, order_of, require_symmetric, rounding_allowance, v
 from .metrics import METRICS, prepare
 from .prepared import doubtful_below
 from .ranges import (
-    refuse_squares,
+    TOO_WIDE,
     squares_at_limit,
     unit_below,
     unit_for_squares,
@@ -237,7 +237,7 @@ class Precomputed(Space):
             unit = unit_for_squares(self.largest, self.order, info)
             smallest = extent_of(self.d).smallest
             if unit > 1 and smallest / unit < math.sqrt(float(info.smallest_normal)):
-                raise refuse_squares(self.largest, self.like.dtype)
+                raise ValueError(TOO_WIDE)
         return replace(self, power=2, unit=unit, factors=(unit,))
 
     def diameter(self) -> float:
