@@ -2,15 +2,17 @@
 
 import mpmath
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from scipy.spatial import distance
 
 import xmsa
+from tests.optional import optional
 from xmsa._backend import kernel_policy, pairwise
 from xmsa._distance import metrics, tables
 from xmsa._distance.duplicates import first_copies
+
+pd = optional("pandas")
 
 METRICS = list(metrics.METRICS)
 TOTALS = np.array([[1, 2, 3], [2, 1, 3], [4, 5, 9], [7, 3, 10], [3, 9, 12]]) / 10

@@ -1,14 +1,16 @@
 """Cuts, orders and measures of a tree."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.cluster import hierarchy
 from scipy.spatial import distance
-from sklearn import metrics
 
 import xmsa
+from tests.optional import optional
 from xmsa._distance import spaces
+
+pd = optional("pandas")
+metrics = optional("sklearn.metrics")
 
 X = np.random.default_rng(0).normal(size=(300, 4)).astype(np.float32).astype(float)
 

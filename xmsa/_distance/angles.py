@@ -40,13 +40,13 @@ class _Directions:
     #: For a correlation, the column that is subtracted before the mean is: that with the most weight.
     base: slice | None
 
-    def undefined(self, x: Array) -> tuple[Array]:
-        """Which rows have no unit vector."""
+    def clearance(self, x: Array) -> tuple[Array]:
+        """A number for each row that is positive if the row has a unit vector."""
         size = largest_along(x, 1)[:, 0]
         if self.base is None:
-            return (size == 0,)
+            return (size,)
         rounding = 4 * namespace(x).finfo(x.dtype).eps * leading_power(size)
-        return (largest_along(x - x[:, self.base], 1)[:, 0] <= rounding,)
+        return (largest_along(x - x[:, self.base], 1)[:, 0] - rounding,)
 
     def rounded(self, x: Array) -> Array:
         """The unit vectors in the widest float."""
@@ -92,9 +92,9 @@ def angular(sample: Sample, w: Any, metric: str) -> Prepared:
     xp, (x, w) = namespace(sample.x), sample.weighted(w, relative=True)
     heaviest = 0 if w is None else int(xp.argmax(w))
     directions = _Directions(w, slice(heaviest, heaviest + 1) if metric == "correlation" else None)
-    (undefined,) = map_rows(directions.undefined, detach(x))
-    if bool(xp.any(undefined)):
-        row = sample.row(where_true(undefined)[0])
+    (clearance,) = map_rows(directions.clearance, detach(x))
+    if float(xp.min(clearance)) <= 0:
+        row = sample.row(where_true(clearance <= 0)[0])
         cause = "is constant" if metric == "correlation" else "is all zeros"
         raise ValueError(f"The {metric} distance is undefined: {row} {cause}. Drop it, or change the metric.")
 

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from .._backend import Array, from_host, namespace, spans
+from .._backend import Array, from_host, namespace, quiet_overflow, spans
 from .._backend.indexing import positions, put, take, where_true
 from .blocks import map_rows, row_blocks
 
@@ -41,8 +41,9 @@ def first_copies(x: Array, remainder: Array = None) -> Array | None:
     if n == 1:
         return None
     middle = xp.sort(x[:, p // 2], stable=False)
-    if bool(xp.all(middle[1:] != middle[:-1])):
-        return None
+    with quiet_overflow():
+        if float(xp.min(middle[1:] - middle[:-1])) > 0:
+            return None
     # The factors sum to less than 1, so no fingerprint overflows.
     factors = from_host((1.5 + np.sin(np.arange(1, p + 1) ** 1.5) / 2) / (2 * p + 1), x, x.dtype)
     (keys,) = map_rows(functools.partial(_fingerprints, factors=factors), x)

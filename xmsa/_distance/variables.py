@@ -5,13 +5,16 @@ from typing import Any
 from .._backend import (
     Array,
     Names,
+    as_matrix,
     detach,
     name_of,
     namespace,
+    widen,
 )
-from .._backend.indexing import positions, put_entries, where_true
-from .._moments import Moments, variable_moments
+from .._backend.indexing import positions, put_entries, take, where_true
+from .._moments import Moments, is_batched, variable_moments
 from .._moments.floats import bounded
+from .tables import cdist
 
 #: What a tree of variables calls its metric, for each similarity and whether its sign is dropped.
 VARIABLE_METRICS = {
@@ -20,6 +23,8 @@ VARIABLE_METRICS = {
     "1 - |cosine|": ("cosine", True),
     "1 - cosine": ("cosine", False),
 }
+#: Below this, 1 - r has lost six digits.
+_CLOSE = 2.0**-20
 
 
 def _cosines(summary: Moments) -> tuple[Array, Array]:
@@ -28,6 +33,23 @@ def _cosines(summary: Moments) -> tuple[Array, Array]:
     length = xp.hypot(spread, summary.center)
     varying, level = (part / xp.where(length > 0, length, 1.0) for part in (spread, summary.center))
     return summary.wide_corr * (varying[:, None] * varying) + level[:, None] * level, length == 0
+
+
+def _measure_close_columns(d: Array, r: Array, x: Any, similarity: str) -> None:
+    """Replace the distances in `d` that are near 0 by those between the columns themselves."""
+    xp, p = namespace(d), d.shape[0]
+    close = where_true(xp.reshape(d < _CLOSE, (-1,)))
+    close = close[close // p != close % p]
+    if close.shape[0] == 0:
+        return
+    i, j = close // p, close % p
+    chosen = xp.sort(xp.unique_values(i))
+    columns = widen(take(detach(as_matrix(x, "x")), chosen, axis=1)).T
+    places = xp.searchsorted(chosen, i), xp.searchsorted(chosen, j)
+    found = cdist(columns, columns, similarity)[places]
+    if float(xp.min(r[i, j])) < 0:
+        found = xp.minimum(found, cdist(columns, -columns, similarity)[places])
+    put_entries(d, i, j, found)
 
 
 def variable_distances(x: Any, metric: str) -> tuple[Array, Names | None, Any]:
@@ -42,4 +64,7 @@ def variable_distances(x: Any, metric: str) -> tuple[Array, Names | None, Any]:
         raise ValueError(f"Column {column} of x is {cause}, so its {similarity} is undefined. Drop it.")
     d = 1 - bounded(xp.abs(r) if absolute else r, -1.0, 1.0)
     put_entries(d, positions(d.shape[0], d), positions(d.shape[0], d), 0.0)
-    return xp.minimum(d, d.T), summary.columns, summary.dtype
+    d = xp.minimum(d, d.T)
+    if not (isinstance(x, Moments) or is_batched(x)):
+        _measure_close_columns(d, r, x, similarity)
+    return d, summary.columns, summary.dtype
