@@ -3,17 +3,19 @@
 import weakref
 
 import numpy as np
-import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
 import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 import xmsa
+from tests.optional import optional
 from tests.summaries import joint_moments
 from xmsa._backend import frames
 from xmsa._moments import batches, fold, is_batched
+
+pd = optional("pandas")
+pl = optional("polars")
+pa = optional("pyarrow")
 
 RNG = np.random.default_rng(0)
 X, Y, WEIGHTS = RNG.normal(size=(40, 3)) + 1e3, RNG.normal(size=40), RNG.integers(0, 4, 40)

@@ -72,6 +72,15 @@ def test_deadness_is_judged_on_the_whole_table(backend, method):
     backend.assert_close(parts.scale, backend.host(whole.scale))
 
 
+def test_dask_blocks_and_files_agree_on_dead_columns(tmp_path):
+    array = pytest.importorskip("dask.array")
+    x, dead = hard_tables.with_dead_columns(0, 200, 32, "float32")
+    revived = np.flatnonzero(dead)[0]
+    x[-1, revived], dead[revived] = 0.5, False
+    xmsa.save(xmsa.moments(array.from_array(x, chunks=(70, 32))), tmp_path / "moments")
+    assert xmsa.load(tmp_path / "moments").constant.tolist() == dead.tolist()
+
+
 def test_a_summary_keeps_what_dead_columns_hold(backend):
     x, dead = embeddings(backend)
     summary = xmsa.moments(backend.array(x[:100])) + xmsa.moments(backend.array(x[100:]))

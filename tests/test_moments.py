@@ -4,15 +4,17 @@ import tracemalloc
 from fractions import Fraction
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
 import xmsa
+from tests.optional import optional
 from tests.summaries import joint_moments
 from xmsa import Moments, moments
 from xmsa._backend import kernel_policy
 from xmsa._moments import column_moments
+
+pd = optional("pandas")
 
 
 def table(n, p, seed=0):

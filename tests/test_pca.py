@@ -6,10 +6,12 @@ import tracemalloc
 
 import mpmath
 import numpy as np
-import pandas as pd
 import pytest
 
 import xmsa
+from tests.optional import optional
+
+pd = optional("pandas")
 
 TOTAL = np.array([[1, 2, 3], [2, 1, 3], [4, 5, 9], [7, 3, 10], [3, 9, 12]]) / 10
 SHAPES = [(40, 6), (7, 7), (6, 7), (9, 30)]

@@ -1,14 +1,16 @@
 """Z-scores, min-max and the efficacy coefficient, on every back end."""
 
 import numpy as np
-import pandas as pd
-import polars as pl
 import pytest
 import torch
 
+from tests.optional import optional
 from xmsa import Moments, efficacy, minmax, moments, scaler, zscore
 from xmsa._moments import column_extremes, column_moments
 from xmsa._scaling import orient
+
+pd = optional("pandas")
+pl = optional("polars")
 
 METHODS = {"zscore": zscore, "minmax": minmax, "efficacy": efficacy}
 

@@ -1,7 +1,6 @@
 """The moments of each column by itself, and how moments merge."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -20,6 +19,7 @@ from .._backend import (
     to_host,
 )
 from .._backend.gradients import root
+from .._backend.loading import cached_property
 from .._backend.matching import column_positions
 from .._result import Result
 from .._summary import Summary, Table
@@ -89,7 +89,7 @@ class ColumnMoments(Result):
         spread = root(diagonal(self.products) / divisor)
         return spread if self.unit is None else spread * self.unit
 
-    @functools.cached_property
+    @cached_property
     def constant(self) -> Array:
         # A heavy weight would shrink every spread, so the rows are counted instead.
         count = min(float(detach(self.total_weight)), self.n or 2)
