@@ -57,6 +57,8 @@ PUBLISHED = {
     "regions above all towns": [HEAD + total("N", [0, 2, 4]) + total("S", [1, 3, 5]) + BODY, *DROP],
     "aggregates": [HEAD + "Euro area (19),30,300,6,50\nHigh income,35,310,7,52\n" + BODY, *DROP],
     "mean and deviation": [HEAD + BODY + "Mean,30.3,343.8,6.8,57.3\nSD,9.8,112.4,1.8,13.6\n", *DROP],
+    "unnamed mean": [HEAD + BODY + "Promedio,30.33,343.83,6.83,57.33\n", *DROP],
+    "a year for a title": [",2022\ntown,kind,a,b,c,d\n" + lines(labels=[t + ",x" for t in "ABCDEF"])],
     "panel": [panel("年份")],
     "panel in another language": [panel("vuosi")],
     "panel of numbered firms": [panel("year", labels="112233")],
@@ -184,6 +186,8 @@ def test_rows_are_dropped_by_label(run, save):
         ("n,a,b\nA,$1,3\nB,€3,4\nC,$5,1\n", "'€3'", "--skip"),
         ("n,a,b\nA,1.2k,3\nB,3.5M,4\nC,5.1k,1\nD,800,2\n", "'3.5M'", "--skip"),
         ("n,a,b\nA,980,3\nB,1.250,4\nC,2.310,1\n", "--decimal", "--skip"),
+        ("a;b\n7,25;1,3\n4,5;2\n8;2,4\n3,1;1\n6;1,2\n2;4\n", "list of answers", "--skip"),
+        ("town,pay,,jobs,\nmonth,202101,202102,202101,202102\n" + BODY, "header or data", "--skip-rows 2"),
         ("n,a,b\nA,10³,3\nB,500,4\nC,20,1\n", "'10³'", "--skip"),
     ],
 )

@@ -1,7 +1,7 @@
 """Which columns are analysed, which one labels the rows, and which are left out."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -154,6 +154,15 @@ def _table_columns(layout: Layout) -> np.ndarray:
     return used
 
 
+def _left_out(text: list[str], codes: list[str], dates: list[str]) -> Iterator[str]:
+    if text:
+        yield say("Left out, as text: {names}.", names=names(text))
+    if codes:
+        yield say("Left out, as codes (--columns takes them as numbers): {names}.", names=names(codes))
+    if dates:
+        yield say("Left out, as dates (--columns takes them as numbers): {names}.", names=names(dates))
+
+
 def assign_roles(layout: Layout, width: int, options: Reading, notes: list[str]) -> Roles:
     """The roles of a file's columns, of which there are `width` with those that `layout` has not seen."""
     sample, used = layout.sample, _table_columns(layout)
@@ -170,6 +179,7 @@ def assign_roles(layout: Layout, width: int, options: Reading, notes: list[str])
 
     present = np.flatnonzero(used).tolist()
     codes = _codes(layout, present[0])
+    text = set(np.flatnonzero(is_text).tolist())
     keys = [j for j in present if is_text[j] or j in codes or j == label]
     periods = _periods(layout, present, keys, trend=target is not None)
     codes, periods = ([j for j in found if j not in kept and j != target] for found in (codes, periods))
@@ -179,33 +189,18 @@ def assign_roles(layout: Layout, width: int, options: Reading, notes: list[str])
             others, key=lambda j: (_are_distinct(sample.cells[:, [j]]), j in kept, is_text[j], j in codes)
         )
         notes.append(say("Column {name} labels the rows (--label picks another).", name=quoted(known[label])))
-    asked = [
-        j
-        for j in kept
-        if is_text[j] and j not in dropped and (layout.headings[j] or not any(layout.headings))
-    ]
-    # Text that was asked for can only name the rows.
-    if label in asked and (options.label is not None or _are_distinct(sample.cells[:, [label, *periods]])):
-        asked.remove(label)
-    if asked:
+    # Text that was asked for can only name the rows. Columns of flags, which have no heading, were not meant.
+    asked = [j for j in kept if is_text[j] and (layout.headings[j] or not any(layout.headings))]
+    is_name = label is not None and (options.label or _are_distinct(sample.cells[:, [label, *periods]]))
+    if useless := [known[j] for j in asked if j not in dropped and not (j == label and is_name)]:
         raise ValueError(
-            f"--columns has {names(known[j] for j in asked)}, which holds text and cannot be analysed. "
-            "Code it as numbers (a column of 0 and 1 for each category but one), pass it to --label, or "
-            "leave it out."
+            f"--columns has {names(useless)}, which holds text and cannot be analysed. Code it as numbers (a "
+            "column of 0 and 1 for each category but one), pass it to --label, or leave it out."
         )
     unused = {label, target, *dropped}
     wanted = [j for j in kept or present if j not in unused]
-    if text := [known[j] for j in wanted if is_text[j]]:
-        notes.append(say("Left out, as text: {names}.", names=names(text)))
-    if coded := [known[j] for j in wanted if j in codes]:
-        notes.append(
-            say("Left out, as codes (--columns takes them as numbers): {names}.", names=names(coded))
-        )
-    if dated := [known[j] for j in wanted if j in periods]:
-        notes.append(
-            say("Left out, as dates (--columns takes them as numbers): {names}.", names=names(dated))
-        )
-    if not (analysed := [j for j in wanted if j not in others]):
+    notes += _left_out(*([known[j] for j in wanted if j in kind] for kind in (text, codes, periods)))
+    if not (analysed := [j for j in wanted if j not in others and not is_text[j]]):
         raise ValueError("No column of numbers is left to analyse. Check --columns, --drop and --separator.")
 
     leading = sample.values[:, analysed[0]]

@@ -76,6 +76,24 @@ def _answers(cells: pl.Series, shape: tuple[int, int], separator: str | None) ->
     return doubtful.ravel()
 
 
+def require_decimals(cells: np.ndarray, name: str) -> None:
+    """Refuse a column that looks far more like ticked answers than decimals, whatever the others hold."""
+    lists = [cell for cell in cells if "," in cell]
+    singles = [int(cell) for cell in cells if re.fullmatch("[1-9]", cell)]
+    if (
+        len(lists) < 3
+        or 2 * len(singles) < len(lists)
+        or not all(re.fullmatch("[1-9],[1-9]", c) for c in lists)
+    ):
+        return
+    pairs = [(int(cell[0]), int(cell[2])) for cell in lists]
+    if all(a < b <= max(singles) for a, b in pairs) and len({b for _, b in pairs}) > 1:
+        raise ValueError(
+            f"In column {quoted(name)}, {quoted(lists[0])} could be a decimal or a list of answers. "
+            "Pass --decimal comma, or --drop for the column."
+        )
+
+
 def _decimal_mark(cells: pl.Series, shape: tuple[int, int], separator: str | None) -> str | None:
     """The mark that some cells call for and none rules out; None if the cells read the same with both."""
     readings = parse(cells, "."), parse(cells, ",")

@@ -82,8 +82,9 @@ def _is_header(grid: Grid, row: int, below: Grid, above: list[int]) -> bool | No
             or (numbered and (cornered or marked))
         ):
             return True
-        is_doubtful = periods and (apart or len(values) > 2 or np.ptp(values) <= 10)
-        return None if is_doubtful or (numbered and apart and len(values) > 3) else False
+        if periods and (apart or len(values) > 2 or np.ptp(values) <= 10):
+            return None
+        return None if apart and ((spanned and upper[0]) or (numbered and len(values) > 3)) else False
     wordy = grid.words[row, below.numeric].any()
     if periods or marked or (cornered and (len(values) > 1 or wordy or years)):
         return True
@@ -125,9 +126,10 @@ def _header_rows(source: Source, grid: Grid, first: int, below: Grid, header: bo
                     remedy = f"--skip-rows {row} --header if it is the header, or --header if it is data"
                 text = row_text(grid.cells[row])
                 raise ValueError(f"Row {row + 1} ({text}) could be the header or data. Pass {remedy}.")
-            if not verdict:
+            if verdict:
+                rows.append(row)
+            elif rows and is_full:
                 break
-            rows.append(row)
     return rows
 
 

@@ -13,6 +13,7 @@ from .cells import missing_codes
 from .cleaning import without_codes, without_empty, without_missing, without_rows
 from .columns import Roles, assign_roles, positions
 from .dataset import Dataset
+from .grid import require_decimals
 from .layout import find_layout
 from .messages import listed, names, say
 from .rows import Rows, read_rows
@@ -38,7 +39,9 @@ def _on_back_end(options: Reading) -> Array:
         return move(np.empty(0), namespace(library.empty(0)), place)
     except Exception as error:  # Each library has its own way to say that there is no such device.
         cause = str(error).partition("\n")[0][:200]
-        raise ValueError(f"{options.backend} cannot use that device ({cause}). Check --device.") from None
+        raise ValueError(
+            f"{options.backend} cannot run there ({cause}). Check --backend and --device."
+        ) from None
 
 
 def _is_matrix(values: np.ndarray, notes: list[str]) -> bool:
@@ -113,6 +116,9 @@ def read(path: Path, options: Reading) -> Dataset:
         wanted = dataclasses.replace(options, columns=(), drop=()) if is_matrix else options
         body = source.body(layout.start).slice(0, options.max_rows)
         roles = assign_roles(layout, len(body.collect_schema()), wanted, notes)
+        if layout.decimal == "," and options.decimal is None:
+            for j in roles.analysed:
+                require_decimals(layout.sample.cells[:, j], roles.names[j])
         size = min(source.rows, options.max_rows or source.rows) * (20 * len(roles.analysed) + 50)
         require_room(size, path, "Pass --columns or --max-rows, or give xmsa.moments its batches in Python.")
         codes = missing_codes(options.na, layout.decimal)

@@ -11,8 +11,9 @@ from .rows import Rows
 _TOTAL = (
     r"(?i)^((grand |sub-?)?totals?\b.{0,12}|.*\b(sub-?)?total|sum|mean|(.* )?average|avg\.?|overall|all"
     r"|all (countries|regions|areas|states)|gesamt|summe|insgesamt|zusammen|durchschnitt|totale|totaal"
-    r"|ensemble|moyenne|итого|всего|.*[合总總小共]\s*[计計]|总\s*和|全\s*[国省市县]|(平\s*)?均\s*值|.*平\s*均"
-    r"|world|世\s*界|nationwide|(.*,)?(EU|EA)[-_ ]?[0-9]{2}.*|european union.*|euro ?(area|zone).*"
+    r"|moyenne|итого|всего|.*[合总總小共]\s*[计計]|总\s*和|全\s*[国省市县]|(平\s*)?均\s*值|.*平\s*均"
+    r"|world|世\s*界|nationwide|european union.*|euro ?(area|zone).*"
+    r"|(.*,)?(EU[-_ ]?(15|2[578])|EA[-_ ]?(1[2-9]|2[01]))([-_ ].*)?"
     r"|OECD( members| countries)?)\s*([(（].*[)）])?[:：*]?$"
 )
 # These are groups of rows in a table that has a total, but the rows themselves in many others.
@@ -151,6 +152,18 @@ def _sums(values: np.ndarray) -> np.ndarray:
     return found
 
 
+def _means(values: np.ndarray) -> np.ndarray:
+    """A mask of the first or last row, if it is the mean of the others in every column, beyond chance."""
+    values, found = values[:, :_SAMPLE_COLUMNS], np.zeros(len(values), bool)
+    if len(values) < 5 or values.shape[1] < 2 or not np.isfinite(mean := values.mean(axis=0)).all():
+        return found
+    ends, spread = values[[0, -1]], values[:_SAMPLE_ROWS].std(axis=0)
+    steps = np.maximum(_steps(np.vstack([ends, values[:_SAMPLE_ROWS]])), 1e-3 * spread)
+    if np.minimum(1, steps / spread).prod() < 1e-3:
+        found[[0, -1]] = (np.abs(ends - mean) <= steps / 2).all(axis=1) & ends.any(axis=1)
+    return found
+
+
 def _borne_out(values: np.ndarray, suspects: np.ndarray, sums: np.ndarray) -> bool:
     """Whether the `suspects` are `sums`, or the total or mean of the other rows, or add up to that total."""
 
@@ -169,7 +182,10 @@ def without_totals(rows: Rows, choice: str | None, notes: list[str]) -> Rows:
     named = np.zeros(len(rows.values), bool) if rows.labels is None else _named(rows.labels)
     with np.errstate(all="ignore"):
         sums = _sums(rows.values)
-        if not (suspects := named | sums).any():
+        suspects = named | sums
+        if rows.labels is not None:  # Without labels, such a row is more likely the centre of a design.
+            suspects |= _means(rows.values)
+        if not suspects.any():
             if choice == "drop":
                 notes.append(say("No row was found to be a total (--drop-rows leaves out any row)."))
             return rows
