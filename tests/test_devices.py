@@ -66,6 +66,26 @@ def test_two_devices_in_one_call_are_refused(cupy):
             call()
 
 
+def test_batches_bring_their_device_and_their_source_keeps_its_own(cupy):
+    x, y = data()
+    pairs, current = [placed(cupy, 1, x[rows], y[rows]) for rows in B.spans(42, 14)], []
+
+    def plain():
+        for pair in pairs:
+            current.append(cupy.cuda.Device().id)
+            yield pair
+
+    def switching():
+        with cupy.cuda.Device(1):
+            yield from pairs
+
+    for source in (plain, switching, lambda: pairs):
+        for fit in (xmsa.ols, lambda batches: xmsa.pcr(batches, None, "cv", folds=3)):
+            assert fit(source()).coef.device.id == 1
+        np.testing.assert_allclose(xmsa.pca(source()).eigenvalues.get(), xmsa.pca(x).eigenvalues)
+    assert set(current) == {0}
+
+
 def test_dask_blocks(cupy):
     da = pytest.importorskip("dask.array")
     (x,) = placed(cupy, 1, data()[0])

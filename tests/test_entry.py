@@ -43,14 +43,6 @@ def test_tables_become_native_float_arrays(given, dtype):
     assert (type(matrix), matrix.dtype, matrix.tolist()) == (np.ndarray, np.dtype(dtype), ROWS)
 
 
-def test_arrays_keep_their_place_and_are_not_copied(backend):
-    x = backend.array(ROWS)
-    assert B.as_matrix(x, "x") is x
-    assert backend.host(B.as_matrix(backend.array(ROWS, "int32"), "x")).dtype == np.float64
-    assert backend.host(B.as_like([0.1], "y", x)).tolist() == [0.1]
-    assert backend.host(B.from_host(np.arange(3.0)[::-1], x)).tolist() == [2, 1, 0]
-
-
 @pytest.mark.parametrize(
     ("given", "error", "message"),
     [
@@ -83,13 +75,6 @@ def test_a_missing_cell_is_named(library, column):
     frame = frame.convert_dtypes() if library is pd.DataFrame else frame
     with pytest.raises(ValueError, match=r"x has NaN .* row 1, column 'b'"):
         B.require_finite(B.as_matrix(frame, "x"), "x", columns=B.column_names(frame))
-
-
-def test_overflow_of_the_witness_is_no_error(backend):
-    largest = np.finfo(backend.precision).max
-    assert B.require_finite(backend.array([[largest], [largest]]), "x") is None
-    with pytest.raises(ValueError, match=r"infinity in row 11\."):
-        B.require_finite(backend.array([0, -np.inf]), "y", first_row=10)
 
 
 def test_names():

@@ -4,13 +4,15 @@ import dataclasses
 import pickle
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
 import xmsa
+from tests.optional import optional
 from xmsa._rows import map_rows
 from xmsa._summary import Summary, Table, format_value
+
+pd = optional("pandas")
 
 ROWS = [[1.0, 2], [3, 5], [4, 1]]
 

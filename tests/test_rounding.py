@@ -229,7 +229,33 @@ def test_objects_must_be_real_numbers(cell):
         xmsa.pdist(x)
 
 
+def test_batches_are_judged_together():
+    with refused("Column 1 of x"):
+        xmsa.moments(beside_counts([value]) for value in CLOSE)
+    with refused("Column 0 of x"):
+        xmsa.moments(np.array([[value]]) for value in range(NOW, NOW + 1100))
+    times = NOW + 10**4 * np.arange(30_000)[:, None]
+    assert xmsa.moments(np.split(times, 30)).cov[0, 0] == pytest.approx(1e8 * 30_000 * 30_001 / 12)
+
+
 def test_the_tables_of_cdist_are_judged_together():
     with refused("Column 0 of x and y"):
         xmsa.cdist([[NOW]], [[NOW + 100]])
     assert xmsa.cdist([[NOW], [NOW + 1]], [[NOW + YEAR], [NOW + 2 * YEAR]])[1, 0] == pytest.approx(YEAR)
+
+
+def test_new_rows_may_lie_close_together():
+    pytest.importorskip("sklearn")
+    x, y, new = np.array([[NOW], [NOW + YEAR], [NOW + 2 * YEAR]]), [1, 2, 3], np.array(CLOSE)[:, None]
+    for fit in (xmsa.ols(x, y), xmsa.estimators.LinearRegression().fit(x, y)):
+        for rows in (new, new.tolist()):
+            np.testing.assert_allclose(fit.predict(rows), 1)
+
+
+def test_masked_labels_and_targets():
+    torch, x = pytest.importorskip("torch"), np.arange(3.0)[:, None]
+    pytest.importorskip("sklearn")
+    with pytest.raises(ValueError, match="labels has masked"):
+        xmsa.silhouette(x, np.ma.array([0, 0, 1], mask=[0, 0, 1]))
+    with pytest.raises(ValueError, match="y or sample_weight has masked"):
+        xmsa.estimators.LinearRegression().fit(torch.tensor(x), MASKED[:, 1])
