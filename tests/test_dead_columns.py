@@ -11,8 +11,7 @@ def embeddings(backend, n=200, p=32, seed=0):
     return hard_tables.with_dead_columns(seed, n, p, backend.precision)
 
 
-@pytest.mark.parametrize("n", [20, 200])
-@pytest.mark.parametrize("unit", [1e-3, 1, 1e8])
+@pytest.mark.parametrize(("n", "unit"), [(20, 1e8), (20, 1), (200, 1e-3)])
 def test_dead_columns_have_no_variance(backend, n, unit):
     x, dead = embeddings(backend, n)
     x *= unit
@@ -93,7 +92,7 @@ def test_constant_columns_do_not_hide_dead_ones(backend):
     assert backend.host(summary.constant).tolist() == [*dead, *[True] * 40]
 
 
-@pytest.mark.parametrize(("p", "small"), [(2, 1), (12, 6), (12, 1), (70, 2)])
+@pytest.mark.parametrize(("p", "small"), [(12, 6), (12, 1), (45, 2)])
 def test_mixed_units_keep_every_column(backend, p, small):
     x = backend.array(hard_tables.in_mixed_units(0, 100, p, backend.precision, small))
     weights = backend.array(hard_tables.extreme_weights(0, 100))

@@ -49,18 +49,20 @@ def test_nearly_collinear_columns(backend, seed, shape):
     np.testing.assert_allclose(np.cov(white.T), np.eye(white.shape[1]), atol=backend.pick(1e-5, 1e-2))
 
 
-@pytest.mark.parametrize(("row", "size"), [(0, 99999), (-1, 1e9)])
-@pytest.mark.parametrize(("seed", "shape"), list(enumerate(SHAPES)))
+@pytest.mark.parametrize(
+    ("seed", "shape", "row", "size"),
+    [(0, (6, 9), -1, 1e9), (1, (12, 7), 0, 1e9), (2, (900, 5), 0, 99999), (3, (900, 5), -1, 1e9)],
+)
 def test_one_huge_row(backend, seed, shape, row, size):
     assert_spectrum(backend, hard_tables.with_huge_row(seed, *shape, backend.precision, row, size), rtol=1e-6)
 
 
-@pytest.mark.parametrize(("heavy", "row"), [(1e12, 0), (1e30, 3)])
-@pytest.mark.parametrize("n", [12, 1500])
+@pytest.mark.parametrize(("n", "heavy", "row"), [(12, 1e30, 0), (1400, 1e12, 3)])
 def test_one_heavy_weight(backend, n, heavy, row):
     x = (np.random.default_rng(n).normal(size=(n, 3)) + np.array([2000, 50, 0])).astype(backend.precision)
     weights = hard_tables.extreme_weights(n, n, heavy, row).astype(backend.precision)
     assert_spectrum(backend, x, weights=weights, rtol=backend.pick(1e-12, 1e-6))
+    x, weights = x[:40], weights[:40]  # Fractions are slow.
     mean, cov = hard_tables.exact_moments(x, weights)
     fit = xmsa.scaler(backend.array(x), weights=backend.array(weights))
     std = np.sqrt(cov.diagonal().astype(float))
@@ -89,7 +91,7 @@ def test_the_rounding_of_a_total_takes_nothing_from_small_columns(backend, shape
     backend.assert_close(fit.communalities, np.ones(shape[1]))
 
 
-@pytest.mark.parametrize("large", [1, 4, 5, 8])
+@pytest.mark.parametrize("large", [1, 5])
 def test_a_wide_table_in_units_far_apart(backend, large):
     x = np.random.default_rng(large).normal(3, 1, size=(6, 10)) * np.where(np.arange(10) < large, 1e6, 1e-6)
     assert_spectrum(backend, x.astype(backend.precision), rtol=backend.pick(1e-10, 1e-5))

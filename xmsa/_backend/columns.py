@@ -132,6 +132,8 @@ def _column_ends(tile: Array, end: str) -> Array:
 def column_sums(tile: Array) -> Array:
     """The sums of the columns of a tile, in the widest float."""
     xp, (n, p), dtype = namespace(tile), tile.shape, widest_float(tile)
+    if xp is not np and p == 1:  # CuPy would compile a kernel for the sum along an axis.
+        return xp.reshape(xp.sum(xp.astype(tile, dtype, copy=False)), (1,))
     if xp is not np and n > RUN and n % RUN == 0:  # The standard does not promise pairwise sums.
         tile = xp.sum(xp.reshape(tile, (n // RUN, RUN, p)), axis=1)
     return xp.sum(_shortened(tile, np.add), axis=0, dtype=dtype)
