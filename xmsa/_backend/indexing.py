@@ -45,6 +45,14 @@ def where_true(mask: Array) -> Array:
     return mask.nonzero()[0] if isinstance(mask, np.ndarray) else namespace(mask).nonzero(mask)[0]
 
 
+def first_true(mask: Array) -> Array:
+    """The first column at which each row of `mask` holds."""
+    xp = namespace(mask)
+    if compat.is_cupy_array(mask):  # Its `argmax` takes two seconds to compile, and its `min` none.
+        return xp.min(xp.where(mask, positions(mask.shape[1], mask), mask.shape[1] - 1), axis=1)
+    return xp.argmax(mask.view(xp.uint8) if hasattr(mask, "view") else xp.astype(mask, xp.uint8), axis=1)
+
+
 def take(x: Array, index: Array | slice, axis: int = 0) -> Array:
     """The rows (or, with ``axis=1``, the columns) of `x` at `index`, which may have any shape."""
     if isinstance(index, slice):

@@ -6,15 +6,13 @@ import operator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from .arrays import Array, matmul, namespace, squared_norms
+from .arrays import Array, device, matmul, namespace, squared_norms
 from .dispatch import fused, tuned
+from .framing import UNDERFLOW, frame_of, resolving_frame
 from .groups import smallest
 from .indexing import positions, put, take, where_true
-from .tiling import joined_map, spans
+from .tiling import joined_map, parallel_map, spans
 
-# Rows are scaled to about this size, which leaves float32 room both above and below.
-_SIZE = 2.0**30
-UNDERFLOW = 1e-18
 # A product cancels far more than a difference does, and in few columns neighbours are very close.
 _FEW_COLUMNS = 8
 
@@ -54,43 +52,38 @@ class Rounding(NamedTuple):
         return xp.where(root > 0, root, 0.0)
 
 
-def framing(x: Array, offsets: Array = None) -> tuple[Array, float]:
-    """A centre for the rows of ``x + offsets``, and a power of two that then suits them to float32."""
-    xp = namespace(x)
-    extent = float(xp.max(x)) - float(xp.min(x)) + (0 if offsets is None else float(xp.max(xp.abs(offsets))))
-    exponent = max(math.frexp(extent)[1], -400 if xp.finfo(x.dtype).bits == 64 else -30)
-    return xp.mean(x[:: 1 + x.shape[0] // 4096, :], axis=0), _SIZE / 2.0**exponent
-
-
 class Screen:
-    """Low-precision copies of the rows of `x`, which `move` may replace by points among them."""
+    """Low-precision copies of the rows of ``x + offsets``, which `move` may replace by points among them."""
 
-    def __init__(self, x: Array, work: float, tile_size: int) -> None:
-        xp, (n, p) = namespace(x), x.shape
+    def __init__(self, x: Array, work: float, tile_size: int, offsets: Array = None) -> None:
+        n, p = x.shape
         self.work, self.tile_size = work, tile_size
         self.cpu = tuned("screen", work, x) if n < 2**24 else None
         self.gpu: Any = fused("screen", x) if n < 2**28 else None
-        self.centre, self.scale = framing(x)
-        self.dtype = xp.float32 if self.cpu or self.gpu or p > _FEW_COLUMNS else x.dtype
-        pieces = spans(n, tile_size // 8 // p)
-        (self.points,) = joined_map(lambda rows: (self._coarse(x[rows, :]),), pieces, x)
-        self.order = self.cpu.spatial_order(self.points) if self.cpu else None
+        self.frame = (resolving_frame if self.cpu else frame_of)(x, offsets)
+        if not (self.cpu or self.gpu) and p <= _FEW_COLUMNS:
+            self.frame = self.frame._replace(dtype=x.dtype)
+        self.points = namespace(x).empty((n, p), dtype=self.frame.dtype, device=device(x))
 
-    def _coarse(self, x: Array) -> Array:
-        return namespace(x).astype((x - self.centre) * self.scale, self.dtype)
+        def place(rows: slice) -> None:
+            self.points[rows, :] = self.frame.place(x[rows, :], None if offsets is None else offsets[rows, :])
+
+        parallel_map(place, spans(n, tile_size // 8 // p), x)
+        self.order = self.cpu.spatial_order(self.points) if self.cpu else None
 
     def move(self, rows: Array, anchors: Array, offsets: Array) -> None:
         """Replace `rows` by ``anchors + offsets``."""
-        moved = ((anchors - self.centre) + offsets) * self.scale
-        put(self.points, rows, namespace(moved).astype(moved, self.dtype))
+        put(self.points, rows, self.frame.place(anchors, offsets))
 
     def shortlist(self, query: Query) -> tuple[Array, Array]:
         """Each row's candidates (-1 for none), and a lower bound on its distance to all others."""
-        xp, squared_scale, p = namespace(self.points), self.scale**2, self.points.shape[1]
-        eps = float(xp.finfo(self.dtype).eps)
-        rounding = Rounding((p + 16) * eps, eps, UNDERFLOW)
-        spread = xp.astype(query.spread * squared_scale, self.dtype)
-        half = xp.astype(query.half, self.dtype)
+        xp, squared_scale, p = namespace(self.points), self.frame.scale**2, self.points.shape[1]
+        precision = xp.finfo(self.frame.dtype)
+        eps = float(precision.eps)
+        # In float64, centring and adding an offset round as much as the final conversion does in float32.
+        rounding = Rounding((p + 16) * eps, eps * precision.bits / 32, UNDERFLOW[precision.bits])
+        spread = xp.astype(query.spread * squared_scale, self.frame.dtype)
+        half = xp.astype(query.half, self.frame.dtype)
         points = take(self.points, query.rows)
         norms = xp.sqrt(xp.astype(squared_norms(points), query.half.dtype))
         if self.gpu:
@@ -98,7 +91,7 @@ class Screen:
             return found, floor * floor / squared_scale
         slack = rounding.slack(query, norms)
         if self.cpu:
-            cutoff = ((xp.sqrt(query.reach) * self.scale + slack) * (1 + 2 * rounding.relative)) ** 2
+            cutoff = ((xp.sqrt(query.reach) * self.frame.scale + slack) * (1 + 2 * rounding.relative)) ** 2
             found, bound = self.cpu.search(self.points, self.order, query, spread, half, cutoff)
         else:
             found, bound = self._by_products(query, points, spread, half, rounding.relative)
@@ -121,7 +114,7 @@ class Screen:
         slack = coarse.slack(query, norms)
         floor, nearest = coarse.floor(bound, slack), coarse.floor(least, slack)
         doubtful = (floor <= (nearest + 2 * slack) * (1 + 4 * coarse.relative)) & (floor < math.inf)
-        if (some := where_true(doubtful & (floor <= xp.sqrt(query.reach) * self.scale))).shape[0]:
+        if (some := where_true(doubtful & (floor <= xp.sqrt(query.reach) * self.frame.scale))).shape[0]:
             query = replace(query, rows=query.rows[some], reach=query.reach[some])
             better, _, bound = search(query, in_half=False)
             put(found, some, better)

@@ -1,5 +1,6 @@
 """From merges between rows, in any order, to the numbered merges of a tree. O(n) work on the host."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,34 @@ def _number(a: Any, b: Any, top: Any, size: Any, left: Any, right: Any) -> None:
         left[step], right[step] = min(i, j), max(i, j)
 
 
-def assemble(n: int, rounds: list[Merges], sort: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The merges, heights and sizes of the tree over `n` rows. `sort` puts them in order of height."""
-    if not rounds:
-        return np.empty((0, 2), np.int64), np.empty(0), np.empty(0, np.int64)
-    a, b, heights = (to_host(namespace(parts[0]).concat(parts)) for parts in zip(*rounds, strict=True))
+def _collect(rounds: list[Merges]) -> list[np.ndarray]:
+    """All the rounds as one, on the host. Those on a device are joined there, to come in one transfer."""
+    joined = [[np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32)]]
+    for xp, run in itertools.groupby(rounds, key=lambda merges: namespace(merges[0])):
+        joined.append([to_host(xp.concat(parts)) for parts in zip(*run, strict=True)])
+    return [np.concat(parts) for parts in zip(*joined, strict=True)]
+
+
+def _require_sound(sound: bool, problem: str) -> None:
+    if not sound:
+        raise RuntimeError(
+            f"Clustering went wrong: {problem}. This is a fault in xmsa or in the array library, not in "
+            "the data. Please report it; meanwhile, try the rows as a NumPy array."
+        )
+
+
+def assemble(
+    n: int, rounds: list[Merges], *, sort: bool, whole: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The merges, heights and sizes of the tree over `n` rows, checked. `sort` puts them in order of height.
+
+    Unless the tree must be `whole`, it may stop early.
+    """
+    a, b, heights = _collect(rounds)
+    count = len(a)
+    _require_sound(count == n - 1 if whole else count < n, f"{n} rows gave {count} merges")
+    _require_sound(bool(np.all((a >= 0) & (a < b) & (b < n))), "a merge names no pair of rows")
+    _require_sound(bool(np.all(np.isfinite(heights))), "a height is not finite")
     if sort:
         keys = rounded(heights)
         order = np.argsort(keys)
@@ -37,7 +61,6 @@ def assemble(n: int, rounds: list[Merges], sort: bool) -> tuple[np.ndarray, np.n
             order = np.lexsort((a * n + b, keys))
         # Within a tie the last bits may fall.
         a, b, heights = a[order], b[order], np.maximum.accumulate(heights[order])
-    count = len(a)
     arrays = [a, b, np.arange(n + count), np.ones(n + count, np.int64), np.empty_like(a), np.empty_like(a)]
     if cpu := tuned("loops", 1000 * count, heights, "number"):
         cpu.compiled(_number)(*arrays)
@@ -45,4 +68,5 @@ def assemble(n: int, rounds: list[Merges], sort: bool) -> tuple[np.ndarray, np.n
         arrays = [array.tolist() for array in arrays]  # Python indexes lists far faster.
         _number(*arrays)
     size, left, right = (np.asarray(array, np.int64) for array in arrays[3:])
+    _require_sound(bool(np.all(left < right)), "a cluster was merged with itself")
     return np.stack([left, right], axis=1), heights, size[n:]

@@ -1,15 +1,20 @@
 """The source for rules under which a centroid and a spread say all about a cluster."""
 
-import functools
 from collections.abc import Callable
+from dataclasses import replace
 
-from .._backend import Array, parallel_map, spans, squared_norms
+import numpy as np
+
+from .._backend import Array, parallel_map, spans, squared_norms, to_host
+from .._backend.framing import column_medians
 from .._backend.indexing import empty, filled, inverse_permutation, put, put_entries, take, where_true
+from .._backend.loading import cached_property
 from .._backend.pairwise import Targets, paired
 from .._backend.screen import Query, Screen
 from .._distance.spaces import Points
 from .rules import Rule
 from .shortlists import Shortlisted
+from .source import HOST_TILE, host_floats
 
 
 class Centroids(Shortlisted):
@@ -22,12 +27,26 @@ class Centroids(Shortlisted):
 
     def __init__(self, points: Points, rule: Rule, first_row: Array, size: Array, ceiling: float) -> None:
         super().__init__(rule, first_row, size, points.work, points.tile_size, ceiling)
-        self.formula, self.anchors = points.formula, points.x
+        self.points, self.formula, self.anchors = points, points.formula, points.x
         self.offsets, self.spread = self.xp.zeros_like(points.x), self.xp.zeros_like(size)
+        if points.remainder is not None:
+            self.offsets += points.remainder
 
-    @functools.cached_property
+    def on_host(self) -> "Centroids":
+        """The live clusters, in new slots."""
+        live = self.live
+        if isinstance(live, np.ndarray) and live.shape == self.size.shape:
+            return self
+        x, size = host_floats(take(self.anchors, live)), host_floats(self.size[live])
+        tile_size = min(self.tile_size, HOST_TILE)
+        points = replace(self.points, n=len(x), like=size, x=x, remainder=None, tile_size=tile_size)
+        moved = Centroids(points, self.rule, to_host(self.first_row[live]), size, self.ceiling)
+        moved.offsets, moved.spread = host_floats(take(self.offsets, live)), host_floats(self.spread[live])
+        return moved
+
+    @cached_property
     def screen(self) -> Screen:
-        screen = Screen(self.anchors, self.work, self.tile_size)
+        screen = Screen(self.anchors, self.work, self.tile_size, self.offsets)
         self.place = None if screen.order is None else inverse_permutation(screen.order)
         return screen
 
@@ -47,26 +66,26 @@ class Centroids(Shortlisted):
 
     def _merge(self, a: Array, b: Array, distance: Array, share_a: Array, share_b: Array) -> None:
         self._adopt(a, b)
+        screen = self.screen if self.rule.reducible else None  # Built before the threads move its points.
         if not self.rule.shrinks:
             within = self.rule.blend(self.spread[a], self.spread[b], share_a, share_b)
             put(self.spread, a, within + share_a * share_b * self._squares(a, b))
 
         def move(piece: slice) -> None:
             i, j = a[piece], b[piece]
-            anchors = take(self.anchors, i)
-            from_b = (take(self.anchors, j) - anchors) + take(self.offsets, j)
-            shares = share_a[piece][:, None], share_b[piece][:, None]
-            offsets = self.rule.blend(take(self.offsets, i), from_b, *shares)
+            anchors, offsets = take(self.anchors, i), take(self.offsets, i)
+            a_to_b = (take(self.anchors, j) - anchors) + (take(self.offsets, j) - offsets)
+            offsets += share_b[piece][:, None] * a_to_b
             put(self.offsets, i, offsets)
-            if self.rule.reducible:
-                self.screen.move(i, anchors, offsets)
+            if screen:
+                screen.move(i, anchors, offsets)
 
         parallel_map(move, spans(a.shape[0], self.tile_size // 16 // self.anchors.shape[1]), self.size)
 
     def _unweighed_rows(self) -> Callable[[Array], Array]:
         xp, live = self.xp, self.live
         anchors = take(self.anchors, live)
-        centroids = (anchors - xp.mean(anchors, axis=0)) + take(self.offsets, live)
+        centroids = (anchors - column_medians(anchors)) + take(self.offsets, live)
         targets, spread = Targets(self.formula, centroids, self.work), self.spread[live]
         # Adding up a centroid rounds it, which matters only for distances far below its norm.
         doubtful = squared_norms(centroids) * 2.0**-16

@@ -1,41 +1,57 @@
-"""Merging one closest pair at a time: for rules that are not reducible, and for a CPU's last few thousand."""
+"""Merging one pair at a time, on the host: for rules that are not reducible, and for the last clusters."""
 
 import heapq
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import from_host, spans, to_host, tuned
-from .._backend.indexing import filled, where_true
+from .._backend import spans
 from .._backend.progress import advance
 from .._backend.ties import rounded
 from .centroids import Centroids
+from .chains import GONE, follow_chains
 from .matrix import Matrix
 from .rounds import Merges
+from .rows import Rows, compiled_kernels
 from .source import Source
 
-_GONE = 2**62
+
+class Log(NamedTuple):
+    """What is known of each cluster, and the merges so far. Time is counted in merges."""
+
+    key: np.ndarray  # The `gap`, rounded by the tie rule.
+    partner: np.ndarray  # The nearest cluster at the time of the last search.
+    gap: np.ndarray
+    searched: np.ndarray
+    changed: np.ndarray
+    pairs: np.ndarray
+    heights: np.ndarray
+
+    @classmethod
+    def start(cls, partner: np.ndarray, gap: np.ndarray, searched: int = 0) -> "Log":
+        m = len(gap)
+        times = np.full(m, searched, np.int64), np.zeros(m, np.int64)
+        return cls(rounded(gap), partner, gap, *times, np.empty((m - 1, 2), np.int64), np.empty(m - 1))
 
 
-def _merge_some(
-    clusters: Any, found: Any, times: Any, pairs: Any, heights: Any, done: int, stop: int, ceiling: float
-) -> int:
+def _merge_closest(clusters: Any, log: Any, done: int, stop: int, ceiling: float) -> int:
     """Make merges `done` to `stop`, or up to `ceiling`, and return how many have been made in all.
 
-    Each cluster remembers the closest of those that were there when it last `searched`. Of any pair, the one
-    that searched later has seen the other, so the queue's head is the closest pair unless its partner has
-    `changed` since. Plain Python, which Numba compiles for large inputs.
+    Each cluster remembers the closest of those that were there when it last `searched`. Of any pair, the
+    younger has seen the other, so the queue's head is the closest pair unless its partner has `changed`
+    since. A search may leave out the younger clusters: one that grows could else be the partner of all, and
+    send them all searching at each merge. Plain Python, which Numba compiles for large inputs.
     """
-    (key, partner, gap), (searched, changed) = found, times
+    key, partner, gap, searched, changed, pairs, heights = log
     queue = [
         (key[i], min(i, partner[i]), max(i, partner[i]), i, searched[i])
         for i in range(len(key))
-        if changed[i] != _GONE
+        if changed[i] != GONE
     ]
     heapq.heapify(queue)
     while done < stop:
         _, a, b, i, time = heapq.heappop(queue)
-        if time != searched[i] or changed[i] == _GONE:
+        if time != searched[i] or changed[i] == GONE:
             continue
         if changed[partner[i]] <= time:
             if gap[i] > ceiling:
@@ -43,7 +59,7 @@ def _merge_some(
             clusters.join(a, b, gap[i])
             pairs[done, 0], pairs[done, 1], heights[done] = a, b, gap[i]
             done += 1
-            changed[a], changed[b], i = done, _GONE, a
+            changed[a], changed[b], i = done, GONE, a
             if done == len(heights):
                 break
         key[i], partner[i], gap[i] = clusters.closest(i)
@@ -60,43 +76,41 @@ class _OneByOne:
 
     def closest(self, i: int) -> tuple[float, int, float]:
         partner, gap = self.source.nearest(self.slots[i : i + 1])
-        gap = to_host(gap)
         return rounded(gap)[0], int(partner[0]), gap[0]
 
     def join(self, a: int, b: int, distance: float) -> None:
         source = self.source
-        source.merge(self.slots[a : a + 1], self.slots[b : b + 1], filled(1, float(distance), source.size))
-        source.live = source.live[where_true(source.live != int(b))]
+        source.merge(self.slots[a : a + 1], self.slots[b : b + 1], np.array([distance]))
+        source.live = source.live[source.live != b]
 
 
-def compiled_kernels(source: type[Source], work: float, like: Any) -> Any:
-    """The CPU kernels that merge in order from this kind of source, if the job repays loading them."""
-    return tuned("in_order", work, like, source.__name__)
-
-
-def merge_in_order(source: Source, ceiling: float) -> Merges:
-    """All the merges of the live clusters up to `ceiling`. Without kernels, all slots must be live."""
-    live, rule = source.live, source.rule
-    m, size = live.shape[0], source.size[live]
-    if cpu := compiled_kernels(type(source), source.work, size):
-        if isinstance(source, Centroids):
-            anchors, offsets = source.anchors[live], source.offsets[live]
-            clusters = cpu.centroid_layout(anchors, offsets, source.spread[live], size, rule.half(size), rule)
-            cost = anchors.size
-        elif isinstance(source, Matrix):
-            clusters, cost = cpu.matrix_layout(source.d, size, rule.half(size), rule), 4 * m
-        merge_some, found, step = cpu.compiled(_merge_some), cpu.survey(clusters, cost), 1 + 2**30 // cost
+def merge_in_order(source: Centroids | Matrix, ceiling: float) -> Merges:
+    """All the merges up to `ceiling`, from a source on the host whose slots are all live."""
+    rule, m, size = source.rule, source.size.shape[0], source.size.copy()
+    if isinstance(source, Matrix):
+        cpu, cost = compiled_kernels("matrix", source.work), 4 * m
+        clusters = (cpu.matrix_layout if cpu else Rows)(source.d, source.live, size, rule)
+    elif cpu := compiled_kernels("centroids", source.work):
+        clusters = cpu.centroid_layout(source.anchors, source.offsets, source.spread, size, rule)
+        cost = source.anchors.size
     else:
-        partner, gap = (to_host(values).copy() for values in source.nearest(live))
-        merge_some, clusters, found, step = _merge_some, _OneByOne(source), (rounded(gap), partner, gap), 256
+        clusters = _OneByOne(source)
+    if cpu:
+        log, step = Log.start(*cpu.survey(clusters, cost)), 1 + 2**30 // cost
+        by_chains, closest_first = cpu.compiled(follow_chains), cpu.compiled(_merge_closest)
+    else:
+        log, step = Log.start(*source.nearest(source.live)), 1024
+        by_chains, closest_first = follow_chains, _merge_closest
 
-    times = np.zeros(m, np.int64), np.zeros(m, np.int64)
-    pairs, heights, done = np.empty((m - 1, 2), np.int64), np.empty(m - 1), 0
+    done, slots, usable = 0, np.arange(m), np.ones(m, bool)
     # Compiled code cannot be interrupted, so it returns now and then.
     for piece in spans(m - 1, step):
-        done = merge_some(clusters, found, times, pairs, heights, done, piece.stop, ceiling)
+        if rule.reducible:
+            done, _ = by_chains(clusters, log, done, piece.stop, ceiling, slots, usable)
+        else:
+            done = closest_first(clusters, log, done, piece.stop, ceiling)
         advance(done - piece.start)
         if done < piece.stop:
             break
-    a, b = (source.first_row[live][from_host(pairs[:done, side], live)] for side in (0, 1))
-    return a, b, from_host(heights[:done], size, size.dtype)
+    a, b = source.first_row[log.pairs[:done].T]
+    return a, b, log.heights[:done]

@@ -9,7 +9,6 @@ import numpy as np
 from .._backend import from_host, namespace, quiet_overflow, require_option, row_names
 from .._backend.budget import holding_tile_size
 from .._backend.indexing import filled, positions, reduce_into, where_true
-from .._backend.pairwise import Term
 from .._backend.progress import advance, progress
 from .._distance.duplicates import first_copies
 from .._distance.spaces import Points, Space, open_space
@@ -18,7 +17,7 @@ from .rounds import Merges
 from .rules import RULES
 from .spanning import spanning_edges
 from .stages import Stages, within_memory
-from .tree import Tree
+from .tree import Tree, metric_fields
 
 METHODS = ("single", *RULES)
 
@@ -28,7 +27,7 @@ def _merges(space: Space, method: str, room: float, ceiling: float) -> list[Merg
     xp, rounds = namespace(space.like), []
     first_row, size = positions(space.n, space.like), filled(space.n, 1, space.like)
     # Equal rows would take a round each, so they are merged beforehand.
-    if isinstance(space, Points) and (first := first_copies(space.x)) is not None:
+    if isinstance(space, Points) and (first := first_copies(space.x, space.remainder)) is not None:
         copies, counts = where_true(first != first_row), xp.zeros_like(size)
         copies = copies[xp.argsort(first[copies], stable=True)]
         rounds.append((first[copies], copies, counts[copies]))
@@ -103,7 +102,7 @@ def linkage(
     _require_amount(max_height, "max_height", "a distance")
     space, like = open_space(x, metric, params)
     if squared := method != "single" and RULES[method].shrinks:
-        if isinstance(space, Points) and not (space.formula.term == Term.SQUARE and space.formula.root):
+        if not space.euclidean:
             raise ValueError(
                 f"The {method} method needs Euclidean distances, not metric={metric!r}. Use 'average', "
                 "or transform the rows (for cosine, to unit length) and leave the metric out."
@@ -117,10 +116,12 @@ def linkage(
         ceiling /= factor
     with quiet_overflow(), holding_tile_size(space.tile_size), progress("linkage", space.n - 1, "merges"):
         rounds = _merges(space, method, room, ceiling * ceiling if squared else ceiling)
-        merges, heights, sizes = assemble(space.n, rounds, sort=method == "single" or RULES[method].reducible)
+        rising = method == "single" or RULES[method].reducible
+        merges, heights, sizes = assemble(space.n, rounds, sort=rising, whole=ceiling == math.inf)
         heights = np.sqrt(np.maximum(heights, 0)) if squared else heights
         for factor in space.factors:
             heights = heights * factor
         arrays = from_host(merges, like), from_host(heights, like, like.dtype), from_host(sizes, like)
-    tree = Tree(*arrays, n=space.n, method=method, metric=metric, names=row_names(x))
+    parameters = metric_fields(x, params, like)
+    tree = Tree(*arrays, n=space.n, method=method, metric=metric, names=row_names(x), **parameters)
     return tree if max_height is None else tree._up_to(float(max_height))

@@ -2,24 +2,33 @@
 
 import math
 
-from .._backend import Array, spans
-from .._backend.indexing import put, put_entries, take
+import numpy as np
+
+from .._backend import Array, from_host, on_cpu, spans, to_host
+from .._backend.indexing import empty, filled, put, put_entries, take
 from .._backend.ties import first_minimum
 from .._backend.tiling import joined_map
 from .rules import Rule
-from .source import Source
+from .source import HOST_TILE, Source, host_floats
+
+_WORK_PER_ENTRY = 10  # Element-wise operations, in all the rounds of a matrix on the host.
 
 
 class Matrix(Source):
-    """Patches its matrix in place, so that a round costs in proportion to its merges."""
+    """Patches its matrix in place, so that a round costs in proportion to its merges.
+
+    Only the matrix is on the device. The slots are on the host, where a round's many small steps cost less
+    than launching them would.
+    """
 
     def __init__(
         self, d: Array, rule: Rule, first_row: Array, size: Array, work: float, tile_size: int
     ) -> None:
-        super().__init__(rule, first_row, size, work, tile_size)
-        self.d, self.gone = d, self.xp.zeros_like(size)
+        super().__init__(rule, to_host(first_row), to_host(size), work, tile_size)
+        self.d, self.gone = d, filled(size.shape[0], 0, d)
         self.step = max(1, tile_size // 4 // size.shape[0])
-        put_entries(d, self.live, self.live, math.inf)
+        diagonal = from_host(self.live, d)
+        put_entries(d, diagonal, diagonal, math.inf)
 
     @classmethod
     def of(cls, source: Source) -> "Matrix":
@@ -27,23 +36,33 @@ class Matrix(Source):
         first_row, size = source.first_row[source.live], source.size[source.live]
         return cls(source.matrix(), source.rule, first_row, size, source.work, source.tile_size)
 
+    def on_host(self) -> "Matrix":
+        """The live clusters, in new slots."""
+        live, m = self.live, self.live.shape[0]
+        d = host_floats(self.d if m == self.d.shape[0] else self.matrix())
+        work = self.work if on_cpu(self.d) else _WORK_PER_ENTRY * m * m
+        size, tile_size = host_floats(self.size[live]), min(self.tile_size, HOST_TILE)
+        return Matrix(d, self.rule, self.first_row[live], size, work, tile_size)
+
     def nearest(self, slots: Array) -> tuple[Array, Array]:
-        half = self.rule.half(self.size) if self.rule.ward else None
+        rows = from_host(slots, self.d)
+        half = from_host(self.rule.half(self.size), self.d) if self.rule.ward else None
 
         def search(piece: slice) -> tuple[Array, Array]:
-            tile = take(self.d, slots[piece])
+            tile = take(self.d, rows[piece])
             tile += self.gone
             if half is not None:
-                tile /= half[slots[piece]][:, None] + half
+                tile /= half[rows[piece]][:, None] + half
             return first_minimum(tile)
 
         neighbour, distance = joined_map(search, spans(slots.shape[0], self.step), self.d)
-        return neighbour, distance
+        return to_host(neighbour), to_host(distance)
 
     def _merge(self, a: Array, b: Array, distance: Array, share_a: Array, share_b: Array) -> None:
+        pairs, shares = from_host(np.stack([a, b]), self.d), from_host(np.stack([share_a, share_b]), self.d)
         for piece in spans(a.shape[0], self.step):
-            self._patch(a[piece], b[piece], share_a[piece], share_b[piece])
-        put(self.gone, b, math.inf)
+            self._patch(pairs[0, piece], pairs[1, piece], shares[0, piece], shares[1, piece])
+        put(self.gone, pairs[1, :], math.inf)
 
     def _patch(self, a: Array, b: Array, share_a: Array, share_b: Array) -> None:
         rule, d = self.rule, self.d
@@ -58,4 +77,8 @@ class Matrix(Source):
         put(d, a, rows.T, axis=1)
 
     def matrix(self) -> Array:
-        return take(take(self.d, self.live), self.live, axis=1)
+        live, m = from_host(self.live, self.d), self.live.shape[0]
+        out = empty((m, m), self.d)
+        for piece in spans(m, self.step):
+            out[piece, :] = take(take(self.d, live[piece]), live, axis=1)
+        return out

@@ -15,7 +15,8 @@ class Neighbours:
     def __init__(self, space: Space) -> None:
         self.space, self.screen, self.root = space, None, False
         if isinstance(space, Points) and space.formula.plain:
-            self.screen, self.root = Screen(space.x, space.work, space.tile_size), space.formula.root
+            self.screen = Screen(space.x, space.work, space.tile_size, space.remainder)
+            self.root = space.formula.root
 
     def shortlist(self, rows: Array, count: int, group: Array, reach: Array) -> tuple[Array, Array]:
         """Candidates (-1 for none), and a floor under all the others. Beyond `reach`, none are needed."""

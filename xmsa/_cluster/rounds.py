@@ -1,7 +1,7 @@
 """Merging all pairs of mutual nearest neighbours at once, which is exact for a reducible rule."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 
 from .._backend import Array, on_cpu
 from .._backend.indexing import positions, put, where_true
@@ -21,8 +21,11 @@ _FREE_SHARE = 1 / 16
 
 def merge_in_rounds(
     source: Source, ceiling: float, enough: Callable[[Source, int], bool]
-) -> Iterator[Merges]:
-    """Each round's merges up to `ceiling`, until ``enough(source, merges in the round)``."""
+) -> Generator[Merges, None, Array]:
+    """Each round's merges up to `ceiling`, until ``enough(source, merges in the round)``.
+
+    Returns a lower bound on each cluster's distance to its neighbour.
+    """
     xp, n = source.xp, source.size.shape[0]
     # While a cluster's neighbour is not `known`, its `gap` is still a lower bound.
     neighbour, gap = positions(n, source.size), xp.zeros_like(source.size)
@@ -62,4 +65,5 @@ def merge_in_rounds(
             advance(merges)
             yield source.first_row[a], source.first_row[b], height
         if enough(source, merges):
-            return
+            break
+    return gap

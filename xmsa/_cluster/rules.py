@@ -22,7 +22,7 @@ class Rule:
     def shares(self, size_a: Array, size_b: Array) -> tuple[Array, Array]:
         if self.by_size:
             return size_a / (size_a + size_b), size_b / (size_a + size_b)
-        half = namespace(size_a).full_like(size_a, 0.5)
+        half = 0 * size_a + 0.5
         return half, half
 
     def half(self, size: Array) -> Array:

@@ -3,11 +3,20 @@
 import math
 from collections.abc import Callable
 
-from .._backend import Array, namespace, spans
+import numpy as np
+
+from .._backend import Array, namespace, spans, to_host
 from .._backend.indexing import positions, put, put_entries
 from .._backend.ties import first_minimum
 from .._backend.tiling import joined_map
 from .rules import Rule
+
+#: The entries in a tile, once a source has moved from a GPU to the host.
+HOST_TILE = 2**19
+
+
+def host_floats(x: Array) -> np.ndarray:
+    return to_host(x).astype(float, copy=False)
 
 
 class Source:

@@ -1,17 +1,20 @@
 """Choosing sources and drivers, so that a run is fast and stays within its memory."""
 
+import collections
 from collections.abc import Iterator
 from dataclasses import replace
 
 from .._backend import Array, format_bytes, free_memory, on_cpu, thread_count
 from .._distance.spaces import Points, Space
 from .centroids import Centroids
-from .in_order import compiled_kernels, merge_in_order
+from .in_order import merge_in_order
 from .matrix import Matrix
 from .rounds import Merges, merge_in_rounds
+from .rows import compiled_kernels
 from .rules import Rule
 from .source import Source
 from .streamed import Streamed
+from .windows import merge_in_windows
 
 _GRACE = 2**20  # Bytes that are never refused.
 _PER_ROW = 700  # Bytes for a row's shortlist, its bookkeeping, and a round's temporary arrays.
@@ -25,6 +28,10 @@ FEW_CLUSTERS = 2500
 GPU_FACTOR = 8
 #: Up to this many columns, a CPU measures centroids as fast as it reads stored distances.
 FEW_COLUMNS = 40
+#: The host merges this many clusters sooner than a GPU can launch their rounds.
+HOST_CLUSTERS = 1024
+#: Rounds have stalled if so many in a row average fewer than `_FEW_MERGES` merges.
+PATIENCE, _FEW_MERGES = 12, 8
 
 
 def within_memory(space: Space, limit: float | None) -> tuple[Space, float]:
@@ -45,8 +52,21 @@ def within_memory(space: Space, limit: float | None) -> tuple[Space, float]:
     return replace(space, tile_size=tile_size), room - least - tile_size * per_entry
 
 
+class _Stall:
+    """Notices when round after round makes so few merges that merging one pair at a time is faster."""
+
+    def __init__(self) -> None:
+        self.recent: collections.deque[int] = collections.deque(maxlen=PATIENCE)
+
+    def count(self, merges: int) -> None:
+        self.recent.append(merges)
+
+    def __bool__(self) -> bool:
+        return len(self.recent) == PATIENCE and sum(self.recent) < PATIENCE * _FEW_MERGES
+
+
 class Stages:
-    """Rounds over shortlists while there are many clusters; then a matrix, or compiled merges in order."""
+    """Rounds over shortlists while there are many clusters, then rounds over a matrix, and last the host."""
 
     def __init__(self, space: Space, rule: Rule, room: float, ceiling: float) -> None:
         self.space, self.rule, self.room, self.ceiling = space, rule, room, ceiling
@@ -54,32 +74,38 @@ class Stages:
             isinstance(space, Points) and space.formula.plain and not (space.formula.root or rule.farthest)
         )
         self.narrow = isinstance(space, Points) and space.x.shape[1] <= FEW_COLUMNS
-        self.factor = 1 if on_cpu(space.like) else GPU_FACTOR
+        self.on_gpu, self.stalled = not on_cpu(space.like), _Stall()
+        self.factor = GPU_FACTOR if self.on_gpu else 1
 
     def _fits(self, clusters: int) -> bool:
         return 8 * clusters**2 <= max(self.room, _GRACE // 32)
 
-    def _compiled(self, kind: type[Source]) -> bool:
-        return compiled_kernels(kind, self.space.work, self.space.like) is not None
-
     def _keeps_centroids(self, clusters: int) -> bool:
-        """Whether merging in order should do without a matrix."""
-        return self.by_centroids and (self.narrow or not self._fits(clusters)) and self._compiled(Centroids)
+        """Whether to merge one pair at a time from the centroids, with no matrix."""
+        if not self.by_centroids or (self._fits(clusters) and not self.narrow):
+            return False
+        if self.on_gpu and self.rule.reducible and not self.stalled:
+            return False
+        if self.stalled and not self._fits(clusters):
+            return True
+        return compiled_kernels("centroids", self.space.work) is not None
 
     def _rounds_are_over(self, source: Source, merges: int) -> bool:
         clusters = source.live.shape[0]
+        self.stalled.count(merges)
         slow = merges < clusters // 40
         if isinstance(source, Streamed):
             # A round's searches must cost less than the entries that it takes off the matrix.
             searched, source.measured = source.measured * (6 + self.space.work / self.space.n**2), 0
             slow = slow or searched > _PER_ENTRY * 2 * clusters * merges
-        return (slow or clusters <= self.factor * FEW_CLUSTERS) and (
-            self._fits(clusters) or self._keeps_centroids(clusters)
+        return bool(self.stalled) or (
+            (slow or clusters <= self.factor * FEW_CLUSTERS)
+            and (self._fits(clusters) or self._keeps_centroids(clusters))
         )
 
-    def _first_source(self, first_row: Array, size: Array) -> Source:
+    def _first_source(self, first_row: Array, size: Array) -> Matrix | Centroids | Streamed:
         space, rule, n = self.space, self.rule, self.space.n
-        stored = not isinstance(space, Points)
+        stored = not isinstance(space, Points) or (rule.shrinks and not self.by_centroids)
         wanted = stored or n <= self.factor * FEW_CLUSTERS or not rule.reducible
         if self._fits(n) and wanted and not self._keeps_centroids(n):
             return Matrix(space.matrix(), rule, first_row, size, space.work, space.tile_size)
@@ -94,24 +120,40 @@ class Stages:
 
     def run(self, first_row: Array, size: Array) -> Iterator[Merges]:
         source, reducible = self._first_source(first_row, size), self.rule.reducible
-        if reducible and not isinstance(source, Matrix):
-            if not self._rounds_are_over(source, self.space.n):
-                yield from merge_in_rounds(source, self.ceiling, self._rounds_are_over)
-            if (clusters := source.live.shape[0]) < 2:
-                return
-            if not self._keeps_centroids(clusters):
-                source = Matrix.of(source)
-        if not reducible or self._compiled(type(source)):
-            yield merge_in_order(source, self.ceiling)
+        if reducible and not isinstance(source, Matrix) and not self._rounds_are_over(source, self.space.n):
+            gap = yield from merge_in_rounds(source, self.ceiling, self._rounds_are_over)
+            if isinstance(source, Streamed):
+                entries = max(self.space.tile_size, int(self.room) // 8)
+                yield from merge_in_windows(source, gap, self.ceiling, entries, self._fits)
+        if (clusters := source.live.shape[0]) < 2:
             return
-        while True:
-            yield from merge_in_rounds(source, self.ceiling, self._is_half_dead)
-            if source.live.shape[0] < 2:
-                return
+        if isinstance(source, Streamed) or (
+            isinstance(source, Centroids) and self._fits(clusters) and not self._keeps_centroids(clusters)
+        ):
             source = Matrix.of(source)
+        while isinstance(source, Matrix) and self._suits_rounds(source):
+            if self._is_half_dead(source):
+                source = Matrix.of(source)
+            yield from merge_in_rounds(source, self.ceiling, self._pauses)
+        if source.live.shape[0] > 1:
+            source = source.on_host()
+            yield merge_in_order(source, self.ceiling)
 
-    def _is_half_dead(self, source: Source, merges: int) -> bool:
+    def _suits_rounds(self, matrix: Source) -> bool:
+        """Whether rounds are faster than merging one pair at a time."""
+        clusters = matrix.live.shape[0]
+        if self.stalled or not self.rule.reducible:
+            return False
+        if self.on_gpu:
+            return clusters > HOST_CLUSTERS
+        return clusters > 40 and not compiled_kernels("matrix", self.space.work)
+
+    def _pauses(self, matrix: Source, merges: int) -> bool:
+        self.stalled.count(merges)
+        return self._is_half_dead(matrix) or not self._suits_rounds(matrix)
+
+    def _is_half_dead(self, matrix: Source) -> bool:
         """Dead rows and columns cost time, so a matrix is cut down when there is room to do it."""
-        slots = source.size.shape[0]
-        worthwhile = slots > 100 * self.factor and 2 * source.live.shape[0] <= slots
+        slots = matrix.size.shape[0]
+        worthwhile = slots > 100 * self.factor and 2 * matrix.live.shape[0] <= slots
         return worthwhile and self._fits(int(1.35 * slots))

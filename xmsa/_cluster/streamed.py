@@ -51,17 +51,20 @@ class Streamed(Shortlisted):
         self.remembered: dict[int, tuple[Array, Array]] = {}
 
     def _merge(self, a: Array, b: Array, distance: Array, share_a: Array, share_b: Array) -> None:
-        xp, (listed, _, sizes, weight) = self.xp, self.members
+        concat = self.xp.concat
+        self.regroup(concat([a, b]), concat([a, a]), concat([share_a, share_b]))
+
+    def regroup(self, slots: Array, owners: Array, shares: Array) -> None:
+        """Make each cluster in `slots` a part of its owner, with its share of that cluster's weight."""
+        xp, (listed, _, _, weight) = self.xp, self.members
         if not self.rule.farthest:
             share = xp.ones_like(weight)
-            put(share, a, share_a)
-            put(share, b, share_b)
+            put(share, slots, shares)
             weight = weight * share[self.owner]
-        put(sizes, a, sizes[a] + sizes[b])
-        put(sizes, b, 0)
-        self._adopt(a, b)
+        self._adopt(owners, slots)
         listed = listed[xp.argsort(self.owner[listed], stable=True)]
-        self.members, self.merged = Members(listed, xp.cumulative_sum(sizes) - sizes, sizes, weight), True
+        start = xp.searchsorted(self.owner[listed], positions(self.space.n + 1, listed))
+        self.members, self.merged = Members(listed, start[:-1], start[1:] - start[:-1], weight), True
 
     def between(self, a: Array, b: Array) -> Array:
         if not self.merged:
@@ -120,6 +123,20 @@ class Streamed(Shortlisted):
 
     def _large(self, slots: Array) -> Array:
         return self.members.sizes[slots] > max(16, int(LARGE_SHARE * self.space.n))
+
+    def points_to_measure(self, slots: Array) -> Array:
+        """How many points must be measured against all, for the distances of each cluster in `slots`."""
+        return self.xp.where(self._large(slots), 1, self.members.sizes[slots])
+
+    def rows(self, slots: Array) -> Array:
+        """The distances from the clusters in `slots` to all live ones."""
+        out, rows_of = empty((slots.shape[0], self.live.shape[0]), self.size), self._rows()
+
+        def write(block: slice) -> None:
+            out[block, :] = rows_of(slots[block])
+
+        parallel_map(write, spans(slots.shape[0], self.space.block_rows()), out)
+        return out
 
     def _rows(self) -> Callable[[Array], Array]:
         xp, m, weight = self.xp, self.live.shape[0], self.members.weight

@@ -1,5 +1,6 @@
 """The methods as scikit-learn estimators. Under a name that scikit-learn has, the parameters are its own."""
 
+from .._backend.boundary import guard_exports
 from .._extras import require_extra
 
 with require_extra("sklearn", "sklearn"):
@@ -19,3 +20,5 @@ __all__ = [
     "Ridge",
     "StandardScaler",
 ]
+
+guard_exports(globals())

@@ -3,6 +3,7 @@
 Each function draws on `ax`, or on a new pyplot figure of a fitting size, and returns the axes.
 """
 
+from .._backend.boundary import guard_exports
 from .._extras import require_extra
 
 with require_extra("matplotlib", "plot"):
@@ -26,3 +27,5 @@ __all__ = [
     "ridge_path",
     "scree",
 ]
+
+guard_exports(globals())

@@ -1,4 +1,4 @@
-"""The screen's search: differences in float32, skipping boxes of points that are too far away to matter."""
+"""The screen's search: differences of rounded points, skipping boxes that are too far away to matter."""
 
 from typing import Any
 
@@ -9,10 +9,10 @@ from ..screen import Query
 from ..tiling import parallel_map, spans
 from .groups import insert
 from .jit import borrowing, frozen, kernel
-from .panels import aligned_zeros, four_squares
+from .panels import aligned_zeros, four_squares, lanes
 from .simd import (
-    STRIP_BYTES,
     fma,
+    lanes_of,
     least,
     less,
     load_strip,
@@ -23,7 +23,6 @@ from .simd import (
     without_lowest_bit,
 )
 
-WIDTH = STRIP_BYTES // 4  # Points in a panel, and rows searched together.
 BRANCH = 32  # Panels in an outer box.
 _MIXED = -1.0
 _NO_CUTOFF = float(np.finfo(np.float32).max)
@@ -66,7 +65,7 @@ def _partition(keys: Any, order: Any, low: int, high: int, middle: int) -> None:
 
 @kernel
 def _order(points: Any, order: Any, keys: Any, sums: Any, size: int) -> None:
-    while size >= WIDTH:
+    while size >= lanes_of(points):
         for low in range(0, order.size - size, 2 * size):
             high = min(low + 2 * size, order.size)
             k = _widest_variable(points, order, low, high, sums)
@@ -80,7 +79,7 @@ def spatial_order(points: np.ndarray) -> np.ndarray:
     """The rows in the order of the leaves of a k-d tree, each leaf a panel."""
     n, p = points.shape
     order = np.arange(n)
-    _order(frozen(points), order, np.empty(n, np.float32), np.empty((2, p)), 1 << n.bit_length())
+    _order(frozen(points), order, np.empty(n, points.dtype), np.empty((2, p)), 1 << n.bit_length())
     return order
 
 
@@ -103,33 +102,34 @@ def _enclose(boxes: Any, box: int, inner: Any, first: int, last: int) -> None:
 def _pack(
     points: Any, slots: Any, traits: Any, panels: Any, boxes: Any, outer: Any, first: int, last: int
 ) -> None:
-    p, size = points.shape[1], traits.shape[1]
+    p, size, width = points.shape[1], traits.shape[1], lanes_of(points)
     for branch in range(first, last):
         end = min((branch + 1) * BRANCH, len(panels))
         for panel in range(branch * BRANCH, end):
-            for lane in range(WIDTH):
-                row, target = points[slots[panel * WIDTH + lane]], panels[panel]
+            for lane in range(width):
+                row, target = points[slots[panel * width + lane]], panels[panel]
                 for k in range(p):
                     target[k, lane] = row[k]
             for k in range(p):
-                values = load_strip(panels, (panel * p + k) * WIDTH)
+                values = load_strip(panels, (panel * p + k) * width)
                 boxes[panel, k], boxes[panel, p + k] = least(values), -least(0.0 - values)
-            groups = load_strip(traits, GROUP * size + panel * WIDTH)
+            groups = load_strip(traits, GROUP * size + panel * width)
             boxes[panel, 2 * p] = least(groups) if least(groups) == -least(0.0 - groups) else _MIXED
-            boxes[panel, 2 * p + 1] = -least(0.0 - load_strip(traits, HALF * size + panel * WIDTH))
+            boxes[panel, 2 * p + 1] = -least(0.0 - load_strip(traits, HALF * size + panel * width))
         _enclose(outer, branch, boxes, branch * BRANCH, end)
 
 
 @borrowing
 def _in_reach(batch: Any, mine: Any, boxes: Any, box: int) -> Any:
     """A bit for each row of the batch whose list a point in the box might enter."""
-    p, bound = batch.shape[0], load_strip(mine, SPREAD * WIDTH)
+    p, width = batch.shape[0], lanes_of(batch)
+    bound = load_strip(mine, SPREAD * width)
     for k in range(p):
-        values = load_strip(batch, k * WIDTH)
+        values = load_strip(batch, k * width)
         gap = maximum(maximum(boxes[box, k] - values, values - boxes[box, p + k]), 0.0)
         bound = fma(gap, gap, bound)
-    limit = load_strip(mine, LIMIT * WIDTH) * (load_strip(mine, HALF * WIDTH) + boxes[box, 2 * p + 1])
-    return less(bound, limit) & less(0.0, abs(load_strip(mine, GROUP * WIDTH) - boxes[box, 2 * p]))
+    limit = load_strip(mine, LIMIT * width) * (load_strip(mine, HALF * width) + boxes[box, 2 * p + 1])
+    return less(bound, limit) & less(0.0, abs(load_strip(mine, GROUP * width) - boxes[box, 2 * p]))
 
 
 @borrowing
@@ -164,11 +164,12 @@ def _search(
     found: Any,
     values: Any,
 ) -> None:
-    p, branches = points.shape[1], len(outer)
-    batch, mine = np.zeros((p, WIDTH), np.float32), np.zeros((4, WIDTH), np.float32)
-    spare, at_home = np.empty(WIDTH, np.float32), np.zeros(len(panels), np.uint64)
-    for start in range(0, rows.size, WIDTH):
-        count = min(WIDTH, rows.size - start)
+    """Searches for a batch of as many rows at a time as a panel has points."""
+    p, branches, width = points.shape[1], len(outer), lanes_of(points)
+    batch, mine = np.zeros((p, width), points.dtype), np.zeros((4, width), points.dtype)
+    spare, at_home = np.empty(width, points.dtype), np.zeros(len(panels), np.uint64)
+    for start in range(0, rows.size, width):
+        count = min(width, rows.size - start)
         row, home = rows[start : start + count], homes[start : start + count]
         listed, best = found[start : start + count], values[start : start + count]
         mine[LIMIT] = reach = widest = 0.0
@@ -179,18 +180,18 @@ def _search(
                 mine[trait, lane] = traits[trait, home[lane]]
             mine[LIMIT, lane] = best[lane, 0]
             reach, widest = max(reach, best[lane, 0]), max(widest, mine[HALF, lane])
-            at_home[home[lane] // WIDTH] |= np.uint64(1) << np.uint64(lane)
+            at_home[home[lane] // width] |= np.uint64(1) << np.uint64(lane)
         reach = reach if reach < _NO_CUTOFF else np.inf
         # Each row's own panel comes first, then the others outwards, so that the limits fall early.
-        middle, step, panel, end = home[count // 2] // (WIDTH * BRANCH), -count, 0, 0
+        middle, step, panel, end = home[count // 2] // (width * BRANCH), -count, 0, 0
         while step < 2 * branches or panel < end:
             if step < 0:
-                visited, step = home[step + count] // WIDTH, step + 1
-                if step < 0 and home[step + count] // WIDTH == visited:
+                visited, step = home[step + count] // width, step + 1
+                if step < 0 and home[step + count] // width == visited:
                     continue
                 wanted = at_home[visited] & _in_reach(batch, mine, boxes, visited)
             elif panel < end:
-                visited, panel = panel ^ (home[count // 2] // WIDTH % BRANCH), panel + 1
+                visited, panel = panel ^ (home[count // 2] // width % BRANCH), panel + 1
                 if visited >= len(panels):
                     continue
                 wanted = ~at_home[visited] & _in_reach(batch, mine, boxes, visited)
@@ -209,9 +210,9 @@ def _search(
                 wanted = without_lowest_bit(wanted)
                 m = lowest_bit(wanted) if wanted else k
                 wanted = without_lowest_bit(wanted)
-                at = visited * WIDTH
+                at = visited * width
                 four = row[i], row[j], row[k], row[m]
-                a, b, c, d = four_squares(points, four, panels, at * p, WIDTH, enough)
+                a, b, c, d = four_squares(points, four, panels, at * p, width, enough)
                 _offer(a, i, at, traits, mine, listed, best, spare)
                 if j != i:
                     _offer(b, j, at, traits, mine, listed, best, spare)
@@ -220,23 +221,24 @@ def _search(
                 if m != k:
                     _offer(d, m, at, traits, mine, listed, best, spare)
         for lane in range(count):
-            at_home[home[lane] // WIDTH] = 0
+            at_home[home[lane] // width] = 0
 
 
 def search(points: Any, order: Any, query: Query, spread: Any, half: Any, cutoff: Any) -> tuple[Any, Any]:
     """The nearest points to each row, up to its `cutoff`, and a floor under the others."""
     (n, p), points = points.shape, frozen(points)
+    dtype, width = points.dtype, lanes(points.dtype)
     position = np.full(n, -1)
     position[query.among] = 0
     slots = order[position[order] == 0]
-    m, count = slots.size, -(-slots.size // WIDTH)
+    m, count = slots.size, -(-slots.size // width)
     position[slots] = np.arange(m)
-    slots = np.concatenate([slots, np.full(count * WIDTH - m, slots[-1])])
-    traits = aligned_zeros((3, slots.size), np.float32)
+    slots = np.concatenate([slots, np.full(count * width - m, slots[-1])])
+    traits = aligned_zeros((3, slots.size), dtype)
     traits[GROUP], traits[SPREAD], traits[HALF] = query.group[slots], spread[slots], half[slots]
     traits[SPREAD, m:] = np.inf
-    panels = aligned_zeros((count, p, WIDTH), np.float32)
-    boxes, outer = (np.empty((size, 2 * p + 2), np.float32) for size in (count, -(-count // BRANCH)))
+    panels = aligned_zeros((count, p, width), dtype)
+    boxes, outer = (np.empty((size, 2 * p + 2), dtype) for size in (count, -(-count // BRANCH)))
     packed = panels, traits, boxes, outer
     parallel_map(
         lambda part: _pack(points, slots, traits, panels, boxes, outer, part.start, part.stop),
@@ -247,13 +249,13 @@ def search(points: Any, order: Any, query: Query, spread: Any, half: Any, cutoff
     homes = position[query.rows]
     by_home = homes.argsort()
     rows, homes = query.rows[by_home], homes[by_home]
-    found, values = np.full((rows.size, query.count), -1), np.empty((rows.size, query.count), np.float32)
+    found, values = np.full((rows.size, query.count), -1), np.empty((rows.size, query.count), dtype)
     values[...] = np.minimum(cutoff[by_home], _NO_CUTOFF)[:, None]
     # Several pieces for each thread, each long enough to repay its start and short enough to interrupt.
-    batches = min(max(rows.size // (8 * WIDTH), 2**18 // (m * p), 1), max(2**24 // (m * p), 1))
+    batches = min(max(rows.size // (8 * width), 2**18 // (m * p), 1), max(2**24 // (m * p), 1))
     parallel_map(
         lambda part: _search(points, rows[part], homes[part], *packed, found[part], values[part]),
-        spans(rows.size, batches * WIDTH),
+        spans(rows.size, batches * width),
         points,
     )
     back = inverse_permutation(by_home)

@@ -99,6 +99,13 @@ def item_bytes(typing: Any, array: Any) -> Any:
 
 
 @intrinsic
+def lanes_of(typing: Any, array: Any) -> Any:
+    """The items of `array` in a strip, likewise as a constant."""
+    lanes = Vector(array.dtype, STRIP_BYTES).lanes
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, lanes)
+
+
+@intrinsic
 def load_item(typing: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, array, *args), typ=context.get_value_type(array.dtype))
