@@ -97,6 +97,41 @@ def test_dask_blocks(cupy):
     np.testing.assert_allclose(block.get(), xmsa.pca(data()[0]).transform(data()[0][:14]), atol=1e-12)
 
 
+def test_every_estimator(cupy):
+    pytest.importorskip("sklearn")
+
+    def everything(name, number, rows_on):
+        x, y = placed(cupy, number, *data())
+        new_x, new_y = placed(cupy, rows_on, *data())
+        estimator = getattr(xmsa.estimators, name)(**{"n_components": 2} if name in counted else {})
+        estimator.fit(x, y)
+        if hasattr(estimator, "partial_fit"):
+            estimator.partial_fit(x, y)
+        pickle.dumps(estimator)
+        found = {a: getattr(estimator, a, None) for a in dir(estimator) if a[-1] == "_" and a[0] != "_"}
+        for method in ("transform", "predict", "score_samples"):
+            if hasattr(estimator, method):
+                result = getattr(estimator, method)(new_x)
+                assert result.device.id == rows_on
+                found[method] = result.get()
+        if hasattr(estimator, "score"):
+            found["score"] = estimator.score(new_x, new_y)
+        return {key: value for key, value in found.items() if not isinstance(value, Result)}
+
+    counted = ("PCA", "PCR", "FactorAnalysis")
+    for name in xmsa.estimators.__all__:
+        for rows_on in (0, 1):
+            assert_same_but_on_the_second(everything(name, 1, rows_on), everything(name, 0, 0))
+
+
+def test_every_plot(cupy):
+    plots = pytest.importorskip("tests.test_plot_common")
+    assert plots.PLOTS.keys() == set(xmsa.plot.__all__)
+    for draw in plots.PLOTS.values():
+        drawn = [draw(*placed(cupy, number, plots.X, plots.Y), ax=plots.new_axes()) for number in (0, 1)]
+        np.testing.assert_array_equal(*map(plots.numbers_in, drawn))
+
+
 def test_the_pool_s_limit_is_that_of_the_array_s_device(cupy):
     (x,), pool = placed(cupy, 1, np.ones((9000, 1))), cupy.get_default_memory_pool()
     with x.device:
