@@ -1,7 +1,6 @@
 """The leaf primitives of distances: all pairs of two sets of rows, and listed pairs."""
 
 import functools
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -15,13 +14,13 @@ from .arrays import (
     matmul,
     namespace,
     on_cpu,
-    power_of_two,
     squared_norms,
     tracks_gradient,
     widen,
 )
 from .budget import tile_size
 from .dispatch import fused, tuned
+from .framing import column_medians
 from .gradients import recomputed, root
 from .indexing import empty, positions, put_entries, take
 from .tiling import parallel_map, spans
@@ -175,7 +174,7 @@ class Targets:
         if self.kernels:
             self.panels = self.kernels.Panels(formula, y)
         elif self.by_product:
-            self.centre = _round_centre(widen(detach(y)))
+            self.centre = widen(column_medians(detach(y)))
             self.centred, self.norms = self._centred(y)
         else:
             self.variables = np.ascontiguousarray(y.T) if isinstance(y, np.ndarray) else y.T
@@ -264,16 +263,6 @@ class Targets:
             pieces = spans(i.shape[0], self.cube // x.shape[1])
             put_entries(squares, i, j, _in_pieces(measure, pieces, squares))
         return self.formula.finish(squares)
-
-
-def _round_centre(y: Array) -> Array:
-    """The column means, cut to a few bits of the spread so that whole numbers stay exact when centred."""
-    xp = namespace(y)
-    spread = xp.max(y, axis=0) - xp.min(y, axis=0)
-    step = power_of_two(xp.floor(xp.log2(xp.where(spread > 0, spread, 1.0)) - 8))
-    least = math.sqrt(float(xp.finfo(y.dtype).smallest_normal))
-    step = xp.where(step > least, step, least)
-    return y[0, :] + xp.round(xp.mean(y - y[0, :], axis=0) / step) * step
 
 
 def condensed_index(n: int, i: Array, j: Array) -> Array:

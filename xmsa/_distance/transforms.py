@@ -12,18 +12,13 @@ from .._backend.double_words import (
     rounded_to,
     two_product,
 )
+from .._backend.framing import column_medians
 from .._backend.gradients import with_gradient
 from .._backend.indexing import positions, put, take, where_true
 from .._backend.magnitudes import largest_along, leading_power
 from .blocks import map_rows, row_blocks
 from .duplicates import first_copies, tells_apart
 from .prepared import Prepared
-
-
-def median_row(x: Array) -> Array:
-    """The column medians of a few evenly spaced rows."""
-    xp, sample = namespace(x), detach(x)[:: -(-x.shape[0] // 63), :]
-    return xp.sort(sample, axis=0)[sample.shape[0] // 2, :]
 
 
 def _exact_origin(x: Array) -> Array:
@@ -82,7 +77,7 @@ def with_precise_images(prepared: Prepared) -> Prepared:
 
 def with_rounded_images(prepared: Prepared) -> Prepared:
     """`prepared` with its formula's transform applied to the rows, and itself kept for the close pairs."""
-    formula, origin = prepared.formula, median_row(prepared.rows)
+    formula, origin = prepared.formula, column_medians(detach(prepared.rows))
     stretch = namespace(origin).sqrt(squared_norms(detach(formula.transform)))
 
     def images(rows: Array, remainder: Array = None) -> tuple[Array, Array]:

@@ -17,6 +17,7 @@ from .._backend import (
     widest_float,
 )
 from .._backend.double_words import DoubleWord
+from .._backend.framing import column_medians
 from .._backend.indexing import pick, positions, take, where_true
 from .._backend.magnitudes import largest_along, largest_magnitude, leading_power
 from .._backend.pairwise import Formula, Term
@@ -24,7 +25,7 @@ from .._moments import Moments, column_moments, moments
 from .blocks import map_rows
 from .prepared import Prepared, Sample
 from .ranges import in_column_units
-from .transforms import median_row, transformed, with_precise_images, with_rounded_images
+from .transforms import transformed, with_precise_images, with_rounded_images
 
 #: Each round of `_decorrelated` gains half the digits of a float, so this many cross its whole range.
 _ROUNDS = 100
@@ -71,7 +72,7 @@ def _well_conditioned(like: Array) -> float:
 def _typical_gaps(x: Array) -> tuple[Array, Array]:
     """A row in the midst of `x`, and each column's lower quartile of the gaps from it that are not zero."""
     xp, (n, p) = namespace(x), x.shape
-    distances = largest_along((x - median_row(x)) / largest_along(x, 0), 1)
+    distances = largest_along((x - column_medians(x)) / largest_along(x, 0), 1)
     origin = x[int(xp.argmin(distances)), :]
     gaps = xp.sort(xp.abs(x - origin), axis=0)
     zeros = xp.sum(xp.astype(gaps == 0, positions(p, x).dtype), axis=0)
@@ -101,7 +102,7 @@ def _spans_all_directions(x: Array, origin: Array, units: Array) -> bool:
 
 
 def _centred(x: DoubleWord) -> Array:
-    centred = x.high - median_row(x.high)
+    centred = x.high - column_medians(detach(x.high))
     centred += x.low
     return centred
 
