@@ -1,6 +1,7 @@
 """Double-word arithmetic: a number as a rounded part and a remainder, which give twice the digits."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from .arrays import Array, matmul, namespace
@@ -58,8 +59,8 @@ def divide(a: DoubleWord, divisor: Array) -> DoubleWord:
     return DoubleWord(quotient, ((a.high - product) - lost + a.low) / divisor)
 
 
-def matrix_product(a: DoubleWord, b: Array) -> DoubleWord:
-    """``a @ b``, by Ozaki's splitting into slices with so few bits that their products are exact."""
+def multiplier(b: Array) -> Callable[[DoubleWord], DoubleWord]:
+    """The function ``a @ b``, by Ozaki's splitting into slices so short that their products are exact."""
     bits = (digits(b) - math.ceil(math.log2(b.shape[0]))) // 2 - 1
 
     def slices(x: Array, axis: int) -> tuple[Array, Array, Array]:
@@ -68,9 +69,14 @@ def matrix_product(a: DoubleWord, b: Array) -> DoubleWord:
         second = rounded_to(x - first, unit, 2 * bits)
         return first, second, (x - first) - second
 
-    a1, a2, a3 = slices(a.high, 1)
     b1, b2, b3 = slices(b, 0)
-    # These two products lie on one grid, so their sum is exact too.
-    high, lost = two_sum(matmul(a1, b1), matmul(a1, b2) + matmul(a2, b1))
-    rest = matmul(a1, b3) + matmul(a2, b - b1) + matmul(a3 + a.low, b)
-    return DoubleWord(*two_sum(high, lost + rest))
+    b23 = b - b1
+
+    def product(a: DoubleWord) -> DoubleWord:
+        a1, a2, a3 = slices(a.high, 1)
+        # The second and third products lie on one grid, so their sum is exact too.
+        high, lost = two_sum(matmul(a1, b1), matmul(a1, b2) + matmul(a2, b1))
+        rest = matmul(a1, b3) + matmul(a2, b23) + matmul(a3 + a.low, b)
+        return DoubleWord(*two_sum(high, lost + rest))
+
+    return product

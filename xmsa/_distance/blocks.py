@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from .._backend import Array, parallel_map, spans
 from .._backend.columns import tile_items
 from .._backend.indexing import empty
 
 
 def row_blocks(x: Array) -> list[slice]:
-    return spans(x.shape[0], tile_items(x) // x.shape[1])
+    height = tile_items(x) // x.shape[1]
+    if isinstance(x, np.ndarray):  # A dozen intermediate results must fit the cache, and a memory limit.
+        height = max(height // 8, min(height, 64))
+    return spans(x.shape[0], height)
 
 
 def map_rows(function: Callable[..., Sequence[Array]], x: Array, *others: Array) -> Sequence[Array]:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._backend import (
@@ -58,6 +58,7 @@ class Space:
     work: float  # The size of the whole job, which decides whether kernels are worth loading.
     tile_size: int
     factors: tuple[float, ...]
+    block_size: int = field(default=2**22, kw_only=True)  # The most entries in a block of whole rows.
 
     @property
     def euclidean(self) -> bool:
@@ -103,7 +104,7 @@ class Space:
 
     def block_rows(self) -> int:
         """How many whole rows of distances to handle at a time."""
-        return max(1, self.tile_size // self.n, min(64, 8 * self.tile_size // self.n))
+        return max(1, self.tile_size // self.n, min(64, self.block_size // self.n))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from .._backend.columns import extremes
 from .._backend.double_words import (
     DoubleWord,
     digits,
-    matrix_product,
+    multiplier,
     rounded_to,
     two_product,
 )
@@ -41,12 +41,12 @@ def scaled(x: Array, factors: Array) -> DoubleWord:
 
 def transformed(x: Array, remainder: Array, matrix: Array) -> DoubleWord:
     """``(x + remainder) @ matrix`` with twice the digits, up to a shift. The matrix has no gradient."""
-    rows = detach(x)
+    rows, product = detach(x), multiplier(matrix)
     if remainder is None:
         origin = _exact_origin(rows)
-        high, low = map_rows(lambda high: matrix_product(DoubleWord(high - origin), matrix), rows)
+        high, low = map_rows(lambda high: product(DoubleWord(high - origin)), rows)
     else:
-        high, low = map_rows(lambda *parts: matrix_product(DoubleWord(*parts), matrix), rows, remainder)
+        high, low = map_rows(lambda *parts: product(DoubleWord(*parts)), rows, remainder)
     if (first := first_copies(rows, remainder)) is not None:  # A product may round equal rows differently.
         copies = where_true(first != positions(x.shape[0], x))
         for piece in spans(copies.shape[0], row_blocks(rows)[0].stop):
