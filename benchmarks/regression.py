@@ -128,7 +128,7 @@ def pipeline(count):
 def pcr(shape, kind=""):
     x, y = table(shape, kind)
     return Contest(
-        lambda: xmsa.pcr(x, y), {"scikit-learn": lambda: pipeline(0.85).fit(x, y)}, same_predictions(x)
+        lambda: xmsa.pcr(x, y, 0.85), {"scikit-learn": lambda: pipeline(0.85).fit(x, y)}, same_predictions(x)
     )
 
 

@@ -96,9 +96,10 @@ def test_wide_fits_say_what_is_left_out():
     assert "The first 30 of 80" in texts(plot.scree(fit).texts)
     assert "The strongest 15 of 80 variables" in texts(plot.biplot(fit, x).texts)
     assert "The strongest 50 of 80 variables" in texts(plot.loadings(fit).texts)
-    assert "71 more" in texts(plot.pcr_path(xmsa.pcr(x, x[:, 0])).get_legend().get_texts())
+    assert "71 more" in texts(plot.pcr_path(xmsa.pcr(x, x[:, 0], 5)).get_legend().get_texts())
 
 
+@pytest.mark.filterwarnings("ignore:The sign of PC3, PC4 is fragile")
 def test_ranking_of_the_regions(reference, ax):
     order = np.random.default_rng(0).permutation(30)
     names = reference.expected("gj")["regions_en"]

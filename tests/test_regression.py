@@ -6,12 +6,14 @@ import tracemalloc
 
 import mpmath
 import numpy as np
-import pandas as pd
-import polars as pl
 import pytest
 from scipy import stats
 
 import xmsa
+from tests.optional import optional
+
+pd = optional("pandas")
+pl = optional("polars")
 
 SOLVERS = ["auto", "normal", "qr", "svd"]
 deficient = lambda match="rank": pytest.warns(xmsa.StatisticalWarning, match=match)  # noqa: E731
@@ -222,7 +224,9 @@ def test_weighted_statistics_of_several_responses(backend64, solver, intercept, 
     robust, alone = fit.robust(x_, y_, weights=w_), single.robust(x[w > 0], y[w > 0, 1], weights=w[w > 0])
     backend64.assert_close(robust.cov_params[1, ...], alone.cov_params)
     backend64.assert_close(fit.aic[1], single.aic)
-    backend64.assert_close(fit.prediction_interval(x_)[:, 1, :], single.prediction_interval(x), atol=1e-13)
+    backend64.assert_close(
+        fit.prediction_interval(x_, weights=1)[:, 1, :], single.prediction_interval(x, weights=1), atol=1e-13
+    )
     new = with_ones(x) if intercept else x
     margin = stats.t.ppf(0.975, df) * np.sqrt(np.sum(new @ alone.cov_params * new, axis=1))
     backend64.assert_close(robust.confidence_interval(x_)[:, 1, 1], single.predict(x) + margin)
@@ -255,7 +259,7 @@ def test_diagnostics_need_the_fitted_rows():
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 @pytest.mark.parametrize("method", [xmsa.ols, xmsa.ridge, xmsa.pcr])
 def test_columns_are_matched_by_name(frame, method):
-    x, y = sample(20, 3)
+    x, y = sample(20, 3, seed=1)
     table = frame({"北京": x[:, 0], "b": x[:, 1], "<c>": x[:, 2], "y": y})
     fit = method(table[["北京", "b", "<c>"]], table["y"])
     np.testing.assert_allclose(fit.predict(table[["<c>", "y", "b", "北京"]]), method(x, y).predict(x))

@@ -181,9 +181,9 @@ def test_filip_in_one_pass_and_from_moments(backend64, reference):
     x, y, certified = nist(reference, "Filip")
     batches = [(backend64.array(x[i : i + 9]), backend64.array(y[i : i + 9])) for i in range(0, 82, 9)]
     backend64.assert_close(xmsa.ols(iter(batches)).params, certified["coef"], rtol=1e-6)
-    with pytest.warns(xmsa.StatisticalWarning) as caught:
-        xmsa.ols(xmsa.moments(backend64.array(np.c_[x, y])))
-    assert any("pass the rows" in str(warning.message) for warning in caught)
+    backend64.assert_close(
+        xmsa.ols(xmsa.moments(backend64.array(np.c_[x, y]))).params, certified["coef"], rtol=1e-6
+    )
     with pytest.warns(xmsa.StatisticalWarning, match="too nearly collinear for solver='normal'"):
         fit = xmsa.ols(backend64.array(x), backend64.array(y), solver="normal")
     backend64.assert_close(fit.params, certified["coef"], rtol=1e-7)

@@ -6,6 +6,8 @@ import pytest
 
 import xmsa
 
+at_any_edge = pytest.mark.filterwarnings("ignore:The best penalty")
+
 
 def sample(n, p, seed=0):
     generator = np.random.default_rng(seed)
@@ -24,6 +26,7 @@ def ridge_by_definition(x, y, w, alpha, intercept, standardize):
     return smoother @ y, trace - intercept, rss, n * rss / (n - trace) ** 2
 
 
+@at_any_edge
 @pytest.mark.parametrize("shape", [(30, 4), (200, 4), (12, 25)])
 @pytest.mark.parametrize(("intercept", "standardize"), [(True, False), (True, True), (False, False)])
 def test_ridge_and_its_path(backend, shape, intercept, standardize):
@@ -38,7 +41,12 @@ def test_ridge_and_its_path(backend, shape, intercept, standardize):
     for found, values in ((fit.params, params), (fit.df, df), (fit.rss, rss), (fit.gcv, gcv)):
         backend.assert_close(found, values[0], **tolerances)
     fit = xmsa.ridge(x, y, alphas, **options)
-    path, best = fit.path, np.argmin(gcv.sum(axis=1))
+    path, scores, n = fit.path, gcv, np.count_nonzero(data[2])
+    if shape[1] > n:
+        room = n - intercept - df[:, None] - 1
+        scores = np.where(room > 0, n * rss / room**2, np.inf)
+        backend.assert_close(path.corrected_gcv, scores, **tolerances)
+    best = np.argmin(scores.sum(axis=1)) if np.isfinite(scores).any() else np.argmax(alphas)
     for found, values in (
         (path.coef, params[:, intercept:]),
         (path.df, df),
@@ -63,6 +71,7 @@ def test_ridge_matches_scikit_learn():
     )
 
 
+@at_any_edge
 def test_ridge_on_very_many_columns():
     x, y, _ = sample(40, 7001)
     centred = x - x.mean(axis=0)
@@ -81,6 +90,7 @@ def test_gcv_finds_the_minimum_by_itself(backend64):
 
 
 @pytest.mark.parametrize("shape", [(40, 4), (200, 4), (6, 9)])
+@at_any_edge
 def test_ridge_with_unequal_units(backend64, shape):
     x, y, _ = sample(*shape)
     x, y = x * np.resize([1e-6, 1e9, 1, 1e4], shape[1]), y[:, 0]
@@ -95,6 +105,7 @@ def test_ridge_with_unequal_units(backend64, shape):
 
 @pytest.mark.parametrize("n", [30, 50_000])
 @pytest.mark.parametrize("standardize", [False, True])
+@at_any_edge
 def test_ridge_on_repeated_and_constant_columns(backend, n, standardize):
     x, y, _ = sample(n, 2)
     table, y_ = backend.array(np.c_[x, x[:, 1], np.full(n, 0.1)]), backend.array(y[:, 0])
@@ -108,6 +119,7 @@ def test_ridge_on_repeated_and_constant_columns(backend, n, standardize):
 
 
 @pytest.mark.parametrize("live", [0, 7])
+@at_any_edge
 def test_ridge_path_with_columns_of_zeros(backend64, live):
     x, y, _ = sample(20, 9)
     x[:, np.random.default_rng(0).permutation(9)[live:]] = 0
@@ -134,7 +146,9 @@ def test_pcr_by_count_and_share(backend, shape, standardize):
     backend.assert_close(fit.params, params, atol=backend.pick(0, 1e-4))
     backend.assert_close(fit.path.coef[2, ...], params[1:], atol=backend.pick(0, 1e-4))
     backend.assert_close(fit.rss, data[2] @ (data[1] - params[0] - data[0] @ params[1:]) ** 2, rtol=1e-4)
-    assert xmsa.pcr(x, y, weights=w, standardize=standardize).n_components == 1 + np.argmax(shares >= 0.85)
+    assert xmsa.pcr(x, y, 0.85, weights=w, standardize=standardize).n_components == 1 + np.argmax(
+        shares >= 0.85
+    )
     assert "Used: 3 component" in fit.summary()
 
 

@@ -6,22 +6,24 @@ import importlib
 import tracemalloc
 import warnings
 
-import dask.array as da
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
 import xmsa
+from tests.optional import optional
 from xmsa._backend import frames
 from xmsa._moments import batches
 from xmsa._regression import fitting, summarise
+
+da = optional("dask.array")
+pd = optional("pandas")
 
 METHODS = {
     "ols": xmsa.ols,
     "origin": functools.partial(xmsa.ols, intercept=False),
     "ridge": xmsa.ridge,
-    "path": functools.partial(xmsa.ridge, alpha=[0.1, 10], standardize=True),
+    "path": functools.partial(xmsa.ridge, alpha=[0, 1e-3, 0.1, 10, 1e4], standardize=True),
     "pcr": functools.partial(xmsa.pcr, n_components=2),
 }
 
@@ -62,7 +64,7 @@ def test_moments_and_sums_of_summaries_agree_with_memory(backend, name):
 
 
 @pytest.mark.parametrize(("n", "p", "size"), [(30, 50, 7), (1500, 70, 50)])
-@pytest.mark.parametrize("method", [xmsa.ridge, xmsa.pcr])
+@pytest.mark.parametrize("method", [xmsa.ridge, functools.partial(xmsa.pcr, n_components=12)])
 def test_batches_with_fewer_rows_than_columns(method, n, p, size):
     x, y, _ = sample(n, p)
     np.testing.assert_allclose(
@@ -85,9 +87,9 @@ def test_one_pass_says_when_it_cannot_be_accurate():
     with pytest.warns(xmsa.StatisticalWarning, match="One pass allows no refinement"):
         xmsa.ols(pairs(np.c_[x[:, 0], x[:, 0] + 1e-12 * x[:, 1]], y, [99]))
     with pytest.warns(xmsa.StatisticalWarning, match="coefficients.*pass the rows"):
-        xmsa.ols(xmsa.moments(np.c_[x[:, 0], x[:, 0] + 1e-5 * x[:, 1], y]))
+        xmsa.ols(xmsa.Moments.from_matrix(np.cov([x[:, 0], x[:, 0] + 1e-5 * x[:, 1], y]), n=200))
     with pytest.warns(xmsa.StatisticalWarning, match="standard errors.*pass the rows"):
-        xmsa.ols(xmsa.moments(np.c_[x, x[:, 0] + 1e-9 * y]))
+        xmsa.ols(xmsa.Moments.from_matrix(np.cov([*x.T, x[:, 0] + 1e-9 * y]), n=200))
 
 
 def test_responses_among_moments():

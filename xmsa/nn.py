@@ -385,6 +385,7 @@ class LinearProbe(_Projection):
         x, y = self._pair(x, y) if y is not None else (self._pairs(x) if _is_loader(x) else x, None)
         fit = ridge(x, y, self.alpha, intercept=self.intercept, standardize=self.standardize)
         outline, p = fit.outline, fit.outline.p
+        outline._require_mean()
         if self.intercept and fit._cancels():
             center, remainder, bias = outline.center[:p], outline.remainder[:p], outline.center[p:]
         else:

@@ -1,9 +1,7 @@
 """Principal component regression."""
 
 import dataclasses
-import functools
-import operator
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -17,16 +15,18 @@ from .._backend import (
     namespace,
     quiet_overflow,
     require_flag,
+    require_memory,
     to_host,
     widen,
 )
 from .._decomposition import PCA
 from .._decomposition.retention import check_request, retain
-from .._moments import Batch
+from .._moments import Batch, Moments
+from .._moments.resolution import resolves
 from .._result import Result
 from .._summary import Summary, Table
 from .arithmetic import quotient, squared_gain
-from .design import Design, Outline
+from .design import Design, Scatter
 from .fitting import (
     Source,
     as_design,
@@ -34,12 +34,16 @@ from .fitting import (
     warn_if_inaccurate,
     with_source,
 )
-from .folds import deal, press_of
-from .model import LinearModel, per_response
+from .folds import Folds, deal, press_of
+from .model import LinearModel, if_known, per_response
 from .nested import components_of, nested_fits
-from .reduction import by_second_pass, measured
+from .outline import Outline
+from .reduction import with_scatter
+from .selection import best_count, corrected_gcv, require_observations
 from .solvers import intercept_of
-from .triangles import TRUSTED
+
+#: Down to this eigenvalue of the correlations, the products give 4 digits in float32 and 10 in float64.
+_LEAST_EIGENVALUE = {"float32": 3e-3, "float64": 1e-5}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +60,8 @@ class PCRPath(Result):
     intercept, rss, r2 : array (r,)
     press : array (r,) or None
         The cross-validated sum of squared errors.
+    gcv : array (r,) or None
+        The corrected score of generalised cross-validation, if that made the choice.
     """
 
     outline: Outline = dataclasses.field(repr=False)
@@ -66,6 +72,7 @@ class PCRPath(Result):
     rss: Array
     r2: Array
     press: Array = None
+    gcv: Array = None
 
     @property
     def n_components(self) -> Array:
@@ -84,7 +91,7 @@ class PCRPath(Result):
     def intercept(self) -> Array:
         p, center = self.outline.p, self.outline.center
         at_center = self._running(matmul(center[None, :p], self.directions))[:, 0, :]
-        return per_response(center[p:] - at_center, self.outline)
+        return per_response(if_known(center[p:] - at_center, self.outline), self.outline)
 
     def table(self) -> Table:
         def over_responses(values: Array) -> np.ndarray:
@@ -95,7 +102,8 @@ class PCRPath(Result):
             "Residual SS": over_responses(self.rss),
             "R²": over_responses(self.r2 / self.effects.shape[1]),
         }
-        return Table("Path", columns | ({} if self.press is None else {"PRESS": over_responses(self.press)}))
+        scores = {"PRESS": self.press, "Corrected GCV": self.gcv}
+        return Table("Path", columns | {key: over_responses(a) for key, a in scores.items() if a is not None})
 
     def summary(self) -> Summary:
         """The path as text, which a notebook shows as a table."""
@@ -115,6 +123,8 @@ class PCR(LinearModel):
         Intercept first.
     standardized_coef : array (p,)
         The coefficients for z-scored columns and responses.
+    constant : array of bool (p,)
+        The constant and dead columns.
     n_components : int
         How many components were used: never more than have any variance.
     rss, r2 : 0-d array
@@ -133,42 +143,74 @@ class PCR(LinearModel):
 
     _shown: ClassVar[tuple[str, ...]] = ("n_components",)
 
+    def _choice(self) -> str:
+        if self.path.press is None and self.path.gcv is None:
+            return ""
+        rule = "corrected GCV" if self.path.press is None else "cross-validation"
+        ends = {1: " (the fewest possible)", self.pca.rank: " (the most possible, which is least squares)"}
+        return f", chosen by {rule}{ends.get(self.n_components, '')}"
+
     def summary(self) -> Summary:
         """The coefficients and the path, as text that a notebook shows as tables."""
         share = to_host(self.pca.explained_ratio)[: self.n_components].sum()
-        choice = "" if self.path.press is None else ", chosen by cross-validation"
-        line = f"Used: {self.n_components} component(s){choice}, with {share:.2%} of the variance of x."
+        line = (
+            f"Used: {self.n_components} component(s){self._choice()}, with {share:.2%} of the variance of x."
+        )
         parts = [line, *self._coefficient_tables(), self.path.table()]
         return Summary(f"Principal component regression on {self._size()}", parts)
 
 
-def _fit(design: Design, request: Any, standardize: bool, folds: Sequence[Design] = ()) -> tuple[PCR, float]:
+def _gcv_scores(rest: Array, outline: Outline) -> Array:
+    """The scores of 0, 1, ... components; infinite for more than nine-tenths of the rows could estimate."""
+    n = require_observations(outline, "n_components")
+    parameters = from_host(np.arange(1, rest.shape[0] + 1)[:, None], rest, rest.dtype)
+    return namespace(rest).where(parameters > 0.9 * n, math.inf, corrected_gcv(rest, parameters, outline))
+
+
+def _fit(design: Design, request: Any, standardize: bool, folds: Folds | None = None) -> tuple[PCR, float]:
     """The fit, and an estimate of its relative error."""
     xp, outline, p = namespace(design.x), design.outline, design.outline.p
+    require_memory(
+        24 * p * design.y.shape[1], design.x, f"The coefficients of {p} columns", "Use fewer responses."
+    )
     fit = components_of(design, standardize)
     directions, effects, rest = nested_fits(design, fit)
-    press = None
-    if not folds:
+    press = gcv = None
+    if folds is not None:
+        errors = press_of(folds.parts, standardize, fit.rank)
+        k, press = best_count(errors, outline.precision), per_response(errors[1:, :], outline)
+    elif request == "auto":
+        errors = _gcv_scores(rest, outline)
+        k, gcv = best_count(errors, outline.precision), per_response(errors[1:, :], outline)
+    else:
         values, std = widen(detach(fit.eigenvalues))[: fit.rank], detach(fit._analysed_std())
         k = min(fit.rank, retain(request, values, std, fit.moments._map_arrays(detach), 0)[0])
-    else:
-        press = press_of(folds, standardize, fit.rank)
-        total = xp.sum(detach(press), axis=1)
-        k = 1 + int(xp.nonzero(total <= xp.min(total) * (1 + TRUSTED[outline.precision]))[0][0])
-        press = per_response(press, outline)
     unexplained = xp.where(rest[0, :] == 0, np.nan, quotient(rest[1:, :], rest[:1, :]) ** 2)
     share = xp.cumulative_sum(fit.explained_ratio[: fit.rank])
     rss, r2 = per_response(rest[1:, :] ** 2, outline), per_response(1 - unexplained, outline)
-    path = PCRPath(outline, directions, effects, share, rss, r2, press)
+    path = PCRPath(outline, directions, effects, share, rss, r2, press, gcv)
     coef = matmul(directions[:, :k], effects[:k, :])
     error = design.blur and design.blur / 32 * squared_gain(outline.norms[:p, None] * directions[:, :k])
     return PCR(outline, coef, intercept_of(outline, coef, True), rest[k, :], True, k, fit, path), error
 
 
+def _is_enough(scatter: Scatter) -> bool:
+    """Whether `scatter` gives every component, and the fit on it, with no second pass over the rows."""
+    p, precision = scatter.outline.p, scatter.outline.precision
+    return resolves(scatter.matrix[:p, :p], _LEAST_EIGENVALUE[precision])
+
+
+def _check_request(n_components: Any) -> None:
+    try:
+        check_request(n_components)
+    except (TypeError, ValueError) as error:
+        raise type(error)(str(error).replace("'kaiser'", "'auto', 'cv', 'kaiser'")) from None
+
+
 def pcr(
     x: Any,
     y: Any = None,
-    n_components: int | float | str | None = 0.85,
+    n_components: int | float | str | None = "auto",
     *,
     standardize: bool = True,
     weights: Any = None,
@@ -180,12 +222,14 @@ def pcr(
     ----------
     x, y, weights
         As for `ols`. The weights also enter the components.
-    n_components : int, float, "cv", "kaiser", "parallel" or None
-        As for `pca`, or ``"cv"`` for the count with the least cross-validated error.
+    n_components : "auto", "cv", int, float, "kaiser", "parallel" or None
+        ``"cv"`` takes the count with the least cross-validated error. So does ``"auto"``, except from
+        Moments, which have no rows to hold out: there it takes the least corrected GCV. The rest are as for
+        `pca`, and do not look at `y`.
     standardize : bool
         Take the components of the correlations, not of the covariances.
     folds : int or "loo"
-        For ``"cv"``. Row i goes to fold ``i % folds``, or to its own. Each fold is centred, scaled and
+        Row i goes to fold ``i % folds``, or to its own. Each fold is centred, scaled and
         decomposed afresh, from the summaries of the others, so the data are still read once.
 
     Returns
@@ -201,22 +245,28 @@ def pcr(
     (1, [1.0, 0.101])
     """
     standardize = require_flag(standardize, "standardize")
-    if isinstance(n_components, str) and n_components == "cv":
-        designs = deal(x, y, weights, folds)
+    automatic = isinstance(n_components, str) and n_components in ("auto", "cv")
+    if automatic and not isinstance(x, Moments | Design | Scatter):
+        dealt = x if isinstance(x, Folds) else deal(x, y, weights, folds)
+        if n_components == "cv" and not dealt.can_validate:
+            raise ValueError(f"x has {dealt.n} row(s), too few to leave 2 in every fit. Add rows or folds.")
         with quiet_overflow():
-            return _fit(as_design(functools.reduce(operator.add, designs)), "cv", standardize, designs)[0]
-    try:
-        check_request(n_components)
-    except (TypeError, ValueError) as error:
-        raise type(error)(str(error).replace("'kaiser'", "'cv', 'kaiser'")) from None
+            return _fit(
+                as_design(dealt.merged()), "auto", standardize, dealt if dealt.can_validate else None
+            )[0]
+    if not automatic:
+        _check_request(n_components)
+    elif n_components == "cv":
+        raise TypeError(
+            "Cross-validation needs rows to hold out. Pass rows or batches, or n_components='auto'."
+        )
 
     def compute(source: Source) -> PCR:
-        rows = source if isinstance(source, Batch) and not source.has_gradient else None
-        first = measured(rows) if rows and rows.x.shape[0] > rows.x.shape[1] else None
-        fit, error = _fit(as_design(first or source), n_components, standardize)
-        # Collinear columns need a second pass only if their weakest components are wanted.
-        if rows and first and error > TRUSTED[fit.outline.precision]:
-            fit, error = _fit(as_design(by_second_pass(rows, first)), n_components, standardize)
+        summary = source
+        if isinstance(source, Batch) and not source.has_gradient:
+            rows = with_scatter(source)
+            summary = rows.first if rows.first and _is_enough(rows.first) else rows
+        fit, error = _fit(as_design(summary), n_components, standardize)
         warn_if_inaccurate(error, "the coefficients", source, fit.outline.precision)
         return fit
 

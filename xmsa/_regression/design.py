@@ -9,7 +9,6 @@ import numpy as np
 
 from .._backend import (
     Array,
-    Names,
     detach,
     device,
     from_host,
@@ -23,65 +22,17 @@ from .._backend.gradients import root
 from .._backend.matching import column_order, column_positions
 from .._backend.tiling import serial_blas
 from .._backend.triangular import column_norms
-from .._moments import Batch, Moments
-from .._moments.floats import EPS, ROUNDING, Mean, eps_of, precision_of, unit_for
+from .._moments import Moments
+from .._moments.floats import eps_of, indistinct, unit_for, zero_out
 from .._result import Result
-from .arithmetic import among_zeros, diagonal_matrix, hypot
+from .arithmetic import among_zeros, diagonal_matrix, hypot, zeroed
+from .outline import Outline
 from .triangles import TRUSTED, Triangle, by_cholesky, by_householder
 
 #: From this many columns, it is worth trying Cholesky's method before Householder's.
 _CHOLESKY_PAYS = 64
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Outline(Result):
-    """What a regression knows about its columns ``[x | y]`` one by one. Arrays are of the widest float.
-
-    `n` counts the rows of positive weight, and `log_weight` sums the logarithms of those weights. The means
-    are ``center + remainder``, and `norms` are the lengths of the centred, weighted columns. The first `p`
-    columns are predictors; `vector` says that y was given as a vector.
-    """
-
-    n: int | None
-    total_weight: Any
-    log_weight: Any
-    center: Array
-    remainder: Array
-    norms: Array
-    p: int
-    vector: bool
-    columns: Names | None
-    responses: Names | None
-    precision: str
-
-    @classmethod
-    def of_batch(cls, batch: Batch, center: Array, remainder: Array, norms: Array) -> "Outline":
-        xp, n, w = namespace(batch.x), batch.x.shape[0], batch.weights
-        total, logs = float(n), 0.0
-        if w is not None:
-            n, total, logs = int(xp.count_nonzero(w)), xp.sum(w), xp.sum(xp.log(xp.where(w > 0, w, 1.0)))
-            if not tracks_gradient(w):
-                total, logs = float(total), float(logs)
-        layout = batch.x.shape[1], batch.y.ndim == 1, batch.columns, batch.responses, precision_of(batch.x)
-        return cls(n, total, logs, center, remainder, norms, *layout)
-
-    @property
-    def constant(self) -> Array:
-        """The columns of x that vary by no more than the rounding of their values."""
-        return self.norms[: self.p] <= self.noise
-
-    @property
-    def noise(self) -> Array:
-        """For each column of x, the length of the errors that storing its values may have made."""
-        xp, total = namespace(self.center), float(detach(self.total_weight))
-        length = xp.hypot(detach(self.norms[: self.p]), detach(self.center[: self.p]) * math.sqrt(total))
-        return ROUNDING / 2 * EPS[self.precision] * length
-
-    def _mean(self) -> Mean:
-        return Mean(self.total_weight, self.center, self.remainder)
-
-    def is_wide(self, intercept: bool) -> bool:
-        return self.n is not None and self.n - intercept < self.p
+#: The rounding errors of a row this many times larger than the others may hide what those show.
+DOMINANT = {"float64": 1e5, "float32": 2e2}
 
 
 class Scatter(NamedTuple):
@@ -89,6 +40,13 @@ class Scatter(NamedTuple):
 
     matrix: Array
     outline: Outline
+
+    def without_noise(self) -> "Scatter":
+        """The scatter with exact zeros for dead columns. It must not be merged with others afterwards."""
+        if (dead := self.outline._dead()) is None:
+            return self
+        outline = dataclasses.replace(self.outline, norms=zeroed(self.outline.norms, dead))
+        return Scatter(zero_out(self.matrix, dead), outline)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,6 +56,9 @@ class Design(Result):
     ``x.T @ x`` and ``x.T @ y`` are the centred cross-products; `rest` is the length of what `y` omits of each
     response. `error` is the relative error of the products in their weakest direction. `blur` is their error
     relative to their diagonal, for a design that was recovered from Moments and so hides what is smaller.
+
+    If a few rows dominate, by their values or their weights, `balanced` holds the same rows scaled to like
+    sizes. It has the same rank, which the rounding errors of those few would hide here.
     """
 
     outline: Outline
@@ -106,6 +67,7 @@ class Design(Result):
     rest: Array
     error: float = 0.0
     blur: float = 0.0
+    balanced: "Design | None" = None
 
     @classmethod
     def of_triangle(cls, outline: Outline, triangle: Triangle, error: float, blur: float = 0.0) -> "Design":
@@ -114,9 +76,9 @@ class Design(Result):
 
     def uncentred(self) -> "Design":
         """The problem without an intercept."""
-        outline = self.outline
-        mean = (outline.center * outline.total_weight**0.5)[None, :]
-        return self._with_rows(mean[:, : outline.p], mean[:, outline.p :])
+        mean, p = self.outline._mean_row()[None, :], self.outline.p
+        balanced = self.balanced and self.balanced.uncentred()
+        return dataclasses.replace(self._with_rows(mean[:, :p], mean[:, p:]), balanced=balanced)
 
     def penalised(self, penalty: Array) -> "Design":
         """The problem with ``sum(penalty * coef**2)`` added to the squared residuals."""
@@ -133,14 +95,17 @@ class Design(Result):
         xp, p = namespace(self.x), self.outline.p
         if tracks_gradient(self.x, self.y):
             return self
+        balanced = self.balanced and self.balanced.compressed()
         norms = xp.concat([column_norms(self.x), hypot(column_norms(self.y), self.rest)])
         if p >= _CHOLESKY_PAYS and unit_for(norms, norms.dtype) is None:
             products = matmul(self.x.T, self.x), matmul(self.x.T, self.y), norms[p:] ** 2
             found = by_cholesky(*products, math.sqrt(eps_of(norms)) * norms)
             # This step is repeated many times, so it must leave room.
             if found and (error := max(found.error, found.rest_error)) < TRUSTED[self.outline.precision] / 10:
-                return Design.of_triangle(self.outline, found, max(self.error, error), self.blur)
-        return Design(self.outline, *by_householder(self.x, self.y, self.rest), self.error, self.blur)
+                design = Design.of_triangle(self.outline, found, max(self.error, error), self.blur)
+                return dataclasses.replace(design, balanced=balanced)
+        x, y, rest = by_householder(self.x, self.y, self.rest)
+        return dataclasses.replace(self, x=x, y=y, rest=rest, balanced=balanced)
 
     def _matched(self, other: "Design") -> "Design":
         """`other` with its columns in our order."""
@@ -160,14 +125,42 @@ class Design(Result):
         moved = {name: xp.take(getattr(theirs, name), order) for name in ("center", "remainder", "norms")}
         x, y = xp.take(other.x, order[:p], axis=1), xp.take(other.y, order[p:] - p, axis=1)
         rest = xp.take(other.rest, order[p:] - p)
-        return Design(dataclasses.replace(theirs, **moved), x, y, rest, other.error, other.blur)
+        outline = dataclasses.replace(theirs, columns=ours.columns, responses=ours.responses, **moved)
+        balanced = other.balanced and self._matched(other.balanced)
+        return dataclasses.replace(other, outline=outline, x=x, y=y, rest=rest, balanced=balanced)
 
     def __add__(self, other: "Design") -> "Design":
+        self.outline._require_mean()
+        other.outline._require_mean()
+        other = self._matched(other)
+        with quiet_overflow():
+            merged, balanced = self._stacked(other), self._balanced_with(other)
+        return merged if balanced is None else dataclasses.replace(merged, balanced=balanced)
+
+    def _balanced_with(self, other: "Design") -> "Design | None":
+        """The rows of both at like sizes, or None if they have those already."""
+        few, many = sorted((self.balanced or self, other.balanced or other), key=lambda d: d.outline.n or 0)
+        sizes = few.outline._row_size(), many.outline._row_size()
+        alike = min(sizes) == 0 or max(sizes) / min(sizes) < DOMINANT[self.outline.precision]
+        if alike and self.balanced is None and other.balanced is None:
+            return None
+        few, many = few._map_arrays(detach), many._map_arrays(detach)
+        return many._stacked(few if alike else few._times(max(sizes[1] / sizes[0], 1e-100)))
+
+    def _times(self, factor: float) -> "Design":
+        """The design with every weighted row multiplied by `factor`."""
+        total, norms = self.outline.total_weight * factor * factor, self.outline.norms * factor
+        outline = dataclasses.replace(self.outline, total_weight=total, norms=norms)
+        return Design(outline, self.x * factor, self.y * factor, self.rest * factor, self.error, self.blur)
+
+    def _stacked(self, other: "Design") -> "Design":
         """Both roots stacked, with one more row for the gap between their means."""
-        xp, other = namespace(self.x), self._matched(other)
-        a, b = self.outline, other.outline
+        xp, a, b = namespace(self.x), self.outline, other.outline
         (total, center, remainder), gap, weight = a._mean().joined(b._mean())
-        row = gap * weight**0.5
+        precision = min(a.precision, b.precision)
+        row, norms = gap * weight**0.5, hypot(a.norms, b.norms)
+        if bool(xp.any(flat := norms == 0)):
+            row = zeroed(row, flat & indistinct(a.center, b.center, a._epsilons(precision)))
         outline = dataclasses.replace(
             a,
             n=(a.n or 0) + (b.n or 0),
@@ -175,8 +168,10 @@ class Design(Result):
             log_weight=a.log_weight + b.log_weight,
             center=center,
             remainder=remainder,
-            norms=hypot(hypot(a.norms, b.norms), row),
-            precision=min(a.precision, b.precision),
+            norms=hypot(norms, row),
+            precision=precision,
+            repeated=a.repeated or b.repeated,
+            rounding=None,
         )
         x = xp.concat([self.x, other.x, row[None, : a.p]])
         y = xp.concat([self.y, other.y, row[None, a.p :]])
@@ -184,19 +179,20 @@ class Design(Result):
         merged = Design(outline, x, y, hypot(self.rest, other.rest), *errors)
         if x.shape[0] <= 4 * a.p + 128:
             return merged
-        with serial_blas(a.p, x), quiet_overflow():
+        with serial_blas(a.p, x):
             return merged.compressed()
 
     def without_noise(self) -> "Design":
-        """The design with exact zeros for constant columns and responses. Gradients are left as they were."""
-        outline, p, xp = self.outline, self.outline.p, namespace(self.x)
-        noise = ROUNDING / 2 * eps_of(self.y) * xp.abs(outline.center[p:]) * outline.total_weight**0.5
-        flat = xp.concat([outline.constant, outline.norms[p:] <= noise])
-        if not bool(xp.any(flat & (outline.norms > 0))):
-            return self
-        parts = (outline.norms, flat), (self.x, flat[:p]), (self.y, flat[p:]), (self.rest, flat[p:])
-        norms, x, y, rest = (values - xp.where(mask, detach(values), 0.0) for values, mask in parts)
-        return Design(dataclasses.replace(outline, norms=norms), x, y, rest, self.error, self.blur)
+        """The design with exact zeros for dead columns. It must not be merged with others afterwards."""
+        dead = self.outline._dead()
+        return self if dead is None else self._cleared(dead)
+
+    def _cleared(self, flat: Array) -> "Design":
+        """The design with exact zeros for the `flat` columns of ``[x | y]``."""
+        p, outline = self.outline.p, dataclasses.replace(self.outline, norms=zeroed(self.outline.norms, flat))
+        x, y, rest = zeroed(self.x, flat[:p]), zeroed(self.y, flat[p:]), zeroed(self.rest, flat[p:])
+        balanced = self.balanced and self.balanced._cleared(flat)
+        return dataclasses.replace(self, outline=outline, x=x, y=y, rest=rest, balanced=balanced)
 
 
 def split_moments(moments: Moments, y: Any) -> tuple[Moments, Outline]:
@@ -216,8 +212,8 @@ def split_moments(moments: Moments, y: Any) -> tuple[Moments, Outline]:
         )
     moments, p = moments._at(others + chosen), len(others)
     columns, responses = (moments.columns[:p], moments.columns[p:]) if moments.columns else (None, None)
-    xp, total = namespace(moments.center), moments.total_weight
-    logs = 0.0 if moments.n == total else math.nan
-    norms = root(xp.linalg.diagonal(moments.scatter))
+    norms = root(namespace(moments.center).linalg.diagonal(moments.scatter))
+    summary = moments.n, moments.total_weight, 0.0, moments.center, moments.remainder, norms
     layout = p, vector, columns, responses, moments.precision
-    return moments, Outline(moments.n, total, logs, moments.center, moments.remainder, norms, *layout)
+    rounding = None if moments.noise is None else moments.noise[:p]
+    return moments, Outline(*summary, *layout, repeated=True, has_mean=moments.has_mean, rounding=rounding)

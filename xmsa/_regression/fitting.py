@@ -10,15 +10,26 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._backend import Array, detach, device, move, namespace, quiet_overflow, require_option, warn
+from .._backend import (
+    Array,
+    detach,
+    device,
+    move,
+    namespace,
+    quiet_overflow,
+    require_option,
+    tracks_gradient,
+    warn,
+)
 from .._backend.frames import in_pieces
 from .._backend.gradients import root
-from .._backend.triangular import column_norms
+from .._backend.triangular import column_norms, upper_cholesky
 from .._decomposition.spectrum import eigh, null_level, require_semidefinite
 from .._moments import Batch, Moments, batches, fold, is_batched
 from .._result import Result
 from .arithmetic import largest, subset
-from .design import Design, Outline, Scatter, split_moments
+from .design import Design, Scatter, split_moments
+from .outline import Outline
 from .reduction import (
     Measured,
     by_second_pass,
@@ -26,11 +37,14 @@ from .reduction import (
     from_scatter,
     measured,
     normal_equations,
+    of_joint_root,
     on_host,
     trusted_design,
+    with_balanced,
+    with_scatter,
 )
 from .refinement import refined
-from .solvers import Solution, from_triangle, least_norm, noise_shares, triangulate
+from .solvers import Dependence, Solution, from_triangle, least_norm, noise_shares, triangulate
 from .triangles import TRUSTED, Triangle
 from .wide import solve_wide
 
@@ -39,6 +53,8 @@ R = TypeVar("R", bound=Result)
 SOLVERS = ("auto", "normal", "qr", "svd")
 #: The relative error of the normal equations that refinement removes in a step or two.
 _REFINABLE = {"float64": 1e-6, "float32": 1e-3}
+#: The error beyond which it needs many.
+_SOLVABLE = 1e-3
 
 
 Source: TypeAlias = Batch | Design | Scatter
@@ -59,7 +75,9 @@ def read(x: Any, y: Any, weights: Any, solver: str = "auto") -> Source:
         return x
     if isinstance(x, Moments):
         moments, outline = split_moments(x, y)
-        if not moments.has_mean:
+        if moments.corr_root is not None and not tracks_gradient(moments.products):
+            return of_joint_root(outline, moments.corr_root * outline.norms)
+        if outline.n != 1 and upper_cholesky(detach(moments.scatter)) is None:
             values = eigh(detach(moments.wide_corr))[0]
             require_semidefinite(float(values[-1]), null_level(values, moments.precision))
         return Scatter(moments.scatter, outline)
@@ -103,8 +121,34 @@ def with_summary(source: Source, fit: Callable[[Source], R]) -> tuple[R, Source 
 
 def as_design(source: Source) -> Design:
     if isinstance(source, Scatter):
+        source = source.without_noise()
         return trusted_design(*source) or from_scatter(*source)
     return (design_of(source) if isinstance(source, Batch) else source).without_noise()
+
+
+def for_origin(source: Source) -> Source:
+    """`source`, checked for a fit without an intercept, which looks at the scatter more than once."""
+    if isinstance(source, Batch):
+        return with_scatter(source)
+    source.outline._require_mean()
+    return source
+
+
+def spans_constant(source: Source, outline: Outline) -> bool:
+    """Whether a column of ones, or a full set of dummies, gives a fit without an intercept one after all."""
+    xp = namespace(outline.center)
+    if bool(xp.any(outline._used(False) & ~outline._used(True))):
+        return True
+    if outline.is_wide(True):  # Any such table spans every vector.
+        return False
+    scatter = measured(source) if isinstance(source, Batch) else source
+    if isinstance(scatter, Scatter):
+        triangle = normal_equations(*scatter.without_noise())
+        if triangle is not None and triangle.error < _SOLVABLE:  # The centred columns are independent.
+            return False
+    design = as_design(source)
+    centred, uncentred = (len(triangulate(d, "qr", False).kept) for d in (design, design.uncentred()))
+    return centred < uncentred
 
 
 @dataclass(frozen=True)
@@ -140,8 +184,13 @@ def _finished(
     solution = from_triangle(triangle, outline, problem.intercept, penalty)
     if rows is not None:
         solution = refined(solution, rows, problem.intercept, penalty)
-    if problem.min_norm and solution.rank < outline.p:
-        solution = least_norm(solution, design, problem.intercept)
+    if solution.rank < outline.p:
+        dependence = None if design is None else Dependence.of(design, triangle)
+        if problem.inference and dependence:
+            null = dependence.null_vectors(outline._used(problem.intercept))
+            solution = dataclasses.replace(solution, null=null)
+        if problem.min_norm:
+            solution = least_norm(solution, dependence, problem.intercept)
     if penalty is not None:
         paid = column_norms(root(penalty)[:, None] * solution.coef)
         solution = dataclasses.replace(solution, rest=root(solution.rest - paid) * root(solution.rest + paid))
@@ -150,7 +199,8 @@ def _finished(
 
 def solve_design(design: Design, problem: Problem, rows: Batch | None = None) -> Solution:
     """The solution of `design`, refined against the `rows` behind it if they are at hand."""
-    design = design.without_noise() if problem.intercept else design.uncentred()
+    design = design.without_noise()
+    design = design if problem.intercept else design.uncentred()
     outline = design.outline
     if outline.is_wide(problem.intercept):
         return solve_wide(design, problem.intercept, problem.solver, problem.alpha, problem.scale(outline))
@@ -161,16 +211,19 @@ def solve_design(design: Design, problem: Problem, rows: Batch | None = None) ->
 
 def _by_normal_equations(scatter: Scatter, problem: Problem, rows: Batch | None) -> Solution | None:
     """The solution by Cholesky's method, or None if the problem's condition does not allow it."""
-    outline, penalty = scatter.outline, problem.penalty(scatter.outline)
-    if outline.is_wide(problem.intercept) or problem.solver in ("qr", "svd"):
+    if scatter.outline.is_wide(problem.intercept) or problem.solver in ("qr", "svd"):
         return None
+    scatter = scatter.without_noise()
+    outline, penalty = scatter.outline, problem.penalty(scatter.outline)
     if (triangle := normal_equations(*scatter, problem.intercept, penalty)) is None:
         return None
-    error, limit = triangle.error, (TRUSTED if problem.inference else _REFINABLE)[outline.precision]
+    error, limit = triangle.error, _REFINABLE[outline.precision]
     if rows is not None and rows.has_gradient:  # Refinement corrects values, but not their gradients.
         error, limit = max(error, triangle.rest_error), TRUSTED[outline.precision]
-    if rows is None or problem.solver == "normal":
-        error, limit = triangle.error, 1e-3
+    elif rows is not None and problem.inference:  # Nor does it correct standard errors.
+        limit = TRUSTED[outline.precision]
+    elif rows is None or problem.solver == "normal":
+        limit = _SOLVABLE
     if error > limit:
         return None
     if penalty is None and largest(noise_shares(triangle.inverse, subset(outline.noise, triangle.kept))) >= 1:
@@ -187,9 +240,14 @@ def _solve_rows(rows: Batch, problem: Problem) -> Solution:
     first = None if square else measured(rows)
     if first is not None and (solution := _by_normal_equations(first, problem, rows)) is not None:
         return solution
-    solution = solve_design(by_second_pass(rows, first), problem, rows)
+    solution = solve_design(with_balanced(by_second_pass(rows, first), rows), problem, rows)
     if problem.solver == "normal" and first is not None and solution.rank == p:
-        warn("The columns are too nearly collinear for solver='normal', so QR was used. Pass solver='auto'.")
+        triangle = normal_equations(*first, problem.intercept)
+        if triangle is None or triangle.error > _SOLVABLE:
+            warn(
+                "The columns are too nearly collinear for solver='normal', so QR was used. "
+                "Pass solver='auto'."
+            )
     return solution
 
 

@@ -17,15 +17,16 @@ from .._backend import (
     namespace,
     require_count,
 )
+from .._backend.frames import in_pieces
 from .._backend.triangular import column_norms
-from .._moments import Batch, Moments, fold
+from .._moments import Batch, batches, fold
 from .design import Design
 from .nested import components_of, nested_fits
 from .reduction import design_of
 
 
 @dataclass(frozen=True)
-class _Folds:
+class Folds:
     """The designs of rows dealt in turn to `count` folds, or to a fold each if that is None."""
 
     count: int | None
@@ -33,7 +34,7 @@ class _Folds:
     designs: dict[int, Design]
 
     @classmethod
-    def of(cls, batch: Batch, count: int | None) -> "_Folds":
+    def of(cls, batch: Batch, count: int | None) -> "Folds":
         xp, arrays = namespace(batch.x), batch.arrays
         if batch.weights is not None and not bool(xp.all(batch.weights > 0)):
             batch.require_finite()
@@ -52,27 +53,35 @@ class _Folds:
             batch.require_finite()
             raise
 
-    def __add__(self, other: "_Folds") -> "_Folds":
+    def __add__(self, other: "Folds") -> "Folds":
         designs = dict(self.designs)
         for first, design in other.designs.items():
             key = self.n + first if self.count is None else (self.n + first) % self.count
             designs[key] = designs[key] + design if key in designs else design
-        return _Folds(self.count, self.n + other.n, designs)
+        return Folds(self.count, self.n + other.n, designs)
+
+    @property
+    def parts(self) -> list[Design]:
+        return [self.designs[key] for key in sorted(self.designs)]
+
+    @property
+    def can_validate(self) -> bool:
+        """Whether 2 rows are left when any fold is held out."""
+        return self.n - math.ceil(self.n / len(self.designs)) >= 2
+
+    def merged(self) -> Design:
+        return functools.reduce(operator.add, self.parts)
 
 
-def deal(x: Any, y: Any, weights: Any, folds: Any) -> list[Design]:
+def deal(x: Any, y: Any, weights: Any, folds: Any) -> Folds:
     """The design of each fold, from one pass over the rows."""
-    if isinstance(x, Moments | Design):
-        raise TypeError("Cross-validation needs rows to hold out. Pass rows or batches, or a count or share.")
     count = None if isinstance(folds, str) and folds == "loo" else require_count(folds, "folds", 2)
-    dealt = fold(x, functools.partial(_Folds.of, count=count), operator.add, y, weights, paired=True)
-    if dealt.n - math.ceil(dealt.n / len(dealt.designs)) < 2:
-        raise ValueError(f"x has {dealt.n} row(s), too few to leave 2 in every fit. Add rows or folds.")
-    return [dealt.designs[key] for key in sorted(dealt.designs)]
+    rows = in_pieces(x, batches.MAPPED_BYTES // 8)
+    return fold(rows, functools.partial(Folds.of, count=count), operator.add, y, weights, paired=True)
 
 
 def _held_out_errors(held: Design, others: Design, standardize: bool, most: int) -> Array:
-    """The squared errors on `held` of the fits to `others` with 1, ..., `most` components."""
+    """The squared errors on `held` of the fits to `others` with 0, ..., `most` components."""
     xp, p, others = namespace(held.x), held.outline.p, others.without_noise()
     gap = (others.outline._mean().gap_to(held.outline._mean()) * held.outline.total_weight**0.5)[None, :]
     x, y = xp.concat([held.x, gap[:, :p]]), xp.concat([held.y, gap[:, p:]])
@@ -85,7 +94,7 @@ def _held_out_errors(held: Design, others: Design, standardize: bool, most: int)
         )
         errors.append(xp.stack([xp.sum(residuals * residuals, axis=0) for residuals in each], axis=1))
     table = xp.concat(errors) + held.rest**2
-    return xp.take(table, from_host(np.minimum(np.arange(1, most + 1), table.shape[0] - 1), table), axis=0)
+    return xp.take(table, from_host(np.minimum(np.arange(most + 1), table.shape[0] - 1), table), axis=0)
 
 
 def press_of(folds: Sequence[Design], standardize: bool, most: int) -> Array:

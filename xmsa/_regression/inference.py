@@ -2,8 +2,7 @@
 
 import dataclasses
 import math
-from dataclasses import dataclass
-from numbers import Real
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,49 +11,28 @@ from .._backend import (
     Array,
     as_like,
     detach,
-    device,
-    from_host,
     matmul,
     names_where,
     namespace,
     quiet_overflow,
+    require_memory,
     require_option,
     to_host,
-    tracks_gradient,
+    warn,
     widen,
 )
 from .._backend.gradients import root
+from .._backend.lazy import is_lazy
 from .._backend.matching import require_same_rows
 from .._backend.triangular import column_norms
+from .._moments.floats import eps_of
 from .._summary import Summary, Table, format_value
 from .arithmetic import quotient
+from .estimability import RowSpace
 from .influence import ROBUST, Hat
 from .model import LinearModel, per_response, rounded
 from .reports import MOST_RESPONSES, Anova, Diagnostics, cells
-
-
-def _f_tail(f: Array, df1: int, df2: int) -> Array:
-    """The upper tail of the F distribution, from SciPy on the host."""
-    from scipy import special
-
-    values = to_host(f).astype(np.float64)
-    tail = from_host(special.fdtrc(df1, df2, values), f, f.dtype)
-    if not tracks_gradient(f):
-        return tail
-    a, b = df1 / 2, df2 / 2
-    with quiet_overflow():
-        share = a * values / (a * values + b)
-        density = np.exp(a * np.log(share) + b * np.log1p(-share) - special.betaln(a, b)) / values
-    f = namespace(f).where(namespace(f).isfinite(f), f, 0.0)
-    return tail - from_host(np.nan_to_num(density, posinf=0.0), f, f.dtype) * (f - detach(f))
-
-
-def _t_quantile(level: Any, df: int) -> float:
-    from scipy import special
-
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return -float(special.stdtrit(df, (1 - float(level)) / 2))
+from .significance import f_tail, t_quantile, wald
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,22 +43,26 @@ class Regression(LinearModel):
     ----------
     coef : array (p,)
     intercept : 0-d array
-        0 for a fit without one.
+        0 for a fit without one, and NaN if the means are unknown.
     params, stderr, tvalues, pvalues : array (p + 1,)
         Intercept first, or shape (p,) without one. The last three are NaN for an aliased parameter.
     cov_params : array (p + 1, p + 1), or (m, p + 1, p + 1)
     aliased : array of bool (p + 1,)
         The parameters that the data cannot determine.
+    constant : array of bool (p,)
+        The constant and dead columns.
     rank : int
         The rank of the design, intercept included.
     n, df_model, df_resid : int
-        The rows of positive weight, and the degrees of freedom.
+        The rows of positive weight, and the degrees of freedom. Weights that count repeated rows enter
+        `df_resid`, and may make it a float.
     r2, adjusted_r2 : 0-d array
-        About zero instead of the mean if there is no intercept. NaN for a constant response.
+        About the mean if there is an intercept, or if the columns span a constant; otherwise about zero.
+        NaN for a constant response.
     rss, sigma : 0-d array
         The weighted residual sum of squares, and the standard deviation of the errors.
     fvalue, f_pvalue : 0-d array
-        The classical test that all slopes are zero.
+        The test that all slopes are zero. After `robust` it is Wald's, and NaN if that is undefined.
     loglik, aic, bic : 0-d array
         As in R, which counts the error variance as a parameter.
     standardized_coef : array (p,)
@@ -100,22 +82,38 @@ class Regression(LinearModel):
     undetermined: Array
     covariance: str = "classical"
     meat: Array = None
+    #: The combinations of collinear columns that are constant in the fitted rows.
+    null: Array = field(default=None, repr=False)
+    #: The same model with an intercept, if this one has none but its columns span a constant.
+    centred: "Regression | None" = field(default=None, repr=False)
 
     _shown: ClassVar[tuple[str, ...]] = ("rank",)
 
     @property
     def df_model(self) -> int:
-        return self.rank - self.has_intercept
+        return self.rank - (self.has_intercept or self.centred is not None)
 
     @property
-    def df_resid(self) -> int:
-        if self.n is None:
+    def df_resid(self) -> float:
+        if (count := self.outline.count) is None:
             raise ValueError("This needs the number of observations. Pass it: Moments.from_matrix(m, n=...).")
-        return self.n - self.rank
+        if count <= self.rank and count != self.n:
+            raise ValueError(
+                f"The weights of Moments count repeated rows, and sum to {count:.6g}, but errors need more "
+                f"than {self.rank}. Scale them to sum to the number of observations."
+            )
+        return count - self.rank
 
     @property
     def aliased(self) -> Array:
         return namespace(self.slopes).asarray(self.undetermined[1 - self.has_intercept :], copy=True)
+
+    def _unknown(self) -> Array:
+        """The `params` that have no standard error."""
+        unknown = self.aliased
+        if self.has_intercept and not self.outline.has_mean:
+            unknown[0] = True
+        return unknown
 
     def _hat(self) -> Hat:
         return Hat(self, self.whitener, self.rank, self.df_resid)
@@ -138,7 +136,7 @@ class Regression(LinearModel):
             errors = column_norms(influence.T)[:, None] * self._sigma()
         else:
             errors = root(xp.vecdot(matmul(influence, self.meat), influence)).T
-        return xp.where(self.aliased[:, None], math.nan, errors)
+        return xp.where(self._unknown()[:, None], math.nan, errors)
 
     def _tvalues(self) -> Array:
         xp, errors = namespace(self.slopes), self._stderr()
@@ -148,11 +146,26 @@ class Regression(LinearModel):
     def _pvalues(self) -> Array:
         t = self._tvalues()
         with quiet_overflow():
-            return _f_tail(t * t, 1, self.df_resid)
+            return f_tail(t * t, 1, self.df_resid)
 
     def _fvalue(self) -> Array:
+        if self.centred is not None:
+            return self.centred._fvalue()
         explained = column_norms(self.effects) * (self.df_model**-0.5 if self.df_model else math.nan)
-        return quotient(explained, self._sigma()) ** 2
+        classical = quotient(explained, self._sigma()) ** 2
+        if self.meat is None or not self.df_model:
+            return classical
+        xp, first = namespace(self.effects), int(self.has_intercept)
+        each = [wald(self.effects[:, j], self.meat[j, first:, first:]) for j in range(self.meat.shape[0])]
+        return xp.where(self.rest == 0, classical, xp.stack(each) / self.df_model)
+
+    def _sequential_fvalues(self) -> Array:
+        """For each of the `effects`, its square over its variance."""
+        xp, variances = namespace(self.effects), self._sigma()[None, :] ** 2
+        if self.meat is not None:
+            robust = xp.linalg.diagonal(self.meat).T[int(self.has_intercept) :, :]
+            variances = xp.where(self.rest == 0, variances, robust)
+        return quotient(self.effects**2, variances)
 
     def _loglik(self) -> Array:
         n = self.df_resid + self.rank
@@ -178,12 +191,15 @@ class Regression(LinearModel):
 
     @property
     def cov_params(self) -> Array:
-        xp, influence, aliased = namespace(self.slopes), self._influence(), self.aliased
+        size, m = self.outline.p + self.has_intercept, self.slopes.shape[1]
+        what = f"The covariance matrix of {size} parameters"
+        require_memory(8 * (3 * m + 1) * size**2, self.slopes, what, "Use stderr, or fit fewer columns.")
+        xp, influence, unknown = namespace(self.slopes), self._influence(), self._unknown()
         if self.meat is None:
             cov = self._sigma()[:, None, None] ** 2 * matmul(influence, influence.T)
         else:
             cov = matmul(matmul(influence, self.meat), influence.T)
-        cov = rounded(xp.where(aliased[:, None] | aliased, math.nan, cov), self.outline)
+        cov = rounded(xp.where(unknown[:, None] | unknown, math.nan, cov), self.outline)
         return cov[0, ...] if self.outline.vector else cov
 
     @property
@@ -198,7 +214,7 @@ class Regression(LinearModel):
 
     @property
     def f_pvalue(self) -> Array:
-        return per_response(_f_tail(self._fvalue(), self.df_model, self.df_resid), self.outline)
+        return per_response(f_tail(self._fvalue(), self.df_model, self.df_resid), self.outline)
 
     @property
     def loglik(self) -> Array:
@@ -215,11 +231,16 @@ class Regression(LinearModel):
 
     @property
     def vif(self) -> Array:
-        factors = (self._lengths()[: self.outline.p] * column_norms(self.whitener.T)) ** 2
-        return rounded(namespace(factors).where(self.undetermined[1:], math.inf, factors), self.outline)
+        xp = namespace(self.slopes)
+        factors = (self._lengths(self.has_intercept)[: self.outline.p] * column_norms(self.whitener.T)) ** 2
+        factors = rounded(xp.where(self.undetermined[1:], math.inf, factors), self.outline)
+        if self.centred is None:
+            return factors
+        # Only the columns that make up the constant are not taken about their means.
+        return xp.where(self.centred.undetermined[1:], factors, self.centred.vif)
 
     def _bounds(self, center: Array, error: Array, level: float) -> Array:
-        margin = _t_quantile(level, self.df_resid) * error
+        margin = t_quantile(level, self.df_resid) * error
         bounds = namespace(center).stack([center - margin, center + margin], axis=-1)
         return bounds[:, 0, :] if self.outline.vector else bounds
 
@@ -227,59 +248,110 @@ class Regression(LinearModel):
         """Confidence intervals for `params`: shape (p + 1, 2), or (p + 1, m, 2), lower bound first."""
         return rounded(self._bounds(self._params(), self._stderr(), level), self.outline)
 
+    def predict(self, x: Any) -> Array:
+        """The predictions for the rows of `x`, shape (n,) or (n, m). Columns are matched by name.
+
+        With aliased columns, a warning names the rows whose predictions the data do not determine.
+        """
+        space = None if is_lazy(x) or self.outline.is_wide(self.has_intercept) else RowSpace.of(self)
+
+        def predictions(rows: Array) -> tuple[Array, Array]:
+            if space is not None:
+                space.warn_of(space.outside(rows), "Their predictions are arbitrary.")
+            return self._predictions(rows)
+
+        return self._apply(predictions, x)
+
     def _intervals(self, x: Any, level: float, noise: Array = None) -> Array:
         """Bounds for the mean at each row, or for the mean plus errors with the deviations `noise`."""
-        hat = self._hat()
+        hat, space, lazy = self._hat(), RowSpace.of(self) if self.df_resid else None, is_lazy(x)
 
         def intervals(rows: Array) -> tuple[Array, Array]:
             if noise is not None and noise.shape[0] not in (1, rows.shape[0]):
                 raise ValueError(f"x has {rows.shape[0]} row(s), but weights has {noise.shape[0]}.")
-            predictions, total = self._predict(rows)
+            xp, (predictions, total) = namespace(rows), self._predict(rows)
             error = root(hat.mean_variances(rows, self.meat)) * (self._sigma() if self.meat is None else 1.0)
-            error = error if noise is None else namespace(rows).hypot(error, noise)
-            return namespace(rows).astype(
-                self._bounds(widen(predictions), error, level), predictions.dtype
-            ), total
+            error = error if noise is None else xp.hypot(error, noise)
+            if space is not None:
+                outside = space.outside(rows)
+                error = xp.where(outside[:, None], math.nan, error)
+                if not lazy:
+                    space.warn_of(outside, "Their intervals are NaN.")
+            return xp.astype(self._bounds(widen(predictions), error, level), predictions.dtype), total
 
-        return self._apply(intervals, x)
+        bounds = self._apply(intervals, x)
+        if self.df_resid == 0:
+            warn("The fit has no residual degrees of freedom, so its intervals are NaN. Add rows.")
+        elif space is not None and not space.is_complete:
+            warn("The fit has no record of how its columns are collinear, to check x by. Fit it again.")
+        elif space is not None and lazy:
+            warn("The fit has aliased columns. Rows of x that cannot be estimated will get NaN.")
+        return bounds
 
     def confidence_interval(self, x: Any, *, level: float = 0.95) -> Array:
-        """Bounds for the mean response at each row of `x`: shape (n, 2), or (n, m, 2)."""
+        """Bounds for the mean response at each row of `x`: shape (n, 2), or (n, m, 2).
+
+        They are NaN, with a warning, at a row that breaks a dependence among the fitted columns.
+        """
         return self._intervals(x, level)
 
+    def _default_weight(self) -> Any:
+        """The weight of a typical fitted row, with a warning if they differ."""
+        outline = self.outline
+        if outline.repeated:
+            return 1.0
+        typical, mean = outline._typical_weight(), float(detach(outline.total_weight)) / (outline.n or 2)
+        # The geometric mean is less than the arithmetic one, unless all weights are equal.
+        if typical < mean * (1 - 1e3 * eps_of(self.rest)):
+            warn(
+                "The fit has unequal weights, so the new rows were given their geometric mean, "
+                f"{typical:.4g}. Pass weights for the new rows."
+            )
+        return math.e ** (outline.log_weight / outline.n)
+
     def prediction_interval(self, x: Any, *, level: float = 0.95, weights: Any = None) -> Array:
-        """Bounds for a new observation at each row of `x`, whose error variance is ``sigma**2 / weights``."""
+        """Bounds for a new observation at each row of `x`, whose error variance is ``sigma**2 / weights``.
+
+        `weights` are on the scale of the fit's, and by default their geometric mean.
+        """
         xp, noise = namespace(self.slopes), self._sigma()[None, :]
-        if weights is not None:
-            require_same_rows(weights, "weights", x)
-            weights = widen(as_like(weights, "weights", self.slopes, "the fit"))
-            if weights.ndim > 1 or not bool(xp.all((weights > 0) & xp.isfinite(weights))):
-                raise ValueError("weights must be positive and finite: one number, or one for each row of x.")
-            noise = noise / xp.sqrt(xp.reshape(weights, (-1, 1)))
-        return self._intervals(x, level, noise)
+        if weights is None:
+            return self._intervals(x, level, noise / self._default_weight() ** 0.5)
+        require_same_rows(weights, "weights", x)
+        weights = widen(as_like(weights, "weights", self.slopes, "the fit"))
+        if weights.ndim > 1 or not bool(xp.all((weights > 0) & xp.isfinite(weights))):
+            raise ValueError("weights must be positive and finite: one number, or one for each row of x.")
+        return self._intervals(x, level, noise / xp.sqrt(xp.reshape(weights, (-1, 1))))
 
     def anova(self, *, sequential: bool = False) -> Anova:
-        """The analysis of variance. If `sequential`, each column's gain over those before it, as in R."""
+        """The analysis of variance. If `sequential`, each column's gain over those before it, as in R.
+
+        After `robust`, each F is Wald's under that covariance, and no longer a ratio of mean squares.
+        """
+        if self.centred is not None:
+            return self.centred.anova(sequential=sequential)
         xp, df = namespace(self.slopes), self.df_resid
         sources: list[Any] = ["Regression"]
-        squares, each = column_norms(self.effects)[None, :] ** 2, self.df_model
         if sequential:
             if self.outline.is_wide(self.has_intercept):
                 raise ValueError("A sequential table needs more rows than columns. Fit fewer columns.")
             kept = np.flatnonzero(to_host(xp.any(self.whitener != 0, axis=1)))
             terms = self._terms()[self.has_intercept :]
-            sources, squares, each = [terms[j] for j in kept], self.effects**2, 1
+            sources = [terms[j] for j in kept]
+            squares, f, each = self.effects**2, self._sequential_fvalues(), 1
+        else:
+            squares, f, each = (
+                column_norms(self.effects)[None, :] ** 2,
+                self._fvalue()[None, :],
+                self.df_model,
+            )
         variance, rss = self._sigma()[None, :] ** 2, self.rest[None, :] ** 2
-        means = squares * (1 / each if each else math.nan)
-        f, blank = (
-            quotient(means, variance),
-            xp.full(rss.shape, math.nan, dtype=rss.dtype, device=device(rss)),
-        )
+        means, blank = squares * (1 / each if each else math.nan), xp.full_like(rss, math.nan)
         columns = (
-            [squares, rss, self._lengths()[None, self.outline.p :] ** 2],
+            [squares, rss, self._lengths(self.has_intercept)[None, self.outline.p :] ** 2],
             [means, variance, blank],
             [f, blank, blank],
-            [_f_tail(f, each, df), blank, blank],
+            [f_tail(f, each, df), blank, blank],
         )
         squares, means, f, p = (per_response(xp.concat(column), self.outline) for column in columns)
         dfs = (*[each] * len(sources), df, df + self.df_model)
@@ -295,7 +367,7 @@ class Regression(LinearModel):
         """The same fit, with errors, tests and intervals that allow unequal error variances.
 
         `kind` is one of ``"HC0"`` to ``"HC3"`` (White; MacKinnon and White). Pass the `x`, `y` and `weights`
-        of the fit. The F test and the analysis of variance stay classical.
+        of the fit. F tests become Wald's.
         """
         kind = kind.upper() if isinstance(kind, str) else kind
         require_option(kind, "kind", ROBUST)
@@ -303,22 +375,25 @@ class Regression(LinearModel):
             raise ValueError(
                 "The fit has no residual degrees of freedom, so no errors to estimate. Add rows."
             )
-        return dataclasses.replace(self, covariance=kind, meat=self._hat().meat(x, y, weights, kind))
+        meat = self._hat().meat(x, y, weights, kind)
+        centred = self.centred and self.centred.robust(x, y, kind, weights=weights)
+        return dataclasses.replace(self, covariance=kind, meat=meat, centred=centred)
 
     def _aliased_names(self) -> str:
         return names_where(self.undetermined[1:], self.columns)
 
     def summary(self) -> Summary:
         """Coefficients, tests and the analysis of variance, as text that a notebook shows as tables."""
-        weighted = self.outline.log_weight != 0 or self.outline.total_weight != (self.n or 2)
+        outline = self.outline
+        weighted = not outline.repeated and (outline.log_weight != 0 or outline.total_weight != (self.n or 2))
         heading = f"{'Weighted' if weighted else 'Ordinary'} least squares on {self._size()}"
         notes: list[str | Table] = []
-        if self.df_model < self.outline.p:
+        if self.rank < outline.p + self.has_intercept:
             notes.append(f"Rank {self.rank}. The data do not determine column(s) {self._aliased_names()}.")
-        if self.n is None or self.df_resid == 0:
+        if (outline.count or 0) <= self.rank:
             return Summary(heading, [*self._coefficient_tables(), *notes])
         if self.meat is not None:
-            notes.append(f"Standard errors, t, p and intervals are robust ({self.covariance}).")
+            notes.append(f"Standard errors, t, F, p and intervals are robust ({self.covariance}).")
 
         def host(values: Array) -> np.ndarray:
             return to_host(values).reshape(-1, self.slopes.shape[1])
@@ -333,6 +408,7 @@ class Regression(LinearModel):
             table = {"Term": self._terms(), **{key: cells(host(a)[:, j]) for key, a in columns.items()}}
             table["Standardized"] = lead + cells(host(self.standardized_coef)[:, j])
             table["VIF"] = lead + cells(to_host(self.vif))
+            table = {key: column[self._shown_terms()] for key, column in table.items()}
             line = "   ".join(f"{key} {format_value(float(host(a)[0, j]))}" for key, a in figures.items())
             parts += [Table(f"Coefficients for {name}", table), line, anova]
         if (more := self.slopes.shape[1] - MOST_RESPONSES) > 0:

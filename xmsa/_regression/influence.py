@@ -45,7 +45,7 @@ class Hat:
     model: LinearModel
     whitener: Array
     rank: int
-    df: int
+    df: float
 
     def basis(self, rows: Array) -> Array:
         """`rows` in coordinates in which the weighted design, intercept first, is orthonormal."""
@@ -79,9 +79,14 @@ class Hat:
         leverage = squares if weights is None else squares * weights
         return xp.where(leverage > 1 - EPS[self.model.outline.precision] ** (2 / 3), 1.0, leverage)
 
+    def _precisions(self, batch: Batch) -> Array:
+        """The weights as a column, unless they count repeated rows: each repeat then has the weight 1."""
+        return None if batch.weights is None or self.model.outline.repeated else batch.weights[:, None]
+
     def _training_rows(self, x: Any, y: Any, weights: Any) -> tuple[Batch, Array, Array]:
         """The checked rows, their fitted values and their residuals. They must be the fit's own."""
         model, outline = self.model, self.model.outline
+        outline._require_mean()
         require_same_rows(y, "y", x)
         require_same_rows(weights, "weights", x)
         matrix = new_rows(x, "x", like=model.slopes, width=outline.p, columns=model.columns)
@@ -105,7 +110,9 @@ class Hat:
         size = xp.abs(outline.center) * outline.total_weight**0.5 + outline.norms
         reach = size[outline.p :] + matmul(size[: outline.p], xp.abs(model.slopes))
         slack = 1e-3 * model.rest + math.sqrt(EPS[outline.precision]) * outline.norms[outline.p :]
-        if n != model.n or not bool(xp.all(xp.abs(rest - model.rest) <= slack + 64 * eps_of(size) * reach)):
+        total = matrix.shape[0] if w is None else float(xp.sum(detach(w)))
+        as_many = math.isclose(total, outline.count or 0, rel_tol=1e-5) if outline.repeated else n == model.n
+        if not as_many or not bool(xp.all(xp.abs(rest - model.rest) <= slack + 64 * eps_of(size) * reach)):
             raise ValueError(
                 f"These {n} rows do not have the residuals of the {model.n} that were fitted. "
                 "Pass the same x, y and weights as to ols()."
@@ -116,12 +123,12 @@ class Hat:
         model, outline = self.model, self.model.outline
         with quiet_overflow():
             batch, fitted, residuals = self._training_rows(x, y, weights)
-            xp, w = namespace(fitted), None if batch.weights is None else batch.weights[:, None]
+            xp, w = namespace(fitted), self._precisions(batch)
             if self.df == 0:
                 leverage = xp.ones_like(fitted[:, :1]) if w is None else xp.astype(w > 0, fitted.dtype)
             else:
                 leverage = self._leverage(self.mean_variances(batch.x, None), w)
-            sigma = model.rest / math.sqrt(max(self.df, 1))
+            sigma = model.rest / math.sqrt(self.df or 1)
             error = sigma * root(1 - leverage)
             standardized = quotient(residuals if w is None else residuals * root(w), error)
             standardized = xp.where(error == 0, math.nan, standardized)
@@ -139,15 +146,20 @@ class Hat:
         """For each response, the robust covariance of the effects in the `basis`: shape (m, rank, rank)."""
         with quiet_overflow():
             batch, _, residuals = self._training_rows(x, y, weights)
-        xp, m = namespace(residuals), residuals.shape[1]
+        xp, m, precisions = namespace(residuals), residuals.shape[1], self._precisions(batch)
         require_memory(32 * m * self.rank**2, residuals, "The robust covariances", "Use fewer responses.")
 
         def tile(rows: slice) -> Array:
             basis, scores = self.basis(batch.x[rows, :]), residuals[rows, :]
-            w = None if batch.weights is None else batch.weights[rows, None]
-            scores = scores if w is None else scores * w
+            w = None if precisions is None else precisions[rows, :]
+            if w is not None:
+                scores = scores * w
+            elif batch.weights is not None:
+                scores = scores * root(batch.weights[rows, None])
             if kind in ("HC2", "HC3"):
                 room = 1 - self._leverage(squared_norms(basis)[:, None], w)
+                if batch.weights is not None:
+                    room = xp.where(batch.weights[rows, None] > 0, room, 1.0)
                 if float(xp.min(detach(room))) == 0:
                     raise ValueError(
                         f"Row {rows.start + int(xp.argmin(room))} has leverage 1, so {kind} is undefined. "

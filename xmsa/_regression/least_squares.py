@@ -1,5 +1,6 @@
 """Ordinary and weighted least squares."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,8 @@ from .._backend import (
     as_like,
     as_predictors,
     column_names,
+    detach,
+    matmul,
     namespace,
     require_finite,
     require_flag,
@@ -21,9 +24,10 @@ from .._backend.matching import require_same_rows
 from .._moments import Batch
 from .._result import Result
 from .._summary import Summary, Table
-from .fitting import SOLVERS, Problem, Source, read, solve, with_source
+from .fitting import SOLVERS, Problem, Source, for_origin, read, solve, spans_constant, with_source
 from .inference import Regression
 from .model import per_response, rounded
+from .solvers import Solution
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,7 +39,7 @@ class LeastSquares(Result):
     solution : array (p,) or (p, m)
         The shortest one, if there are many.
     rank : int
-        The rank of `a`, which does not depend on the units of its columns.
+        The rank of `a`, which does not depend on the units of its columns, dead ones aside.
     residuals : array () or (m,)
         The sum of squared residuals for each column of `b`, whatever the shape and rank of `a`.
     columns, responses : tuple or None
@@ -110,15 +114,31 @@ def lstsq(a: Any, b: Any, *, solver: str = "auto") -> LeastSquares:
         raise
 
 
+def _regression(found: Solution, intercept: bool) -> Regression:
+    model = found.outline, found.coef, found.intercept, found.rest, intercept
+    rank = found.rank + intercept
+    return Regression(*model, rank, found.whitener, found.effects, found.aliased, null=found.null)
+
+
+def _nearly_spans_constant(fit: Regression) -> bool:
+    """Whether the columns of a fit without an intercept would explain nearly all of a column of ones."""
+    effects = matmul(fit.outline._mean_row()[: fit.outline.p], fit.whitener)
+    return float(detach(namespace(effects).vecdot(effects, effects))) > 0.999
+
+
 def fit_ols(source: Source, problem: Problem) -> Regression:
     """`ols` without its warning about the rank."""
 
     def compute(source: Source) -> Regression:
-        found = solve(source, problem)
-        model = found.outline, found.coef, found.intercept, found.rest, problem.intercept
-        return Regression(
-            *model, found.rank + problem.intercept, found.whitener, found.effects, found.aliased
-        )
+        if problem.intercept:
+            return _regression(solve(source, problem), True)
+        source = for_origin(source)
+        fit = _regression(solve(source, problem), False)
+        if not (_nearly_spans_constant(fit) and spans_constant(source, fit.outline)):
+            return fit
+        centred = _regression(solve(source, Problem(intercept=True, inference=True)), True)
+        outline = dataclasses.replace(fit.outline, spans_constant=True)
+        return dataclasses.replace(fit, outline=outline, centred=centred)
 
     return with_source(source, compute)
 
@@ -138,11 +158,12 @@ def ols(
     ----------
     x : array, data frame, iterable of batches, Dask collection or Moments
         Observations in rows, without a column of ones; a vector is a single predictor. Batches are
-        ``(x, y)`` pairs. Moments are those of the predictors and the responses together; from a matrix, the
-        means and so the intercept are 0.
+        ``(x, y)`` pairs. Moments are those of the predictors and the responses together, and their weights
+        count repeated rows. From a matrix without means, the intercept is NaN and no rows are predicted.
     y : array (n,) or (n, m)
         Left out for pairs. For Moments, the name or position of the response, or a list; by default the last.
     intercept : bool
+        Without one, R² and F are about zero, unless the columns include ones or a full set of dummies.
     weights : array (n,), optional
         Inverse error variances up to a common factor, as in R. Rows of weight zero are ignored.
     solver : {"auto", "normal", "qr", "svd"}
@@ -173,7 +194,7 @@ def ols(
             f"x has {fit.n} row(s) for {p + intercept} parameters, so the design has only rank {fit.rank}. "
             "The shortest coefficients were taken, and have no standard errors. Consider ridge() or pcr()."
         )
-    elif fit.df_model < p:
+    elif fit.rank < p + intercept:
         cause, effect = "a combination of earlier ones", "They get the coefficient 0 and"
         if min_norm:
             cause, effect = "collinear", "The shortest coefficients were taken, which have"

@@ -6,14 +6,24 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._backend import Array, Names, detach, float_dtype, matmul, namespace, quiet_overflow, to_host
+from .._backend import (
+    Array,
+    Names,
+    detach,
+    float_dtype,
+    matmul,
+    names_where,
+    namespace,
+    quiet_overflow,
+    to_host,
+)
 from .._backend.affine import affine_and_sum
 from .._backend.triangular import column_norms
 from .._result import Result
 from .._rows import apply_to_rows
 from .._summary import Summary, Table
 from .arithmetic import hypot, quotient
-from .design import Outline
+from .outline import Outline
 
 #: Predictions are made from centred rows if their terms would cancel by more than this factor.
 _CANCELLING = 16
@@ -32,6 +42,11 @@ def per_response(values: Array, outline: Outline) -> Array:
     if not outline.vector:
         return values
     return values[0] if values.ndim == 1 else values[..., 0]
+
+
+def if_known(levels: Array, outline: Outline) -> Array:
+    """The intercepts `levels`, or NaN if the means are unknown."""
+    return levels if outline.has_mean else namespace(levels).full_like(levels, np.nan)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,12 +74,16 @@ class LinearModel(Result):
         return self.outline.responses
 
     @property
+    def constant(self) -> Array:
+        return self.outline.constant
+
+    @property
     def coef(self) -> Array:
         return per_response(self.slopes, self.outline)
 
     @property
     def intercept(self) -> Array:
-        return per_response(self.levels, self.outline)
+        return per_response(if_known(self.levels, self.outline), self.outline)
 
     @property
     def params(self) -> Array:
@@ -86,17 +105,14 @@ class LinearModel(Result):
     def _params(self) -> Array:
         if not self.has_intercept:
             return self.slopes
-        return namespace(self.slopes).concat([self.levels[None, :], self.slopes])
+        return namespace(self.slopes).concat([if_known(self.levels, self.outline)[None, :], self.slopes])
 
-    def _lengths(self) -> Array:
-        """The lengths of the columns of ``[x | y]``, centred if there is an intercept."""
-        outline = self.outline
-        if self.has_intercept:
-            return outline.norms
-        return hypot(outline.norms, outline.center * outline.total_weight**0.5)
+    def _lengths(self, centred: bool) -> Array:
+        """The lengths of the columns of ``[x | y]``."""
+        return self.outline.norms if centred else hypot(self.outline.norms, self.outline._mean_row())
 
     def _unexplained(self) -> Array:
-        total = self._lengths()[self.outline.p :]
+        total = self._lengths(self.has_intercept or self.outline.spans_constant)[self.outline.p :]
         return namespace(total).where(total == 0, np.nan, quotient(self.rest, total) ** 2)
 
     def _cancels(self) -> bool:
@@ -118,16 +134,16 @@ class LinearModel(Result):
         return xp.astype(predictions, dtype, copy=False), total
 
     def _apply(self, compute: Callable[[Array], tuple[Array, Array]], x: Any) -> Array:
+        self.outline._require_mean()
         return apply_to_rows(compute, x, "x", like=self.slopes, width=self.outline.p, columns=self.columns)
+
+    def _predictions(self, rows: Array) -> tuple[Array, Array]:
+        matrix, total = self._predict(rows)
+        return matrix[:, 0] if self.outline.vector else matrix, total
 
     def predict(self, x: Any) -> Array:
         """The predictions for the rows of `x`, shape (n,) or (n, m). Columns are matched by name."""
-
-        def predictions(rows: Array) -> tuple[Array, Array]:
-            matrix, total = self._predict(rows)
-            return matrix[:, 0] if self.outline.vector else matrix, total
-
-        return self._apply(predictions, x)
+        return self._apply(self._predictions, x)
 
     def _terms(self) -> list[Any]:
         names = self.columns or [f"x{j}" for j in range(self.outline.p)]
@@ -138,17 +154,27 @@ class LinearModel(Result):
         return list(self.responses or (["y"] if count == 1 else [f"y{j}" for j in range(count)]))
 
     def _size(self) -> str:
-        rows = "" if self.n is None else f"{self.n} rows and "
+        count = self.outline.count
+        repeats = "" if count == self.n else f", which count as {count:.12g},"
+        rows = "" if self.n is None else f"{self.n} rows{repeats} and "
         return f"{rows}{self.outline.p} columns"
 
+    def _shown_terms(self) -> slice:
+        """The `params` that a summary lists: all but an unknown intercept."""
+        return slice(int(self.has_intercept and not self.outline.has_mean), None)
+
     def _coefficient_tables(self) -> list[str | Table]:
-        names, params = self._response_names(), to_host(self._params())
+        names, shown = self._response_names(), self._shown_terms()
+        params = to_host(self._params())[shown]
         headings = ["Coefficient"] if len(names) == 1 else [f"{name} " for name in names]
         fit = {"Response": names, "R²": 1 - self._unexplained(), "Residual SS": self.rest * self.rest}
-        return [
-            Table("", {"Term": self._terms(), **dict(zip(headings, params.T, strict=True))}),
+        parts: list[str | Table] = [
+            Table("", {"Term": self._terms()[shown], **dict(zip(headings, params.T, strict=True))}),
             Table("", fit),
         ]
+        if constant := names_where(self.constant, self.columns):
+            parts.append(f"Constant: {constant}")
+        return parts
 
     def summary(self) -> Summary:
         """The coefficients and the fit, as text that a notebook shows as tables."""

@@ -1,7 +1,5 @@
 """The regressions on the first 1, 2, ... principal components of a design."""
 
-import dataclasses
-
 from .._backend import (
     Array,
     detach,
@@ -13,32 +11,49 @@ from .._backend.affine import affine
 from .._backend.gradients import root
 from .._backend.products import long_product
 from .._backend.triangular import invert_upper
-from .._decomposition import PCA, pca
-from .._moments import Moments
+from .._decomposition import PCA
+from .._decomposition.principal import pca_of_root
+from .._moments import ColumnMoments, Moments
 from .._moments.floats import unit_for
+from .arithmetic import among_zeros, subset
 from .design import Design
-from .model import rounded
+from .solvers import Dependence, column_noise, triangulate
 from .triangles import by_householder
 
 
+def _root_and_noise(design: Design) -> tuple[Array, Array]:
+    """The root of the predictors, and the length of the rounding errors in each of its columns."""
+    x, outline = design.x, design.outline
+    if design.balanced is None or outline.is_wide(True):
+        return x, column_noise(design, outline.norms[: outline.p])
+    # Among dominant rows rounding has no one level, so the dependences are made exact instead.
+    triangle = triangulate(design, "qr", False)
+    dependence = Dependence.of(design, triangle)
+    exact = matmul(subset(x, triangle.kept, axis=1), dependence.recipes)
+    errors = among_zeros(
+        detach(subset(x, dependence.dropped, axis=1) - exact).T, dependence.dropped, outline.p
+    )
+    return x - errors.T, column_noise(design, outline.norms[: outline.p], stored=False)
+
+
 def components_of(design: Design, standardize: bool) -> PCA:
-    """All principal components of the predictors, with the weights scaled to a mean of 1."""
+    """All principal components of the predictors, with precisions scaled to a mean of 1."""
     outline, xp, (rows, p) = design.outline, namespace(design.x), design.x.shape
-    n, center, remainder = outline.n, outline.center[:p], outline.remainder[:p]
-    if n == 1:
+    if outline.n == 1:
         raise ValueError("x has 1 row, but components need at least 2. Add rows.")
-    count = float(n or 2)
-    x = design.x if outline.total_weight == count else design.x * (count / outline.total_weight) ** 0.5
-    if rows + 1 == n and n < p:
-        # Undoing the reflection that removed the mean gives a table with these moments.
-        total = xp.sum(x, axis=0) / count**0.5
-        table = xp.concat([(center - total)[None, :], x + (center - total / (1 + count**0.5))])
-        fit = pca(xp.astype(table, rounded(center, outline).dtype, copy=False), standardize=standardize)
-        return dataclasses.replace(fit, moments=dataclasses.replace(fit.moments, columns=outline.columns))
+    (x, noise), total = _root_and_noise(design), outline.total_weight
+    repeated = outline.repeated and (outline.count or 2) > 1
+    if not repeated and total != outline.n:
+        total = float(outline.n or 2)
+        factor = (total / outline.total_weight) ** 0.5
+        x, noise = x * factor, noise * detach(factor)
     unit = unit_for(outline.norms[:p], x.dtype)
     x = x if unit is None else x / unit
-    moments = Moments(n, count, center, remainder, matmul(x.T, x), unit, outline.columns, outline.precision)
-    return pca(moments, standardize=standardize)
+    wide = rows + 1 == outline.n and outline.n < p
+    kind, products = (ColumnMoments, xp.vecdot(x.T, x.T)) if wide else (Moments, matmul(x.T, x))
+    mean, layout = (outline.center[:p], outline.remainder[:p]), (outline.columns, outline.precision)
+    summary = kind(outline.n, total, *mean, products, unit, *layout, has_mean=outline.has_mean)
+    return pca_of_root(summary, x, standardize, noise)
 
 
 def nested_fits(design: Design, fit: PCA) -> tuple[Array, Array, Array]:

@@ -11,25 +11,30 @@ from .._backend import (
     Array,
     detach,
     device,
+    from_host,
     matmul,
     namespace,
     parallel_map,
     quiet_overflow,
     require_memory,
     spans,
+    squared_norms,
     thread_count,
+    to_host,
     tracks_gradient,
     widen,
 )
+from .._backend.columns import extremes, tile_items
 from .._backend.compensated import two_sum
 from .._backend.gradients import root
-from .._backend.tiling import serial_blas
+from .._backend.tiling import interruptible, serial_blas
 from .._backend.triangular import column_norms
 from .._moments import Batch, Moments, measure
-from .._moments.floats import EPS, eps_of
+from .._moments.floats import EPS, ROUNDING, bounded, eps_of, indistinct
 from .._result import Result
 from .arithmetic import hypot
-from .design import Design, Outline, Scatter
+from .design import DOMINANT, Design, Scatter
+from .outline import Outline
 from .triangles import TRUSTED, Triangle, by_cholesky, by_householder
 
 R = TypeVar("R", bound=Result)
@@ -64,6 +69,14 @@ def measured(batch: Batch) -> Scatter | None:
     return Scatter(moments.products, Outline.of_batch(batch, moments.center, moments.remainder, norms))
 
 
+def with_scatter(batch: Batch) -> Measured:
+    """The rows with their scatter, for work that may ask for it twice. A wide table has none."""
+    if isinstance(batch, Measured):
+        return batch
+    n, p = batch.x.shape
+    return Measured(**vars(batch), first=measured(batch) if n > p else None)
+
+
 def normal_equations(
     scatter: Array, outline: Outline, intercept: bool = True, penalty: Array = None
 ) -> Triangle | None:
@@ -71,7 +84,7 @@ def normal_equations(
     xp, p = namespace(scatter), outline.p
     gram, rounding = scatter, math.sqrt(EPS[outline.precision]) * detach(outline.norms)
     if not intercept:
-        mean = outline.center * outline.total_weight**0.5
+        mean = outline._mean_row()
         gram = gram + mean[:, None] * mean
         rounding = xp.hypot(rounding, math.sqrt(eps_of(gram)) * detach(mean))
     left = gram[:p, :p]
@@ -88,7 +101,7 @@ def _correlation_axes(scatter: Array) -> tuple[Array, Array, Array]:
     return norms, *xp.linalg.eigh(scatter / norms / norms[:, None])
 
 
-def _of_joint_root(outline: Outline, joint: Array, blur: float = 0.0) -> Design:
+def of_joint_root(outline: Outline, joint: Array, blur: float = 0.0) -> Design:
     xp, p = namespace(joint), outline.p
     joint = xp.where(outline.norms > 0, joint, 0.0)
     return Design(outline, joint[:, :p], joint[:, p:], xp.zeros_like(outline.norms[p:]), blur=blur)
@@ -102,10 +115,10 @@ def from_scatter(scatter: Array, outline: Outline) -> Design:
     joint = root(values)[:, None] * vectors.T * norms
     if tracks_gradient(scatter):
         # The derivative of a root within its own span, which stays finite at repeated eigenvalues.
-        inverse = xp.where(values > blur, 1 / xp.sqrt(xp.clip(values, blur, None)), 0.0)[:, None] * vectors.T
+        inverse = vectors.T / xp.sqrt(xp.where(values > blur, values, math.inf))[:, None]
         change = matmul(inverse / norms, scatter - detach(scatter))
         joint = joint + change - matmul(matmul(change, (inverse / norms).T), joint) / 2
-    return _of_joint_root(outline, joint, blur)
+    return of_joint_root(outline, joint, blur)
 
 
 def _shifted(batch: Batch, rows: slice, shift: Array) -> Array:
@@ -138,12 +151,12 @@ def _whitened(batch: Batch, scatter: Array, outline: Outline) -> Design:
     """
     xp, width = namespace(scatter), scatter.shape[0]
     norms, values, vectors = _correlation_axes(scatter)
-    lengths = xp.sqrt(xp.clip(values, 4 * width * EPS[outline.precision], None))
+    lengths = xp.sqrt(bounded(values, 4 * width * EPS[outline.precision], math.inf))
     whitener = xp.eye(width + 1, dtype=scatter.dtype, device=device(scatter))
     whitener[1:, 1:] = xp.where(outline.norms[:, None] > 0, vectors / lengths / norms[:, None], 0.0)
 
     def products(tiles: list[slice]) -> Array:
-        white = (matmul(_shifted(batch, rows, outline.center), whitener) for rows in tiles)
+        white = (matmul(_shifted(batch, rows, outline.center), whitener) for rows in interruptible(tiles))
         return sum(matmul(tile.T, tile) for tile in white)
 
     sums: Array = sum(_in_runs(batch, products))
@@ -152,14 +165,37 @@ def _whitened(batch: Batch, scatter: Array, outline: Outline) -> Design:
     restore = lengths[:, None] * vectors.T * norms
     remainder = matmul(offset, restore)
     outline = dataclasses.replace(outline, remainder=remainder)
-    return _of_joint_root(outline, matmul(root(second)[:, None] * axes.T, restore))
+    return of_joint_root(outline, matmul(root(second)[:, None] * axes.T, restore))
 
 
-def _heaviest_row(batch: Batch) -> Array:
-    """A shift made of data values, which turns constant columns into exact zeros."""
-    xp = namespace(batch.x)
-    row = 0 if batch.weights is None else int(xp.argmax(batch.weights))
-    return xp.concat([widen(detach(block)[row, :]) for block in batch.blocks])
+def _central_row(batch: Batch) -> Array:
+    """A shift made of data values, which turns constant columns into exact zeros.
+
+    It is the median of three rows, so that one huge row does not round the others, or a row that outweighs
+    all the rest.
+    """
+    xp, n, weights = namespace(batch.x), batch.x.shape[0], detach(batch.weights)
+    rows = [0, n // 2, n - 1]
+    if weights is not None:
+        # The rows at the quartiles of the cumulative weight.
+        cumulative = xp.cumulative_sum(weights)
+        quartiles = cumulative[-1] * from_host([0.25, 0.5, 0.75], weights, weights.dtype)
+        rows = to_host(xp.searchsorted(cumulative, quartiles)).tolist()
+    blocks = [detach(block) for block in batch.blocks]
+    a, b, c = (xp.concat([widen(block[row, :]) for block in blocks]) for row in rows)
+    return xp.maximum(xp.minimum(a, b), xp.minimum(xp.maximum(a, b), c))
+
+
+def _flat(batch: Batch, outline: Outline) -> Array:
+    """The columns of ``[x | y]`` whose values differ, but only by rounding; None if there can be none."""
+    xp, norms = namespace(batch.x), detach(outline.norms)
+    eps = max(map(eps_of, batch.blocks))
+    widest = xp.abs(outline.center) * (ROUNDING * eps * outline.total_weight**0.5)
+    if not bool(xp.any((norms > 0) & (norms <= widest))):
+        return None
+    keep = None if batch.weights is None else batch.weights > 0
+    ends = ((extremes(detach(block), keep), eps_of(block)) for block in batch.blocks)
+    return xp.concat([indistinct(low, high, eps) for (low, high), eps in ends])
 
 
 def _assembled(batch: Batch, shift: Array, offset: Array, x: Array, y: Array, rest: Array) -> Design:
@@ -168,7 +204,9 @@ def _assembled(batch: Batch, shift: Array, offset: Array, x: Array, y: Array, re
     if not bool(xp.all(xp.isfinite(norms + offset))):
         batch.require_finite()
         raise ValueError("x, y or weights are too large to be summed. Divide them by a common factor.")
-    return Design(Outline.of_batch(batch, *two_sum(shift, offset), norms), x, y, rest)
+    design = Design(Outline.of_batch(batch, *two_sum(shift, offset), norms), x, y, rest)
+    flat = _flat(batch, design.outline)
+    return design if flat is None else design._cleared(flat)
 
 
 def by_reflection(batch: Batch) -> Design:
@@ -176,7 +214,7 @@ def by_reflection(batch: Batch) -> Design:
     xp, p = namespace(batch.x), batch.x.shape[1]
     size = 8.0 * batch.x.shape[0] * p
     require_memory(size, batch.x, "A centred copy of x", "Use fewer rows or columns.")
-    shift, blocks, weights = _heaviest_row(batch), batch.blocks, batch.weights
+    shift, blocks, weights = _central_row(batch), batch.blocks, batch.weights
     if weights is None:
         weights = xp.ones(batch.x.shape[0], dtype=shift.dtype, device=device(shift))
     elif float(xp.min(detach(weights))) == 0:
@@ -204,12 +242,12 @@ def by_blocked_qr(batch: Batch) -> Design:
     xp, p = namespace(batch.x), batch.x.shape[1]
     if batch.has_gradient or batch.x.shape[0] <= 2 * p:
         return by_reflection(batch)
-    shift = _heaviest_row(batch)
+    shift = _central_row(batch)
     no_rest = xp.zeros_like(shift[p:])
 
     def reduce(tiles: list[slice]) -> tuple[Array, Array]:
         top, rest = None, no_rest
-        for rows in tiles:
+        for rows in interruptible(tiles):
             tile = _shifted(batch, rows, shift)
             tile = tile if top is None else xp.concat([top, tile])
             r, effects, rest = by_householder(tile[:, : p + 1], tile[:, p + 1 :], rest)
@@ -241,15 +279,45 @@ def trusted_design(scatter: Array, outline: Outline) -> Design | None:
     return Design.of_triangle(outline, found, error)
 
 
+def _unbalanced_design(batch: Batch, solver: str) -> Design:
+    if batch.x.shape[0] <= max(batch.x.shape[1], 64):
+        return by_reflection(batch)
+    if solver in ("qr", "svd"):
+        return by_blocked_qr(batch)
+    first = measured(batch)
+    return (first and trusted_design(*first)) or by_second_pass(batch, first)
+
+
+def _row_norms(x: Array) -> Array:
+    xp = namespace(x)
+    tiles = spans(x.shape[0], max(1, tile_items(x) // x.shape[1]))
+    return xp.sqrt(xp.concat([squared_norms(widen(x[rows, :])) for rows in tiles]))
+
+
+def _lower_median(values: Array) -> Array:
+    return namespace(values).sort(values)[(values.shape[0] - 1) // 2]
+
+
+def with_balanced(design: Design, batch: Batch) -> Design:
+    """The `design` of `batch`, with its `balanced` twin if some rows dominate it."""
+    xp, weights, limit = namespace(batch.x), detach(batch.weights), DOMINANT[design.outline.precision]
+    # Only Cholesky's method leaves an error, and a huge row would have made it fail.
+    if design.error and weights is None:
+        return design
+    sizes = xp.ones_like(weights) if design.error else _row_norms(detach(batch.x))
+    weighted = sizes if weights is None else sizes * xp.sqrt(weights)
+    counted, largest = weighted > 0, xp.max(weighted)
+    if not limit < float(largest / xp.min(xp.where(counted, weighted, math.inf))) < math.inf:
+        return design
+    if weights is None and float(largest / _lower_median(sizes[counted])) < limit:  # Small rows hide nothing.
+        return design
+    typical = _lower_median(sizes[counted])
+    shares = (typical / xp.maximum(sizes, typical)) ** 2
+    shares = shares if weights is None else xp.where(weights > 0, shares, 0.0)
+    rows = Batch(detach(batch.x), detach(batch.y), shares, batch.columns, batch.responses)
+    return dataclasses.replace(design, balanced=_unbalanced_design(rows, "auto"))
+
+
 def design_of(batch: Batch, solver: str = "auto") -> Design:
     """The mergeable summary of one batch."""
-
-    def compute(batch: Batch) -> Design:
-        if batch.x.shape[0] <= max(batch.x.shape[1], 64):
-            return by_reflection(batch)
-        if solver in ("qr", "svd"):
-            return by_blocked_qr(batch)
-        first = measured(batch)
-        return (first and trusted_design(*first)) or by_second_pass(batch, first)
-
-    return on_host(batch, compute)
+    return on_host(batch, lambda rows: with_balanced(_unbalanced_design(rows, solver), rows))

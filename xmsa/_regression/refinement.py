@@ -8,7 +8,7 @@ from .._backend.compensated import residual_sums
 from .._backend.gradients import with_gradient
 from .._backend.triangular import column_norms
 from .._moments import Batch
-from .._moments.floats import EPS, safe_range
+from .._moments.floats import EPS, eps_of, safe_range
 from .arithmetic import largest, ratio
 from .solvers import Solution
 from .triangles import TRUSTED
@@ -34,7 +34,8 @@ def _is_accurate(solution: Solution, intercept: bool, tolerated: float) -> bool:
 def refined(solution: Solution, batch: Batch, intercept: bool, penalty: Array) -> Solution:
     """`solution` corrected by Newton's steps, unless it is accurate already (Björck's seminormal equations).
 
-    The steps need only a rough triangle: the accuracy comes from the gradient, which is nearly exact.
+    The steps need only a rough triangle: the accuracy comes from the gradient, which is nearly exact. If they
+    make the fit worse, they are discarded, and their size becomes the estimate of the error.
     """
     tolerated = _TOLERATED if penalty is None else TRUSTED  # A penalty moves the answer far more than that.
     if _is_accurate(solution, intercept, tolerated[solution.outline.precision]):
@@ -57,7 +58,13 @@ def refined(solution: Solution, batch: Batch, intercept: bool, penalty: Array) -
         mean = (center[:p] - shift) + remainder[:p]
         level = center[p:] + (remainder[p:] - matmul(mean, coef))
         moving = xp.astype(norms[p:] > 0, coef.dtype)
+    # The rows still vary a little in a column that counts as constant, but the triangle knows nothing of it.
+    used = outline._used(intercept)[:, None]
+    whitener = xp.where(used, whitener, 0.0)
     lengths, last = (norms[:p] if intercept else size[:p])[:, None], math.inf
+    offcentre = largest(ratio(xp.where(used, xp.abs(remainder[:p, None]), 0.0), lengths))
+    # Rounding the coefficients may lengthen the residuals by this much.
+    slack = 8 * eps_of(coef) * math.sqrt(total) * (size[p:] + matmul(size[:p], xp.abs(coef)))
     for count in range(1, _MOST_STEPS + 1):
         gradient, sums, squares = residual_sums(x, y, weights, shift, level, coef)
         drift = sums / total if intercept else xp.zeros_like(sums)
@@ -65,14 +72,15 @@ def refined(solution: Solution, batch: Batch, intercept: bool, penalty: Array) -
         if penalty is not None:
             pull = detach(penalty)[:, None] * coef
             gradient, squares = gradient - pull, squares + xp.sum(pull * coef, axis=0)
+        if count == 1:
+            allowed = (1 + EPS[outline.precision]) * xp.sqrt(squares) + slack
+        elif not bool(xp.all(xp.sqrt(squares) <= allowed)):
+            return dataclasses.replace(solution, error=max(solution.error, last))
         effects = matmul(whitener.T, gradient) * moving
         step = matmul(whitener, effects)
         level_step = drift - matmul(mean, step)
         change = largest(ratio(column_norms(lengths * step), column_norms(lengths * (coef + step))))
-        converged = (
-            change * (solution.error + largest(ratio(xp.abs(remainder[:p]), lengths[:, 0])))
-            <= 1e-3 * EPS[outline.precision]
-        )
+        converged = change * (solution.error + offcentre) <= 1e-3 * EPS[outline.precision]
         if converged or change > last / 2 or count == _MOST_STEPS:
             break
         coef, level, last = coef + step, level + level_step, change

@@ -35,7 +35,7 @@ class Anova(Result):
     ----------
     sources : tuple
         ``"Regression"``, or each term in turn; then ``"Residual"`` and ``"Total"``.
-    df : tuple of int
+    df : tuple
         Their degrees of freedom.
     sum_squares, mean_squares, fvalues, pvalues : array (sources,) or (sources, m)
     responses : tuple
@@ -43,7 +43,7 @@ class Anova(Result):
     """
 
     sources: Names
-    df: tuple[int, ...]
+    df: tuple[float, ...]
     sum_squares: Array
     mean_squares: Array
     fvalues: Array

@@ -31,30 +31,28 @@ from .._moments import Batch
 from .._moments.floats import eps_of
 from .._result import Result
 from .._summary import Summary, Table, format_value
-from .arithmetic import among_zeros, largest, quotient, subset
-from .design import Design, Outline
+from .arithmetic import among_zeros, largest, subset
+from .design import Design
 from .fitting import (
     Problem,
     Source,
     as_design,
+    for_origin,
     read,
     solve,
     solve_design,
+    spans_constant,
     warn_if_inaccurate,
     with_source,
 )
-from .model import LinearModel, per_response, rounded
+from .model import LinearModel, if_known, per_response, rounded
+from .selection import best_penalty, corrected_gcv, gcv, require_observations
 from .solvers import Solution, column_noise
 from .triangles import by_householder
 
 _GRID = 100
-
-
-def _gcv(rest: Array, df: Array, outline: Outline, intercept: bool) -> Array:
-    """n RSS / (n - parameters)², or infinity for a fit that interpolates."""
-    xp, n = namespace(rest), outline.n or math.nan
-    room = n - intercept - df
-    return xp.where(room <= 4 * eps_of(rest) * n, math.inf, n * quotient(rest, room) ** 2)
+#: With more than this many columns for each row, GCV needs its correction.
+_CROWDED = 2 / 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +65,8 @@ class RidgePath(Result):
         The penalties, and the effective number of slopes at each.
     coef : array (a, p)
     intercept, rss, gcv : array (a,)
+    corrected_gcv : array (a,) or None
+        What made the choice in place of `gcv`, if there are more than two columns for every three rows.
     """
 
     alphas: Array
@@ -75,10 +75,12 @@ class RidgePath(Result):
     df: Array
     rss: Array
     gcv: Array
+    corrected_gcv: Array = None
 
     def table(self) -> Table:
-        rss, gcv = (to_host(a).reshape(a.shape[0], -1).sum(axis=1) for a in (self.rss, self.gcv))
-        return Table("Path", {"Alpha": self.alphas, "df": self.df, "Residual SS": rss, "GCV": gcv})
+        sums = {"Residual SS": self.rss, "GCV": self.gcv, "Corrected GCV": self.corrected_gcv}
+        totals = {k: to_host(a).reshape(a.shape[0], -1).sum(axis=1) for k, a in sums.items() if a is not None}
+        return Table("Path", {"Alpha": self.alphas, "df": self.df, **totals})
 
     def summary(self) -> Summary:
         """The path as text, which a notebook shows as a table."""
@@ -98,6 +100,8 @@ class Ridge(LinearModel):
         Intercept first, or shape (p,) without one.
     standardized_coef : array (p,)
         The coefficients for z-scored columns and responses.
+    constant : array of bool (p,)
+        The constant and dead columns.
     alpha : float
         The penalty that was given, or that was chosen.
     df : 0-d array
@@ -122,12 +126,22 @@ class Ridge(LinearModel):
 
     @property
     def gcv(self) -> Array:
-        return per_response(_gcv(self.rest, self.trace, self.outline, self.has_intercept), self.outline)
+        return per_response(gcv(self.rest, self.trace + int(self.has_intercept), self.outline), self.outline)
+
+    def _choice(self) -> str:
+        if self.path is None:
+            return ""
+        alphas, rule = (
+            to_host(self.path.alphas),
+            "GCV" if self.path.corrected_gcv is None else "corrected GCV",
+        )
+        ends = {alphas.min(): " (the smallest tried)", alphas.max(): " (the largest tried)"}
+        return f", the best of {len(alphas)} by {rule}{ends.get(alphas.dtype.type(self.alpha), '')}"
 
     def summary(self) -> Summary:
         """The coefficients and the fit, as text that a notebook shows as tables."""
-        choice = "" if self.path is None else f", the best of {self.path.alphas.shape[0]} by GCV"
-        line = f"Alpha: {self.alpha:.6g}{choice}. Effective slopes: {format_value(float(detach(self.df)))}."
+        df = format_value(float(detach(self.df)))
+        line = f"Alpha: {self.alpha:.6g}{self._choice()}. Effective slopes: {df}."
         return Summary(f"Ridge regression on {self._size()}", [line, *self._coefficient_tables()])
 
 
@@ -170,7 +184,12 @@ def _principal_axes(x: Array, y: Array, rest: Array, noise: Array) -> _Axes:
     r, effects, rest = by_householder(matmul(x, right), y, rest)
     values = xp.linalg.diagonal(r)
     right = matmul(right, invert_upper(r) * values)
-    return _Axes(xp.abs(values), effects * xp.sign(values)[:, None], rest, functools.partial(matmul, right))
+    return _Axes(
+        xp.abs(values),
+        xp.where(values[:, None] < 0, -effects, effects),
+        rest,
+        functools.partial(matmul, right),
+    )
 
 
 def _grid(values: Array) -> np.ndarray:
@@ -208,8 +227,7 @@ def _decomposed_path(design: Design, problem: Problem, alphas: Array) -> tuple[A
 def _path(design: Design, problem: Problem, alphas: Array) -> tuple[RidgePath, Any]:
     """The path, and the penalty on it with the least GCV."""
     xp, outline, p = namespace(design.x), design.outline, design.outline.p
-    if outline.n is None:
-        raise ValueError("GCV needs the number of observations. Pass it: Moments.from_matrix(m, n=...).")
+    n = require_observations(outline, "one alpha")
     differentiable = tracks_gradient(design.x, design.y, alphas)
     if alphas is None or not differentiable:
         alphas, coef, df, rest = _decomposed_path(design._map_arrays(detach), problem, alphas)
@@ -218,10 +236,15 @@ def _path(design: Design, problem: Problem, alphas: Array) -> tuple[RidgePath, A
         coef, rest = xp.stack([fit.coef for fit in fits]), xp.stack([fit.rest for fit in fits])
         df = xp.concat([_trace(fit) for fit in fits])
     level = (outline.center[p:] - matmul(outline.center[:p], coef)) * float(problem.intercept)
-    gcv = _gcv(rest, df[:, None], outline, problem.intercept)
-    best = alphas[int(xp.argmin(xp.sum(gcv, axis=1)))]
-    coef, level, rss, gcv = (per_response(a, outline) for a in (coef, level, rest * rest, gcv))
-    return RidgePath(rounded(alphas, outline), coef, level, rounded(df, outline), rss, gcv), best
+    parameters = df[:, None] + int(problem.intercept)
+    scores = [gcv(rest, parameters, outline)]
+    if p > _CROWDED * n:
+        scores.append(corrected_gcv(rest, parameters, outline))
+    best = alphas[best_penalty(alphas, scores[-1])]
+    coef, level, *errors = (
+        per_response(a, outline) for a in (coef, if_known(level, outline), rest * rest, *scores)
+    )
+    return RidgePath(rounded(alphas, outline), coef, level, rounded(df, outline), *errors), best
 
 
 def _checked_alpha(alpha: Any) -> Array:
@@ -255,7 +278,9 @@ def ridge(
         As for `ols`. The intercept is not penalised.
     alpha : float, sequence of float or "gcv"
         The penalty. Of several, the best by generalised cross-validation is taken, and `path` has them all,
-        from one decomposition. ``"gcv"`` tries 100 that span the squared singular values of `x`.
+        from one decomposition. ``"gcv"`` tries 100 that span the squared singular values of `x`. With more
+        than two columns for every three rows, the score is corrected so as not to favour interpolation. A
+        warning says if the best is the largest tried, or the smallest and not 0.
     standardize : bool
         Penalise the coefficients of columns scaled to unit variance. The divisor is n, so that `alpha` is
         the ``lambda`` of R's ``MASS::lm.ridge``. `coef` is still in the original units.
@@ -279,7 +304,7 @@ def ridge(
     )
 
     def compute(source: Source) -> Ridge:
-        path = None
+        source, path = source if problem.intercept else for_origin(source), None
         if alphas is not None and alphas.ndim == 0:
             best = alphas if tracks_gradient(alphas) else float(alphas)
             found = solve(source, _at(problem, best))
@@ -289,7 +314,10 @@ def ridge(
             path, best = _path(design, problem, placed)
             found = solve_design(design, _at(problem, best), source if isinstance(source, Batch) else None)
             warn_if_inaccurate(found.error, "the coefficients", source, design.outline.precision)
-        model = found.outline, found.coef, found.intercept, found.rest, problem.intercept
+        outline = found.outline
+        if not problem.intercept:
+            outline = dataclasses.replace(outline, spans_constant=spans_constant(source, outline))
+        model = outline, found.coef, found.intercept, found.rest, problem.intercept
         return Ridge(*model, float(detach(best)), _trace(found), path)
 
     source = read(x, y, weights)

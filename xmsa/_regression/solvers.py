@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from .._backend.gradients import with_gradient
 from .._backend.indexing import inverse_permutation
 from .._backend.triangular import column_norms, invert_upper, r_factor
 from .._moments.floats import eps_of
-from .arithmetic import among_zeros, diagonal_matrix, hypot, largest, ratio, squared_gain, subset
-from .design import Design, Outline
+from .arithmetic import among_zeros, diagonal_matrix, hypot, largest, ratio, squared_gain, subset, zeroed
+from .design import Design
+from .outline import Outline
 from .triangles import Triangle, by_householder
 
 
@@ -25,6 +27,7 @@ class Solution:
     and gets one without columns. `rest` holds the lengths of the residuals, and `df` is the trace of the hat
     matrix. `aliased` (p + 1,) marks, intercept first, the parameters that the data do not determine. `error`
     estimates the relative error of the coefficients, and `rest_error` that of the squared residuals.
+    `null` has the `Dependence.null_vectors` of a tall design, if inference needs them.
     """
 
     outline: Outline
@@ -38,6 +41,7 @@ class Solution:
     aliased: Array
     error: float
     rest_error: float
+    null: Array = None
 
 
 def intercept_of(outline: Outline, coef: Array, intercept: bool) -> Array:
@@ -77,7 +81,15 @@ def column_noise(design: Design, lengths: Array, stored: bool = True) -> Array:
     outline = design.outline
     computed = (2 * math.sqrt(min(outline.n or 1, 2**18) + outline.p) + 8) * eps_of(design.x)
     noise = computed * detach(lengths) + math.sqrt(design.blur) * detach(outline.norms[: outline.p])
-    return noise + outline.noise if stored else noise
+    if not stored:
+        return noise
+    if design.balanced is not None:  # The errors of dominant rows only turn the directions that those span.
+        like = design.balanced.outline
+        return noise + like.noise * math.sqrt(outline._typical_weight() / like._typical_weight())
+    # A column that is not constant varies by more than its own rounding. Among Moments, one heavy weight
+    # may also have inflated the estimate.
+    share = 1e-2 if outline.repeated and outline.count != outline.n else 0.5
+    return noise + namespace(noise).minimum(outline.noise, share * detach(lengths))
 
 
 def noise_shares(inverse: Array, noise: Array) -> Array:
@@ -110,8 +122,10 @@ def triangulate(design: Design, solver: str, penalised: bool) -> Triangle:
     """The triangle of the columns that are not combinations of earlier ones, as R's ``lm`` chooses them."""
     xp = namespace(design.x)
     lengths = column_norms(detach(design.x))
-    noise = column_noise(design, lengths, stored=not penalised)
+    noise = column_noise(design, lengths, stored=not penalised and design.balanced is None)
     kept = np.flatnonzero(to_host(lengths > noise))
+    if design.balanced is not None and not penalised:
+        kept = np.intersect1d(kept, triangulate(design.balanced, "qr", False).kept)
     while True:
         r, effects, rest = by_householder(subset(design.x, kept, axis=1), design.y, design.rest)
         kept_noise = subset(noise, kept)
@@ -153,37 +167,68 @@ def shortest(a: Array, b: Array, alpha: Array = None) -> tuple[Array, Array, Arr
     return matmul(q, matmul(inverse.T, b)), q, inverse
 
 
-def least_norm(solution: Solution, design: Design | None, intercept: bool) -> Solution:
+class Dependence(NamedTuple):
+    """How the `dropped` columns are made of the `kept` ones: ``x[:, dropped] = x[:, kept] @ recipes``.
+
+    `traces` marks the entries of `recipes` that rounding could explain, and `uncertain` bounds the errors of
+    the others. `slack` is the length of the errors that rounding leaves in each of these equations.
+    """
+
+    kept: np.ndarray
+    dropped: np.ndarray
+    recipes: Array
+    traces: Array
+    uncertain: Array
+    slack: Array
+
+    @classmethod
+    def of(cls, design: Design, triangle: Triangle) -> "Dependence":
+        xp, kept, inverse = namespace(design.x), triangle.kept, triangle.inverse
+        dropped = np.setdiff1d(np.arange(design.outline.p), kept)
+        left, right = subset(design.x, kept, axis=1), subset(design.x, dropped, axis=1)
+        basis = matmul(left, inverse)
+        recipes: Array = 0.0
+        residuals = right
+        for _ in range(3):  # The later steps correct the rounding errors of `basis`.
+            recipes = recipes + matmul(inverse, matmul(basis.T, residuals))
+            residuals = right - matmul(left, recipes)
+        noise = column_noise(design, column_norms(detach(design.x)))
+        slack = subset(noise, dropped) + matmul(subset(noise, kept), xp.abs(detach(recipes)))
+        slack = xp.maximum(slack, column_norms(detach(residuals)))
+        uncertain = column_norms(detach(inverse).T)[:, None] * slack
+        traces = xp.abs(recipes) <= uncertain
+        return cls(kept, dropped, recipes, traces, xp.where(traces, 0.0, uncertain), slack)
+
+    def null_vectors(self, used: Array) -> Array:
+        """A column v with ``x @ v = 0`` for each `used` column that was dropped, in units of its `slack`."""
+        xp, p = namespace(self.slack), len(self.kept) + len(self.dropped)
+        vectors = among_zeros(diagonal_matrix(xp.ones_like(self.slack)), self.dropped, p)
+        vectors = vectors - among_zeros(detach(self.recipes), self.kept, p)
+        collinear = np.flatnonzero(to_host(used)[self.dropped])
+        return subset(vectors, collinear, axis=1) / subset(self.slack, collinear)
+
+
+def least_norm(solution: Solution, dependence: Dependence | None, intercept: bool) -> Solution:
     """Of all solutions with the fitted values of `solution`, the one with the shortest coefficients.
 
-    Without a `design`, the columns that were left out are zero once centred.
+    Without a `dependence`, the columns that were left out are zero once centred.
     """
     outline, xp, p = solution.outline, namespace(solution.coef), solution.outline.p
     mask = to_host(solution.aliased)[1:]
     kept, dropped = np.flatnonzero(~mask), np.flatnonzero(mask)
     coef, aliased, center = solution.coef, solution.aliased[1:], outline.center[:p]
-    gap = subset(center, dropped)
+    gap = subset(zeroed(center, outline._mean_row()[:p] == 0), dropped)
     doubt = 1e3 * eps_of(center) * xp.abs(gap)
-    if design is not None and len(kept):
-        inverse, x = subset(solution.whitener, kept), design.x
-        basis, others = matmul(subset(x, kept, axis=1), inverse), subset(x, dropped, axis=1)
-        recipes = matmul(inverse, matmul(basis.T, others))
-        recipes = recipes + matmul(
-            inverse, matmul(basis.T, others - matmul(subset(x, kept, axis=1), recipes))
-        )
-        noise = column_noise(design, column_norms(detach(x)))
-        slack = subset(noise, dropped) + matmul(subset(noise, kept), xp.abs(detach(recipes)))
-        uncertain = column_norms(detach(inverse).T)[:, None] * slack
+    if dependence is not None and len(kept):
         # A trace of a column that is there only by rounding would be worth a lot, if its unit were small.
-        absent = xp.abs(recipes) <= uncertain
-        recipes = recipes - xp.where(absent, detach(recipes), 0.0)
+        recipes = zeroed(dependence.recipes, dependence.traces)
         identity = xp.eye(len(kept), dtype=coef.dtype, device=device(coef))
         relation = among_zeros(identity, kept, p) + among_zeros(recipes.T, dropped, p)
         coef = shortest(relation.T, subset(coef, kept))[0]
-        involved = xp.astype(~xp.all(absent, axis=1, keepdims=True), coef.dtype)
+        involved = xp.astype(~xp.all(dependence.traces, axis=1, keepdims=True), coef.dtype)
         aliased = aliased | (among_zeros(involved, kept, p)[:, 0] > 0)
         gap = gap - matmul(subset(center, kept), recipes)
-        doubt = doubt + matmul(xp.abs(subset(center, kept)), xp.where(absent, 0.0, uncertain))
+        doubt = doubt + matmul(xp.abs(subset(center, kept)), dependence.uncertain)
     level = solution.intercept
     if intercept:
         level = level - matmul(gap, subset(coef, dropped))

@@ -2,7 +2,7 @@
 
 import math
 
-from .._backend import Array, detach, device, matmul, namespace
+from .._backend import Array, detach, device, matmul, namespace, require_memory
 from .._backend.indexing import empty
 from .._backend.products import long_product
 from .._backend.triangular import column_norms, invert_upper, r_factor, upper_cholesky
@@ -34,13 +34,22 @@ def _by_row_products(x: Array, y: Array, alpha: Array, noise: Array) -> tuple[Ar
     return coef, inverse
 
 
-def _independent_rows(x: Array, y: Array, rest: Array, noise: Array) -> tuple[Array, Array, Array]:
-    """The same problem without the combinations of rows that are only `noise`."""
+def _row_rank(x: Array, noise: Array) -> tuple[int, Array]:
+    """How many combinations of the rows of `x` stand above the `noise`, and all of them, those first."""
     xp, (rows, p) = namespace(x), x.shape
-    if rows == 0:
-        return x, y, rest
     u, values, _ = xp.linalg.svd(r_factor((detach(x) / xp.where(noise > 0, noise, 1.0)).T).T)
-    rank = int(xp.count_nonzero(values > 1 + math.sqrt(p / rows) / 4))
+    return int(xp.count_nonzero(values > 1 + math.sqrt(p / rows) / 4)), u
+
+
+def _independent_rows(
+    x: Array, y: Array, rest: Array, noise: Array, balanced: Design | None
+) -> tuple[Array, Array, Array]:
+    """The same problem without the combinations of rows that are only `noise`."""
+    if (rows := x.shape[0]) == 0:
+        return x, y, rest
+    rank, u = _row_rank(x, noise)
+    if balanced is not None:
+        rank = min(rank, _row_rank(balanced.x, column_noise(balanced, column_norms(balanced.x)))[0])
     if rank == rows:
         return x, y, rest
     y = matmul(u.T, y)
@@ -51,17 +60,19 @@ def solve_wide(design: Design, intercept: bool, solver: str, alpha: Array, scale
     """The solution of least norm, or with `alpha` that of ridge on the columns divided by `scale`."""
     outline, x, y, rest = design.outline, design.x, design.y, design.rest
     xp, p = namespace(x), outline.p
+    require_memory(24 * p * y.shape[1], x, f"The coefficients of {p} columns", "Use fewer responses.")
     noise = column_noise(design, outline.norms[:p] if intercept else column_norms(detach(x)))
     if scale is not None:
         x, noise = x / scale, noise / detach(scale)
     whitener = empty((p, 0), x)
     quick = solver in ("auto", "normal") and x.shape[0] > 0 and not design.blur
+    quick = quick and (design.balanced is None or alpha is not None)
     if quick and (found := _by_row_products(x, y, alpha, noise)):
         coef, inverse = found
     else:
-        x, y, rest = _independent_rows(x, y, rest, noise)
+        x, y, rest = _independent_rows(x, y, rest, noise, design.balanced)
         coef, q, inverse = shortest(x, y, alpha) if x.shape[0] else (matmul(x.T, y), x.T, matmul(x, x.T))
-        if alpha is None and x.shape[0] + intercept < (outline.n or 0):
+        if alpha is None and x.shape[0] + intercept < (outline.count or 0):
             whitener = matmul(q, inverse.T)
     rank, df = x.shape[0], None
     if alpha is not None:

@@ -1,11 +1,14 @@
 """Least squares, ridge and principal component regression as regressors."""
 
+import contextlib
+import dataclasses
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import linear_model
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
@@ -17,8 +20,9 @@ from .._moments import Moments, is_batched
 from .._regression import Design, Problem, fit_ols, pcr, ridge, summarise
 from .._regression.design import Scatter
 from .._regression.fitting import as_design, read, with_summary
+from .._regression.folds import Folds, deal
 from .._regression.model import LinearModel, rounded
-from ._base import SummaryEstimator, as_table, beside, row_weights
+from ._base import SummaryEstimator, as_table, beside, following, row_weights
 
 _NO_BOUNDS = (False, "the coefficients are not constrained")
 
@@ -62,7 +66,9 @@ class _Regressor(MultiOutputMixin, RegressorMixin, SummaryEstimator):
 
     def predict(self, X: Any) -> Array:
         """The predictions for the rows of `X`. Named columns are matched by name."""
-        return self._apply("predict", X)
+        x = self._new_rows(X)
+        # The shortest coefficients are this estimator's definition, so no row is warned of.
+        return LinearModel.predict(following(self.result_, x), x)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of the predictions for `X`."""
@@ -133,7 +139,7 @@ class LinearRegression(_Regressor):
 
     @property
     def rank_(self) -> int:
-        return self.result_.df_model
+        return self.result_.rank - self.result_.has_intercept
 
     @property
     def singular_(self) -> Array:
@@ -246,6 +252,7 @@ class PCR(_Regressor):
     ----------
     n_components, standardize, folds
         As for `xmsa.pcr`. There is no `partial_fit` with ``"cv"``, which needs rows to hold out.
+        ``"auto"`` cross-validates there too, from a summary of each fold.
 
     Attributes
     ----------
@@ -257,19 +264,19 @@ class PCR(_Regressor):
     Examples
     --------
     >>> from xmsa.estimators import PCR
-    >>> model = PCR().fit([[1, 10], [2, 21], [3, 29], [4, 40], [5, 50]], [3, 5, 7, 9, 11])
+    >>> model = PCR(1).fit([[1, 10], [2, 21], [3, 29], [4, 40], [5, 50]], [3, 5, 7, 9, 11])
     >>> model.n_components_, model.coef_.round(3).tolist()
     (1, [1.0, 0.101])
     """
 
     _parameter_constraints: ClassVar = {
-        "n_components": [Real, StrOptions({"cv", *RULES}), None],
+        "n_components": [Real, StrOptions({"auto", "cv", *RULES}), None],
         "standardize": ["boolean"],
         "folds": [Integral, StrOptions({"loo"})],
     }
 
     def __init__(
-        self, n_components: float | str | None = 0.85, *, standardize: bool = True, folds: int | str = 10
+        self, n_components: float | str | None = "auto", *, standardize: bool = True, folds: int | str = 10
     ) -> None:
         self.n_components = n_components
         self.standardize = standardize
@@ -277,6 +284,32 @@ class PCR(_Regressor):
 
     def _solve(self, summary: Any) -> LinearModel:
         return pcr(summary, None, self.n_components, standardize=self.standardize)
+
+    def _summarise(self, x: Any, *alongside: Any) -> Any:
+        """The summary of each fold, unless the rows so far were kept as one."""
+        earlier = getattr(self, "_summary", None)
+        if self.n_components != "auto" or isinstance(earlier, Design | Scatter):
+            return super()._summarise(x, *alongside)
+        return deal(x, *self._alongside(x, *alongside), self.folds)
+
+    def _earlier(self) -> Any:
+        summary = super()._earlier()
+        return summary.merged() if isinstance(summary, Folds) and self.n_components != "auto" else summary
+
+    def _layout(self, summary: Any) -> tuple[int, Names | None]:
+        return super()._layout(summary.parts[0] if isinstance(summary, Folds) else summary)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A small fold would reveal its rows, so a pickle gets such folds merged, and the fit to them."""
+        if not isinstance(folds := vars(self).get("_summary"), Folds):
+            return super().__getstate__()
+        with quiet_overflow():
+            if folds.n // len(folds.designs) > self.n_features_in_ + 1:
+                designs = {key: design.compressed() for key, design in folds.designs.items()}
+                return super().__getstate__() | {"_summary": dataclasses.replace(folds, designs=designs)}
+            with contextlib.suppress(NotFittedError):
+                self._solved = self._model
+            return super().__getstate__() | {"_summary": folds.merged().compressed()}
 
     def _holds_no_rows_out(self) -> bool:
         return not (isinstance(self.n_components, str) and self.n_components == "cv")
@@ -286,12 +319,13 @@ class PCR(_Regressor):
         x = as_table(X)
         if not (is_batched(x) or isinstance(x, Moments)) and x.shape[0] == 1:
             raise ValueError("X has 1 sample, but components need at least 2. Add rows.")
-        if self._holds_no_rows_out():
-            return super().fit(x, y, sample_weight)
         self._check_params()
-        y, weights = self._alongside(x, y, sample_weight)
-        fit = pcr(x, y, "cv", standardize=self.standardize, weights=weights, folds=self.folds)
-        return self._store(None, fit, *self._layout(fit))
+        if self.n_components not in ("auto", "cv") or isinstance(x, Moments):
+            return super().fit(x, y, sample_weight)
+        folds = deal(x, *self._alongside(x, y, sample_weight), self.folds)
+        p, columns = self._layout(folds)
+        kept = folds if self.n_components == "auto" and folds.n > p else None
+        return self._store(kept, self._solve(folds), p, columns)
 
     @available_if(_holds_no_rows_out)
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

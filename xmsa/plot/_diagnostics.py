@@ -14,6 +14,7 @@ from .._backend import (
     row_names,
     to_host,
 )
+from .._backend.loading import load
 from .._backend.matching import column_order
 from .._regression import Regression
 from .._regression.model import LinearModel
@@ -80,10 +81,8 @@ def _from_predictions(fit: LinearModel, x: Any, y: Any, kind: str, position: int
 
 def _normal_quantiles(n: int) -> np.ndarray:
     """Those of R's ``qqnorm``."""
-    from scipy.special import ndtri
-
     offset = 3 / 8 if n <= 10 else 1 / 2
-    return ndtri((np.arange(1, n + 1) - offset) / (n + 1 - 2 * offset))
+    return load("scipy.special").ndtri((np.arange(1, n + 1) - offset) / (n + 1 - 2 * offset))
 
 
 def _from_influence(fit: Regression, x: Any, y: Any, weights: Any, kind: str, position: int) -> _Points:

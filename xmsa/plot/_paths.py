@@ -131,7 +131,8 @@ def ridge_path(
         sheet.ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(alphas[alphas > 0].min())))
     if kind == "error":
         squares = {"Training": column_of(path.rss, position)}
-        squares["Generalised cross-validation (GCV)"] = column_of(path.gcv, position) * fit.n
+        scores = path.gcv if path.corrected_gcv is None else path.corrected_gcv
+        squares["Generalised cross-validation (GCV)"] = column_of(scores, position) * (fit.outline.count or 0)
         key = _errors(sheet, fit, alphas, squares)
     else:
         key = _coefficients(sheet, alphas, _standardized(fit, path.coef, position), names)
@@ -156,7 +157,7 @@ def pcr_path(
     fit : PCR
     kind : {"coefficients", "error"}
         The coefficients of z-scored columns, the largest in colour; or the root mean squared error, on the
-        training rows and, for a fit with ``n_components="cv"``, under cross-validation.
+        training rows and, if that chose the number, under cross-validation.
     response, labels, ax, lang
         As for `ridge_path`.
 

@@ -1,0 +1,55 @@
+"""The F and t distributions, and Wald's statistic."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._backend import (
+    Array,
+    detach,
+    from_host,
+    matmul,
+    namespace,
+    quiet_overflow,
+    to_host,
+    tracks_gradient,
+)
+from .._backend.gradients import root
+from .._backend.loading import load
+from .._backend.triangular import invert_upper, upper_cholesky
+from .._moments.floats import eps_of
+from .arithmetic import squared_gain
+
+
+def f_tail(f: Array, df1: int, df2: float) -> Array:
+    """The upper tail of the F distribution, from SciPy on the host."""
+    special = load("scipy.special")
+    values = to_host(f).astype(np.float64)
+    tail = from_host(special.fdtrc(df1, df2, values), f, f.dtype)
+    if not tracks_gradient(f):
+        return tail
+    a, b = df1 / 2, df2 / 2
+    with quiet_overflow():
+        share = a * values / (a * values + b)
+        density = np.exp(a * np.log(share) + b * np.log1p(-share) - special.betaln(a, b)) / values
+    f = namespace(f).where(namespace(f).isfinite(f), f, 0.0)
+    return tail - from_host(np.nan_to_num(density, posinf=0.0), f, f.dtype) * (f - detach(f))
+
+
+def t_quantile(level: Any, df: float) -> float:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return -float(load("scipy.special").stdtrit(df, (1 - float(level)) / 2))
+
+
+def wald(effects: Array, covariance: Array) -> Array:
+    """Wald's statistic ``e' V⁻¹ e`` for one vector of `effects`, or NaN if their `covariance` is singular."""
+    xp, r = namespace(effects), upper_cholesky(covariance)
+    if r is not None:
+        inverse = invert_upper(r)
+        condition = squared_gain(root(xp.linalg.diagonal(covariance))[:, None] * inverse)
+        if 64 * effects.shape[0] * eps_of(effects) * condition < 1:
+            return xp.sum(matmul(effects, inverse) ** 2)
+    return xp.full_like(xp.sum(effects), math.nan)
