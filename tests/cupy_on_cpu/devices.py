@@ -1,5 +1,6 @@
 """The CUDA runtime: two devices that cannot read each other's memory. All work is done when it is queued."""
 
+import bisect
 import contextlib
 import ctypes
 import itertools
@@ -18,15 +19,50 @@ _TO_DEVICE, _TO_HOST = 1, 2
 _ATTRIBUTES = {1: 1024, 10: 32, 16: 132, 75: 9, 76: 0}
 
 
+class Memory:
+    """The allocations of one device, or the host's pinned ones."""
+
+    def __init__(self):
+        self.blocks = {}  # By address.
+        self.addresses = []  # In order.
+
+    def allocate(self, size):
+        whole = np.empty(size + _ALIGNMENT, np.uint8)
+        block = whole[-whole.ctypes.data % _ALIGNMENT :][:size]
+        block[:_POISONED] = 0xFF  # What was never written reads as NaN or -1, and not as a lucky zero.
+        self.blocks[block.ctypes.data] = block
+        bisect.insort(self.addresses, block.ctypes.data)
+        return block.ctypes.data
+
+    def release(self, address):
+        if address in self.blocks:
+            self.addresses.remove(address)
+            del self.blocks[address]
+
+    def used(self):
+        return sum(map(len, self.blocks.values()))
+
+    def at(self, address):
+        """The bytes from `address` to the end of its allocation."""
+        if index := bisect.bisect(self.addresses, address):
+            start = self.addresses[index - 1]
+            if len(rest := self.blocks[start][address - start :]):
+                return rest
+        raise RuntimeError("Illegal memory access: the array is not on the current device.")
+
+
 class Runtime:
     """Each public method takes the place of the function of that name in ``cupy.cuda.runtime``."""
 
     def __init__(self):
         self._capacity = 2 * 10**9
         self._thread = threading.local()
-        self._device_blocks = [{} for _ in range(COUNT)]  # By address, the arrays that hold the memory.
-        self._host_blocks = {}
+        self._memories = [Memory() for _ in range(COUNT)]
+        self._pinned = Memory()
         self._handles = itertools.count(16)  # Lower numbers name the default streams.
+
+    def _memory(self):
+        return self._memories[self.getDevice()]
 
     def getDeviceCount(self):
         return COUNT
@@ -52,18 +88,17 @@ class Runtime:
     driverGetVersion = runtimeGetVersion
 
     def memGetInfo(self):
-        used = sum(block.size for block in list(self._device_blocks[self.getDevice()].values()))
-        return max(0, self._capacity - used), self._capacity
+        return max(0, self._capacity - self._memory().used()), self._capacity
 
     def malloc(self, size):
-        return _allocate(size, self._device_blocks[self.getDevice()])
+        return self._memory().allocate(size)
 
     def hostAlloc(self, size, flags):
-        return _allocate(size, self._host_blocks)
+        return self._pinned.allocate(size)
 
     def free(self, address):
-        for blocks in (*self._device_blocks, self._host_blocks):
-            blocks.pop(address, None)
+        for memory in (*self._memories, self._pinned):
+            memory.release(address)
 
     freeHost = free
 
@@ -103,14 +138,6 @@ class Runtime:
     streamDestroy = streamWaitEvent = eventRecord = eventDestroy = _nothing
 
 
-def _allocate(size, blocks):
-    whole = np.empty(size + _ALIGNMENT, np.uint8)
-    block = whole[-whole.ctypes.data % _ALIGNMENT :][:size]
-    block[:_POISONED] = 0xFF  # What was never written reads as NaN or -1, and not as a lucky zero.
-    blocks[block.ctypes.data] = block
-    return block.ctypes.data
-
-
 runtime = Runtime()
 
 
@@ -118,12 +145,7 @@ def view(address, shape, dtype, strides=None):
     """The current device's memory at `address` as a NumPy array. Fails where a card would."""
     if not math.prod(shape):
         return np.empty(shape, dtype)
-    for start, block in list(runtime._device_blocks[runtime.getDevice()].items()):
-        if start <= address < start + block.size:
-            return np.ndarray(shape, dtype, block, address - start, strides)
-    raise RuntimeError(
-        f"Illegal memory access: the array is not on the current device, {runtime.getDevice()}."
-    )
+    return np.ndarray(shape, dtype, runtime._memory().at(address), 0, strides)
 
 
 def view_of(array):
