@@ -57,6 +57,13 @@ def test_one_huge_row(backend, seed, shape, row, size):
     assert_spectrum(backend, hard_tables.with_huge_row(seed, *shape, backend.precision, row, size), rtol=1e-6)
 
 
+def test_one_huge_row_beside_large_means(backend):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100, 4)) + 5 * rng.normal(size=(100, 1)) + 1000
+    x[0] = 1e9 * rng.uniform(1, 2, 4)
+    assert_spectrum(backend, x.astype(backend.precision), rtol=1e-6)
+
+
 @pytest.mark.parametrize(("n", "heavy", "row"), [(12, 1e30, 0), (1400, 1e12, 3)])
 def test_one_heavy_weight(backend, n, heavy, row):
     x = (np.random.default_rng(n).normal(size=(n, 3)) + np.array([2000, 50, 0])).astype(backend.precision)

@@ -9,6 +9,7 @@ with require_extra("torch", "torch"):
     import torch
     from torch import Tensor
 
+from . import pca, ridge, scaler
 from ._backend import (
     as_like,
     as_matrix,
@@ -25,10 +26,7 @@ from ._backend.affine import affine
 from ._backend.arrays import torch_rounds_products
 from ._backend.columns import columnwise
 from ._backend.lazy import is_lazy
-from ._decomposition import pca
 from ._moments import is_batched
-from ._regression import ridge
-from ._scaling import scaler
 
 __all__ = ["PCA", "LinearProbe", "Standardize", "Whiten", "whiten"]
 

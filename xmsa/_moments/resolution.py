@@ -6,7 +6,7 @@ from .._backend.gram_roots import equilibrated
 from .._backend.tiling import serial_blas
 from .._backend.triangular import upper_cholesky
 from .batches import Batch
-from .floats import EPS, bounded, diagonal, precision_of
+from .floats import EPS, diagonal, precision_of
 
 #: Products give the eigenvalues of a correlation matrix to about 4 and 8 digits, down to these.
 RESOLVED = {"float32": 3e-3, "float64": 1e-8}
@@ -15,7 +15,7 @@ STORAGE = {"float32": 2 * EPS["float32"], "float64": 64 * EPS["float64"]}
 #: The significant bits of the next narrower float, from which a table may have been widened.
 _NARROWER_BITS = {"float32": 11, "float64": 24}
 #: The rounding of a few huge or heavy rows only turns their own components. It counts up to these limits,
-#: as a share of a typical value and a multiple of a typical weight.
+#: as a share of a typical deviation and a multiple of a typical weight.
 _LARGEST_ERROR, _HEAVIEST = 1e-3, 100
 _SAMPLE = 32
 
@@ -52,21 +52,24 @@ def storage_noise(batch: Batch, magnitude: Array) -> Array:
     xp, n = namespace(batch.x), batch.x.shape[0]
     spaced = slice(None, None, -(-n // _SAMPLE))
     sample = xp.astype(detach(batch.x[spaced, :]), magnitude.dtype)
-    with quiet_overflow():
-        error = _storage_error(sample, precision_of(batch.x)) * magnitude
     typical = _upper_quartile(xp.abs(sample))
-    error = xp.where(typical > 0, xp.minimum(error, _LARGEST_ERROR * typical), error)
+    with quiet_overflow():
+        share = _storage_error(sample, precision_of(batch.x))
+        spread = _upper_quartile(xp.abs(sample - xp.sort(sample, axis=0)[sample.shape[0] // 2, :]))
+    limit = share * typical + _LARGEST_ERROR * xp.where(spread > 0, spread, typical)
+    error = xp.where(limit > 0, xp.minimum(share * magnitude, limit), share * magnitude)
     if batch.weights is None:
         return error * n**0.5
     weights = detach(batch.weights)[batch.weights > 0]
     return error * xp.sqrt(xp.sum(xp.minimum(weights, _HEAVIEST * _upper_quartile(weights))))
 
 
-def joint_noise(most: Array, few: Array, growth: Array, precision: str) -> Array:
+def joint_noise(most: Array, few: Array, growth: Array, norms: Array) -> Array:
     """The `storage_noise` of `most` of the rows and that of a `few` more, perhaps huge or heavy, in one.
 
-    The values of the few are `growth` times larger.
+    The values of the few are `growth` times larger. `norms` are those of the centred columns of the most.
     """
     xp = namespace(most)
-    limit = most * bounded(growth, _HEAVIEST**0.5, _LARGEST_ERROR / STORAGE[precision])
+    huge = xp.where(norms > 0, xp.minimum(most * growth, _LARGEST_ERROR * norms), most * growth)
+    limit = xp.maximum(huge, most * _HEAVIEST**0.5)
     return xp.hypot(most, xp.where(most > 0, xp.minimum(few, limit), few))

@@ -167,7 +167,7 @@ class Moments(ColumnMoments):
         if 4 * (few.n or 0) <= (self.n or 0):
             with quiet_overflow():
                 growth = detach(few.magnitude()) * reciprocal(detach(most.magnitude()))
-            noise = joint_noise(most.noise, few.noise, growth, min(few.precision, most.precision))
+                noise = joint_noise(most.noise, few.noise, growth, detach(most._root_mean_square(1)))
         else:
             noise = xp.hypot(most.noise, few.noise)
         return dataclasses.replace(self, corr_root=corr_root, noise=noise)
