@@ -6,6 +6,7 @@ import functools
 import importlib.util
 import json
 import os
+import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,7 @@ from xmsa._backend import arrays, device, dispatch, kernel_policy, namespace, to
 
 os.environ.setdefault("MPLBACKEND", "agg")
 # Triton chooses between its compiler and its interpreter once, when it is imported.
-os.environ.setdefault("TRITON_INTERPRET", "0" if cupy_on_cpu.has_card() else "1")
+os.environ.setdefault("TRITON_INTERPRET", "0" if shutil.which("nvidia-smi") else "1")
 
 IN_CI = os.environ.get("CI") == "true"
 ON_STAND_IN = not cupy_on_cpu.has_real_cupy()
@@ -167,14 +168,19 @@ def pytest_collection_modifyitems(config, items):
     items[:] = filter(wanted, items)
 
 
+def missing_package(error):
+    """The package whose absence caused `error`, if any."""
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        package = error.name.partition(".")[0]
+        return None if importlib.util.find_spec(package) else package
+    return error.__cause__ and missing_package(error.__cause__)
+
+
 def skip_if_a_package_is_missing(report, call):
     """A machine with a card may have little but the array libraries. In CI, nothing may be missing."""
-    error = call.excinfo and call.excinfo.value
-    while error and not isinstance(error, ModuleNotFoundError):
-        error = error.__cause__
-    if error and report.failed and not IN_CI and not str(error.name).startswith(("xmsa", "tests")):
+    if report.failed and call.excinfo and not IN_CI and (package := missing_package(call.excinfo.value)):
         report.outcome = "skipped"
-        report.longrepr = report.nodeid, 0, f"Skipped: {error.name} is not installed"
+        report.longrepr = report.nodeid, 0, f"Skipped: {package} is not installed"
     return report
 
 

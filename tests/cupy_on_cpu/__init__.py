@@ -18,6 +18,6 @@ CuPy's own dispatch, memory pool and kernel sources run unchanged. What lies und
 
 from .counts import counting
 from .devices import device_memory
-from .installation import enable, environment, has_card, has_real_cupy, missing
+from .installation import enable, environment, has_real_cupy, missing
 
-__all__ = ["counting", "device_memory", "enable", "environment", "has_card", "has_real_cupy", "missing"]
+__all__ = ["counting", "device_memory", "enable", "environment", "has_real_cupy", "missing"]

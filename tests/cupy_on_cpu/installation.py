@@ -1,6 +1,7 @@
 """The pinned wheels. They are kept outside the environment, so that only a process that asks has a CuPy."""
 
 import contextlib
+import functools
 import hashlib
 import importlib.util
 import os
@@ -32,13 +33,14 @@ TOOLKIT = WHEELS / "nvidia" / "cu13"
 SEARCH_PATH = [str(HERE / "path"), str(WHEELS)]
 
 
-def has_card():
-    tool = shutil.which("nvidia-smi")
-    return bool(tool) and subprocess.run([tool, "--list-gpus"], capture_output=True).returncode == 0
-
-
+@functools.cache
 def has_real_cupy():
-    return has_card() and importlib.util.find_spec("cupy") is not None
+    """Whether the environment has a CuPy that finds a card. A child asks, as an import cannot be undone."""
+    spec = importlib.util.find_spec("cupy")
+    if spec is None or any(map(Path(spec.origin).is_relative_to, SEARCH_PATH)):
+        return False
+    probe = [sys.executable, "-c", "import cupy; assert cupy.is_available()"]
+    return subprocess.run(probe, capture_output=True).returncode == 0
 
 
 def unsupported():
