@@ -1,18 +1,16 @@
-"""Fitting the common factor model R = L L' + Psi by Newton's method on the uniquenesses Psi.
+"""Fitting the common factor model by Newton's method on the uniquenesses, from as many starts as it needs."""
 
-For given uniquenesses the best loadings come from an eigendecomposition: of R - Psi for least squares, and
-of Psi^-1/2 R Psi^-1/2 for maximum likelihood. The discrepancy is a function of the eigenvalues left over,
-so its derivatives follow from the same decomposition (Jennrich and Robinson, 1969; Clarke, 1970).
-"""
-
+import itertools
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Array, device, from_host, namespace
+from .._backend import Array, from_host, namespace, to_host
 from .correlations import Correlations
-from .spectrum import eigh
+from .discrepancy import Point
+from .signs import signs
 
 #: The least uniqueness allowed, as in R's factanal.
 FLOOR = 0.005
@@ -20,6 +18,8 @@ MOST_ITERATIONS = 200
 _TOLERANCE = 1e-10
 #: A model with a clear minimum reaches it within this many steps.
 _BRISK = 9
+#: Minima whose discrepancies differ by less are equally good.
+_DISTINCT = 1e-8
 
 
 class Extraction(NamedTuple):
@@ -33,44 +33,18 @@ class Extraction(NamedTuple):
     converged: bool
 
 
-class _Point:
-    """The model at one `position`: the uniquenesses, or for maximum likelihood their logarithms."""
-
-    def __init__(self, corr: Array, k: int, likelihood: bool, position: Array) -> None:
-        xp = namespace(corr)
-        self.position, self.likelihood = position, likelihood
-        self.eye = xp.eye(corr.shape[0], dtype=corr.dtype, device=device(corr))
-        self.uniquenesses = xp.exp(position) if likelihood else position
-        root = xp.sqrt(self.uniquenesses) if likelihood else xp.ones_like(position)
-        self.excess, self.vectors = eigh((corr - self.eye * self.uniquenesses) / root / root[:, None])
-        common = xp.where(self.excess[:k] > 1e-12, self.excess[:k], 0.0)
-        self.used = int(xp.count_nonzero(common))
-        self.loadings = self.vectors[:, :k] * xp.sqrt(common) * root[:, None]
-        self.gradient = (xp.sum(self.loadings**2, axis=1) + self.uniquenesses - 1) / root**2
-        if likelihood:  # Up to a constant, and without the logarithms of small, blurred eigenvalues.
-            self.value = float(xp.sum(1 / self.uniquenesses + position) - xp.sum(common - xp.log1p(common)))
-        else:
-            self.value = float(xp.sum(self.excess[self.used :] ** 2)) / 2
-        self.rounding = 1e-14 * (1 + abs(self.value)) * (1 + float(xp.abs(self.excess[0])))
-
-    def expected_hessian(self) -> Array:
-        """What the Hessian would be if the model fitted exactly. It is cheap, and never indefinite."""
-        kept = self.vectors[:, : self.used]
-        return (self.eye - kept @ kept.T) ** 2
-
-    def hessian(self) -> Array:
-        xp, k = namespace(self.excess), self.used
-        rate = self.excess + 1 if self.likelihood else xp.ones_like(self.excess)
-        rest, left_over = self.vectors[:, k:], self.excess[k:]
-        hessian = ((rest * rate[k:]) @ rest.T) * (rest @ rest.T)
-        for j in range(k):
-            weights = left_over * (rate[k:] + rate[j]) / (left_over - self.excess[j] - 1e-12)
-            mixed = rest * self.vectors[:, j : j + 1]
-            hessian += (mixed * weights) @ mixed.T
-        return hessian
+class _Minimum(NamedTuple):
+    point: Point
+    iterations: int
+    converged: bool
 
 
-def _inverse_hessian(point: _Point, free: Array, exact: bool) -> Array:
+def _within(values: Array, low: float, high: float) -> Array:
+    xp = namespace(values)
+    return xp.where(values < low, low, xp.where(values > high, high, values))
+
+
+def _inverse_hessian(point: Point, free: Array, exact: bool) -> Array:
     """It gives Newton's step in the `free` variables, and steepest descent in those at their bound."""
     xp = namespace(free)
     hessian = point.hessian() if exact else point.expected_hessian()
@@ -82,52 +56,117 @@ def _inverse_hessian(point: _Point, free: Array, exact: bool) -> Array:
     return (axes / (xp.abs(curvature) + 1e-10)) @ axes.T
 
 
-def _minimise(corr: Array, k: int, likelihood: bool, start: Array) -> tuple[_Point, int, bool]:
+def _negative_curvature(point: Point, free: Array) -> Array:
+    """A direction that leads down from a stationary `point`, or None if that is a minimum."""
+    if point.is_surely_convex():
+        return None
+    xp = namespace(free)
+    curvature, axes = xp.linalg.eigh(xp.where(free & free[:, None], point.hessian(), point.eye))
+    if float(curvature[0]) > -1e-6:
+        return None
+    return -axes[:, 0] * signs(axes[:, :1], "float32")
+
+
+def _minimise(corr: Array, k: int, likelihood: bool, start: Array) -> _Minimum:
     """Projected Newton steps (Bertsekas, 1982) from the uniquenesses `start`."""
-    xp, start = namespace(corr), namespace(corr).clip(start, FLOOR, 1.0)
+    xp, start = namespace(corr), _within(start, FLOOR, 1.0)
     low, high, stride = (math.log(FLOOR), 0.0, 1.0) if likelihood else (FLOOR, 1.0, 0.25)
-    point = _Point(corr, k, likelihood, xp.log(start) if likelihood else start)
+    point = Point(corr, k, likelihood, xp.log(start) if likelihood else start)
     previous, was_free = math.inf, None
     for iteration in range(MOST_ITERATIONS):
-        error = float(xp.max(xp.abs(xp.clip(point.position - point.gradient, low, high) - point.position)))
-        if error <= _TOLERANCE:
-            return point, iteration, True
+        error = float(xp.max(xp.abs(_within(point.position - point.gradient, low, high) - point.position)))
         free = (point.position > low + min(error, 1e-3)) | (point.gradient <= 0)
-        # A Hessian serves for as long as each step gains a digit or more.
-        if iteration == 0 or error > previous / 20 or bool(xp.any(free != was_free)):
-            inverse = _inverse_hessian(point, free, exact=iteration > 0)
+        stationary = error <= _TOLERANCE
+        if stationary:
+            step = _negative_curvature(point, free)
+            if step is None:
+                return _Minimum(point, iteration, True)
+        else:
+            # A Hessian serves for as long as each step gains a digit or more.
+            if iteration == 0 or error > previous / 20 or bool(xp.any(free != was_free)):
+                inverse = _inverse_hessian(point, free, exact=iteration > 0)
+            step = -(inverse @ point.gradient)
         previous, was_free = error, free
-        step = -(inverse @ point.gradient)
         step = step * min(1.0, stride / float(xp.max(xp.abs(xp.where(free, step, 0.0))) + 1e-300))
+        slack = -point.rounding if stationary else point.rounding
         for _ in range(30):
-            trial = _Point(corr, k, likelihood, xp.clip(point.position + step, low, high))
+            trial = Point(corr, k, likelihood, _within(point.position + step, low, high))
             promised = float(xp.vecdot(point.gradient, trial.position - point.position))
-            if trial.value <= point.value + 1e-4 * min(promised, 0.0) + point.rounding:
+            if trial.value <= point.value + 1e-4 * min(promised, 0.0) + slack:
                 break
             step = step / 2
         else:
-            return point, iteration, False
+            return _Minimum(point, iteration, stationary)
         point = trial
-    return point, MOST_ITERATIONS, False
+    return _Minimum(point, MOST_ITERATIONS, False)
+
+
+def _at_floor(point: Point) -> Array:
+    return point.uniquenesses < FLOOR * (1 + 1e-6)
+
+
+def _rival_starts(corr: Array, point: Point, unexplained: Array, seed: int) -> Iterator[Array]:
+    """Endless starts that may lead to other minima than `point`.
+
+    Most replace its weakest factor: by an eigenvector that was left over, or by one ill-fitted variable.
+    The others are random shares of the variances that the other variables leave `unexplained`.
+    """
+    xp, p, generator = namespace(corr), corr.shape[0], np.random.default_rng(seed)
+    released = point.uniquenesses + point.loadings[:, int(xp.argmin(point.gains()))] ** 2
+    residuals = corr - point.loadings @ point.loadings.T - point.eye * point.uniquenesses
+    if point.likelihood:
+        residuals = residuals / xp.sqrt(point.uniquenesses * point.uniquenesses[:, None])
+    worst_first = np.argsort(-to_host(xp.sum(residuals**2, axis=0)).round(9), stable=True).tolist()
+    for i in itertools.count():
+        if i < min(2, p - point.used):
+            squares = point.vectors[:, point.used + i] ** 2
+            yield released * (1 - 0.7 * squares / xp.max(squares))
+        if i < p:
+            yield xp.where(point.eye[worst_first[i], :] == 1, 0.02, released)
+        yield unexplained * from_host(generator.uniform(0.02, 1, p) ** (1 + i % 2), corr)
+
+
+def _starts_needed(best: _Minimum, distinct: int) -> int:
+    """How many more starts must fail to beat the `best` of so many `distinct` minima."""
+    point = best.point
+    xp, p = namespace(point.excess), point.excess.shape[0]
+    if best.converged and point.fits_exactly():
+        return 0
+    # The more minima have turned up, the more are still hidden.
+    needed = min(12 * distinct, 60)
+    if distinct == 1 and best.converged and best.iterations <= _BRISK and not bool(xp.any(_at_floor(point))):
+        # Another minimum would need a factor that can rival the weakest of these.
+        weakest, rival = float(xp.min(point.gains())), point.next_gain()
+        needed = 0 if rival < 0.3 * weakest else 2 if rival < 0.7 * weakest else 6
+    return min(needed, max(2, 1500 // p))  # A start costs O(p³).
+
+
+def _lowest_minimum(corr: Array, k: int, likelihood: bool, unexplained: Array) -> _Minimum:
+    """An iterated local search: each better minimum suggests the next starts."""
+    best = _minimise(corr, k, likelihood, unexplained * (1 - 0.5 * k / corr.shape[0]))
+    values, failures = [best.point.value], 0
+    starts = _rival_starts(corr, best.point, unexplained, 0)
+    while failures < _starts_needed(best, len(values)):
+        other = _minimise(corr, k, likelihood, next(starts))
+        if all(abs(other.point.value - value) > _DISTINCT for value in values):
+            values.append(other.point.value)
+        margin = _DISTINCT if other.converged and not best.converged else -_DISTINCT
+        if other.point.value < best.point.value + margin:
+            best, failures = other, 0
+            starts = _rival_starts(corr, best.point, unexplained, len(values))
+        else:
+            failures += 1
+    return best
 
 
 def common_factors(correlations: Correlations, k: int, likelihood: bool) -> Extraction:
     """The `k` factors of maximum likelihood, or of least squared residuals off the diagonal."""
     corr, values, vectors = correlations.matrix, correlations.values, correlations.vectors
     xp, p = namespace(corr), corr.shape[0]
-    unexplained = 1 / (vectors**2 @ (1 / xp.clip(values, 1e-12, None)))  # One less each squared multiple R.
-    by_components = 1 - vectors[:, :k] ** 2 @ values[:k]
-    point, iterations, converged = _minimise(corr, k, likelihood, unexplained * (1 - 0.5 * k / p))
-    if not converged or iterations > _BRISK or bool(xp.any(point.uniquenesses < FLOOR * (1 + 1e-6))):
-        # A model that is hard to fit, or runs into the bound, tends to have several minima.
-        shrunk = np.random.default_rng(0).uniform(0.02, 1, (4 if p <= 50 else 0, p))
-        scattered = [unexplained * from_host(factors, corr) for factors in shrunk]
-        for start in (by_components, xp.full_like(values, 0.5), *scattered):
-            other = _minimise(corr, k, likelihood, start)
-            if other[2] and other[0].value < point.value + (-1e-8 if converged else 1e-8):
-                point, iterations, converged = other
+    unexplained = 1 / (vectors**2 @ (1 / _within(values, 1e-12, p)))  # One less each squared multiple R.
+    point, iterations, converged = _lowest_minimum(corr, k, likelihood, unexplained)
 
-    heywood = point.uniquenesses < FLOOR * (1 + 1e-6)
+    heywood = _at_floor(point)
     uniquenesses, discrepancy = point.uniquenesses, point.value
     # A surplus factor of an exact fit holds only what the iteration left over.
     loadings = xp.where(xp.sum(point.loadings**2, axis=0) > 100 * _TOLERANCE, point.loadings, 0.0)
@@ -135,7 +174,7 @@ def common_factors(correlations: Correlations, k: int, likelihood: bool) -> Extr
         discrepancy = max(0.0, discrepancy - correlations.log_determinant() - p)
     else:
         # At the bound, least squares would still give a variable more common variance than it has.
-        communalities = xp.clip(xp.sum(loadings**2, axis=1), 1 - FLOOR, None)
+        communalities = _within(xp.sum(loadings**2, axis=1), 1 - FLOOR, math.inf)
         loadings = loadings * xp.sqrt((1 - FLOOR) / communalities)[:, None]
     return Extraction(loadings, uniquenesses, heywood, discrepancy, iterations, converged)
 
@@ -144,5 +183,5 @@ def principal_factors(correlations: Correlations, k: int) -> Extraction:
     """The first `k` principal components as factors."""
     xp = namespace(correlations.matrix)
     loadings = correlations.vectors[:, :k] * xp.sqrt(correlations.values[:k])
-    uniquenesses = xp.clip(1 - xp.sum(loadings**2, axis=1), 0.0, None)
+    uniquenesses = _within(1 - xp.sum(loadings**2, axis=1), 0.0, 1.0)
     return Extraction(loadings, uniquenesses, uniquenesses < 0, math.nan, 0, True)
