@@ -12,6 +12,8 @@ import numpy as np
 
 MOST_ITERATIONS = 5000
 _STARTS = 12
+#: How many starts are tried in all, if the first ones end in different minima.
+_MOST_STARTS = 60
 #: The least curvature assumed, so that a factor with next to no loadings does not jump about.
 _FLAT = 1e-9
 
@@ -41,9 +43,9 @@ class Turn(NamedTuple):
 
 
 @functools.lru_cache(8)
-def _starts(k: int) -> np.ndarray:
+def _starts(k: int, count: int) -> np.ndarray:
     """The identity, which can be a stationary point, and fixed orthogonal matrices spread at random."""
-    others = np.linalg.qr(np.random.default_rng(0).standard_normal((_STARTS - 1, k, k))).Q
+    others = np.linalg.qr(np.random.default_rng(0).standard_normal((count - 1, k, k))).Q
     return np.concat([np.eye(k)[None], others])
 
 
@@ -88,9 +90,18 @@ def _descend(
     return minima, lowest, most
 
 
-def _search(evaluate: Evaluate, move: Move, starts: np.ndarray) -> Turn:
-    """Descend roughly from every start, and then from the best to full precision."""
-    stack, values, rough = _descend(evaluate, move, starts, 1e-6, MOST_ITERATIONS // 10)
+def _search(evaluate: Evaluate, move: Move, origin: np.ndarray) -> Turn:
+    """Descend roughly from several turns of `origin`, and then from the best to full precision."""
+    k = len(origin)
+
+    def descend(starts: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+        return _descend(evaluate, move, origin @ starts, 1e-6, MOST_ITERATIONS // 10)
+
+    stack, values, rough = descend(_starts(k, _STARTS))
+    if np.count_nonzero(values > values.min() + 1e-7) > 1:  # The identity alone often goes astray.
+        count = _MOST_STARTS if k <= 20 else 2 * _STARTS  # Many factors make each start costly.
+        others, other_values, _ = descend(_starts(k, count)[_STARTS:])
+        stack, values = np.concat([stack, others]), np.concat([values, other_values])
     best = np.argmax(values <= values.min() + 1e-9)  # Rounding must not choose among equal minima.
     stack, _, fine = _descend(evaluate, move, stack[best][None], 1e-12, MOST_ITERATIONS)
     gradient = evaluate(stack).gradient
@@ -103,8 +114,7 @@ def _unit_scale(loadings: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(a.T) / np.sum(np.sum(a * a, axis=1) ** 2) ** 0.25
 
 
-def orthomax(loadings: np.ndarray, gamma: float, tries: int = _STARTS) -> Turn:
-    """The orthogonal rotation for quartimax (`gamma` 0), varimax (1) or equamax (k / 2)."""
+def _orthomax_problem(loadings: np.ndarray, gamma: float) -> tuple[Evaluate, Move]:
     a, (p, k) = _unit_scale(loadings), loadings.shape
     eye = np.eye(k)
 
@@ -122,7 +132,12 @@ def orthomax(loadings: np.ndarray, gamma: float, tries: int = _STARTS) -> Turn:
     def move(stack: np.ndarray, skew: np.ndarray) -> np.ndarray:
         return stack @ np.linalg.solve(eye - skew / 2, eye + skew / 2)  # Cayley's transform is orthogonal.
 
-    return _search(evaluate, move, _starts(k)[-tries:])
+    return evaluate, move
+
+
+def orthomax(loadings: np.ndarray, gamma: float) -> Turn:
+    """The orthogonal rotation for quartimax (`gamma` 0), varimax (1) or equamax (k / 2)."""
+    return _search(*_orthomax_problem(loadings, gamma), np.eye(loadings.shape[1]))
 
 
 def oblimin(loadings: np.ndarray) -> Turn:
@@ -145,7 +160,9 @@ def oblimin(loadings: np.ndarray) -> Turn:
         return axes / np.sqrt((axes * axes).sum(axis=1, keepdims=True))
 
     # With many weak factors, random starts alone can all end with one strong factor split in two.
-    turn = _search(evaluate, move, orthomax(loadings, 0, tries=1).matrix @ _starts(loadings.shape[1]))
+    start = _starts(loadings.shape[1], _STARTS)[-1:]
+    quartimax, _, _ = _descend(*_orthomax_problem(loadings, 0), start, 1e-6, MOST_ITERATIONS // 10)
+    turn = _search(evaluate, move, quartimax[0])
     return turn._replace(matrix=np.linalg.inv(turn.matrix).T)
 
 

@@ -170,7 +170,8 @@ def rotate(loadings: Any, method: str | None = "varimax", *, normalize: bool = T
     Returns
     -------
     Rotation
-        The best of twelve fixed starts. It is detached: no gradient flows to `loadings`.
+        The best of 12 fixed starts, or up to 60 if those disagree.
+        It is detached: no gradient flows to `loadings`.
 
     Examples
     --------
