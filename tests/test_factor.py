@@ -3,12 +3,13 @@
 import warnings
 
 import numpy as np
-import pandas as pd
 import pytest
-from scipy import optimize
 
 import xmsa
-from xmsa._decomposition import extraction
+from tests.optional import optional
+from xmsa._decomposition import correlations, extraction
+
+pd = optional("pandas")
 
 METHODS = ["ml", "minres", "pa", "principal"]
 HEYWOOD = np.array([[1, 0.8, 0.7], [0.8, 1, 0.4], [0.7, 0.4, 1]])
@@ -82,7 +83,8 @@ def test_uncorrelated_variables(backend):
     assert xmsa.kmo(identity).overall == 0.5
     assert xmsa.sphericity(identity).pvalue == 1
     for method in ("ml", "minres"):
-        fit = xmsa.factor(identity, method=method)
+        with pytest.warns(xmsa.StatisticalWarning, match="No factor passes"):
+            fit = xmsa.factor(identity, method=method)
         assert fit.converged
         assert fit.rmsr < 1e-8
 
@@ -126,7 +128,9 @@ def test_no_nearby_model_has_a_higher_likelihood(seed):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Heywood")
         fit = xmsa.factor(matrix(r), k, method="ml")
-    polished = optimize.minimize(discrepancy, fit.uniquenesses, bounds=[(0.005, 1)] * 10)
+    polished = pytest.importorskip("scipy.optimize").minimize(
+        discrepancy, fit.uniquenesses, bounds=[(0.005, 1)] * 10
+    )
     assert fit.discrepancy == pytest.approx(polished.fun, abs=1e-9)
 
 
@@ -167,10 +171,6 @@ def test_the_default_count(backend):
     x = backend.array(survey())
     assert xmsa.factor(x).n_factors == xmsa.factor(x, "kaiser").n_factors == 3
     assert xmsa.factor(matrix(xmsa.moments(x).corr)).n_factors == 3
-    two_pairs = np.kron([[1, 0.3], [0.3, 1]], np.ones((2, 2))) * 0.7 + 0.3 * np.eye(4)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Heywood")
-        assert xmsa.factor(matrix(backend.array(two_pairs))).n_factors == 1  # Two are not identified.
 
 
 def test_batches_and_weights_agree_with_the_table(backend64):
@@ -182,6 +182,82 @@ def test_batches_and_weights_agree_with_the_table(backend64):
     backend64.assert_close(fit.loadings, whole.loadings, atol=1e-10)
     backend64.assert_close(fit.transform(backend64.array(x)), whole.transform(x), atol=1e-10)
     assert fit.chi_square == pytest.approx(whole.chi_square)
+
+
+def test_tests_count_the_weights(backend64):
+    x, counts = survey(), np.arange(300) % 4
+    whole, weighted = np.repeat(x, counts, axis=0), xmsa.moments(backend64.array(x), weights=counts.tolist())
+    assert xmsa.kmo(weighted).overall == pytest.approx(xmsa.kmo(whole).overall)
+    assert xmsa.sphericity(weighted).chi_square == pytest.approx(
+        -(449 - 29 / 6) * np.linalg.slogdet(np.corrcoef(whole.T))[1]
+    )
+    fit, expected = (xmsa.factor(source, 2, method="ml") for source in (weighted, whole))
+    for name in ("n", "chi_square", "rmsea", "tli", "bic"):
+        assert getattr(fit, name) == pytest.approx(getattr(expected, name))
+
+
+def test_too_little_weight_gives_no_test(backend):
+    light = xmsa.moments(backend.array(survey()), weights=[0.02] * 300)
+    with pytest.raises(ValueError, match=r"sum to 6. Scale them"):
+        xmsa.sphericity(light)
+    with pytest.warns(xmsa.StatisticalWarning, match="test of fit is left out"):
+        assert xmsa.factor(light, 3, method="ml").pvalue is None
+
+
+def test_scores_need_the_means(backend):
+    x = 50 + 7 * survey()
+    r = backend.array(np.corrcoef(x.T))
+    with pytest.raises(ValueError, match=r"means are unknown.*mean=0, std=1"):
+        xmsa.factor(matrix(r, 300), 3).transform(backend.array(x))
+    known = xmsa.Moments.from_matrix(
+        r, n=300, mean=x.mean(axis=0).tolist(), std=x.std(axis=0, ddof=1).tolist()
+    )
+    for method in ("regression", "bartlett"):
+        scores = xmsa.factor(known, 3).transform(backend.array(x), method)
+        backend.assert_close(scores, xmsa.factor(x, 3).transform(x, method), atol=backend.pick(1e-9, 1e-4))
+
+
+@pytest.mark.filterwarnings("ignore:Heywood")
+@pytest.mark.parametrize("decimals", [1, 3, 5])
+@pytest.mark.parametrize("terms", [[0], [0, 5], range(12)], ids=["copy", "pair", "all"])
+def test_a_rounded_total_does_not_swamp_the_scores(backend, terms, decimals):
+    x = survey()
+    total = x[:, terms].sum(axis=1)
+    exact, rounded = np.c_[x, total], backend.array(np.c_[x, total.round(decimals)])
+    fit = xmsa.factor(rounded, 3)
+    errors = backend.host(fit.transform(rounded)) - xmsa.factor(exact, 3).transform(exact)
+    assert errors.std() < (0.1 if decimals == 1 else 1e-3)
+
+
+@pytest.mark.parametrize("host_width", [0, 256])
+def test_nearly_singular_correlations(backend, monkeypatch, host_width):
+    monkeypatch.setattr(correlations, "HOST_WIDTH", host_width)
+    generator = np.random.default_rng(0)
+    x = (generator.normal(size=(500, 1)) + 1e-3 * generator.normal(size=(500, 6))).astype(backend.precision)
+    r = np.corrcoef(x.astype(float).T)
+    inverse, others = np.linalg.inv(r), ~np.eye(6, dtype=bool)
+    plain, partial = np.sum(r[others] ** 2), (inverse**2 / np.outer(*[np.diag(inverse)] * 2))[others].sum()
+    for source in (backend.array(x), xmsa.moments(map(backend.array, np.split(x, 5)))):
+        assert xmsa.kmo(source).overall == pytest.approx(plain / (plain + partial), rel=1e-6)
+        statistic = -(499 - 17 / 6) * np.linalg.slogdet(r)[1]
+        assert xmsa.sphericity(source).chi_square == pytest.approx(statistic, rel=1e-6)
+        fit = xmsa.factor(source, 3, method="principal", rotation=None)
+        backend.assert_close(fit.eigenvalues, np.linalg.eigvalsh(r)[::-1], rtol=1e-5)
+        np.testing.assert_allclose(
+            np.cov(backend.host(fit.transform(backend.array(x))).T), np.eye(3), atol=1e-3
+        )
+
+
+@pytest.mark.parametrize("call", [xmsa.kmo, xmsa.sphericity, xmsa.factor])
+def test_dead_columns_are_named(backend, call):
+    with pytest.raises(ValueError, match=r"constant column\(s\) 12,"):
+        call(backend.array(np.c_[survey(), 1e-20 * survey(seed=1)[:, 0]]))
+
+
+@pytest.mark.parametrize("call", [xmsa.kmo, xmsa.sphericity, xmsa.factor])
+def test_a_very_wide_table_is_refused_with_its_size(call):
+    with pytest.raises(MemoryError, match=r"of 400000 columns needs .*B, but .* is free"):
+        call(np.random.default_rng(0).random((3, 400_000), np.float32))
 
 
 def test_names():

@@ -123,7 +123,8 @@ def test_counts_shares_and_rules(backend):
     matrix = backend.array(np.diag([5.0, 3.5, 1.0, 0.5, 0.0]))
     for request, k in [(None, 4), (1, 1), (5, 5), (0.5, 1), (0.85, 2), (0.851, 3), (1.0, 4), ("kaiser", 2)]:
         assert xmsa.pca(xmsa.Moments.from_matrix(matrix), request).n_components == k
-    assert xmsa.pca(xmsa.Moments.from_matrix(matrix), "kaiser", standardize=True).n_components == 1
+    with pytest.warns(xmsa.StatisticalWarning, match="No component"):
+        assert xmsa.pca(xmsa.Moments.from_matrix(matrix), "kaiser", standardize=True).n_components == 1
 
 
 def test_parallel_analysis_finds_the_planted_components(backend):

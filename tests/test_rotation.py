@@ -1,11 +1,13 @@
 """Rotations: conventions, awkward starts and invariants."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import xmsa
+from tests.optional import optional
 from xmsa._decomposition import criteria
+
+pd = optional("pandas")
 
 METHODS = ["varimax", "quartimax", "equamax", "oblimin", "promax", "promax_kaiser"]
 A = np.array([[0.7, 0.3], [0.6, 0.4], [0.8, 0.2], [0.6, -0.5], [0.5, -0.4], [0.4, -0.1]])
@@ -60,6 +62,28 @@ def test_varimax_beats_every_angle(seed):
     turns = np.array([[np.cos(angles), -np.sin(angles)], [np.sin(angles), np.cos(angles)]]).transpose(2, 0, 1)
     best = np.var((a @ turns) ** 2, axis=1).sum(axis=1).max()
     assert np.var(xmsa.rotate(a, normalize=False).loadings ** 2, axis=0).sum() >= best - 1e-12
+
+
+@pytest.mark.parametrize("method", ["varimax", "oblimin"])
+@pytest.mark.parametrize("k", [3, 4])
+def test_a_symmetric_start_is_left(method, k):
+    """The principal axes of equal blocks are a stationary point of every criterion."""
+    simple = 0.8 * np.repeat(np.eye(k), 3, axis=0)
+    axes = np.linalg.qr(np.c_[np.ones(k), np.tri(k, k - 1)]).Q
+    np.testing.assert_allclose(xmsa.rotate(simple @ axes, method).loadings, simple, atol=1e-9)
+
+
+def test_more_starts_find_a_rare_minimum(monkeypatch):
+    def quartimin():
+        squares = xmsa.rotate(a, "oblimin").loadings ** 2
+        return np.sum(np.triu(squares.T @ squares, 1))
+
+    generator = np.random.default_rng(133)
+    k = generator.integers(4, 9)
+    a = generator.choice([-1.0, 1.0], size=(4 * k, k))
+    found = quartimin()
+    monkeypatch.setattr(criteria, "_MOST_STARTS", criteria._STARTS + 1)
+    assert found < 0.999 * quartimin()
 
 
 def test_non_convergence_is_reported(monkeypatch):

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .._backend import Array, Names, detach, device, namespace
+from .._backend import Array, Names, detach, device, move, namespace, tracks_gradient
+from .._backend.loading import load
 from .._result import Result
 from .._summary import Summary, Table
 from .correlations import Correlations
@@ -19,9 +20,7 @@ _VERDICTS = (
 
 
 def chi_square_tail(statistic: float, dof: int) -> float:
-    from scipy.special import chdtrc
-
-    return float(chdtrc(dof, statistic))
+    return float(load("scipy.special").chdtrc(dof, statistic))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,11 +90,11 @@ def kmo(x: Any) -> KMO:
     >>> round(xmsa.kmo(equal).overall, 4)
     0.6923
     """
-    checked = Correlations.of(x)
-    checked.require_full_rank("KMO")
-    summary = checked.summary
-    corr = summary.wide_corr
-    xp, inverse = namespace(corr), namespace(corr).linalg.inv(corr)
+    correlations = Correlations.of_full_rank(x, "KMO")
+    summary, corr = correlations.summary, correlations.summary.wide_corr
+    xp = namespace(corr)
+    # The eigenpairs give the more accurate inverse, but carry no gradient.
+    inverse = xp.linalg.inv(corr) if tracks_gradient(corr) else move(correlations.inverse(), xp, device(corr))
     norm = xp.sqrt(xp.linalg.diagonal(inverse))
     others = 1 - xp.eye(corr.shape[0], dtype=corr.dtype, device=device(corr))
     plain = xp.sum((corr * others) ** 2, axis=0)
@@ -104,6 +103,13 @@ def kmo(x: Any) -> KMO:
     total = float(xp.sum(detach(both)))
     overall = float(xp.sum(detach(plain))) / total if total else 0.5
     return KMO(overall, xp.astype(each, summary.dtype), summary.columns)
+
+
+def too_little_weight(test: str, total: float, p: int) -> str:
+    return (
+        f"{test} needs more observations than the {p} columns, but the weights count repeated rows, and sum "
+        f"to {total:.6g}. Scale them to sum to the number of observations."
+    )
 
 
 def independence_statistic(correlations: Correlations, n: float) -> float:
@@ -130,8 +136,9 @@ def sphericity(x: Any) -> Sphericity:
     >>> round(test.chi_square, 3), test.dof, round(test.pvalue, 4)
     (11.899, 3, 0.0077)
     """
-    correlations = Correlations.of(x)
+    correlations = Correlations.of_full_rank(x, "Bartlett's test")
     n, p = sample_size(correlations.summary, "Bartlett's test"), correlations.matrix.shape[0]
-    correlations.require_full_rank("Bartlett's test")
+    if n <= p:
+        raise ValueError(too_little_weight("Bartlett's test", n, p))
     statistic, dof = independence_statistic(correlations, n), p * (p - 1) // 2
     return Sphericity(statistic, dof, chi_square_tail(statistic, dof))

@@ -3,22 +3,40 @@
 import math
 from typing import Any, NamedTuple
 
-from .._backend import (
-    Array,
-    detach,
-    host_view,
-    matmul,
-    names_where,
-    namespace,
-    to_host,
-)
+import numpy as np
+
+from .._backend import Array, detach, host_view, matmul, names_where, namespace, require_memory, to_host
 from .._moments import Moments, variable_moments
 from .collinearity import dependencies
-from .spectrum import eigh, null_level, require_semidefinite
+from .spectrum import correlation_spectrum
+
+#: Up to this many variables, the host solves a p x p problem sooner than a GPU's launches and waits allow.
+HOST_WIDTH = 256
+#: The p x p matrices that an extraction holds at once.
+_MATRICES = 14
+
+
+def _where_solved(summary: Moments) -> Moments:
+    """`summary` in float64 with no gradient, on the host unless it is wide enough to gain from its device."""
+    center = detach(summary.center)
+    if (
+        center.shape[0] > HOST_WIDTH
+        and center.dtype == namespace(center).float64
+        and host_view(center) is None
+    ):
+        return summary._map_arrays(detach)
+    return summary._map_arrays(lambda array: to_host(array).astype(np.float64, copy=False))
+
+
+def _singular(purpose: str, cause: str, alternative: str) -> ValueError:
+    return ValueError(f"{purpose} needs a correlation matrix of full rank, but {cause}{alternative}.")
 
 
 class Correlations(NamedTuple):
-    """A positive semi-definite `matrix` in float64 with no gradient, and its falling eigenpairs."""
+    """A positive semi-definite `matrix` in float64 with no gradient, and its falling eigenpairs.
+
+    They may be on the host. Results belong beside `summary`, which is where the data were.
+    """
 
     summary: Moments
     matrix: Array
@@ -29,29 +47,31 @@ class Correlations(NamedTuple):
     @classmethod
     def of(cls, x: Any) -> "Correlations":
         summary = variable_moments(x)
-        xp, matrix = namespace(summary.center), detach(summary.wide_corr)
-        if matrix.shape[0] < 2:
+        p = summary.center.shape[0]
+        if p < 2:
             raise ValueError("x has 1 column, but correlations need at least 2. Add columns.")
-        if constant := names_where(summary.constant, summary.columns):
+        if summary.n == 1:
+            raise ValueError("x has 1 row, but a correlation needs at least 2. Add rows.")
+        local = _where_solved(summary)
+        if constant := names_where(local.constant, local.columns):
             raise ValueError(f"x has constant column(s) {constant}, which have no correlations. Drop them.")
-        if matrix.dtype != xp.float64 or host_view(matrix) is not None:
-            matrix = to_host(matrix).astype("float64", copy=False)
-        values, vectors = eigh(matrix)
-        level = null_level(values, summary.precision)
-        require_semidefinite(float(values[-1]), level)
-        return cls(summary, matrix, values, vectors, int(namespace(values).count_nonzero(values > level)))
+        what = f"Analysing the correlations of {p} columns"
+        require_memory(8 * _MATRICES * p * p, local.center, what, "Use fewer columns, or pca().")
+        return cls(summary, local.wide_corr, *correlation_spectrum(local))
 
-    def require_full_rank(self, purpose: str, alternative: str = "") -> None:
-        """Refuse a singular matrix, naming the cause."""
-        n, p = self.summary.n, self.matrix.shape[0]
-        if self.rank == p:
-            return
+    @classmethod
+    def of_full_rank(cls, x: Any, purpose: str, alternative: str = "") -> "Correlations":
+        """`of`, but a singular matrix is refused, with the cause."""
+        summary = variable_moments(x)
+        n, p = summary.n, summary.center.shape[0]
         if n is not None and n <= p:
             cause = f"there are only {n} rows for {p} columns. Add rows or drop columns"
-        else:
-            named = "; ".join(map(str, dependencies(self.summary, 0)[:3]))
-            cause = f"{named or 'some columns are collinear'}. Drop a redundant column"
-        raise ValueError(f"{purpose} needs a correlation matrix of full rank, but {cause}{alternative}.")
+            raise _singular(purpose, cause, alternative)
+        correlations = cls.of(summary)
+        if correlations.rank < p:
+            named = "; ".join(map(str, dependencies(summary, 0)[:3])) or "some columns are collinear"
+            raise _singular(purpose, f"{named}. Drop a redundant column", alternative)
+        return correlations
 
     def inverse(self) -> Array:
         """The inverse, or the pseudo-inverse if the matrix is singular."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import Array, from_host, namespace, to_host
+from .._moments.floats import bounded
 from .correlations import Correlations
 from .discrepancy import Point
 from .signs import signs
@@ -39,11 +40,6 @@ class _Minimum(NamedTuple):
     converged: bool
 
 
-def _within(values: Array, low: float, high: float) -> Array:
-    xp = namespace(values)
-    return xp.where(values < low, low, xp.where(values > high, high, values))
-
-
 def _inverse_hessian(point: Point, free: Array, exact: bool) -> Array:
     """It gives Newton's step in the `free` variables, and steepest descent in those at their bound."""
     xp = namespace(free)
@@ -69,12 +65,12 @@ def _negative_curvature(point: Point, free: Array) -> Array:
 
 def _minimise(corr: Array, k: int, likelihood: bool, start: Array) -> _Minimum:
     """Projected Newton steps (Bertsekas, 1982) from the uniquenesses `start`."""
-    xp, start = namespace(corr), _within(start, FLOOR, 1.0)
+    xp, start = namespace(corr), bounded(start, FLOOR, 1.0)
     low, high, stride = (math.log(FLOOR), 0.0, 1.0) if likelihood else (FLOOR, 1.0, 0.25)
     point = Point(corr, k, likelihood, xp.log(start) if likelihood else start)
     previous, was_free = math.inf, None
     for iteration in range(MOST_ITERATIONS):
-        error = float(xp.max(xp.abs(_within(point.position - point.gradient, low, high) - point.position)))
+        error = float(xp.max(xp.abs(bounded(point.position - point.gradient, low, high) - point.position)))
         free = (point.position > low + min(error, 1e-3)) | (point.gradient <= 0)
         stationary = error <= _TOLERANCE
         if stationary:
@@ -90,7 +86,7 @@ def _minimise(corr: Array, k: int, likelihood: bool, start: Array) -> _Minimum:
         step = step * min(1.0, stride / float(xp.max(xp.abs(xp.where(free, step, 0.0))) + 1e-300))
         slack = -point.rounding if stationary else point.rounding
         for _ in range(30):
-            trial = Point(corr, k, likelihood, _within(point.position + step, low, high))
+            trial = Point(corr, k, likelihood, bounded(point.position + step, low, high))
             promised = float(xp.vecdot(point.gradient, trial.position - point.position))
             if trial.value <= point.value + 1e-4 * min(promised, 0.0) + slack:
                 break
@@ -159,12 +155,21 @@ def _lowest_minimum(corr: Array, k: int, likelihood: bool, unexplained: Array) -
     return best
 
 
+def _unexplained(correlations: Correlations) -> Array:
+    """One less the squared multiple correlation of each variable with the others."""
+    return 1 / (correlations.vectors**2 @ (1 / bounded(correlations.values, 1e-12, math.inf)))
+
+
+def reduced_eigenvalues(correlations: Correlations) -> Array:
+    """Those of the correlations with the communalities of one least squares factor on the diagonal."""
+    return _minimise(correlations.matrix, 1, False, _unexplained(correlations)).point.excess
+
+
 def common_factors(correlations: Correlations, k: int, likelihood: bool) -> Extraction:
     """The `k` factors of maximum likelihood, or of least squared residuals off the diagonal."""
-    corr, values, vectors = correlations.matrix, correlations.values, correlations.vectors
+    corr = correlations.matrix
     xp, p = namespace(corr), corr.shape[0]
-    unexplained = 1 / (vectors**2 @ (1 / _within(values, 1e-12, p)))  # One less each squared multiple R.
-    point, iterations, converged = _lowest_minimum(corr, k, likelihood, unexplained)
+    point, iterations, converged = _lowest_minimum(corr, k, likelihood, _unexplained(correlations))
 
     heywood = _at_floor(point)
     uniquenesses, discrepancy = point.uniquenesses, point.value
@@ -174,7 +179,7 @@ def common_factors(correlations: Correlations, k: int, likelihood: bool) -> Extr
         discrepancy = max(0.0, discrepancy - correlations.log_determinant() - p)
     else:
         # At the bound, least squares would still give a variable more common variance than it has.
-        communalities = _within(xp.sum(loadings**2, axis=1), 1 - FLOOR, math.inf)
+        communalities = bounded(xp.sum(loadings**2, axis=1), 1 - FLOOR, math.inf)
         loadings = loadings * xp.sqrt((1 - FLOOR) / communalities)[:, None]
     return Extraction(loadings, uniquenesses, heywood, discrepancy, iterations, converged)
 
@@ -183,5 +188,5 @@ def principal_factors(correlations: Correlations, k: int) -> Extraction:
     """The first `k` principal components as factors."""
     xp = namespace(correlations.matrix)
     loadings = correlations.vectors[:, :k] * xp.sqrt(correlations.values[:k])
-    uniquenesses = _within(1 - xp.sum(loadings**2, axis=1), 0.0, 1.0)
+    uniquenesses = bounded(1 - xp.sum(loadings**2, axis=1), 0.0, 1.0)
     return Extraction(loadings, uniquenesses, uniquenesses < 0, math.nan, 0, True)

@@ -5,16 +5,27 @@ from typing import Any
 import numpy as np
 
 from .._backend import Array, detach, from_host, namespace, require_count, require_option, to_host, warn
-from .adequacy import independence_statistic
+from .adequacy import independence_statistic, too_little_weight
 from .correlations import Correlations
-from .extraction import common_factors, principal_factors
+from .extraction import common_factors, principal_factors, reduced_eigenvalues
 from .factors import Factors, heywood_message
-from .retention import RULES, retain, sample_size
+from .retention import RULES, count_above, factor_thresholds, rule_thresholds, sample_size
 from .rotation import rotated, rotation_name
+from .scores import bartlett_weights, regression_weights
 
 
 def _degrees_of_freedom(p: int, k: int) -> int:
     return ((p - k) ** 2 - (p + k)) // 2
+
+
+def _thresholds(rule: str, correlations: Correlations, method: str, seed: int) -> Array:
+    values = correlations.values
+    thresholds = rule_thresholds(
+        rule, values, namespace(values).ones_like(values), correlations.summary, seed
+    )
+    if rule == "kaiser" or method == "principal":
+        return thresholds
+    return factor_thresholds(thresholds, values, reduced_eigenvalues(correlations))
 
 
 def _count(request: Any, correlations: Correlations, method: str, seed: int) -> tuple[int, Array]:
@@ -25,8 +36,8 @@ def _count(request: Any, correlations: Correlations, method: str, seed: int) -> 
     k, thresholds = request, None
     if request is None or isinstance(request, str):
         rule = request or ("kaiser" if summary.n is None else "parallel")
-        k, thresholds = retain(rule, values[:rank], namespace(values).ones_like(values), summary, seed)
-        k = max(1, min(k, most))
+        thresholds = _thresholds(rule, correlations, method, seed)
+        k = max(1, min(count_above(values[:rank], thresholds, summary.precision), most))
     if k > most and method != "principal":
         raise ValueError(
             f"{k} factor(s) are too many for {p} variables: the model has more parameters than there are "
@@ -36,12 +47,6 @@ def _count(request: Any, correlations: Correlations, method: str, seed: int) -> 
     if k > rank:
         raise ValueError(f"{k} factors are too many: the correlations have rank {rank}. Use at most {rank}.")
     return int(k), thresholds
-
-
-def _bartlett_weights(loadings: np.ndarray, uniquenesses: np.ndarray) -> np.ndarray:
-    """Weighted least squares of the variables on the loadings."""
-    trust = 1 / np.sqrt(np.maximum(uniquenesses, 1e-12))[:, None]
-    return np.linalg.pinv(loadings * trust).T * trust
 
 
 def factor(
@@ -60,8 +65,8 @@ def factor(
     x : array, data frame, iterable of batches, Dask collection or Moments
         Observations in rows. For a covariance or correlation matrix, pass ``Moments.from_matrix(m, n=...)``.
     n_factors : int, "parallel", "kaiser" or None
-        None means parallel analysis, or Kaiser's rule if the number of observations is unknown. A rule gives
-        at least one factor, and no more than can be identified.
+        None means parallel analysis for common factors, or Kaiser's rule if the number of observations is
+        unknown. At least one factor is fitted, and no more than can be identified.
     method : {"minres", "ml", "pa", "principal"}
         Least squared residuals; maximum likelihood, with tests of fit; principal axes iterated to their
         limit, which is the least squares solution; or principal components.
@@ -81,7 +86,8 @@ def factor(
     Warns
     -----
     StatisticalWarning
-        For a Heywood case, naming the variables, and if the extraction or the rotation does not converge.
+        For a Heywood case, naming the variables; if the extraction or the rotation does not converge; and if
+        the count is not the one that the rule found.
 
     Examples
     --------
@@ -97,11 +103,15 @@ def factor(
         require_option(n_factors, "n_factors", RULES)
     elif n_factors is not None:
         require_count(n_factors, "n_factors")
-    correlations = Correlations.of(x)
     if method == "ml":
-        correlations.require_full_rank("Maximum likelihood", ", or pass method='minres'")
+        correlations = Correlations.of_full_rank(x, "Maximum likelihood", ", or pass method='minres'")
+    else:
+        correlations = Correlations.of(x)
     k, thresholds = _count(n_factors, correlations, method, seed)
-    return fit_factors(correlations, k, method, rotation, normalize, thresholds)
+    fit = fit_factors(correlations, k, method, rotation, normalize, thresholds)
+    if caveat := fit._count_caveat():
+        warn(caveat)
+    return fit
 
 
 def fit_factors(
@@ -129,8 +139,11 @@ def fit_factors(
     n = None if summary.n is None else sample_size(summary, "The test of fit")
     chi_square = null_chi_square = None
     if method == "ml" and n is not None and correlations.rank == p and _degrees_of_freedom(p, k) >= 0:
-        chi_square = max(0.0, n - 1 - (2 * p + 5) / 6 - 2 * k / 3) * found.discrepancy
-        null_chi_square = independence_statistic(correlations, n)
+        if n <= p:
+            warn(too_little_weight("The test of fit is left out. It", n, p))
+        else:
+            chi_square = max(0.0, n - 1 - (2 * p + 5) / 6 - 2 * k / 3) * found.discrepancy
+            null_chi_square = independence_statistic(correlations, n)
     xp = namespace(correlations.matrix)
     residuals = xp.triu(correlations.matrix - found.loadings @ found.loadings.T, k=1)
 
@@ -149,8 +162,10 @@ def fit_factors(
         thresholds=None if thresholds is None else placed(thresholds),
         center=detach(summary.center),
         scale=detach(summary.std),
-        regression_weights=placed(correlations.inverse() @ from_host(turned.structure, correlations.matrix)),
-        bartlett_weights=placed(_bartlett_weights(turned.loadings, to_host(found.uniquenesses))),
+        regression_weights=placed(
+            regression_weights(correlations, found.loadings, method) @ turned.matrix @ turned.phi
+        ),
+        bartlett_weights=placed(bartlett_weights(turned.loadings, to_host(found.uniquenesses))),
         heywood=heywood,
         converged=found.converged and turned.converged,
         iterations=found.iterations,
@@ -161,4 +176,5 @@ def fit_factors(
         null_chi_square=null_chi_square,
         n=n,
         columns=summary.columns,
+        has_mean=summary.has_mean,
     )

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._backend import Array, Names, name_of, namespace, require_option
+from .._moments.floats import precision_of
 from .._result import Result
 from .._rows import map_affine
 from .._summary import Summary, Table
 from .adequacy import chi_square_tail
 from .extraction import FLOOR
+from .retention import count_above, rule_caveat
 from .rotation import OBLIQUE, factor_names, loading_tables
 
 
@@ -21,6 +23,8 @@ class Factors(Result):
     ----------
     n_factors : int
         k.
+    n_suggested : int or None
+        The count that the rule found, if one chose k. It may be 0, or more than can be identified.
     loadings : array (p, k)
         The pattern: the coefficients of the factors in each z-scored variable.
     phi : array (k, k)
@@ -36,7 +40,9 @@ class Factors(Result):
     thresholds : array (p,) or None
         What they had to exceed, if a rule chose k.
     mean, scale : array (p,)
-        The means and standard deviations of the variables. The mean of a fit to a matrix is 0.
+        The means and standard deviations of the variables. For a matrix without means, `mean` is 0.
+    has_mean : bool
+        Whether the means are known, as `transform` requires.
     regression_weights, bartlett_weights : array (p, k)
         They turn z-scores into factor scores.
     heywood : tuple
@@ -87,6 +93,24 @@ class Factors(Result):
     null_chi_square: float | None = field(repr=False)
     n: float | None
     columns: Names | None
+    has_mean: bool = field(default=True, repr=False)
+
+    @property
+    def n_suggested(self) -> int | None:
+        if self.thresholds is None:
+            return None
+        return count_above(self.eigenvalues, self.thresholds, precision_of(self.scale))
+
+    def _count_caveat(self) -> str | None:
+        found = self.n_suggested
+        if found is None:
+            return None
+        if found > self.n_factors:
+            return (
+                f"The rule finds {found} factors, but {self.scale.shape[0]} variables identify only "
+                f"{self.n_factors}. Add variables, or pass method='principal'."
+            )
+        return rule_caveat(self.eigenvalues, self.thresholds, found, self.n, "factor")
 
     @property
     def mean(self) -> Array:
@@ -135,6 +159,12 @@ class Factors(Result):
         ``"regression"`` (Thurstone's) scores have the least squared error; ``"bartlett"`` ones are unbiased.
         """
         require_option(method, "method", ("regression", "bartlett"))
+        if not self.has_mean:
+            raise ValueError(
+                "The factors were fitted to a matrix, so the means are unknown. Give them, with the standard "
+                "deviations if it holds correlations: Moments.from_matrix(m, mean=..., std=...). "
+                "For centred rows, that is mean=0; for z-scores, mean=0, std=1."
+            )
         weights = self.regression_weights if method == "regression" else self.bartlett_weights
         return map_affine(weights / self.scale[:, None], x, "x", subtract=self.center, columns=self.columns)
 
@@ -147,6 +177,8 @@ class Factors(Result):
             )
         indices = {"RMSR": self.rmsr, "RMSEA": self.rmsea, "TLI": self.tli, "BIC": self.bic}
         parts.append(", ".join(f"{name} {value:.4f}" for name, value in indices.items() if value is not None))
+        if caveat := self._count_caveat():
+            parts.append(f"Note: {caveat}")
         if self.heywood:
             parts.append(f"Note: {heywood_message(self.heywood)}")
         if not self.converged:

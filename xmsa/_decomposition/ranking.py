@@ -32,10 +32,11 @@ from .._result import Result
 from .._scaling import orient
 from .._summary import Summary, Table
 from .components import PCA
+from .fragility import fragile_components
 from .principal import pca
 
-#: The entries of a component of length 1 must sum to at least this for its sign to count as firm.
-_FIRM = 0.05
+#: A table of up to this many cells is resampled on the host, since each fit would wait for a GPU many times.
+_HOST_CELLS = 2**17
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,7 +56,7 @@ class Composite(Result):
     pca : PCA
         The correlation PCA of the oriented columns.
     fragile : tuple of int
-        The kept components, counted from 0, whose sign or direction a slight change in the data could alter.
+        The kept components, counted from 0, whose sign or direction is within sampling error of another.
     rank_intervals : array of int (n, 2) or None
         With `bootstrap`, the best and worst rank of each row in the central 95% of the resamples.
     sign_flips : array (k,) or None
@@ -109,19 +110,10 @@ class Composite(Result):
 def _fragile_message(fragile: tuple[int, ...]) -> str:
     names = ", ".join(f"PC{j + 1}" for j in fragile[:10]) + ", ..." * (len(fragile) > 10)
     return (
-        f"The sign of {names} is fragile: its entries sum to nearly zero, or its variance is tied. "
-        "A slight change in the data could flip it and change the ranks. Keep fewer components, or pass "
+        f"The sign of {names} is fragile: within sampling error, its entries sum to zero or its variance is "
+        "tied. Another sample of rows could flip it and change the ranks. Keep fewer components, or pass "
         "bootstrap=1000 to see how far the ranks move."
     )
-
-
-def _fragile(fit: PCA) -> tuple[int, ...]:
-    k = min(fit.n_components, fit.rank)
-    values = to_host(fit.eigenvalues)
-    gaps = -np.diff(values, prepend=np.inf, append=-np.inf)
-    tied = np.minimum(gaps[:k], gaps[1 : k + 1]) < 1e-4 * values[:k]
-    sums = to_host(namespace(fit.components).sum(fit.components[:k, :], axis=1))
-    return tuple(np.flatnonzero(tied | (sums < _FIRM)).tolist())
 
 
 def _scores(fit: PCA, x: Array) -> Array:
@@ -150,6 +142,9 @@ def _rank(scores: Array) -> tuple[Array, Array]:
 
 def _bootstrap(fit: PCA, x: Array, resamples: int, seed: int) -> tuple[Array, Array]:
     """Fit again to rows drawn with replacement, and rank the original rows by each of those fits."""
+    if not isinstance(x, np.ndarray) and x.shape[0] * x.shape[1] <= _HOST_CELLS:
+        intervals, flips = _bootstrap(fit.to("numpy"), to_host(x), resamples, seed)
+        return from_host(intervals, x), from_host(flips, x)
     xp, n, k = namespace(x), x.shape[0], fit.n_components
     require_memory(12 * n * resamples, x, f"Keeping {resamples} rankings of {n} rows", "Lower bootstrap.")
     generator = np.random.default_rng(require_count(seed, "seed", 0))
@@ -197,7 +192,7 @@ def composite(
     Warns
     -----
     StatisticalWarning
-        If the sign of a kept component is fragile.
+        If the sign of a kept component is fragile, or a rule keeps a component that it did not choose.
 
     Examples
     --------
@@ -216,10 +211,10 @@ def composite(
     matrix = orient(matrix, kinds, columns)
     fit = pca(matrix, n_components, standardize=True, seed=seed)
     fit = replace(fit, moments=replace(fit.moments, columns=columns))
-    if fragile := _fragile(fit):
-        warn(_fragile_message(fragile))
     scores = _scores(fit, matrix)
     ranks, order = _rank(detach(scores))
+    if fragile := fragile_components(fit, detach(matrix), order):
+        warn(_fragile_message(fragile))
     intervals, flips = _bootstrap(fit, detach(matrix), resamples, seed) if resamples else (None, None)
     scores = namespace(scores).astype(scores, matrix.dtype, copy=False)
     weights = fit.explained_ratio[: fit.n_components]

@@ -1,15 +1,30 @@
 """How many components to keep."""
 
+import math
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from .._backend import Array, detach, from_host, matmul, namespace, parallel_map, require_count
+from .._backend import (
+    Array,
+    detach,
+    from_host,
+    matmul,
+    namespace,
+    parallel_map,
+    require_count,
+    require_memory,
+    thread_count,
+    to_host,
+    warn,
+)
 from .._moments import ColumnMoments
-from .._moments.floats import EPS
+from .._moments.floats import EPS, bounded
 
 RULES = ("kaiser", "parallel")
+#: The cells that one job of parallel analysis draws, unless a single table has more.
+_JOB_CELLS = 2**18
 
 
 def check_request(n_components: Any) -> None:
@@ -41,27 +56,75 @@ def parallel_thresholds(std: Array, summary: ColumnMoments, seed: int) -> Array:
     The triangular factor of such a table has independent entries (Bartlett's decomposition), so a draw costs
     the same however many rows there are.
     """
-    xp, n = namespace(std), max(2, round(sample_size(summary, "Parallel analysis")))
-    live = -xp.sort(-std[std > 0])
-    p = live.shape[0]
+    n = max(2, round(sample_size(summary, "Parallel analysis")))
+    spread = to_host(std).astype(np.float64)
+    live = -np.sort(-spread[spread > 0])
+    p = len(live)
     rank = min(n - 1, p)
     draws = 200 if rank * p <= 2**10 else 100 if rank * p <= 2**16 else 20  # Large tables vary little.
-    size = max(1, min(25, 2**18 // max(1, rank * p)))
+    size = max(1, min(25, _JOB_CELLS // max(1, rank * p)))
+    # A GPU gains nothing on batches of small matrices, which CuPy would hand to its slow Jacobi solver.
+    place = std if size == 1 and std.dtype == namespace(std).float64 else live
+    what = f"Parallel analysis of {p} columns"
+    require_memory(24 * rank * p * min(draws, thread_count()), live, what, "Pass a count or a share instead.")
     diagonal = np.arange(rank)
 
-    def simulate(job: tuple[int, np.random.SeedSequence]) -> Array:
+    def simulate(job: tuple[int, np.random.SeedSequence]) -> np.ndarray:
         count, generator = job[0], np.random.default_rng(job[1])
         factor = np.triu(generator.standard_normal((count, rank, p)))
         factor[:, diagonal, diagonal] = np.sqrt(generator.chisquare(n - 1 - diagonal, (count, rank)))
-        z = from_host(factor, std)
-        z *= live / xp.sqrt(xp.vecdot(z, z, axis=-2))[:, None, :]
-        return xp.linalg.eigvalsh(matmul(z, xp.matrix_transpose(z)))
+        factor *= live / np.sqrt(np.vecdot(factor, factor, axis=-2))[:, None, :]
+        xp, z = namespace(place), from_host(factor[0] if count == 1 else factor, place)
+        return to_host(xp.linalg.eigvalsh(matmul(z, xp.matrix_transpose(z))))
 
     counts = [min(size, draws - start) for start in range(0, draws, size)]
     seeds = np.random.SeedSequence(require_count(seed, "seed", 0)).spawn(len(counts))
-    values = xp.concat(parallel_map(simulate, list(zip(counts, seeds, strict=True)), std))
-    percentile = xp.flip(xp.sort(values, axis=0)[draws * 19 // 20 - 1, :])
-    return xp.concat([percentile, xp.zeros_like(std[rank:]) if rank < std.shape[0] else std[:0]])
+    values = np.vstack(parallel_map(simulate, list(zip(counts, seeds, strict=True)), place))
+    above = draws // 20 if draws > 20 else 0  # Noise would exceed the second of 20 draws one time in ten.
+    percentile = np.sort(values, axis=0)[-1 - above, ::-1]
+    return from_host(np.pad(percentile, (0, len(spread) - rank)), std, std.dtype)
+
+
+def factor_thresholds(thresholds: Array, values: Array, reduced: Array) -> Array:
+    """What the eigenvalues `values` must exceed to count as factors, given the `thresholds` for components.
+
+    Factors after the first are judged by the `reduced` eigenvalues, which have one factor's communalities on
+    the diagonal. In noise, those are about the first eigenvalue's excess over 1, shared among the columns.
+    """
+    xp, p = namespace(values), values.shape[0]
+    for_reduced = bounded(thresholds - 1 + (thresholds[0] - 1) / p, 0.0, math.inf)
+    return xp.concat([thresholds[:1], (for_reduced + values - reduced)[1:]])
+
+
+def rule_thresholds(rule: str, values: Array, std: Array, summary: ColumnMoments, seed: int) -> Array:
+    """What each eigenvalue must exceed under `rule`, if the analysed columns have this `std`."""
+    if rule == "parallel":
+        return parallel_thresholds(std, summary, seed)
+    xp = namespace(values)
+    return xp.ones_like(std) * (xp.sum(values) / int(xp.count_nonzero(std)))
+
+
+def count_above(values: Array, thresholds: Array, precision: str) -> int:
+    """How many of the eigenvalues exceed their thresholds, up to the first that does not."""
+    values = to_host(values)
+    passed = (values > 0) & (values > to_host(thresholds)[: len(values)] * (1 + 16 * EPS[precision]))
+    return int(np.argmin(np.append(passed, False)))
+
+
+def rule_caveat(values: Array, thresholds: Array, passed: int, n: float | None, noun: str) -> str | None:
+    """What to say if none of the eigenvalues of `n` rows `passed` its threshold, or if all did."""
+    if passed == 0:
+        first, threshold = to_host(values)[0], to_host(thresholds)[0]
+        return (
+            f"No {noun} passes the rule: the first eigenvalue, {first:.3g}, does not exceed its threshold of "
+            f"{threshold:.3g}. One is kept all the same, but it may be noise."
+        )
+    if passed + 1 == n:
+        return (
+            f"The rule keeps all {passed} {noun}(s) that {passed + 1} rows can have, so it may keep noise. "
+            "With fewer rows than columns, use parallel analysis or a count."
+        )
+    return None
 
 
 def retain(request: Any, values: Array, std: Array, summary: ColumnMoments, seed: int) -> tuple[int, Array]:
@@ -76,13 +139,12 @@ def retain(request: Any, values: Array, std: Array, summary: ColumnMoments, seed
         raise ValueError("Every column of x is constant, so there is no component. Pass columns that vary.")
     if request is None or request == 1:
         return rank, None
-    slack = 16 * EPS[summary.precision]
     if request not in RULES:
-        reached = xp.cumulative_sum(values) >= (float(request) - slack) * float(xp.sum(values))
+        share = float(request) - 16 * EPS[summary.precision]
+        reached = xp.cumulative_sum(values) >= share * float(xp.sum(values))
         return rank + 1 - int(xp.count_nonzero(reached)), None
-    if request == "kaiser":
-        thresholds = xp.ones_like(std) * (xp.sum(values) / int(xp.count_nonzero(std)))
-    else:
-        thresholds = parallel_thresholds(std, summary, seed)
-    failures = xp.nonzero(values <= thresholds[:rank] * (1 + slack))[0]
-    return max(1, int(failures[0])) if failures.shape[0] else rank, thresholds
+    thresholds = rule_thresholds(request, values, std, summary, seed)
+    passed = count_above(values, thresholds, summary.precision)
+    if caveat := rule_caveat(values, thresholds, passed, summary.n, "component"):
+        warn(caveat)
+    return max(1, passed), thresholds

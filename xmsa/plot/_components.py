@@ -26,13 +26,17 @@ from ._sheet import (
 _ROWS, _COLUMNS = 50, 12
 
 
-def _parallel_thresholds(fit: PCA | Factors) -> np.ndarray:
+def _parallel_thresholds(fit: PCA | Factors) -> tuple[str, np.ndarray]:
+    """The name of the line, and its heights."""
+    rule = "Parallel analysis (95%)"
     if fit.thresholds is not None and np.ptp(floats(fit.thresholds)) > 0:  # Kaiser's are all the same.
-        return floats(fit.thresholds)
+        return rule, floats(fit.thresholds)
     if isinstance(fit, Factors):
-        independent = Moments.from_matrix(np.eye(fit.eigenvalues.shape[0]), n=round(fit.n or 0))
+        if fit.method != "principal":  # Those for factors need the correlations, which a fit does not keep.
+            rule = "Parallel analysis of components (95%)"
+        independent = Moments.from_matrix(np.eye(fit.eigenvalues.shape[0]), n=max(2, round(fit.n or 0)))
         fit = pca(independent, standardize=True)
-    return floats(fit.parallel_thresholds())
+    return rule, floats(fit.parallel_thresholds())
 
 
 def scree(fit: PCA | Factors, *, parallel: bool = True, ax: Axes | None = None, lang: str = "en") -> Axes:
@@ -43,8 +47,8 @@ def scree(fit: PCA | Factors, *, parallel: bool = True, ax: Axes | None = None, 
     fit : PCA or Factors
         At most 30 eigenvalues are drawn, or as many as reach past the kept ones, if some were dropped.
     parallel : bool, default True
-        Draw the thresholds of parallel analysis, which are simulated unless the fit has them. If False, or
-        if the number of observations is unknown, the mean eigenvalue (Kaiser's rule) is drawn instead.
+        Draw the thresholds of parallel analysis, or if the fit has none, simulate those for components. If
+        False, or if the number of observations is unknown, the mean eigenvalue (Kaiser's rule) is drawn.
     ax : Axes, optional
     lang : {"en", "zh"}
 
@@ -65,7 +69,7 @@ def scree(fit: PCA | Factors, *, parallel: bool = True, ax: Axes | None = None, 
     shown = min(p, max(30, k + 5) if k < np.count_nonzero(values) else 30)
     numbers, colour = np.arange(1, shown + 1), palette()[0]
     if parallel and fit.n is not None and total > 0:
-        rule, thresholds = "Parallel analysis (95%)", _parallel_thresholds(fit)
+        rule, thresholds = _parallel_thresholds(fit)
     else:
         varying = np.count_nonzero(~to_host(fit.moments.constant)) if isinstance(fit, PCA) else p
         rule, thresholds = "Mean eigenvalue (Kaiser)", np.full(p, total / max(varying, 1))

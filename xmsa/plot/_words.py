@@ -22,6 +22,7 @@ CHINESE = {
     "Share of variance": "方差贡献率",
     "Kept: {} ({:.1%} of the variance)": "保留 {} 个（累计贡献率 {:.1%}）",
     "Parallel analysis (95%)": "平行分析（95%）",
+    "Parallel analysis of components (95%)": "主成分的平行分析（95%）",
     "Mean eigenvalue (Kaiser)": "平均特征值（Kaiser 准则）",
     "The first {:,} of {:,}": "前 {:,} 个，共 {:,} 个",
     "The strongest {:,} of {:,} variables": "载荷最大的 {:,} 个变量，共 {:,} 个",
