@@ -95,9 +95,7 @@ def test_a_sum_within_sampling_error_is_fragile(backend):
 
 
 def test_a_small_sum_is_firm_in_a_large_sample(backend):
-    x = contrast(
-        np.random.default_rng(0), 50_000, np.array([0.9, 0.5, 0.7, 0.7, -0.7, -0.7, -0.7, -0.7])
-    )
+    x = contrast(np.random.default_rng(0), 50_000, np.array([0.9, 0.5, 0.7, 0.7, -0.7, -0.7, -0.7, -0.7]))
     result = xmsa.composite(backend.array(x), 2)
     assert result.fragile == ()
     assert backend.host(result.pca.components)[1].sum() < 0.05

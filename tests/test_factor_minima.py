@@ -91,9 +91,9 @@ def test_the_cheap_test_of_convexity_is_safe(likelihood):
 
 
 def test_a_hard_fit_costs_a_gpu_no_more_than_an_easy_one(stand_in, backend64):
-    r = xmsa.Moments.from_matrix(backend64.array(sampled(0, 2, 5, 80)), n=80)
     costs = []
     for k in (2, 4):
+        r = xmsa.Moments.from_matrix(backend64.array(sampled(0, 2, 5, 80)), n=80)
         with stand_in.counting() as counts:
             xmsa.factor(r, k, method="ml", rotation="oblimin")
         costs.append((counts.launches, counts.downloads))

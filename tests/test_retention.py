@@ -97,6 +97,15 @@ def test_weights_count_as_rows(backend64):
     assert fit.n == 150
 
 
+def test_scree_says_whose_thresholds_it_draws():
+    pytest.importorskip("matplotlib")
+    x = planted(np.random.default_rng(0), 300, 3, 4, 0.65)
+    fit = xmsa.factor(x)
+    np.testing.assert_array_equal(xmsa.plot.scree(fit).lines[2].get_ydata(), fit.thresholds)
+    legend = xmsa.plot.scree(xmsa.factor(x, 3)).get_legend()
+    assert legend.get_texts()[1].get_text() == "Parallel analysis of components (95%)"
+
+
 def test_single_draws_agree_with_batches(backend, monkeypatch):
     fit = xmsa.pca(backend.array(NOISE[:40, :4]))
     batched = backend.host(fit.parallel_thresholds())

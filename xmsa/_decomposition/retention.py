@@ -73,7 +73,7 @@ def parallel_thresholds(std: Array, summary: ColumnMoments, seed: int) -> Array:
         count, generator = job[0], np.random.default_rng(job[1])
         factor = np.triu(generator.standard_normal((count, rank, p)))
         factor[:, diagonal, diagonal] = np.sqrt(generator.chisquare(n - 1 - diagonal, (count, rank)))
-        factor *= live / np.sqrt(np.vecdot(factor, factor, axis=-2))[:, None, :]
+        factor *= live / np.sqrt(np.vecdot(factor.mT, factor.mT))[:, None, :]
         xp, z = namespace(place), from_host(factor[0] if count == 1 else factor, place)
         return to_host(xp.linalg.eigvalsh(matmul(z, xp.matrix_transpose(z))))
 
