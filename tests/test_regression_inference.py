@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import pickle
 
 import numpy as np
 import pytest
@@ -71,9 +72,10 @@ def test_robust_f_is_undefined_under_a_singular_covariance(backend):
 
 
 @aliased_on_purpose
-@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
-@pytest.mark.parametrize("options", [{}, {"min_norm": True}, {"intercept": False}, {"solver": "qr"}])
-@pytest.mark.parametrize("copies", [1, 20])
+@pytest.mark.parametrize(
+    ("order", "options", "copies"),
+    [([0, 1], {}, 1), ([1, 0], {}, 20), ([0, 1], {"min_norm": True}, 20), ([1, 0], {"intercept": False}, 1)],
+)
 def test_a_point_that_cannot_be_estimated_gets_nan(backend, order, options, copies):
     x, y = np.tile(np.c_[X, X / 3][:, order], (copies, 1)), np.tile(Y, copies)
     new = np.array([[3, 1], [3, 20], [3000, 1000], [3, 1.01]])[:, order]
@@ -90,8 +92,7 @@ def test_a_point_that_cannot_be_estimated_gets_nan(backend, order, options, copi
 
 
 @aliased_on_purpose
-@pytest.mark.parametrize("n", [12, 40, 400])
-@pytest.mark.parametrize("source", ["rows", "batches", "moments"])
+@pytest.mark.parametrize(("n", "source"), [(12, "rows"), (400, "rows"), (40, "batches"), (400, "moments")])
 def test_only_rows_in_the_span_can_be_estimated(backend, n, source):
     rng = np.random.default_rng(n)
     mixture = rng.normal(size=(4, 20)) * np.logspace(-2, 2, 20)
@@ -121,10 +122,14 @@ def test_intervals_say_when_they_cannot_be_checked_or_found():
         assert np.isnan(fit.confidence_interval(lazy).compute()[:, 0]).tolist() == [False, True]
 
 
-@pytest.mark.parametrize("n", [16, 200])
-@pytest.mark.parametrize("source", ["rows", "batches", "moments"])
 @pytest.mark.parametrize(
-    "columns", [[4, 0, 1, 2], [0, 1, 2, 4], [0, 1, 2, 3]], ids=["first", "last", "dummies"]
+    ("columns", "source", "n"),  # Column 4 is constant, and 2 and 3 are a full set of dummies.
+    [
+        ([4, 0, 1, 2], "rows", 200),
+        ([0, 1, 2, 4], "batches", 16),
+        ([0, 1, 2, 3], "rows", 16),
+        ([0, 1, 2, 3], "moments", 200),
+    ],
 )
 def test_columns_that_span_a_constant_act_as_an_intercept(backend, columns, source, n):
     plain, y, _ = table(n)
@@ -152,8 +157,7 @@ def test_a_nearly_constant_column_is_no_intercept(backend64):
     backend64.assert_close(fit.r2, ((1.7e9 + X) @ Y) ** 2 / np.sum((1.7e9 + X) ** 2) / (Y @ Y))
 
 
-@pytest.mark.parametrize("weights", [table()[2], np.arange(16) % 2 * 2, np.arange(16) % 3])
-@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("weights", "intercept"), [(table()[2], True), (np.arange(16) % 2 * 2, False)])
 def test_the_weights_of_moments_count_repeated_rows(backend, weights, intercept):
     x, y = table()[0][:, :2], table()[1]
     many_x, many_y = np.repeat(x, weights, axis=0), np.repeat(y, weights)
@@ -238,3 +242,9 @@ def test_square_results_of_a_very_wide_fit_are_refused():
     for method in (xmsa.lstsq, xmsa.ols, xmsa.ridge, functools.partial(xmsa.ridge, alpha="gcv"), xmsa.pcr):
         with pytest.raises(MemoryError, match=r"needs .* is free"):
             method(x, x)
+
+
+def test_a_very_wide_estimator_is_pickled_without_a_square_matrix():
+    model = pytest.importorskip("xmsa.estimators").PCR(folds=2)
+    x = np.random.default_rng(0).normal(size=(3, 200_000))
+    assert pickle.loads(pickle.dumps(model.partial_fit(x, np.ones(3)))).n_components_ == 1

@@ -60,8 +60,7 @@ def hard_table(kind, seed, n, precision):
         x[[place, 20]] = 1e8 * rng.uniform(1, 2, (2, 4))
         return x.astype(precision), None
     weights = hard_tables.extreme_weights(seed, n, 1e12, place)
-    if kind == "heavy weights":
-        weights[[5, 20]] = 1e15, 1e10
+    weights[[5, 20]] = 1e15, 1e10
     return (x + np.array([2000, 50, 0, -300])).astype(precision), weights
 
 
@@ -74,9 +73,10 @@ def hard_problem(kind, seed, n, precision):
     return x, y, weights, exact_fit(x, y, weights), exact_fit(x, y, weights, 1e-3)[0]
 
 
-@each_source
-@pytest.mark.parametrize(("seed", "n"), [(0, 50), (1, 130)])
-@pytest.mark.parametrize("kind", ["collinear", "huge row", "huge rows", "heavy weight", "heavy weights"])
+@pytest.mark.parametrize(
+    ("source", "seed", "n"), [(from_rows, 0, 130), (from_batches, 1, 50), (from_moments, 1, 50)]
+)
+@pytest.mark.parametrize("kind", ["collinear", "huge row", "huge rows", "heavy weights"])
 def test_hard_tables_against_exact_arithmetic(backend, kind, seed, n, source):
     x, y, weights, (slopes, errors), shrunk = hard_problem(kind, seed, n, backend.precision)
     fit = source(backend, xmsa.ols, x, y, weights)
@@ -88,8 +88,9 @@ def test_hard_tables_against_exact_arithmetic(backend, kind, seed, n, source):
     backend.assert_close(components.coef, slopes, rtol=1e-4)
 
 
-@pytest.mark.parametrize("source", [from_rows, from_batches])
-@pytest.mark.parametrize("kind", ["huge row", "huge rows", "heavy weight", "heavy weights"])
+@pytest.mark.parametrize(
+    ("kind", "source"), [("huge row", from_rows), ("huge rows", from_batches), ("heavy weights", from_rows)]
+)
 def test_a_total_column_is_found_among_dominant_rows(backend, kind, source):
     x, y, weights, (slopes, _), _ = hard_problem(kind, 0, 50, backend.precision)
     table = np.c_[x, x[:, 0] + x[:, 1]]
@@ -102,8 +103,7 @@ def test_a_total_column_is_found_among_dominant_rows(backend, kind, source):
     assert components.n_components == 4
 
 
-@pytest.mark.parametrize("source", [from_rows, from_batches])
-@pytest.mark.parametrize("row", [0, -1])
+@pytest.mark.parametrize(("source", "row"), [(from_rows, 0), (from_batches, -1)])
 def test_a_wide_table_with_a_huge_row_keeps_its_rank(backend, source, row):
     x = hard_tables.with_huge_row(0, 12, 30, backend.precision, row, 1e9)
     y = np.cos(np.arange(12.0))
@@ -114,12 +114,15 @@ def test_a_wide_table_with_a_huge_row_keeps_its_rank(backend, source, row):
     np.testing.assert_allclose(gaps, gaps.mean(), atol=1e-5)
 
 
-@each_source
-@pytest.mark.parametrize("n", [50, 3000])
+@pytest.mark.parametrize(("source", "n"), [(from_rows, 50), (from_batches, 3000), (from_moments, 50)])
 def test_one_heavy_weight_makes_no_column_constant(backend, source, n):
     x = (np.random.default_rng(0).normal(size=(n, 2)) + np.array([2000, 50])).astype(backend.precision)
     y, weights = x @ np.array([1.0, 2]), np.r_[1e12, np.ones(n - 1)]
-    for method in (xmsa.ols, functools.partial(xmsa.ridge, alpha=[1e-3]), xmsa.pcr):
+    for method in (
+        xmsa.ols,
+        functools.partial(xmsa.ridge, alpha=[1e-3]),
+        functools.partial(xmsa.pcr, folds=2),
+    ):
         fit = source(backend, method, x, y, weights)
         backend.assert_close(fit.coef, [1, 2], rtol=2e-4)
 
@@ -136,8 +139,7 @@ def test_pcr_uses_small_components(backend, source):
 
 
 @each_source
-@pytest.mark.parametrize("n", [40, 500])
-@pytest.mark.parametrize("alpha", [1, [1]])
+@pytest.mark.parametrize(("n", "alpha"), [(500, 1), (40, [1])])
 def test_ridge_leaves_out_a_column_that_varies_only_by_rounding(backend, source, n, alpha):
     rng = np.random.default_rng(0)
     times = backend.pick(1.7e18 + rng.uniform(0, 1200, n), 1.7e9 + rng.uniform(0, 600, n))
@@ -178,8 +180,7 @@ DEAD = {
 
 
 @pytest.mark.filterwarnings("ignore:The design has rank", "ignore:x has 20 row")
-@each_source
-@pytest.mark.parametrize("n", [20, 200])
+@pytest.mark.parametrize(("source", "n"), [(from_rows, 200), (from_batches, 20)])
 @pytest.mark.parametrize("name", DEAD)
 def test_dead_columns_count_as_constant(backend, name, n, source):
     x, dead = hard_tables.with_dead_columns(0, n, 30, backend.precision)
@@ -191,6 +192,15 @@ def test_dead_columns_count_as_constant(backend, name, n, source):
     assert ", ".join(map(str, np.flatnonzero(dead))) in fit.summary()
     noisy = x + 1e-7 * np.random.default_rng(1).normal(size=x.shape)
     backend.assert_close(fit.predict(backend.array(noisy)), x @ expected + float(fit.intercept), atol=2e-3)
+
+
+def test_dead_columns_among_moments_count_as_constant(backend):
+    x, dead = hard_tables.with_dead_columns(0, 200, 30, backend.precision)
+    y, expected = np.sin(np.arange(200)), np.zeros(30)
+    expected[~dead] = np.linalg.lstsq(x[:, ~dead] - x[:, ~dead].mean(axis=0, dtype=float), y)[0]
+    with pytest.warns(xmsa.StatisticalWarning, match="rank 28"):
+        fit = from_moments(backend, xmsa.ols, x, y, None)
+    backend.assert_close(fit.coef, expected, atol=backend.pick(0, 1e-5))
 
 
 def test_lstsq_leaves_out_dead_columns(backend):

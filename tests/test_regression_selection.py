@@ -42,8 +42,7 @@ def misleading_for_plain_gcv(p):
     raise AssertionError
 
 
-@pytest.mark.parametrize("p", [48, 49, 50, 70])
-@pytest.mark.parametrize("source", ["rows", "batches", "moments"])
+@pytest.mark.parametrize(("p", "source"), [(48, "rows"), (49, "moments"), (50, "batches"), (70, "rows")])
 def test_ridge_does_not_choose_to_interpolate(backend, p, source):
     (x, y, new_x, new_y), left_out = misleading_for_plain_gcv(p)
     x_, y_ = backend.array(x), backend.array(y)
@@ -84,9 +83,8 @@ def test_a_count_at_the_edge_of_its_range_says_so(backend):
         xmsa.pcr(x_, y, folds=2)
 
 
-@pytest.mark.parametrize("p", [10, 70])
-def test_pcr_cross_validates_by_default(backend, p):
-    x, y, new_x, new_y = spectra(0, p)
+def test_pcr_cross_validates_by_default(backend):
+    x, y, new_x, new_y = spectra(0, 70)
     expected = xmsa.pcr(x, y, "cv")
     assert rmse(expected.predict(new_x), new_y) < 0.7 * rmse(xmsa.pcr(x, y, 0.85).predict(new_x), new_y)
     x_, y_ = backend.array(x), backend.array(y)

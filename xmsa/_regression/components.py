@@ -161,7 +161,7 @@ class PCR(LinearModel):
 
 
 def _gcv_scores(rest: Array, outline: Outline) -> Array:
-    """The scores of 0, 1, ... components; infinite for more than nine-tenths of the rows could estimate."""
+    """The scores of 0, 1, ... components; infinite beyond the counts that ten folds could test."""
     n = require_observations(outline, "n_components")
     parameters = from_host(np.arange(1, rest.shape[0] + 1)[:, None], rest, rest.dtype)
     return namespace(rest).where(parameters > 0.9 * n, math.inf, corrected_gcv(rest, parameters, outline))
@@ -229,8 +229,8 @@ def pcr(
     standardize : bool
         Take the components of the correlations, not of the covariances.
     folds : int or "loo"
-        Row i goes to fold ``i % folds``, or to its own. Each fold is centred, scaled and
-        decomposed afresh, from the summaries of the others, so the data are still read once.
+        Row i goes to fold ``i % folds``, or to its own. Each fold is centred, scaled and decomposed afresh,
+        from the summaries of the others, so the data are still read once.
 
     Returns
     -------
@@ -251,9 +251,8 @@ def pcr(
         if n_components == "cv" and not dealt.can_validate:
             raise ValueError(f"x has {dealt.n} row(s), too few to leave 2 in every fit. Add rows or folds.")
         with quiet_overflow():
-            return _fit(
-                as_design(dealt.merged()), "auto", standardize, dealt if dealt.can_validate else None
-            )[0]
+            design = as_design(dealt.merged())
+            return _fit(design, "auto", standardize, dealt if dealt.can_validate else None)[0]
     if not automatic:
         _check_request(n_components)
     elif n_components == "cv":

@@ -97,7 +97,7 @@ class Design(Result):
             return self
         balanced = self.balanced and self.balanced.compressed()
         norms = xp.concat([column_norms(self.x), hypot(column_norms(self.y), self.rest)])
-        if p >= _CHOLESKY_PAYS and unit_for(norms, norms.dtype) is None:
+        if self.x.shape[0] > p >= _CHOLESKY_PAYS and unit_for(norms, norms.dtype) is None:
             products = matmul(self.x.T, self.x), matmul(self.x.T, self.y), norms[p:] ** 2
             found = by_cholesky(*products, math.sqrt(eps_of(norms)) * norms)
             # This step is repeated many times, so it must leave room.
