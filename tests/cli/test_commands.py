@@ -147,6 +147,22 @@ def test_library_warnings_name_columns_and_options(run, save, on):
     assert result.facts["stderr"][2] is None
 
 
+def test_choices_that_the_data_do_not_support_say_so(run, save):
+    generator = np.random.default_rng(3)
+
+    def saved(values):
+        return save("\n".join(",".join(map(str, row)) for row in values))
+
+    noise = saved(generator.normal(size=(60, 5)))
+    for arguments in (["pca", "-n", "parallel"], ["rank", "-n", "parallel"], ["factor"]):
+        assert "none passes the rule" in run(*arguments, noise).out
+    assert "may not predict the target" in run("regress", noise, "--target", 5, "--method", "pcr").err
+    many = saved(np.repeat(100 * np.eye(14), 3, axis=0) + generator.normal(size=(42, 14)))
+    assert "may lie beyond. Pass -k." in run("cluster", many).err
+    aliased = save("a,b,y\n1,2,1\n2,4,5\n3,6,4\n4,8,9\n5,10,9\n6,1,3\n")
+    assert "Row(s) 6 cannot" in run("regress", aliased, "--target", "y", "--train", 4).err
+
+
 def test_written_labels_stay_text(run, save):
     labels = ["=1+1", "@x", "-a", "007", "1-2", '北京, "甲"\n乙', "plain"]
     with save("").open("w", encoding="utf-8", newline="") as file:

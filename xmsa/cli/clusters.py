@@ -11,7 +11,7 @@ import xmsa
 from .._summary import Table
 from .dataset import Dataset
 from .messages import listed, names, say
-from .sections import Block, Figure, Remark, Section, labelled
+from .sections import Block, Caution, Figure, Remark, Section, labelled
 
 
 def _groups(tree: xmsa.Tree, k: int, leaves: pl.Series) -> list[list[Any]]:
@@ -43,6 +43,8 @@ def _suggestion(choice: xmsa.KChoice, tree: xmsa.Tree, leaves: pl.Series) -> tup
     ]
     if best < 0.25:
         blocks.append(say("A silhouette below 0.25 means that the clusters are not clearly apart."))
+    if choice.at_edge:
+        blocks.append(Caution(say("That is the largest k tried, so a better one may lie beyond.")))
     silhouettes = dict(zip(choice.ks, choice.silhouette, strict=True))
     dividing = [k for k in choice.ks if np.bincount(tree.cut(k)).max() < 0.9 * tree.n]
     if choice.best not in dividing:
@@ -56,10 +58,10 @@ def _suggestion(choice: xmsa.KChoice, tree: xmsa.Tree, leaves: pl.Series) -> tup
     return blocks, Table(say("Quality of each cut"), measures)
 
 
-def _cut(x: Any, placed: xmsa.Tree, leaves: pl.Series, k: int | None, **params: Any) -> Section:
+def _cut(x: Any, placed: xmsa.Tree, leaves: pl.Series, k: int | None) -> Section:
     """The part that rows and variables share."""
     tree = dataclasses.replace(placed.to("numpy"), names=None)
-    choice = xmsa.choose_k(x, placed, **params).to("numpy") if k is None and tree.n > 2 else None
+    choice = xmsa.choose_k(x, placed).to("numpy") if k is None and tree.n > 2 else None
     k = choice.best if choice else k or tree.n
     clusters, groups = tree.cut(k) + 1, _groups(tree, k, leaves)
     facts = {"method": tree.method, "metric": tree.metric, "k": k, "labels": leaves, "clusters": clusters}
@@ -122,7 +124,7 @@ def of_rows(
         data.notes.append(
             say("Constant, and so of no use in telling rows apart: {names}.", names=names(constant))
         )
-    cut = _cut(x, xmsa.linkage(x, method, metric, **params), data.labels, k, **params)
+    cut = _cut(x, xmsa.linkage(x, method, metric, **params), data.labels, k)
     scaling = {
         "zscore": say("z-scores"),
         "minmax": say("values scaled from 0 to 1"),

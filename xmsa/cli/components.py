@@ -9,6 +9,7 @@ import polars as pl
 import xmsa
 
 from .._backend import to_host
+from .._decomposition.retention import count_above
 from .._summary import Table
 from .columns import positions
 from .dataset import Dataset
@@ -37,7 +38,8 @@ def fit_components(data: Dataset, request: Request | None, standardize: bool = T
     return dataclasses.replace(fit, moments=dataclasses.replace(fit.moments, columns=data.columns))
 
 
-def why_so_many(request: Request, k: int, share: float) -> str:
+def why_so_many(request: Request, fit: xmsa.PCA, k: int) -> str:
+    """Why the first `k` components of `fit` are kept."""
     reasons = {
         "kaiser": say("those whose eigenvalue is above the mean (Kaiser's rule)"),
         "parallel": say("those whose eigenvalue is above what random data would give (parallel analysis)"),
@@ -45,8 +47,13 @@ def why_so_many(request: Request, k: int, share: float) -> str:
     }
     if isinstance(request, float):
         reason = say("the fewest that reach {share:.0%}", share=request)
+    elif fit.thresholds is not None and not count_above(
+        fit.eigenvalues, fit.thresholds, fit.moments.precision
+    ):
+        reason = say("although none passes the rule, so it may be noise")
     else:
         reason = reasons.get(str(request), say("as asked"))
+    share = float(fit.explained_ratio[:k].sum())
     return say(
         "Components kept: {k}, with {share:.2%} of the variance, {reason}.", k=k, share=share, reason=reason
     )
@@ -73,7 +80,7 @@ def principal(data: Dataset, request: Request = 0.85, scale: str = "zscore") -> 
         say("Cumulative"): percents(ratio[:shown].cumsum()),
     }
     loadings = labelled(variables, numbered("PC", fit.loadings) | {say("Communality"): fit.communalities})
-    finding = why_so_many(request, k, float(ratio[:k].sum()))
+    finding = why_so_many(request, fit, k)
     term = "z({})" if fit.standardize else "({} - mean)"
     blocks: list[Block] = [
         Remark(
@@ -151,7 +158,7 @@ def ranking(
             )
         ),
         direction,
-        why_so_many(request, len(weights), float(weights.sum())),
+        why_so_many(request, result.pca, len(weights)),
         *_equations(components, terms),
         Equation(say("Score"), weights, list(numbered("PC", components.T))),
     ]
@@ -167,8 +174,7 @@ def ranking(
         )
     if result.fragile:
         message = (
-            "The sign of {components} is fragile: a slight change in the data could flip it and change the "
-            "ranks."
+            "The sign of {components} is fragile: another sample of rows could flip it and change the ranks."
         )
         blocks.append(Caution(say(message, components=listed(f"PC{j + 1}" for j in result.fragile))))
     sheet = labelled(labels, table)

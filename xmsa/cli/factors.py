@@ -69,7 +69,11 @@ def common_factors(
     if (facts["kmo"] or 1) < ADEQUATE:
         data.notes.append(say("KMO is below 0.6, so the variables share too little for reliable factors."))
     k, reason = fit.n_factors, say("as asked")
-    if count == "parallel" or (count is None and data.n is not None):
+    if fit.n_suggested == 0:
+        reason = say("although none passes the rule, so it may be noise")
+    elif fit.n_suggested is not None and fit.n_suggested > k:
+        reason = say("the most that so few variables identify, although the rule finds more")
+    elif count == "parallel" or (count is None and data.n is not None):
         reason = say("by parallel analysis, which compares the eigenvalues with those of random data")
     elif not isinstance(count, int):
         reason = say("by Kaiser's rule, which counts the eigenvalues above 1")

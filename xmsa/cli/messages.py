@@ -17,6 +17,12 @@ language = contextvars.ContextVar("language", default="en")
 _OPTIONS = {
     r"^x (?=has |is |looks |must )": "The table ",
     r"\b([Rr]ow) (\d+) of x\b": lambda found: f"{found[1]} {int(found[2]) + 1} of the data",
+    r"(?<=^Row\(s\) )[\d, ]*\d(?=.* of x )": lambda found: listed(
+        int(row) + 1 for row in found[0].split(",")
+    ),
+    r"\bx may not predict y\b": "the columns may not predict the target",
+    r"\bthe mean of y\b": "the target's mean",
+    r"\bPass a wider range as ks\b": "Pass -k",
     r" of x(?=[ .,])": "",
     r"^m (?=has |is |must )": "The matrix ",
     r"^k must": "-k must",

@@ -69,15 +69,23 @@ def _ridge(fit: xmsa.Ridge) -> Details:
     reason = say("as asked") if fit.path is None else say("the best by generalised cross-validation")
     blocks: list[Block] = [say("The penalty is {alpha:.4g}, {reason}.", alpha=fit.alpha, reason=reason)]
     if fit.path is not None:
+        if fit.alpha in (fit.path.alphas.min(), fit.path.alphas.max()):
+            blocks.append(
+                Caution(say("That is at an end of the range tried, so a better one may lie beyond."))
+            )
         blocks.append(Figure(say("The coefficients shrink as the penalty grows."), "ridge_path", (fit,)))
     return blocks, {}, {"alpha": fit.alpha}
 
 
-def _on_components(fit: xmsa.PCR, request: Request) -> Details:
+def _on_components(fit: xmsa.PCR, request: Request, y: np.ndarray) -> Details:
     blocks: list[Block] = [
-        why_so_many(request, fit.n_components, float(fit.pca.explained_ratio[: fit.n_components].sum())),
+        why_so_many(request, fit.pca, fit.n_components),
         Figure(say("The coefficients with each number of components."), "pcr_path", (fit,)),
     ]
+    if fit.path.press is not None and fit.path.press[fit.n_components - 1] > len(y) * y.var():
+        blocks.insert(
+            1, Caution(say("In cross-validation, this fit explains none of the target's variance."))
+        )
     return blocks, {}, {"n_components": fit.n_components}
 
 
@@ -118,7 +126,10 @@ def regression(
         title, details = say("Ridge regression"), _ridge(fit.to("numpy"))
     else:
         fit = xmsa.pcr(rows, rows.y, components, standardize=scale == "zscore")
-        title, details = say("Principal component regression"), _on_components(fit.to("numpy"), components)
+        title, details = (
+            say("Principal component regression"),
+            _on_components(fit.to("numpy"), components, actual[:train]),
+        )
     (more, columns, facts), predicted, fit = details, to_host(fit.predict(data.x[:, :-1])), fit.to("numpy")
 
     terms = [say("Intercept"), *predictors]
