@@ -79,7 +79,9 @@ def from_triangle(triangle: Triangle, outline: Outline, intercept: bool, penalty
 def column_noise(design: Design, lengths: Array, stored: bool = True) -> Array:
     """The length of each column's rounding errors: from computing, and if `stored` also from storing it."""
     outline = design.outline
-    computed = (2 * math.sqrt(min(outline.n or 1, 2**18) + outline.p) + 8) * eps_of(design.x)
+    rows = min(outline.n or 1, 2**18)
+    # Errors mostly cancel, but in columns with few distinct values, such as dummies, they add up.
+    computed = (2 * math.sqrt(rows + outline.p) + rows / 16 + 8) * eps_of(design.x)
     noise = computed * detach(lengths) + math.sqrt(design.blur) * detach(outline.norms[: outline.p])
     if not stored:
         return noise
