@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import xmsa
 from xmsa._backend import budget, memory
 from xmsa._backend.indexing import pick, smallest_indices
-from xmsa._cluster import source, spanning, stages
+from xmsa._cluster import planning, source, spanning, stages
 
 aten = torch.ops.aten
 WAITS = (aten._local_scalar_dense, aten.is_nonzero, aten.nonzero, aten.masked_select, aten.equal)
@@ -45,7 +45,7 @@ class Counting(TorchDispatchMode):
 
 @pytest.fixture
 def counting(gpu_path, monkeypatch):
-    for module in (budget, memory, stages):
+    for module in (budget, memory, planning):
         monkeypatch.setattr(module, "free_memory", lambda _: 80 * 10**9)
 
     @contextlib.contextmanager
@@ -83,27 +83,31 @@ def clustered(n, p):
 
 
 @pytest.mark.parametrize(
-    ("method", "metric", "few", "operations", "waits"),
+    ("method", "metric", "stored", "operations", "waits"),
     [
-        ("average", "euclidean", 2500, 90, 4),
-        ("single", "euclidean", 0, 360, 22),
-        ("ward", "euclidean", 0, 280, 9),
-        ("average", "cosine", 0, 280, 9),
-        ("average", "euclidean", 0, 300, 16),
-        ("complete", "cityblock", 0, 300, 16),
+        ("average", "euclidean", True, 1000, 100),
+        ("single", "euclidean", False, 1700, 100),
+        ("ward", "euclidean", False, 5500, 180),
+        ("average", "cosine", False, 7000, 200),
+        ("average", "euclidean", False, 9000, 500),
+        ("complete", "cityblock", False, 6000, 300),
     ],
 )
-def test_a_round_is_a_few_large_operations(counting, monkeypatch, method, metric, few, operations, waits):
-    if not few:  # As for a million rows, whose matrix fits only near the end.
-        monkeypatch.setattr(stages.Stages, "_fits", lambda self, clusters: clusters <= self.space.n // 12)
-    for n in (200, 1600):
-        x = clustered(n, 24)
-        with counting() as tally:
-            xmsa.linkage(x, method, metric)
-        assert tally.rounds < 5 * np.log2(n)
-        assert tally.operations < operations * tally.rounds
-        assert tally.waits < waits * tally.rounds
-        assert tally.moved < 8 * n  # The tree goes to the host to be numbered, and comes back.
+def test_a_tree_is_a_few_rounds_of_large_operations(
+    counting, monkeypatch, method, metric, stored, operations, waits
+):
+    n, last = 1600, 133
+    monkeypatch.setattr(stages, "HOST_CLUSTERS", last)
+    if not stored:  # As for a million rows, whose matrix fits only near the end.
+        monkeypatch.setattr(stages.Stages, "_fits", lambda self, clusters: clusters <= last)
+    x = clustered(n, 24)
+    with counting() as tally:
+        xmsa.linkage(x, method, metric)
+    assert tally.rounds < 2 * np.log2(n)
+    assert tally.operations < operations
+    assert tally.waits < waits
+    # The last matrix and the tree cross to the host, and so do the neighbours in a stored matrix.
+    assert tally.moved < last**2 + (28 if stored else 8) * n
 
 
 @pytest.mark.parametrize(

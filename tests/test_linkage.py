@@ -12,15 +12,21 @@ from scipy.spatial import distance
 
 import xmsa
 from xmsa._backend import kernel_policy, progress
-from xmsa._cluster import cells, shortlists, stages, streamed
+from xmsa._cluster import cells, shortlists, stages, streamed, windows
 
 METHODS = ["single", "complete", "average", "weighted", "ward", "centroid", "median"]
 SQUARED = ("ward", "centroid", "median")
 
 
-@pytest.fixture(params=["stored", "staged", "never stored"])
+@pytest.fixture(params=["stored", "staged", "never stored", "stalled"])
 def route(request, monkeypatch):
     """Sends small inputs down the paths that large ones take."""
+    monkeypatch.setattr(stages, "HOST_CLUSTERS", 8)
+    if request.param == "stalled":
+        monkeypatch.setattr(stages, "PATIENCE", 2)
+        monkeypatch.setattr(stages, "FEW_MERGES", 10**6)
+        monkeypatch.setattr(windows, "_LEAST_POINTS", 6)
+        monkeypatch.setattr(windows, "_MOST_POINTS", 24)
     if request.param != "stored":
         monkeypatch.setattr(stages, "FEW_CLUSTERS", 12)
         monkeypatch.setattr(stages, "FEW_COLUMNS", 0)
@@ -29,7 +35,7 @@ def route(request, monkeypatch):
             streamed.Streamed, "_blocks", lambda _, slots: xmsa._backend.spans(slots.shape[0], 16)
         )
         monkeypatch.setattr(shortlists.Shortlisted, "listed", 3)
-        most = 0 if request.param == "never stored" else 30
+        most = 30 if request.param == "staged" else 0
         monkeypatch.setattr(stages.Stages, "_fits", lambda _, clusters: clusters <= most)
     return request.param
 
@@ -139,6 +145,7 @@ AWKWARD = {
     "noise": lambda rng: rng.normal(size=(150, 128)),
     "heavy tails": lambda rng: rng.normal(size=(140, 40)) * rng.lognormal(size=(140, 1)),
     "far apart": lambda rng: rng.normal(size=(140, 9)) + 1e9 * rng.integers(2, size=(140, 1)),
+    "tight": lambda rng: 1e-6 * rng.normal(size=(120, 8)) + 1e6 * rng.normal(size=(3, 8))[np.arange(120) % 3],
     "outlier": lambda rng: np.r_[rng.normal(size=(90, 2)), [[1e40, 0]]],
 }
 
@@ -269,9 +276,9 @@ def test_work_stays_quadratic(monkeypatch, name):
     monkeypatch.setattr(formula, "finish", lambda self, d: counts.append(d.size) or finish(self, d))
     monkeypatch.setattr(stages.Stages, "_fits", lambda *_: False)
     with kernel_policy("never"):
-        xmsa.linkage(make(100))
-        small = sum(counts)
         xmsa.linkage(make(200))
+        small = sum(counts)
+        xmsa.linkage(make(400))
     assert sum(counts) - small < 5 * small  # Twice the rows: 4 times the work if quadratic, 8 if cubic.
 
 

@@ -37,6 +37,7 @@ class Centroids(Shortlisted):
         live = self.live
         if isinstance(live, np.ndarray) and live.shape == self.size.shape:
             return self
+        vars(self).pop("screen", None)  # Its memory is needed for the copies.
         x, size = host_floats(take(self.anchors, live)), host_floats(self.size[live])
         tile_size = min(self.tile_size, HOST_TILE)
         points = replace(self.points, n=len(x), like=size, x=x, remainder=None, tile_size=tile_size)

@@ -1,45 +1,58 @@
 """Hierarchical clustering of rows."""
 
 import math
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from .._backend import from_host, namespace, quiet_overflow, require_option, row_names
+from .._backend import Array, from_host, namespace, quiet_overflow, require_option, row_names
 from .._backend.budget import holding_tile_size
-from .._backend.indexing import filled, positions, reduce_into, where_true
-from .._backend.progress import advance, progress
+from .._backend.indexing import empty, filled, positions, reduce_into, where_true
+from .._backend.progress import progress
 from .._distance.duplicates import first_copies
 from .._distance.spaces import Points, Space, open_space
 from .assembly import assemble
+from .planning import refuse_early, within_memory
 from .rounds import Merges
 from .rules import RULES
 from .spanning import spanning_edges
-from .stages import Stages, within_memory
+from .stages import Stages
 from .tree import Tree, metric_fields
 
 METHODS = ("single", *RULES)
 
 
-def _merges(space: Space, method: str, room: float, ceiling: float) -> list[Merges]:
+def _distinct(space: Space) -> tuple[Space, Array, Array, list[Merges]]:
+    """The space of the distinct rows, their first rows and counts, and the merges of their copies.
+
+    Equal rows would take a round each, so they are merged beforehand.
+    """
+    xp, first_row, size = (
+        namespace(space.like),
+        positions(space.n, space.like),
+        filled(space.n, 1, space.like),
+    )
+    if not isinstance(space, Points) or (first := first_copies(space.x, space.remainder)) is None:
+        return space, first_row, size, []
+    copies, counts = where_true(first != first_row), xp.zeros_like(size)
+    copies = copies[xp.argsort(first[copies], stable=True)]
+    merges = first[copies], copies, counts[copies]
+    reduce_into(counts, first, size, "add")
+    first_row = where_true(first == first_row)
+    return replace(space.take(first_row), like=size), first_row, counts[first_row], [merges]
+
+
+def _merges(
+    space: Space, method: str, first_row: Array, size: Array, room: float, ceiling: float
+) -> list[Merges]:
     """The merges between first rows, in the space's own units."""
-    xp, rounds = namespace(space.like), []
-    first_row, size = positions(space.n, space.like), filled(space.n, 1, space.like)
-    # Equal rows would take a round each, so they are merged beforehand.
-    if isinstance(space, Points) and (first := first_copies(space.x, space.remainder)) is not None:
-        copies, counts = where_true(first != first_row), xp.zeros_like(size)
-        copies = copies[xp.argsort(first[copies], stable=True)]
-        rounds.append((first[copies], copies, counts[copies]))
-        reduce_into(counts, first, size, "add")
-        first_row = where_true(first == first_row)
-        space, size = space.take(first_row), counts[first_row]
-        advance(copies.shape[0])
     if space.n == 1:
-        return rounds
+        return []
     if method == "single":
-        return rounds + [(first_row[i], first_row[j], d) for i, j, d in spanning_edges(space, ceiling)]
-    return rounds + list(Stages(space, RULES[method], room, ceiling).run(first_row, size))
+        return [(first_row[i], first_row[j], d) for i, j, d in spanning_edges(space, ceiling)]
+    return list(Stages(space, RULES[method], room, ceiling).run(first_row, size))
 
 
 def _require_amount(value: Any, name: str, meaning: str) -> None:
@@ -100,7 +113,10 @@ def linkage(
     require_option(method, "method", METHODS)
     _require_amount(memory_limit, "memory_limit", "a number of bytes")
     _require_amount(max_height, "max_height", "a distance")
+    if metric != "precomputed":
+        refuse_early(x, memory_limit)
     space, like = open_space(x, metric, params)
+    n, like = space.n, empty((1,), like)  # A converted copy of x is not kept for its dtype's sake.
     if squared := method != "single" and RULES[method].shrinks:
         if not space.euclidean:
             raise ValueError(
@@ -108,20 +124,22 @@ def linkage(
                 "or transform the rows (for cosine, to unit length) and leave the metric out."
             )
         space = space.squared()
-    space, room = within_memory(space, memory_limit)
+    with quiet_overflow():
+        space, first_row, size, rounds = _distinct(space)
+    space, room = within_memory(space, x, n, memory_limit)
 
     # Merging goes a little past max_height, and the finished heights decide.
     ceiling = math.inf if max_height is None else float(max_height) * (1 + 1e-6)
     for factor in space.factors:
         ceiling /= factor
     with quiet_overflow(), holding_tile_size(space.tile_size), progress("linkage", space.n - 1, "merges"):
-        rounds = _merges(space, method, room, ceiling * ceiling if squared else ceiling)
+        rounds += _merges(space, method, first_row, size, room, ceiling * ceiling if squared else ceiling)
         rising = method == "single" or RULES[method].reducible
-        merges, heights, sizes = assemble(space.n, rounds, sort=rising, whole=ceiling == math.inf)
+        merges, heights, sizes = assemble(n, rounds, sort=rising, whole=ceiling == math.inf)
         heights = np.sqrt(np.maximum(heights, 0)) if squared else heights
         for factor in space.factors:
             heights = heights * factor
         arrays = from_host(merges, like), from_host(heights, like, like.dtype), from_host(sizes, like)
     parameters = metric_fields(x, params, like)
-    tree = Tree(*arrays, n=space.n, method=method, metric=metric, names=row_names(x), **parameters)
+    tree = Tree(*arrays, n=n, method=method, metric=metric, names=row_names(x), **parameters)
     return tree if max_height is None else tree._up_to(float(max_height))

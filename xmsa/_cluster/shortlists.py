@@ -63,9 +63,18 @@ class Shortlisted(Source):
     def nearest(self, slots: Array) -> tuple[Array, Array]:
         if not self.rule.reducible:
             return super().nearest(slots)
-        xp, count = self.xp, slots.shape[0]
-        order = positions(count, slots) if self.place is None else xp.argsort(self.place[slots])
-        slots, found = slots[order], (slots[order], filled(count, math.inf, self.size))
+        count = slots.shape[0]
+        order = positions(count, slots) if self.place is None else self.xp.argsort(self.place[slots])
+        # Lists take much memory on the way, but each search starts by laying out all the clusters.
+        pieces = spans(count, max(self.size.shape[0] // 8 + 1, self.tile_size // 4))
+        found = [self._nearest(slots[order[piece]]) for piece in pieces]
+        neighbour, distance = map(self.xp.concat, zip(*found, strict=True))
+        back = inverse_permutation(order)
+        return neighbour[back], distance[back]
+
+    def _nearest(self, slots: Array) -> tuple[Array, Array]:
+        xp = self.xp
+        found = xp.asarray(slots, copy=True), filled(slots.shape[0], math.inf, self.size)
         listed, donor = self.floor[slots] > 0, self.donor[slots]
         for owners, chosen in (([slots], donor == slots), ([slots, donor], donor != slots)):
             if (some := where_true(listed & chosen)).shape[0]:
@@ -74,8 +83,7 @@ class Shortlisted(Source):
         put(self.donor, slots, slots)
         if (some := self._unsettled(slots, found[1])).shape[0]:
             _fill(found, some, self._search(slots[some], found[1][some]))
-        back = inverse_permutation(order)
-        return found[0][back], found[1][back]
+        return found
 
     def _best(self, slots: Array, candidates: Array) -> tuple[Array, Array]:
         """The best of each cluster's `candidates`, and its distance. The better ones become its list."""

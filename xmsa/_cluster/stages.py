@@ -2,13 +2,13 @@
 
 import collections
 from collections.abc import Iterator
-from dataclasses import replace
 
-from .._backend import Array, format_bytes, free_memory, on_cpu, thread_count
+from .._backend import Array, format_bytes, on_cpu
 from .._distance.spaces import Points, Space
 from .centroids import Centroids
 from .in_order import merge_in_order
 from .matrix import Matrix
+from .planning import GRACE
 from .rounds import Merges, merge_in_rounds
 from .rows import compiled_kernels
 from .rules import Rule
@@ -16,11 +16,7 @@ from .source import Source
 from .streamed import Streamed
 from .windows import merge_in_windows
 
-_GRACE = 2**20  # Bytes that are never refused.
-_PER_ROW = 700  # Bytes for a row's shortlist, its bookkeeping, and a round's temporary arrays.
 _PER_ENTRY = 100  # The cost of a stored distance, in the units of a space's `work` for a pair.
-_TILES = 6  # Tiles that a thread holds at once.
-_SMALL_MATRIX = 2**26  # Bytes that need no look at the free memory.
 
 #: Up to this many clusters, storing their matrix is faster than any search.
 FEW_CLUSTERS = 2500
@@ -30,26 +26,8 @@ GPU_FACTOR = 8
 FEW_COLUMNS = 40
 #: The host merges this many clusters sooner than a GPU can launch their rounds.
 HOST_CLUSTERS = 1024
-#: Rounds have stalled if so many in a row average fewer than `_FEW_MERGES` merges.
-PATIENCE, _FEW_MERGES = 12, 8
-
-
-def within_memory(space: Space, limit: float | None) -> tuple[Space, float]:
-    """`space` with tiles that fit in `limit`, and the bytes that are then left for a matrix."""
-    n, p = space.n, space.x.shape[1] if isinstance(space, Points) else 0
-    least = n * (_PER_ROW + 28 * p)
-    if limit is None and least + 16 * n * n < _SMALL_MATRIX:
-        return space, _SMALL_MATRIX
-    room = 0.8 * free_memory(space.like) if limit is None else limit
-    if least > room + _GRACE:
-        has = f"{format_bytes(room)} is free" if limit is None else f"memory_limit is {format_bytes(room)}"
-        raise MemoryError(
-            f"Clustering {n:,} rows needs at least {format_bytes(least)}, but {has}. "
-            "Allow more memory, or pass fewer rows or columns."
-        )
-    per_entry = 8 * _TILES * (thread_count() if on_cpu(space.like) else 1)
-    tile_size = int(min(space.tile_size, max(2**12, (room - least) / 4 / per_entry)))
-    return replace(space, tile_size=tile_size), room - least - tile_size * per_entry
+#: Rounds have stalled if so many in a row average fewer than `FEW_MERGES` merges.
+PATIENCE, FEW_MERGES = 12, 8
 
 
 class _Stall:
@@ -62,7 +40,7 @@ class _Stall:
         self.recent.append(merges)
 
     def __bool__(self) -> bool:
-        return len(self.recent) == PATIENCE and sum(self.recent) < PATIENCE * _FEW_MERGES
+        return len(self.recent) == PATIENCE and sum(self.recent) < PATIENCE * FEW_MERGES
 
 
 class Stages:
@@ -78,7 +56,7 @@ class Stages:
         self.factor = GPU_FACTOR if self.on_gpu else 1
 
     def _fits(self, clusters: int) -> bool:
-        return 8 * clusters**2 <= max(self.room, _GRACE // 32)
+        return 8 * clusters**2 <= max(self.room, GRACE // 8)
 
     def _keeps_centroids(self, clusters: int) -> bool:
         """Whether to merge one pair at a time from the centroids, with no matrix."""
@@ -123,8 +101,7 @@ class Stages:
         if reducible and not isinstance(source, Matrix) and not self._rounds_are_over(source, self.space.n):
             gap = yield from merge_in_rounds(source, self.ceiling, self._rounds_are_over)
             if isinstance(source, Streamed):
-                entries = max(self.space.tile_size, int(self.room) // 8)
-                yield from merge_in_windows(source, gap, self.ceiling, entries, self._fits)
+                yield from merge_in_windows(source, gap, self.ceiling, self._window_size(), self._fits)
         if (clusters := source.live.shape[0]) < 2:
             return
         if isinstance(source, Streamed) or (
@@ -138,6 +115,11 @@ class Stages:
         if source.live.shape[0] > 1:
             source = source.on_host()
             yield merge_in_order(source, self.ceiling)
+
+    def _window_size(self) -> int:
+        """A window also has the room of the searches' blocks and of their copies of the rows."""
+        values = self.space.n * self.space.x.shape[1] if isinstance(self.space, Points) else 0
+        return int(max(self.room, 0)) // 8 + 2 * self.space.block_size + 2 * values
 
     def _suits_rounds(self, matrix: Source) -> bool:
         """Whether rounds are faster than merging one pair at a time."""

@@ -82,10 +82,11 @@ class Streamed(Shortlisted):
 
     def _blocks(self, slots: Array) -> list[slice]:
         """Runs of `slots` that have about equally many members."""
-        ends = self.xp.cumulative_sum(self.members.sizes[slots])
-        # Each block costs a GPU some waiting, so there it is as tall as its distances to clusters allow.
-        tallest = max(1, self.tile_size // max(self.live.shape[0], MOST_CELLS))
-        step = 2 * self.space.block_rows() if on_cpu(slots) else tallest
+        ends, width = self.xp.cumulative_sum(self.members.sizes[slots]), max(self.live.shape[0], MOST_CELLS)
+        if on_cpu(slots):
+            step = max(2 * self.space.block_rows(), min(128, 2 * self.space.block_size // width))
+        else:  # Each block costs a GPU some waiting, so there it is as tall as its distances to clusters allow.
+            step = max(1, self.tile_size // width)
         cuts = self.xp.searchsorted(ends, step * positions(-(-int(ends[-1]) // step), ends), side="right")
         edges = sorted({*to_host(cuts).tolist(), slots.shape[0]})
         return [slice(*pair) for pair in itertools.pairwise(edges)]
@@ -174,6 +175,8 @@ class Streamed(Shortlisted):
         reduce_into(floor, group, xp.min(xp.where(near, math.inf, bounds), axis=1), "minimum")
         among = where_true(wanted)
         points, by = self._members_of(among)
+        if points.shape[0] * self.cells.x.shape[1] > self.space.block_size:  # Each thread makes its own copy.
+            return None
         space, count = self.space.take(xp.concat([points, rows])), points.shape[0]
         tile = filled((slots.shape[0], among.shape[0]), 0, reach)
         self._reduce(tile, space, positions(rows.shape[0], rows) + count, groups, by, slice(0, count))

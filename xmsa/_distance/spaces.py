@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -136,9 +137,13 @@ class Points(Space):
             put_entries(tile, i, j, self.paired(rows[i], j + first_column))
         return tile
 
-    @cached_property
+    @property
     def _targets(self) -> Targets:
-        return Targets(self.formula, self.x, self.work)
+        state = vars(self)
+        with state.setdefault("lock", threading.Lock()):  # Or each thread would lay out its own copy.
+            if "targets" not in state:
+                state["targets"] = Targets(self.formula, self.x, self.work)
+        return state["targets"]
 
     def tiles(self, rows: Array, columns: slice) -> Iterator[tuple[slice, Array]]:
         x, step = take(self.x, rows), max(64, self.tile_size // rows.shape[0] // 64 * 64)

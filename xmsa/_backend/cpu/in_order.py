@@ -271,9 +271,9 @@ def centroid_layout(anchors: Any, offsets: Any, spread: Any, size: Any, rule: An
     traits = aligned_zeros((2, len(panels) * width), frame.dtype)
     traits[0], traits[1] = np.inf, 0.5
     traits[:, :m] = spread * frame.scale**2, rule.half(size)
-    exact = frozen(anchors), offsets, spread
-    coarse: Any = panels, traits, frame.centre, frame.scale, float(precision.eps), UNDERFLOW[precision.bits]
-    return CentroidLayout(_roster(size, rule, frame.dtype), *exact, *coarse, not rule.shrinks)
+    coarse = panels, traits, frame.centre, frame.scale, float(precision.eps), UNDERFLOW[precision.bits]
+    roster = _roster(size, rule, frame.dtype)
+    return CentroidLayout(roster, frozen(anchors), offsets, spread, *coarse, not rule.shrinks)
 
 
 def matrix_layout(rows: Any, slots: Any, size: Any, rule: Any) -> MatrixLayout:

@@ -77,6 +77,6 @@ def borrowing(function: Callable[..., Any]) -> Any:
 
 def frozen(x: np.ndarray) -> np.ndarray:
     """`x` in C order and read-only, so that one compiled kernel serves every kind of input array."""
-    view = np.require(x, requirements=["C", "A"]).view()
-    view.flags.writeable = False
+    view = x.view() if x.flags.c_contiguous and x.flags.aligned else x.copy()
+    view.setflags(write=False)
     return view
