@@ -73,7 +73,7 @@ def assert_same_attributes(mine, theirs, but=()):
                 assert_same(own, value)
 
 
-@pytest.mark.filterwarnings("ignore:Heywood:xmsa.StatisticalWarning")
+@pytest.mark.filterwarnings("ignore:(Heywood|The best (fit|number)):xmsa.StatisticalWarning")
 @pytest.mark.parametrize("name", ours.__all__)
 def test_passes_the_common_checks(name):
     results = check_estimator(getattr(ours, name)(), on_skip=None)

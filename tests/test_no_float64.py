@@ -75,7 +75,7 @@ JOBS = {
     ],
     "ridge": lambda x, y: [
         xmsa.ridge(x, y).coef,
-        (fit := xmsa.ridge(x, y, [0.1, 10])),
+        (fit := xmsa.ridge(x, y, [0, 10])),
         fit.path.gcv,
         xmsa.ridge(x[:4, :], y[:4]).coef,
         xmsa.ridge(x, y, "gcv").rss,

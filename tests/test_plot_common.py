@@ -112,6 +112,7 @@ def test_float32_tensors_that_track_gradients():
         np.testing.assert_allclose(numbers_in(ours), numbers_in(expected), rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:The best (penalty|fit):xmsa.StatisticalWarning")
 @pytest.mark.parametrize("name", PLOTS)
 def test_text_is_literal_in_a_font_that_has_it(name, system_fonts, chinese_font):
     system_fonts.append(chinese_font)

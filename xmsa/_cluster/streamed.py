@@ -85,7 +85,7 @@ class Streamed(Shortlisted):
         ends, width = self.xp.cumulative_sum(self.members.sizes[slots]), max(self.live.shape[0], MOST_CELLS)
         if on_cpu(slots):
             step = max(2 * self.space.block_rows(), min(128, 2 * self.space.block_size // width))
-        else:  # Each block costs a GPU some waiting, so there it is as tall as its distances to clusters allow.
+        else:  # Each block costs a GPU some waiting, so it is as tall as its distances to clusters allow.
             step = max(1, self.tile_size // width)
         cuts = self.xp.searchsorted(ends, step * positions(-(-int(ends[-1]) // step), ends), side="right")
         edges = sorted({*to_host(cuts).tolist(), slots.shape[0]})
