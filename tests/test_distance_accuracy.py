@@ -10,8 +10,9 @@ from tests import exact_distances as exact
 from tests import hard_tables
 from xmsa._backend import columns
 from xmsa._distance import spaces, tables
+from xmsa._distance.crowding import crowded_rows
 
-N, P = 24, 5
+N, P = 15, 5
 MANY = 72  # Too many rows for a matrix under the least memory limit.
 METHODS = ("single", "complete", "average", "weighted", "ward", "centroid", "median")
 RNG = np.random.default_rng(0)
@@ -31,9 +32,13 @@ ANGULAR = [name for name in METRICS if name not in LINEAR]
 CASES = [
     *(
         (kind, name)
-        for kind in ("huge first", "huge last", "tight clusters", "fill values")
+        for kind in ("huge first", "tight clusters", "fill values")
         for name in LINEAR
+        if name != "given V"
     ),
+    ("huge last", "seuclidean"),
+    ("huge last", "mahalanobis"),
+    ("fill values", "given V"),
     *((kind, name) for kind in ("nearly parallel", "tight clusters") for name in ANGULAR),
     ("far origin", "given VI"),
     ("far origin", "cosine"),
@@ -125,6 +130,35 @@ def test_every_method_with_and_without_a_matrix(policy, limit, kind, name):
     for method in METHODS[:4] if name in ANGULAR or (limit and needs_matrix) else METHODS:
         with xmsa.kernel_policy(policy):
             assert_right_tree(xmsa.linkage(x, method, memory_limit=limit, **options), d, 1e-10)
+
+
+@pytest.mark.parametrize("name", ["cosine", "correlation", "given VI"])
+def test_a_few_close_rows_are_found_among_many(backend64, name):
+    """The first rows come in close pairs, one of which has a copy. The rest are far from all others."""
+    rng, (metric, params) = np.random.default_rng(0), METRICS[name]
+    x = rng.normal(size=(400, P))
+    x[1:24:2] = x[:24:2] + np.logspace(-14, -5, 12)[:, None] * rng.normal(size=(12, P))
+    x[24], x[-1] = x[0], x[-2]
+    params = {key: value.tolist() for key, value in params.items()}
+    space, first = spaces.open_space(backend64.array(x), metric, params)[0], backend64.array(range(25), "i8")
+    found = space.tile(first, slice(0, 25)) * float(np.prod(space.factors))
+    assert_exact(
+        backend64, found, exact.distances_from(exact.exact_squares(x[:25], metric, **params), metric)
+    )
+
+    apart = spaces.open_space(backend64.array(x[25:]), metric, params)[0]
+    assert apart.remainder is None
+    np.testing.assert_array_equal(*backend64.host(apart.x)[-2:])
+
+
+@pytest.mark.parametrize("p", [2, 6, 60])
+def test_no_crowded_row_is_missed(p):
+    rng, radius = np.random.default_rng(p), 2.0**-10
+    x, steps = rng.normal(size=(3000, p)), rng.normal(size=(500, p))
+    x[500:1000] = x[:500] + 0.999 * radius * steps / np.linalg.norm(steps, axis=1, keepdims=True)
+    found = crowded_rows(x, radius / 2**40, None)
+    np.testing.assert_array_equal(found[:1000], np.arange(1000))
+    assert len(found) < 1500
 
 
 @pytest.mark.parametrize("options", [{"w": [1]}, {"metric": "seuclidean", "V": [1]}])

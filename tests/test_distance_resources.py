@@ -84,8 +84,8 @@ def peak_copies(monkeypatch, x, metric):
     [
         ("euclidean", 0, 1),
         ("seuclidean", 1, 1),
-        ("correlation", 2, 1),
-        ("mahalanobis", 3, 3),
+        ("correlation", 1, 1),
+        ("mahalanobis", 2, 2),
         ("braycurtis", 1, 2),
     ],
 )

@@ -28,7 +28,7 @@ class Cells:
 
     def __init__(self, points: Points) -> None:
         xp, x, formula = namespace(points.x), points.x, points.formula
-        self.x, self.squared, self.blur = x, formula.squared, points.blur
+        self.x, self.squared, self.error = x, formula.squared, points.error
         count = min(points.n // CELL_SIZE + 1, MOST_CELLS, math.isqrt(points.tile_size) + 1)
         pivots = take(x, positions(count, x) * points.n // count)
         path = _tour(to_host(Targets(formula, pivots, points.work).tile(pivots)))
@@ -57,7 +57,7 @@ class Cells:
     def bounds(self, rows: Array) -> Array:
         """For each of `rows` and each ball, a distance that none of the ball's points comes within."""
         gap = self._to_pivots(take(self.x, rows)) * (1 - 1e-5) - self.radius
-        if self.blur is not None:
-            gap -= self.blur[rows][:, None]
+        if self.error is not None:
+            gap -= self.error[rows][:, None]
         gap = namespace(gap).where(gap > 0, gap, 0.0)
         return gap * gap if self.squared else gap

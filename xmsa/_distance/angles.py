@@ -8,19 +8,14 @@ from typing import Any
 
 from .._backend import Array, detach, namespace, squared_norms, tracks_gradient, widen, widest_float
 from .._backend.compensated import two_sum
-from .._backend.double_words import (
-    DoubleWord,
-    digits,
-    divide,
-    multiply,
-    rounded_to,
-    subtract,
-)
+from .._backend.double_words import DoubleWord, digits, divide, multiply, rounded_to, subtract
 from .._backend.gradients import with_gradient
-from .._backend.indexing import filled, take, where_true
+from .._backend.indexing import filled, put, take, where_true
 from .._backend.magnitudes import largest_along, leading_power
 from .._backend.pairwise import Formula, Term
-from .blocks import map_rows
+from .blocks import block_height, equal_spans, map_rows
+from .crowding import crowded_rows
+from .duplicates import first_copies
 from .prepared import Prepared, Sample
 
 _HALF_SQUARE = Formula(Term.SQUARE, divisor=2.0)
@@ -40,27 +35,21 @@ class _Directions:
     #: For a correlation, the column that is subtracted before the mean is: that with the most weight.
     base: slice | None
 
-    def clearance(self, x: Array) -> tuple[Array]:
-        """A number for each row that is positive if the row has a unit vector."""
-        size = largest_along(x, 1)[:, 0]
-        if self.base is None:
-            return (size,)
-        rounding = 4 * namespace(x).finfo(x.dtype).eps * leading_power(size)
-        return (largest_along(x - x[:, self.base], 1)[:, 0] - rounding,)
-
-    def rounded(self, x: Array) -> Array:
-        """The unit vectors in the widest float."""
-        xp, w, x = namespace(x), self.weights, widen(x)
+    def rounded(self, rows: Array) -> tuple[Array, Array]:
+        """The unit vectors in the widest float, and a mask of the rows that have none."""
+        xp, w, x = namespace(rows), self.weights, widen(rows)
+        size, rounding = largest_along(x, 1), 0.0
         if self.base is not None:
-            x = x / leading_power(largest_along(x, 1))
+            x = x / leading_power(size)
             x = x - detach(x[:, self.base])
-        x = x / largest_along(x, 1)
+            size, rounding = largest_along(x, 1), 4 * float(xp.finfo(rows.dtype).eps)
+        x = x / size
         if self.base is not None:
             x = x - (xp.mean(x, axis=1) if w is None else xp.sum(x * w, axis=1) / xp.sum(w))[:, None]
         if w is not None:
             x = x * xp.sqrt(w)
             x = x / largest_along(x, 1)
-        return x / xp.sqrt(squared_norms(x))[:, None]
+        return x / xp.sqrt(squared_norms(x))[:, None], size[:, 0] <= rounding
 
     def _centred(self, x: DoubleWord) -> DoubleWord:
         xp, w = namespace(x.high), detach(self.weights)
@@ -92,25 +81,37 @@ def angular(sample: Sample, w: Any, metric: str) -> Prepared:
     xp, (x, w) = namespace(sample.x), sample.weighted(w, relative=True)
     heaviest = 0 if w is None else int(xp.argmax(w))
     directions = _Directions(w, slice(heaviest, heaviest + 1) if metric == "correlation" else None)
-    (clearance,) = map_rows(directions.clearance, detach(x))
-    if float(xp.min(clearance)) <= 0:
-        row = sample.row(where_true(clearance <= 0)[0])
+    dtype = widest_float(x) if sample.precise else x.dtype
+
+    def rounded(rows: Array) -> tuple[Array, Array]:
+        vectors, undefined = directions.rounded(rows)
+        return xp.astype(vectors, dtype, copy=False), undefined
+
+    vectors, undefined = map_rows(rounded, x)
+    if bool(xp.any(undefined)):
+        row = sample.row(where_true(undefined)[0])
         cause = "is constant" if metric == "correlation" else "is all zeros"
         raise ValueError(f"The {metric} distance is undefined: {row} {cause}. Drop it, or change the metric.")
 
-    def rounded(x: Array, dtype: Any) -> Array:
-        return map_rows(lambda rows: (xp.astype(directions.rounded(rows), dtype, copy=False),), x)[0]
-
-    def precise(x: Array) -> Prepared:
-        widest = widest_float(x)
-        if x.dtype != widest and w is None:  # The widest float has over twice the digits already.
-            return Prepared(rounded(x, widest), _HALF_SQUARE)
-        high, low = map_rows(directions.precise, detach(x))
+    def precise(index: Array) -> Prepared:
+        rows = take(x, index)
+        high, low = map_rows(directions.precise, detach(rows))
         if tracks_gradient(x, w):
-            high = with_gradient(high, rounded(x, widest))
+            high = with_gradient(high, directions.rounded(rows)[0])
         return Prepared(high, _HALF_SQUARE, remainder=low)
 
-    if sample.precise:
-        return precise(x)
-    blur = filled(x.shape[0], float(xp.finfo(x.dtype).eps), x)
-    return Prepared(rounded(x, x.dtype), _HALF_SQUARE, blur=blur, precise=lambda rows: precise(take(x, rows)))
+    eps = float(xp.finfo(dtype).eps)
+    if not sample.precise:
+        return Prepared(vectors, _HALF_SQUARE, error=filled(x.shape[0], eps, x), precise=precise)
+    if x.dtype != dtype and w is None:  # The widest float has over twice the digits already.
+        return Prepared(vectors, _HALF_SQUARE)
+    vectors = detach(vectors)
+    crowded = crowded_rows(vectors, eps, first_copies(detach(x)))
+    if crowded.shape[0] == 0:
+        return Prepared(vectors, _HALF_SQUARE)
+    remainder = xp.zeros_like(vectors)
+    for piece in equal_spans(crowded.shape[0], block_height(x)):
+        high, low = directions.precise(take(x, crowded[piece]))
+        put(vectors, crowded[piece], high)
+        put(remainder, crowded[piece], low)
+    return Prepared(vectors, _HALF_SQUARE, remainder=remainder)

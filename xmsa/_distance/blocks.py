@@ -9,20 +9,26 @@ from .._backend.columns import tile_items
 from .._backend.indexing import empty
 
 
-def row_blocks(x: Array) -> list[slice]:
+def block_height(x: Array) -> int:
     height = tile_items(x) // x.shape[1]
     if isinstance(x, np.ndarray):  # A dozen intermediate results must fit the cache, and a memory limit.
         height = max(height // 8, min(height, 64))
-    return spans(x.shape[0], height)
+    return max(1, height)
+
+
+def equal_spans(n: int, height: int) -> list[slice]:
+    """`spans` of one height, of which the last overlaps the one before.
+
+    A library may sum a block of another shape in another order, which would tell equal rows apart.
+    """
+    return [*spans(n, height)[:-1], slice(max(0, n - height), n)]
 
 
 def map_rows(function: Callable[..., Sequence[Array]], x: Array, *others: Array) -> Sequence[Array]:
     """The arrays of ``function(x, *others)``, for a function that treats each row by itself."""
-    n, blocks = x.shape[0], row_blocks(x)
+    n, blocks = x.shape[0], equal_spans(x.shape[0], block_height(x))
     if len(blocks) == 1:
         return function(x, *others)
-    # A library may sum blocks of another shape in another order, which would tell equal rows apart.
-    blocks[-1] = slice(n - blocks[0].stop, n)
 
     def results(rows: slice) -> Sequence[Array]:
         return function(*(array[rows, ...] for array in (x, *others)))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from .._backend import Array, detach, host_view, namespace, parallel_map, tracks_gradient
 from .._backend.indexing import positions, put, where_true
-from .prepared import Prepared, doubtful_below
+from .prepared import Prepared, close_limit
 
 
 class Places(NamedTuple):
@@ -22,14 +22,14 @@ class ClosePairs:
     def __init__(self, prepared: Prepared, places: Places) -> None:
         self.prepared, self.places = prepared.on_host(), places
         self.xp = namespace(self.prepared.rows)
-        self.involved = self.xp.zeros_like(self.prepared.blur, dtype=self.xp.bool)
+        self.involved = self.xp.zeros_like(self.prepared.error, dtype=self.xp.bool)
         self.blocks: list[slice] = []
         self.counts: list[int] = []
 
     def _find(self, flat: Array, rows: slice) -> tuple[Array, Array, Array] | None:
         """The places in `flat` of a block's close pairs, and their two rows."""
         xp, (_, start, partner) = self.xp, self.places
-        limit = doubtful_below(xp.max(self.prepared.blur[rows]), self.prepared.formula, flat)
+        limit = close_limit(xp.max(self.prepared.error[rows]), self.prepared.formula, flat)
         first = start(rows.start)
         block = detach(flat)[first : start(rows.stop)]
         if block.shape[0] == 0 or bool(xp.min(block) > limit):

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._backend import Array, from_host, namespace, quiet_overflow, spans
 from .._backend.indexing import positions, put, take, where_true
-from .blocks import map_rows, row_blocks
+from .blocks import block_height, map_rows
 
 
 def _run_starts(values: Array) -> Array:
@@ -28,7 +28,7 @@ def _fingerprints(x: Array, factors: Array) -> tuple[Array]:
 def _telling_column(x: Array, i: Array, j: Array) -> Array | None:
     """A column in which some of the rows `i` differ from their partners `j`; None if they are all equal."""
     xp = namespace(x)
-    for piece in spans(i.shape[0], row_blocks(x)[0].stop):
+    for piece in spans(i.shape[0], block_height(x)):
         differs = xp.any(take(x, i[piece]) != take(x, j[piece]), axis=0)
         if bool(xp.any(differs)):
             return x[:, int(xp.argmax(xp.astype(differs, xp.int8)))]

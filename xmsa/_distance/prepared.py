@@ -60,34 +60,34 @@ class Prepared:
     """Rows whose distances under `formula`, once passed through `restore`, are those of the metric.
 
     Transforming a row rounds it, which spoils its distances to rows very near. So transformed rows come with
-    their `remainder`, or else with their `blur` and a `precise` form for close pairs.
+    their `remainder`, or else with their rounding `error` and a `precise` form for close pairs.
 
     Attributes
     ----------
     remainder : array like `rows`, or None
-        What rounding took from the rows.
-    blur : array (n,) or None
+        What rounding took from the rows; None, or zero, where no row is near enough for that to show.
+    error : array (n,) or None
         The most that rounding may have moved an unsquared distance from each row to one near it.
     precise : callable or None
-        From the numbers of some rows, those rows in a form that has no blur.
+        From the numbers of some rows, those rows in a form that keeps all their distances.
     """
 
     rows: Array
     formula: Formula
     unit: float = 1.0
     remainder: Array = None
-    blur: Array = None
+    error: Array = None
     precise: Callable[[Array], "Prepared"] | None = None
 
     def on_host(self) -> "Prepared":
         """NumPy views of what is in main memory and needs no gradient, to reach the CPU's kernels."""
         formula = self.formula
-        arrays = self.rows, self.remainder, self.blur, formula.weights, formula.transform
+        arrays = self.rows, self.remainder, self.error, formula.weights, formula.transform
         if (view := host_view(self.rows)) is None or view is self.rows or tracks_gradient(*arrays):
             return self
-        rows, remainder, blur, weights, transform = (None if a is None else host_view(a) for a in arrays)
+        rows, remainder, error, weights, transform = (None if a is None else host_view(a) for a in arrays)
         formula = replace(formula, weights=weights, transform=transform)
-        return replace(self, rows=rows, formula=formula, remainder=remainder, blur=blur)
+        return replace(self, rows=rows, formula=formula, remainder=remainder, error=error)
 
     def take(self, index: Array) -> "Prepared":
         remainder = None if self.remainder is None else take(self.remainder, index)
@@ -103,8 +103,8 @@ class Prepared:
             return distances * self.unit * self.unit if self.formula.squared else distances * self.unit
 
 
-def doubtful_below(blur: Array, formula: Formula, like: Array) -> Array:
-    """The distances up to which an error of `blur` would show in an array `like` the given one."""
-    xp = namespace(blur)
-    reach = blur * (2.0**16 if like.dtype == xp.float32 else 2.0**42)
+def close_limit(error: Array, formula: Formula, like: Array) -> Array:
+    """The distances up to which a rounding `error` would show in an array `like` the given one."""
+    xp = namespace(error)
+    reach = error * (2.0**16 if like.dtype == xp.float32 else 2.0**42)
     return xp.astype(reach * reach / formula.divisor if formula.squared else reach, like.dtype, copy=False)

@@ -39,7 +39,7 @@ from .._backend.magnitudes import extent_of, largest_magnitude
 from .._backend.pairwise import Formula, Targets, Term, paired
 from .forms import asymmetry, order_of, require_symmetric, rounding_allowance, value_range
 from .metrics import METRICS, prepare
-from .prepared import doubtful_below
+from .prepared import close_limit
 from .ranges import (
     TOO_WIDE,
     squares_at_limit,
@@ -47,7 +47,7 @@ from .ranges import (
     unit_for_squares,
     unit_for_sums,
 )
-from .transforms import blur_of, scaled
+from .transforms import rounding_error, scaled
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,14 +124,14 @@ class Points(Space):
         )
 
     @cached_property
-    def blur(self) -> Array:
+    def error(self) -> Array:
         """For each row, the most that leaving out the remainders moves an unsquared distance; or None."""
-        return None if self.remainder is None else blur_of(self.x)
+        return None if self.remainder is None else rounding_error(self.x)
 
     def _with_close_pairs(self, tile: Array, rows: Array, first_column: int) -> Array:
         """`tile`, which was measured without the remainders, with them where they matter."""
         if self.remainder is not None:
-            close = tile <= doubtful_below(self.blur[rows], self.formula, tile)[:, None]
+            close = tile <= close_limit(self.error[rows], self.formula, tile)[:, None]
             at = where_true(namespace(tile).reshape(close, (-1,)))
             i, j = at // tile.shape[1], at % tile.shape[1]
             put_entries(tile, i, j, self.paired(rows[i], j + first_column))

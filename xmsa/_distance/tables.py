@@ -66,7 +66,7 @@ def _table(
 ) -> Array:
     """The metric's distances, as an array `like` the input."""
     formula = prepared.formula
-    close = None if prepared.blur is None else ClosePairs(prepared, places)
+    close = None if prepared.error is None else ClosePairs(prepared, places)
     with quiet_overflow():
         if has_pullback(formula, prepared.rows, work):
             out = with_pullback(

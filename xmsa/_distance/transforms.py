@@ -1,22 +1,16 @@
 """Linear maps of rows that keep the differences between close rows."""
 
-import math
 from dataclasses import replace
 
-from .._backend import Array, detach, matmul, namespace, spans, squared_norms, tracks_gradient
+from .._backend import Array, detach, matmul, namespace, quiet_overflow, spans, squared_norms, tracks_gradient
 from .._backend.columns import extremes
-from .._backend.double_words import (
-    DoubleWord,
-    digits,
-    multiplier,
-    rounded_to,
-    two_product,
-)
+from .._backend.double_words import DoubleWord, digits, multiplier, rounded_to, two_product
 from .._backend.framing import column_medians
 from .._backend.gradients import with_gradient
 from .._backend.indexing import positions, put, take, where_true
 from .._backend.magnitudes import largest_along, leading_power
-from .blocks import map_rows, row_blocks
+from .blocks import block_height, map_rows
+from .crowding import crowded_rows
 from .duplicates import first_copies, tells_apart
 from .prepared import Prepared
 
@@ -27,10 +21,23 @@ def _exact_origin(x: Array) -> Array:
     return namespace(x).where((high <= 2 * low) | (2 * high <= low), low, 0.0)
 
 
-def blur_of(x: Array) -> Array:
+def rounding_error(x: Array) -> Array:
     """The most that rounding the rows of `x` moves the Euclidean distance from each to one near it."""
-    factor = float(namespace(x).finfo(x.dtype).eps) * math.sqrt(x.shape[1])
-    return map_rows(lambda rows: (largest_along(rows, 1)[:, 0] * factor,), detach(x))[0]
+    xp = namespace(x)
+    info = xp.finfo(x.dtype)
+    underflow = x.shape[1] * float(info.smallest_normal)
+    with quiet_overflow():
+        return xp.sqrt(squared_norms(detach(x)) + underflow) * float(info.eps)
+
+
+def _equalise_copies(first: Array | None, *images: Array) -> None:
+    """Give each row the image of its `first` copy, because a product may round equal rows differently."""
+    if first is None:
+        return
+    copies = where_true(first != positions(first.shape[0], first))
+    for piece in spans(copies.shape[0], block_height(images[0])):
+        for image in images:
+            put(image, copies[piece], take(image, first[copies[piece]]))
 
 
 def scaled(x: Array, factors: Array) -> DoubleWord:
@@ -47,11 +54,7 @@ def transformed(x: Array, remainder: Array, matrix: Array) -> DoubleWord:
         high, low = map_rows(lambda high: product(DoubleWord(high - origin)), rows)
     else:
         high, low = map_rows(lambda *parts: product(DoubleWord(*parts)), rows, remainder)
-    if (first := first_copies(rows, remainder)) is not None:  # A product may round equal rows differently.
-        copies = where_true(first != positions(x.shape[0], x))
-        for piece in spans(copies.shape[0], row_blocks(rows)[0].stop):
-            for part in (high, low):
-                put(part, copies[piece], take(part, first[copies[piece]]))
+    _equalise_copies(first_copies(rows, remainder), high, low)
     return DoubleWord(with_gradient(high, matmul(x, matrix)) if tracks_gradient(x) else high, low)
 
 
@@ -66,8 +69,20 @@ def _fits_double_words(x: Array) -> bool:
     return tells_apart(map_rows(coarsen, x)[0], x)
 
 
+def _without_crowding(prepared: Prepared) -> Prepared | None:
+    """The rounded images of the rows; None if any are too close for that."""
+    rounded = with_rounded_images(prepared)
+    images, first = detach(rounded.rows), first_copies(detach(prepared.rows), prepared.remainder)
+    if crowded_rows(images, float(namespace(images).max(rounded.error)), first).shape[0]:
+        return None
+    _equalise_copies(first, images)
+    return Prepared(images, rounded.formula, rounded.unit)
+
+
 def with_precise_images(prepared: Prepared) -> Prepared:
     """`prepared` with its formula's transform applied to the rows, unless that would lose a distance."""
+    if (rounded := _without_crowding(prepared)) is not None:
+        return rounded
     x, formula = detach(prepared.rows), prepared.formula
     if prepared.remainder is None and not _fits_double_words(x):
         return prepared
@@ -82,8 +97,8 @@ def with_rounded_images(prepared: Prepared) -> Prepared:
 
     def images(rows: Array, remainder: Array = None) -> tuple[Array, Array]:
         rows = rows - origin if remainder is None else (rows - origin) + remainder
-        return matmul(rows, formula.transform), blur_of(detach(rows) * stretch)
+        return matmul(rows, formula.transform), rounding_error(detach(rows) * stretch)
 
     parts = [part for part in (prepared.rows, prepared.remainder) if part is not None]
-    rows, blur = map_rows(images, *parts)
-    return Prepared(rows, replace(formula, transform=None), prepared.unit, blur=blur, precise=prepared.take)
+    rows, error = map_rows(images, *parts)
+    return Prepared(rows, replace(formula, transform=None), prepared.unit, error=error, precise=prepared.take)
