@@ -1,5 +1,6 @@
 """The entry check: what users pass becomes a float array, or an error that says what to change."""
 
+import contextlib
 import sys
 from collections.abc import Collection, Sequence
 from itertools import chain
@@ -34,6 +35,9 @@ _NOT_REAL = (str, bytes, bytearray, memoryview, np.complexfloating, np.datetime6
 
 def _from_objects(x: np.ndarray, name: str) -> np.ndarray:
     """Numbers held as Python objects become floats. Text is refused, even if it looks like a number."""
+    if set(map(type, x.flat)) <= {float, int, bool}:
+        with contextlib.suppress(OverflowError):
+            return x.astype(np.float64)
     values = np.empty(x.shape)
     for position, value in np.ndenumerate(x):
         try:
@@ -68,11 +72,16 @@ def _has_masked(x: Any) -> bool:
     if not (of_objects or _is_nested(type(x))):
         return False
     rows = x.ravel() if of_objects else x
-    nested = set(filter(_is_nested, set(map(type, rows))))
-    lists = [rows, *(row for row in rows if type(row) in nested)]
-    # Looking at the types first is several times faster.
-    suspect = any(hasattr(kind, "mask") for kind in set(map(type, chain.from_iterable(lists))))
-    return suspect and any(map(np.ma.is_masked, chain.from_iterable(lists)))
+    kinds = set(map(type, rows))
+    if kinds <= {list, tuple}:
+        # A mask spreads to any sum, and adding plain numbers is several times faster than inspecting them.
+        with contextlib.suppress(TypeError, ValueError, OverflowError, RuntimeError), quiet_overflow():
+            if type(sum(chain.from_iterable(rows), 0.0)) is float:
+                return False
+    nested = set(filter(_is_nested, kinds))
+    cells = list(chain.from_iterable(row for row in rows if type(row) in nested)) if nested else []
+    suspect = any(hasattr(kind, "mask") for kind in kinds.union(map(type, cells)))
+    return suspect and any(map(np.ma.is_masked, chain(rows, cells)))
 
 
 def require_unmasked(x: Any, name: str) -> None:

@@ -109,7 +109,7 @@ def _columns(frame: Any, name: str) -> list[np.ndarray]:
         return [column.to_numpy() for column in frame.to_native().columns]
 
     def vector(series: Any) -> np.ndarray:
-        if series.dtype in (nw.Int128, nw.UInt128):
+        if frame.implementation.is_polars() and series.dtype in (nw.Int128, nw.UInt128):
             exact = np.array(series.to_list(), dtype=object)
         elif (exact := series.to_numpy()).dtype.kind in "biuf":
             if exact.dtype.kind in "iu" and len(exact) and has_huge_values(exact):

@@ -17,8 +17,8 @@ from .arrays import Array, from_host, namespace, on_cpu, quiet_overflow, to_host
 
 #: The rounding that a column may have, as a share of its range.
 _TOLERANCE = {"float64": 1e-6, "float32": 1e-3}
-#: A gap between neighbouring values is spoilt if rounding changes it by more than this share.
-_SPOILT = 0.1
+#: The share by which rounding may change a gap between neighbouring values.
+_GAP_TOLERANCE = 0.1
 #: Where the sampled rows lie. Multiples of the golden ratio follow no period that the data might have.
 _POSITIONS = np.sort(np.arange(64) * (5**0.5 - 1) / 2 % 1)
 _MOST_POOLED = 1024
@@ -29,28 +29,32 @@ EXACT_UP_TO = {"float64": 2**53, "float32": 2**24}
 class Sample(NamedTuple):
     """Some values of each column, as ``rounded + 1j * error``: complex numbers sort by both in turn.
 
-    A sample that has been cut down to its extremes is not `fair`: its gaps say nothing of the column's.
+    A sample cut down to its extremes is not `representative`: its gaps say nothing of the column's.
     """
 
     values: np.ndarray
     precision: str
-    fair: bool = True
+    representative: bool = True
 
     def joined(self, other: "Sample") -> "Sample":
         values = np.concatenate([self.values, other.values])
-        if self.fair and other.fair and len(values) <= _MOST_POOLED:
+        if self.representative and other.representative and len(values) <= _MOST_POOLED:
             return Sample(values, self.precision)
         rows = [pick(key, axis=0) for key in (values, values.imag) for pick in (np.argmin, np.argmax)]
-        return Sample(np.take_along_axis(values, np.stack(rows), axis=0), self.precision, fair=False)
+        return Sample(
+            np.take_along_axis(values, np.stack(rows), axis=0), self.precision, representative=False
+        )
 
-    def spoilt(self) -> np.ndarray:
+    def unresolved(self) -> np.ndarray:
         """For each column, whether rounding shows beside its range, or spoils half of its gaps."""
         with quiet_overflow():
             steps = np.diff(np.sort(self.values, axis=0), axis=0)
             gaps = steps.real + steps.imag
             coarse = np.ptp(self.values.imag, axis=0) > _TOLERANCE[self.precision] * gaps.sum(axis=0)
-            changed = np.count_nonzero(np.abs(steps.imag) > _SPOILT * gaps, axis=0)
-        return coarse | (self.fair & (changed > 0) & (2 * changed >= np.count_nonzero(gaps, axis=0)))
+            changed = np.count_nonzero(np.abs(steps.imag) > _GAP_TOLERANCE * gaps, axis=0)
+        return coarse | (
+            self.representative & (changed > 0) & (2 * changed >= np.count_nonzero(gaps, axis=0))
+        )
 
 
 #: Samples by the name of the argument, the label of a frame's column, and the shape of a row.
@@ -65,15 +69,15 @@ def _subject(name: str, label: Any, row_shape: tuple[int, ...], flagged: Any) ->
 
 
 def judge(samples: Pool) -> None:
-    """Refuse the first spoilt column, unless the verdict has been put off."""
+    """Refuse the first unresolved column, or add the samples to the pool if one is being collected."""
     pool = _pool.get()
     for key, sample in samples.items():
         if pool is not None:
             pool[key] = pool[key].joined(sample) if key in pool else sample
-        elif (spoilt := sample.spoilt()).any():
-            size = np.abs(sample.values.real[:, np.argmax(spoilt)]).max()
+        elif (unresolved := sample.unresolved()).any():
+            size = np.abs(sample.values.real[:, np.argmax(unresolved)]).max()
             raise ValueError(
-                f"{_subject(*key, spoilt)} has values near {size:.3g} that lie too close together for "
+                f"{_subject(*key, unresolved)} has values near {size:.3g} that lie too close together for "
                 f"{sample.precision}, which would round off their differences. Subtract an offset first, "
                 f"such as the least value, or convert to {sample.precision} yourself to accept the rounding."
             )
@@ -81,7 +85,7 @@ def judge(samples: Pool) -> None:
 
 @contextlib.contextmanager
 def unjudged() -> Iterator[Pool]:
-    """A context that only collects samples. New rows need no verdict: their fit has set the scale."""
+    """A context that only collects samples. New rows need no check: their fit has set the scale."""
     pool: Pool = {}
     token = _pool.set(pool)
     try:
