@@ -80,9 +80,12 @@ def parse(cells: pl.Series, decimal: str | None) -> pl.DataFrame:
     # An accountant's zero is a dash beside the currency sign. A raised digit after 10 is a power.
     cells = in_ascii(cells).str.replace(f"^(({MONEY}) *-+|-+ *({MONEY}))$", "0")
     cells = cells.str.replace("^10[¹²³⁰-⁹]", "10^")
-    bare = cells.str.extract(digits, 0).str.replace_all(f"[^-+0-9eE{mark}]", "")
+    # Most cells are plain, and are spared the slow expressions.
+    plain = cells.str.contains(f"^-?[0-9]+([{mark}][0-9]+)?$")
+    others = cells.zip_with(~plain, pl.Series([None], dtype=pl.String))
+    bare = cells.zip_with(plain, others.str.extract(digits, 0).str.replace_all(f"[^-+0-9eE{mark}]", ""))
     size = bare.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    patterns = cells.str.replace(digits, "0").alias("pattern")
+    patterns = others.str.replace(digits, "0").fill_null("0").alias("pattern")
     known = patterns.unique()
     known = known.filter(known.str.contains(r"^[^0-9]{0,20}0[^0-9]{0,20}([0-9]+[)\]])?$"))
     formats = pl.DataFrame(list(map(Format.of, known)), _SCHEMA, orient="row").with_columns(known)

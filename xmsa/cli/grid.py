@@ -59,6 +59,8 @@ class Grid:
 
 def _answers(cells: pl.Series, shape: tuple[int, int], separator: str | None) -> np.ndarray:
     """A mask of the cells such as 1,3 whose columns could hold the answers that people ticked."""
+    if not cells.str.contains(",", literal=True).any():
+        return np.zeros(len(cells), bool)
     lists, commas, singles = (
         cells.str.contains(pattern).to_numpy().reshape(shape)
         for pattern in (_ANSWERS, "^[^a-zA-Z]*[0-9],[0-9]", "^1?[0-9]$")
@@ -94,8 +96,19 @@ def require_decimals(cells: np.ndarray, name: str) -> None:
         )
 
 
+def _is_evident(mark: str, cells: pl.Series) -> bool:
+    """Whether some cell can only have this decimal mark, and none could have the other. A quick test."""
+    other = "," if mark == "." else "."
+    against = f"[0-9][{other}]|[{other}][0-9]|[{mark}][0-9]+[{mark} '’][0-9]"
+    decimal = f"^-?[0-9]{{1,20}}[{mark}]([0-9]{{1,2}}|[0-9]{{4,}})$"
+    return cells.str.contains(decimal).any() and not cells.str.contains(against).any()
+
+
 def _decimal_mark(cells: pl.Series, shape: tuple[int, int], separator: str | None) -> str | None:
     """The mark that some cells call for and none rules out; None if the cells read the same with both."""
+    for mark in ".,":
+        if _is_evident(mark, cells):
+            return mark
     readings = parse(cells, "."), parse(cells, ",")
     for letters in (False, True):  # Cells such as 1.5 kg count only if no others decide.
         point, comma = (

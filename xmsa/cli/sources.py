@@ -80,7 +80,7 @@ def _separator(text: str, skipped: int, path: Path) -> str:
         marks = [",", *marks] if dialect.delimiter == "," else [dialect.delimiter or " "]
     if not marks:
         raise ValueError(f"It is not clear what separates the cells of {path.name}. Pass --separator.")
-    separator = max(marks, key=lambda mark: _number_cells(sample, mark))
+    separator = max(marks, key=lambda mark: _number_cells(sample, mark)) if marks[1:] else marks[0]
     if separator == "," and all(_DECIMAL_COMMA.fullmatch(line) for line in lines if "," in line):
         raise ValueError(
             f"{path.name} could have two columns, or one with decimal commas. Pass --separator ',' for two, "

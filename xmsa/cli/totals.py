@@ -1,5 +1,6 @@
 """Rows that sum up other rows, known by their labels or their values."""
 
+import functools
 import math
 
 import numpy as np
@@ -45,7 +46,7 @@ def _steps(values: np.ndarray) -> np.ndarray:
     return np.maximum(1, np.gcd.reduce(np.round(values / unit).astype(np.int64))) * unit
 
 
-def _freedom(values: np.ndarray) -> np.ndarray:
+def _relative_spread(values: np.ndarray) -> np.ndarray:
     """How far each column strays from what the size of a row predicts, as a share of it: at most 1."""
     values = np.abs(values[:_SAMPLE_ROWS])
     relative = values / (values.mean(axis=0) + 1e-290)
@@ -64,22 +65,22 @@ def _chances(values: np.ndarray, totals: np.ndarray, sums: np.ndarray, runs: np.
     alone = np.maximum((2 * errors + steps) / sizes, 1e-4)
     agree = (errors <= steps * np.sqrt(counts) + 1e-4 * sizes) & (alone < 1)
     choices = np.array([math.comb(len(steps), m) for m in range(len(steps) + 1)])[agree.sum(axis=1)]
-    chances, freedom = choices * np.where(agree, alone, 1).prod(axis=1), _freedom(values)
+    chances, spread = choices * np.where(agree, alone, 1).prod(axis=1), _relative_spread(values)
     for i in np.flatnonzero(chances < 0.05):
         # Round numbers agree more easily, and so does a column that is nearly proportional to the first.
         own = _steps(values[runs[i, 0] : runs[i, 1] + 1][:10])
         each = np.where(own > 9 * steps, np.maximum(alone[i], own / sizes[i]), alone[i])[agree[i]]
-        further = np.delete(each / freedom[agree[i]], each.argmin())
+        further = np.delete(each / spread[agree[i]], each.argmin())
         chances[i] = choices[i] * each.min() * np.minimum(1, further).prod() if np.any(further < 1) else 1
     return chances
 
 
-def _grand_total(values: np.ndarray) -> np.ndarray:
+def _grand_total(values: np.ndarray, total: np.ndarray) -> np.ndarray:
     """The position of a row that is the sum of all others, if there is one."""
     last = len(values) - 1
     rows = np.unique([0, last, *values.argmax(axis=0)])
     others = np.column_stack([rows == 0, last - (rows == last)])
-    totals, sums = values[rows], values.sum(axis=0) - values[rows]
+    totals, sums = values[rows], total - values[rows]
     is_total = _chances(values, totals, sums, others) < (0.02 if last > 3 else 1e-3)
     if last > 3:  # One row seldom equals so many, even if the columns are proportional.
         exact = (np.abs(totals - sums) < 1e-4 * np.abs(sums)) & (np.abs(sums) > last * _steps(values))
@@ -87,12 +88,12 @@ def _grand_total(values: np.ndarray) -> np.ndarray:
     return rows[is_total][:1]
 
 
-def _leading_groups(values: np.ndarray) -> np.ndarray:
+def _leading_groups(values: np.ndarray, total: np.ndarray) -> np.ndarray:
     """The positions of a few first rows that add up to the same as all the rest, as regions above towns."""
     running = values[: min(len(values) // 3, 50)].cumsum(axis=0)[1:]
     counts = np.arange(len(running)) + 2
     rest = np.column_stack([counts, np.full(len(counts), len(values) - 1)])
-    chances = len(counts) * _chances(values, running, values.sum(axis=0) - running, rest)
+    chances = len(counts) * _chances(values, running, total - running, rest)
     are_percents = (np.abs(running - 100) < 1).mean(axis=1) > 0.5
     return np.arange(counts[(chances < 1e-4) & ~are_percents].max(initial=0))
 
@@ -138,17 +139,19 @@ def _sums(values: np.ndarray) -> np.ndarray:
     gaps = np.isnan(values[:_SAMPLE_ROWS]).sum(axis=0)
     if values.shape[1] > _SAMPLE_COLUMNS:
         values = values[:, np.argsort(gaps, kind="stable")[:_SAMPLE_COLUMNS]]
-    if np.isnan(values.sum()):
+    if np.isnan(total := values.sum(axis=0)).any():
         values = np.nan_to_num(values)
+        total = values.sum(axis=0)
     left, found = np.arange(len(values)), np.zeros(len(values), bool)
     while len(values) > 2:
-        found_here = [_grand_total(values)]
-        for search in (_subtotals, _leading_groups):
+        found_here = [_grand_total(values, total)]
+        for search in (_subtotals, functools.partial(_leading_groups, total=total)):
             found_here += [search(values), len(values) - 1 - search(values[::-1])]
         if not len(rows := max(found_here, key=len)):
             break
         found[left[rows]] = True
         values, left = np.delete(values, rows, axis=0), np.delete(left, rows)
+        total = values.sum(axis=0)
     return found
 
 
@@ -164,7 +167,7 @@ def _means(values: np.ndarray) -> np.ndarray:
     return found
 
 
-def _borne_out(values: np.ndarray, suspects: np.ndarray, sums: np.ndarray) -> bool:
+def _are_confirmed(values: np.ndarray, suspects: np.ndarray, sums: np.ndarray) -> bool:
     """Whether the `suspects` are `sums`, or the total or mean of the other rows, or add up to that total."""
 
     def agree(rows: np.ndarray, expected: np.ndarray) -> np.ndarray:
@@ -189,7 +192,7 @@ def without_totals(rows: Rows, choice: str | None, notes: list[str]) -> Rows:
             if choice == "drop":
                 notes.append(say("No row was found to be a total (--drop-rows leaves out any row)."))
             return rows
-        certain = np.array_equal(suspects, named) and _borne_out(rows.values, suspects, sums)
+        certain = np.array_equal(suspects, named) and _are_confirmed(rows.values, suspects, sums)
     found = listed(map(rows.name, np.flatnonzero(suspects).tolist()), 60)
     if choice is None and not certain:
         raise ValueError(
