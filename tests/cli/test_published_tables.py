@@ -57,6 +57,8 @@ PUBLISHED = {
     "regions above all towns": [HEAD + total("N", [0, 2, 4]) + total("S", [1, 3, 5]) + BODY, *DROP],
     "aggregates": [HEAD + "Euro area (19),30,300,6,50\nHigh income,35,310,7,52\n" + BODY, *DROP],
     "mean and deviation": [HEAD + BODY + "Mean,30.3,343.8,6.8,57.3\nSD,9.8,112.4,1.8,13.6\n", *DROP],
+    "median alone": [HEAD + BODY + "Median,30,329.5,7,57\n", *DROP],
+    "deviation alone": [HEAD + BODY + "Std. dev.,9.8,112.4,1.8,13.6\n", *DROP],
     "unnamed mean": [HEAD + BODY + "Promedio,30.33,343.83,6.83,57.33\n", *DROP],
     "a year for a title": [",2022\ntown,kind,a,b,c,d\n" + lines(labels=[t + ",x" for t in "ABCDEF"])],
     "panel": [panel("年份")],

@@ -13,6 +13,7 @@ _TOTAL = (
     r"(?i)^((grand |sub-?)?totals?\b.{0,12}|.*\b(sub-?)?total|sum|mean|(.* )?average|avg\.?|overall|all"
     r"|all (countries|regions|areas|states)|gesamt|summe|insgesamt|zusammen|durchschnitt|totale|totaal"
     r"|moyenne|итого|всего|.*[合总總小共]\s*[计計]|总\s*和|全\s*[国省市县]|(平\s*)?均\s*值|.*平\s*均"
+    r"|median|std\.? ?dev\.?|standard deviation|标准差|中位数"
     r"|world|世\s*界|nationwide|european union.*|euro ?(area|zone).*"
     r"|(.*,)?(EU[-_ ]?(15|2[578])|EA[-_ ]?(1[2-9]|2[01]))([-_ ].*)?"
     r"|OECD( members| countries)?)\s*([(（].*[)）])?[:：*]?$"
@@ -23,9 +24,8 @@ _GROUP = (
     r"|(east|south) asia.*|(central )?europe (&|and) .*|(latin|north) america.*|middle east.*"
     r"|sub-saharan .*|africa (eastern|western) .*|([东中西]\s*部|东\s*北)(\s*地\s*区)?)$"
 )
-_STATISTIC = (
-    r"(?i)^(median|min(imum)?|max(imum)?|s\.?d\.?|std.*|standard dev.*|count|n|标准差|中位数|最[大小]值)$"
-)
+# These are statistics below a total or an average, but may be names elsewhere.
+_STATISTIC = r"(?i)^(min(imum)?|max(imum)?|s\.?d\.?|std.*|standard dev.*|count|n|最[大小]值)$"
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 2000, 40
 
 
