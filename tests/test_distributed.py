@@ -16,6 +16,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import xmsa
+from tests import hard_tables
 from tests.summaries import joint_moments
 from xmsa.distributed import all_reduce
 
@@ -153,6 +154,8 @@ rows = torch.tensor(np.split(np.load("x.npy"), [30])[rank], requires_grad=True)
 both = all_reduce(xmsa.moments(rows))
 both.mean.sum().backward()
 alone = all_reduce(xmsa.moments(rows) if rank else None)
+embeddings = all_reduce(xmsa.moments(torch.tensor(np.split(np.load("dead.npy"), [20])[rank])))
+np.save(f"constant-{rank}.npy", embeddings.constant.numpy())
 try:
     all_reduce(rows if rank else both)
 except TypeError as error:
@@ -164,6 +167,10 @@ dist.destroy_process_group()
 
 def test_all_reduce_between_two_processes(tmp_path):
     np.save(tmp_path / "x.npy", X)
+    embeddings, dead = hard_tables.with_dead_columns(0, 100, 32, "float32")
+    revived = np.flatnonzero(dead)[0]  # It is dead on the first rank only.
+    embeddings[-1, revived], dead[revived] = 0.5, False
+    np.save(tmp_path / "dead.npy", embeddings)
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     settings = os.environ | {
         "GLOO_SOCKET_IFNAME": loopback,
@@ -182,6 +189,8 @@ def test_all_reduce_between_two_processes(tmp_path):
         assert_cov(alone, X[30:])
         np.testing.assert_allclose(gradient, 1 / 200)
         assert "Rank 1 passed a Tensor" in error
+    for rank in range(2):
+        np.testing.assert_array_equal(np.load(tmp_path / f"constant-{rank}.npy"), dead)
 
 
 def test_all_reduce_needs_a_process_group():

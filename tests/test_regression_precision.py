@@ -219,3 +219,31 @@ def test_small_units_are_not_dead(backend, source):
     scaled = (x - x.mean(axis=0)) / x.std(axis=0)
     expected = np.linalg.lstsq(scaled, y / y.std())[0]
     backend.assert_close(source(backend, xmsa.ols, x, y, None).standardized_coef, expected, atol=1e-5)
+
+
+def graded_problem(precision):
+    """A short table with large means, in which each row outweighs all the lighter ones."""
+    rng = np.random.default_rng(1)
+    table = (rng.normal(size=(25, 11)) + 1000).astype(precision)
+    return table, rng.permutation(np.geomspace(1e-9, 1e9, 25))
+
+
+@functools.cache
+def graded_slopes(precision):
+    table, weights = graded_problem(precision)
+    return exact_fit(table[:, :-1], table[:, -1], weights)[0]
+
+
+@pytest.mark.parametrize("cuts", [[], [5, 12, 20]])
+def test_moments_with_graded_weights_keep_their_rank(backend, cuts):
+    table, weights = graded_problem(backend.precision)
+    summary = xmsa.moments(map(backend.array, np.split(table, cuts)), weights=placed(backend, weights))
+    assert xmsa.pca(summary).rank == 11
+    for fit in (xmsa.ols(summary), xmsa.pcr(summary, n_components=10)):
+        backend.assert_close(fit.coef, graded_slopes(backend.precision), rtol=1e-5)
+
+
+def test_graded_weights_do_not_turn_rounding_into_components(backend):
+    table, weights = graded_problem("float64")
+    repeated = table[:, :3] @ np.random.default_rng(0).uniform(size=(3, 11))
+    assert xmsa.pca(xmsa.moments(backend.array(repeated), weights=placed(backend, weights))).rank == 3

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from .arrays import Array, detach, namespace
+from .arrays import Array, detach, namespace, tracks_gradient
 
 
 def root(x: Array) -> Array:
     """The square root, which is 0 for what rounding has made negative, and has a zero gradient at zero."""
     xp = namespace(x)
+    if not tracks_gradient(x):
+        return xp.sqrt(xp.where(x > 0, x, 0.0))
     return xp.where(x > 0, xp.sqrt(xp.where(x > 0, x, 1.0)), 0.0)
 
 

@@ -12,16 +12,16 @@ def reciprocal(x: Array) -> Array:
     return xp.where(x == 0, 0.0, 1 / xp.where(x == 0, 1.0, x))
 
 
-def equilibrated(gram: Array, norms: Array) -> Array:
-    """`gram` for columns divided by their `norms`. One of norm 0 gets a row and column of the identity."""
+def equilibrated_eigh(gram: Array, norms: Array) -> tuple[Array, Array]:
+    """The rising eigenpairs of `gram` for columns divided by their `norms`. A zero column has the value 1."""
     xp, inverse = namespace(gram), reciprocal(norms)
     filler = xp.eye(norms.shape[0], dtype=xp.bool, device=device(gram)) & (norms == 0)
-    return xp.where(filler, 1.0, gram * inverse * inverse[:, None])
+    return xp.linalg.eigh(xp.where(filler, 1.0, gram * inverse * inverse[:, None]))
 
 
 def gram_root(gram: Array, norms: Array) -> Array:
     """A root whose error in each column is relative to that column's entry in `norms`."""
-    values, vectors = namespace(gram).linalg.eigh(equilibrated(gram, norms))
+    values, vectors = equilibrated_eigh(gram, norms)
     return (vectors * root(values)).T * norms
 
 
@@ -33,7 +33,7 @@ def refined_gram_root(gram: Array, tiles: Iterable[Array]) -> Array:
     """
     xp = namespace(gram)
     norms = root(xp.linalg.diagonal(gram))
-    values, vectors = xp.linalg.eigh(equilibrated(gram, norms))
+    values, vectors = equilibrated_eigh(gram, norms)
     k = int(xp.count_nonzero(values < xp.finfo(gram.dtype).eps ** 0.5))
     weak, strong, lengths = vectors[:, :k], vectors[:, k:], xp.sqrt(values[k:])
     upper = (strong * lengths).T

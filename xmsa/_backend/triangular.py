@@ -14,7 +14,11 @@ _INVERTED_DIRECTLY = 48
 def r_factor(a: Array) -> Array:
     """The R of Householder's QR, without forming Q. Not differentiable."""
     if isinstance(a, np.ndarray):
-        return np.linalg.qr(a, mode="r")
+        n, p = a.shape
+        if p < 2 * n:
+            return np.linalg.qr(a, mode="r")
+        q, r = np.linalg.qr(a[:, :n])  # A product reflects the other columns sooner than LAPACK does.
+        return np.concat([r, matmul(q.T, a[:, n:])], axis=1)
     if is_tensor(a):
         return sys.modules["torch"].linalg.qr(a, mode="r")[1]
     if compat.is_cupy_array(a):

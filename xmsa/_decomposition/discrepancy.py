@@ -65,10 +65,10 @@ class Point:
         if k == 0 or leverage >= 0.5:
             return False
         weakest = float(self.excess[k - 1])
-        rival = max(0.0, float(self.excess[k]))
+        unused = max(0.0, float(self.excess[k]))
         least_rate = float(self.excess[-1]) + 1 if self.likelihood else 1.0
-        rates = weakest + rival + 2 if self.likelihood else 2.0
-        return least_rate * (1 - 2 * leverage) * (weakest - rival) > leverage * rates * rival
+        rates = weakest + unused + 2 if self.likelihood else 2.0
+        return least_rate * (1 - 2 * leverage) * (weakest - unused) > leverage * rates * unused
 
     def gains(self) -> Array:
         """About how much each factor lowers the discrepancy."""

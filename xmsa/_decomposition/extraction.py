@@ -18,9 +18,11 @@ FLOOR = 0.005
 MOST_ITERATIONS = 200
 _TOLERANCE = 1e-10
 #: A model with a clear minimum reaches it within this many steps.
-_BRISK = 9
+_FEW_ITERATIONS = 9
 #: Minima whose discrepancies differ by less are equally good.
 _DISTINCT = 1e-8
+#: A descent that comes within this share of a full step of a known minimum would end there.
+_NEAR = 0.1
 
 
 class Extraction(NamedTuple):
@@ -63,13 +65,22 @@ def _negative_curvature(point: Point, free: Array) -> Array:
     return -axes[:, 0] * signs(axes[:, :1], "float32")
 
 
-def _minimise(corr: Array, k: int, likelihood: bool, start: Array) -> _Minimum:
-    """Projected Newton steps (Bertsekas, 1982) from the uniquenesses `start`."""
+def _is_just_above(point: Point, known: _Minimum, radius: float) -> bool:
+    if not known.converged or point.value < known.point.value:
+        return False
+    xp = namespace(point.position)
+    return float(xp.max(xp.abs(point.position - known.point.position))) < radius
+
+
+def _minimise(corr: Array, k: int, likelihood: bool, start: Array, known: _Minimum | None = None) -> _Minimum:
+    """Projected Newton steps (Bertsekas, 1982) from the uniquenesses `start`, or until a `known` minimum."""
     xp, start = namespace(corr), bounded(start, FLOOR, 1.0)
     low, high, stride = (math.log(FLOOR), 0.0, 1.0) if likelihood else (FLOOR, 1.0, 0.25)
     point = Point(corr, k, likelihood, xp.log(start) if likelihood else start)
     previous, was_free = math.inf, None
     for iteration in range(MOST_ITERATIONS):
+        if known is not None and _is_just_above(point, known, _NEAR * stride):
+            return known
         error = float(xp.max(xp.abs(bounded(point.position - point.gradient, low, high) - point.position)))
         free = (point.position > low + min(error, 1e-3)) | (point.gradient <= 0)
         stationary = error <= _TOLERANCE
@@ -101,7 +112,7 @@ def _at_floor(point: Point) -> Array:
     return point.uniquenesses < FLOOR * (1 + 1e-6)
 
 
-def _rival_starts(corr: Array, point: Point, unexplained: Array, seed: int) -> Iterator[Array]:
+def _other_starts(corr: Array, point: Point, unexplained: Array, seed: int) -> Iterator[Array]:
     """Endless starts that may lead to other minima than `point`.
 
     Most replace its weakest factor: by an eigenvector that was left over, or by one ill-fitted variable.
@@ -130,10 +141,15 @@ def _starts_needed(best: _Minimum, distinct: int) -> int:
         return 0
     # The more minima have turned up, the more are still hidden.
     needed = min(12 * distinct, 60)
-    if distinct == 1 and best.converged and best.iterations <= _BRISK and not bool(xp.any(_at_floor(point))):
-        # Another minimum would need a factor that can rival the weakest of these.
-        weakest, rival = float(xp.min(point.gains())), point.next_gain()
-        needed = 0 if rival < 0.3 * weakest else 2 if rival < 0.7 * weakest else 6
+    if (
+        distinct == 1
+        and best.converged
+        and best.iterations <= _FEW_ITERATIONS
+        and not bool(xp.any(_at_floor(point)))
+    ):
+        # Another minimum would need a further factor that gains nearly as much as the weakest of these.
+        weakest, further = float(xp.min(point.gains())), point.next_gain()
+        needed = 0 if further < 0.3 * weakest else 2 if further < 0.7 * weakest else 6
     return min(needed, max(2, 1500 // p))  # A start costs O(p³).
 
 
@@ -141,15 +157,15 @@ def _lowest_minimum(corr: Array, k: int, likelihood: bool, unexplained: Array) -
     """An iterated local search: each better minimum suggests the next starts."""
     best = _minimise(corr, k, likelihood, unexplained * (1 - 0.5 * k / corr.shape[0]))
     values, failures = [best.point.value], 0
-    starts = _rival_starts(corr, best.point, unexplained, 0)
+    starts = _other_starts(corr, best.point, unexplained, 0)
     while failures < _starts_needed(best, len(values)):
-        other = _minimise(corr, k, likelihood, next(starts))
+        other = _minimise(corr, k, likelihood, next(starts), best)
         if all(abs(other.point.value - value) > _DISTINCT for value in values):
             values.append(other.point.value)
         margin = _DISTINCT if other.converged and not best.converged else -_DISTINCT
         if other.point.value < best.point.value + margin:
             best, failures = other, 0
-            starts = _rival_starts(corr, best.point, unexplained, len(values))
+            starts = _other_starts(corr, best.point, unexplained, len(values))
         else:
             failures += 1
     return best

@@ -5,17 +5,18 @@ eigenvalues. Their standard errors come from each row's influence on them (the i
 nothing is resampled and the rows need not be normal.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Array, detach, device, from_host, matmul, namespace, spans, to_host, widen
-from .._moments import Moments
+from .._backend import Array, detach, device, from_host, matmul, move, namespace, spans, to_host, widen
 from .components import PCA
-from .principal import pca
+from .spectrum import Spectrum
 
 #: A sum or a gap must exceed so many standard errors. Both are calibrated against the bootstrap.
-_FIRM_SUM, _FIRM_GAP = 2.0, 1.645
+_CRITICAL_SUM = 2.0
+_CRITICAL_GAP = 1.645
 #: Smaller sums, and smaller relative gaps, are zero whatever the sample.
 _ZERO = 1e-4
 #: Of a long table, so many rows are read from each end of the ranking, and twice as many from between.
@@ -31,17 +32,15 @@ class _Axes(NamedTuple):
     live: Array
 
 
-def _leading_axes(fit: PCA, x: Array, k: int) -> _Axes:
+def _leading_axes(fit: PCA, spectrum: Spectrum, k: int) -> _Axes:
     """The first `k` components, and enough others to cover those that they could turn towards."""
-    count = min(fit.rank, 2 * k + 20)
-    source = fit.moments._map_arrays(detach) if isinstance(fit.moments, Moments) else x
-    more = pca(source, count, standardize=True)
-    xp, values = namespace(x), widen(more.eigenvalues)
-    rest = float(xp.mean(values[count : fit.rank])) if count < fit.rank else 0.0
-    return _Axes(values[:count], widen(more.components).T, rest, xp.astype(~fit.constant, values.dtype))
+    xp, place, count = namespace(fit.scale), device(fit.scale), min(fit.rank, 2 * k + 20)
+    values, vectors = (move(a, xp, place) for a in (spectrum.values, spectrum.leading(count)))
+    rest = float(xp.mean(values[count:])) if count < fit.rank else 0.0
+    return _Axes(values[:count], vectors, rest, xp.astype(~fit.constant, values.dtype))
 
 
-def _read_rows(order: Array) -> tuple[Array, Array]:
+def _sampled_rows(order: Array) -> tuple[Array, Array]:
     """Which rows to read, and how many rows each stands for. Outliers are at the ends of the ranking."""
     n = order.shape[0]
     places, counts = np.arange(min(n, 4 * _ENDS)), np.ones(min(n, 4 * _ENDS))
@@ -53,44 +52,68 @@ def _read_rows(order: Array) -> tuple[Array, Array]:
     return namespace(order).take(order, from_host(places, order)), from_host(counts, order)
 
 
-def _sum_gradients(axes: _Axes, k: int) -> Array:
-    """The columns a for which a change dR in the correlations moves the sum of component v by a' dR v."""
-    xp, (values, vectors, rest, live) = namespace(axes.values), axes
-    sums = xp.sum(vectors, axis=0)
-    gaps = values[:k] - values[:, None]
-    distinct = xp.abs(gaps) > _ZERO * values[:k]
-    towards = xp.where(distinct, sums[:, None] / xp.where(distinct, gaps, 1.0), 0.0)
-    beyond = live - matmul(vectors, sums)
-    return matmul(vectors, towards) + beyond[:, None] / ((1 + _ZERO) * values[:k] - rest)
-
-
-def _standard_errors(fit: PCA, x: Array, order: Array, axes: _Axes, k: int) -> tuple[Array, Array]:
-    """Those of the sums of the first `k` components, and of the gap below each that has a successor."""
+def _standard_errors(fit: PCA, x: Array, order: Array, influence: Callable[[Array, Array], Array]) -> Array:
+    """Those of statistics on which rows have this `influence`, given their z-scores and the squares."""
     xp, (n, p) = namespace(x), x.shape
+    center = detach(fit.moments.center)
+    factor = xp.where(fit.constant, 0.0, 1 / widen(detach(fit.scale)))
+    total = n * xp.sum(xp.astype(~fit.constant, center.dtype))
+    rows, counts = _sampled_rows(order)
+    variances: Array = 0.0
+    for tile in spans(rows.shape[0], 2**20 // p):
+        z = widen(xp.take(x, rows[tile], axis=0))
+        z -= center
+        z *= factor
+        squares = z * z
+        # A row that holds much of the variance has pulled the fit towards itself, which hides its influence.
+        leverage = xp.vecdot(z, z) / total
+        variances = variances + matmul(counts[tile] / (1 - leverage) ** 2, influence(z, squares) ** 2)
+    return to_host(xp.sqrt(variances)) / (n - 1)
+
+
+def _tied(fit: PCA, x: Array, order: Array, axes: _Axes, k: int) -> set[int]:
+    """Both ends of each gap below the first `k` eigenvalues that may well be zero."""
     shown = min(k + 1, axes.values.shape[0])
     values, vectors = axes.values[:shown], axes.vectors[:, :shown]
-    v, a = vectors[:, :k], _sum_gradients(axes, k)
-    # A row moves the correlations by its products, less what it adds to the variances that divide them.
-    sum_scaling = values[:k] * a * v - v * (axes.live[:, None] - xp.sum(v, axis=0) * v) / 2
-    value_scaling = values * vectors**2
-    center, scale = detach(fit.moments.center), widen(detach(fit.scale))
-    rows, counts = _read_rows(order)
-    sum_variances = xp.zeros(k, dtype=values.dtype, device=device(x))
-    gap_variances = xp.zeros(shown - 1, dtype=values.dtype, device=device(x))
-    for tile in spans(rows.shape[0], 2**20 // p):
-        z = (widen(xp.take(x, rows[tile], axis=0)) - center) * (axes.live / scale)
-        squares, scores = z * z, matmul(z, vectors)
-        on_sums = matmul(z, a) * scores[:, :k] - matmul(squares, sum_scaling)
-        on_values = scores**2 - matmul(squares, value_scaling)
-        # A row that holds much of the variance has pulled the fit towards itself, which hides its influence.
-        leverage = xp.sum(squares, axis=1) / (n * xp.sum(axes.live))
-        weights = counts[tile] / (1 - leverage) ** 2
-        sum_variances += matmul(weights, on_sums**2)
-        gap_variances += matmul(weights, (on_values[:, :-1] - on_values[:, 1:]) ** 2)
-    return xp.sqrt(sum_variances) / (n - 1), xp.sqrt(gap_variances) / (n - 1)
+
+    def influence(z: Array, squares: Array) -> Array:
+        # A row moves the correlations by its products, less what it adds to the variances that divide them.
+        on_values = matmul(z, vectors) ** 2 - matmul(squares, vectors**2) * values
+        return on_values[:, :-1] - on_values[:, 1:]
+
+    errors, falling = _standard_errors(fit, x, order, influence), to_host(values)
+    close = np.flatnonzero(-np.diff(falling) < _CRITICAL_GAP * errors + _ZERO * falling[:-1])
+    return {*close.tolist(), *(close + 1).tolist()}
 
 
-def fragile_components(fit: PCA, x: Array, order: Array) -> tuple[int, ...]:
+def _sum_gradients(axes: _Axes, chosen: Array) -> Array:
+    """The columns a for which a change dR in the correlations moves the sum of component v by a' dR v.
+
+    `chosen` are the eigenvalues of those components.
+    """
+    xp, (values, vectors, rest, live) = namespace(chosen), axes
+    sums = xp.sum(vectors, axis=0)
+    gaps = chosen - values[:, None]
+    distinct = xp.abs(gaps) > _ZERO * chosen
+    towards = xp.where(distinct, sums[:, None] / xp.where(distinct, gaps, 1.0), 0.0)
+    beyond = live - matmul(vectors, sums)
+    return matmul(vectors, towards) + beyond[:, None] / ((1 + _ZERO) * chosen - rest)
+
+
+def _unsigned(fit: PCA, x: Array, order: Array, axes: _Axes, components: list[int]) -> set[int]:
+    """Those of the `components` whose sum may well be zero."""
+    xp, index = namespace(x), from_host(components, order)
+    values, v = xp.take(axes.values, index), xp.take(axes.vectors, index, axis=1)
+    a, sums = _sum_gradients(axes, values), xp.sum(v, axis=0)
+
+    def influence(z: Array, squares: Array) -> Array:
+        return matmul(z, a) * matmul(z, v) - matmul(squares, v * (values * a + (v * sums - 1) / 2))
+
+    doubtful = np.abs(to_host(sums)) < _CRITICAL_SUM * _standard_errors(fit, x, order, influence) + _ZERO
+    return set(np.compress(doubtful, components).tolist())
+
+
+def fragile_components(fit: PCA, spectrum: Spectrum, x: Array, order: Array) -> tuple[int, ...]:
     """The kept components of the correlation PCA of `x` whose sum, or gap to a neighbour, may well be zero.
 
     `order` ranks the rows of `x` by their composite scores.
@@ -98,10 +121,8 @@ def fragile_components(fit: PCA, x: Array, order: Array) -> tuple[int, ...]:
     k = min(fit.n_components, fit.rank)
     if k == 0:
         return ()
-    axes = _leading_axes(fit, x, k)
-    sum_errors, gap_errors = map(to_host, _standard_errors(fit, x, order, axes, k))
-    values = to_host(axes.values)[: len(gap_errors) + 1]
-    sums = to_host(namespace(x).sum(axes.vectors[:, :k], axis=0))
-    close = np.flatnonzero(-np.diff(values) < _FIRM_GAP * gap_errors + _ZERO * values[:-1])
-    unsigned = np.flatnonzero(sums < _FIRM_SUM * sum_errors + _ZERO)
-    return tuple(j for j in np.unique(np.r_[unsigned, close, close + 1]).tolist() if j < k)
+    axes = _leading_axes(fit, spectrum, k)
+    fragile = _tied(fit, x, order, axes, k)
+    if separate := [j for j in range(k) if j not in fragile]:
+        fragile |= _unsigned(fit, x, order, axes, separate)
+    return tuple(j for j in range(k) if j in fragile)

@@ -28,7 +28,7 @@ from .._moments.floats import EPS
 from .components import PCA
 from .retention import check_request, retain
 from .signs import signs
-from .spectrum import moment_spectrum
+from .spectrum import Spectrum, moment_spectrum
 from .wide import WideRoot, wide_spectrum
 
 
@@ -69,7 +69,7 @@ def _require_room(k: int, zca: bool, summary: ColumnMoments) -> None:
 
 def _fit(
     summary: Any, rows: WideRoot | None, request: Any, standardize: bool, whiten: bool | str, seed: int
-) -> PCA:
+) -> tuple[PCA, Spectrum]:
     xp, std = namespace(summary.center), summary.spread()
     if not standardize:
         _require_in_range(std, summary.precision)
@@ -80,11 +80,12 @@ def _fit(
     plain = summary._map_arrays(detach) if differentiable else summary
     if rows is None:
         source = summary.wide_corr if standardize else summary.wide_cov
-        values, leading = moment_spectrum(detach(source), plain, detach(scale))
+        spectrum = moment_spectrum(detach(source), plain, detach(scale))
     else:
         source = rows.scaled(summary, scale)(slice(None)) if differentiable else None
-        values, leading = wide_spectrum(rows, plain, detach(scale))
+        spectrum = wide_spectrum(rows, plain, detach(scale))
 
+    values, leading = spectrum
     rank = values.shape[0]
     k, thresholds = retain(request, values, detach(std / scale), plain, seed)
     real = min(k, rank)
@@ -104,7 +105,7 @@ def _fit(
 
     p = std.shape[0]
     zca = matmul(weights[:, :real], vectors[:, :real].T) if whiten == "zca" and 2 * k > p else None
-    return PCA(
+    fit = PCA(
         n_components=k,
         rank=rank,
         eigenvalues=finished(values, p),
@@ -119,6 +120,7 @@ def _fit(
         zca=None if zca is None else finished(zca, p),
         moments=summary,
     )
+    return fit, spectrum
 
 
 def pca(
@@ -166,6 +168,13 @@ def pca(
     >>> fit.transform(x)[:, 0].round(2).tolist()
     [-1.32, -1.2, 0.05, 0.5, 1.98]
     """
+    return pca_and_spectrum(x, n_components, standardize, whiten, seed)[0]
+
+
+def pca_and_spectrum(
+    x: Any, n_components: Any, standardize: bool, whiten: bool | str, seed: int
+) -> tuple[PCA, Spectrum]:
+    """`pca`, and the spectrum that gives further components. For a CPU tensor, that may be in NumPy."""
     check_request(n_components)
     if whiten not in (False, True, "zca"):
         raise ValueError(f"whiten must be False, True or 'zca', not {whiten!r}.")
@@ -178,8 +187,8 @@ def pca(
         summary, rows = summary.to("numpy"), None if rows is None else to_host(as_matrix(rows, "x"))
     root = None if rows is None else WideRoot.of_rows(rows, summary)
     with serial_blas((like if rows is None else rows).shape[0], summary.products):
-        fit = _fit(summary, root, *options)
-    return fit.to(like) if hosted else fit
+        fit, spectrum = _fit(summary, root, *options)
+    return fit.to(like) if hosted else fit, spectrum
 
 
 def pca_of_root(summary: ColumnMoments, root: Array, standardize: bool, noise: Array) -> PCA:
@@ -192,7 +201,7 @@ def pca_of_root(summary: ColumnMoments, root: Array, standardize: bool, noise: A
         unit = namespace(root).ones_like(summary.center) if summary.unit is None else summary.unit
         wide = WideRoot(lambda span: root[:, span] * unit[span], root.shape[0], lambda: noise)
         with serial_blas(root.shape[0], root):
-            return _fit(summary, wide, None, standardize, False, 0)
+            return _fit(summary, wide, None, standardize, False, 0)[0]
     if not summary._is_resolved():
         corr_root = detach(root) * reciprocal(column_norms(detach(root)))
         summary = dataclasses.replace(summary, corr_root=corr_root, noise=noise)._compressed()

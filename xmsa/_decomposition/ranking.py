@@ -33,7 +33,7 @@ from .._scaling import orient
 from .._summary import Summary, Table
 from .components import PCA
 from .fragility import fragile_components
-from .principal import pca
+from .principal import pca, pca_and_spectrum
 
 #: A table of up to this many cells is resampled on the host, since each fit would wait for a GPU many times.
 _HOST_CELLS = 2**17
@@ -209,11 +209,11 @@ def composite(
     if kinds is not None or columns is not None:
         require_finite(matrix, "x", columns=columns)
     matrix = orient(matrix, kinds, columns)
-    fit = pca(matrix, n_components, standardize=True, seed=seed)
+    fit, spectrum = pca_and_spectrum(matrix, n_components, standardize=True, whiten=False, seed=seed)
     fit = replace(fit, moments=replace(fit.moments, columns=columns))
     scores = _scores(fit, matrix)
     ranks, order = _rank(detach(scores))
-    if fragile := fragile_components(fit, detach(matrix), order):
+    if fragile := fragile_components(fit, spectrum, detach(matrix), order):
         warn(_fragile_message(fragile))
     intervals, flips = _bootstrap(fit, detach(matrix), resamples, seed) if resamples else (None, None)
     scores = namespace(scores).astype(scores, matrix.dtype, copy=False)

@@ -10,12 +10,13 @@ from .._backend import (
     matmul,
     namespace,
     squared_norms,
+    to_host,
 )
 from .._backend.gram_roots import reciprocal
 from .._backend.spectral import graded_svd
 from .._backend.triangular import r_factor
 from .._moments import ColumnMoments, Moments
-from .._moments.floats import EPS, bounded, eps_of
+from .._moments.floats import EPS, among_zeros, bounded, eps_of
 
 #: A negative eigenvalue of a correlation matrix down to this is put down to how the matrix was stored.
 _BARELY_NEGATIVE = -1e-6
@@ -165,10 +166,10 @@ def _graded_pairs(root: Array, std: Array, rounding: Rounding, precision: str) -
     if nulls == 0:
         return *graded_svd(root), real
     # A null direction gets some variance of its own, as in `matrix_spectrum`, and is then recognised by it.
-    lift = EPS[precision] ** 0.5 * xp.min(xp.where(real, values, values[0]))
-    lifted = (vectors * xp.maximum(values, lift)).T * std
-    values, vectors = graded_svd(lifted)
-    null_rows = xp.take(lifted, xp.nonzero(~real)[0], axis=0)
+    floor = EPS[precision] ** 0.5 * xp.min(xp.where(real, values, values[0]))
+    floored = (vectors * xp.maximum(values, floor)).T * std
+    values, vectors = graded_svd(floored)
+    null_rows = xp.take(floored, xp.nonzero(~real)[0], axis=0)
     shares = xp.sum((matmul(null_rows, vectors) * reciprocal(values)) ** 2, axis=0)
     return values, vectors, (shares < xp.sort(shares)[-nulls]) & (values > 0)
 
@@ -188,17 +189,8 @@ def root_spectrum(root: Array, rounding: Rounding, precision: str) -> Spectrum:
     else:
         values, vectors, real = _singular_pairs(root, xp.ones_like(std), rounding)
     kept = xp.nonzero(real)[0]
-    vectors = _among_constants(xp.take(vectors, kept, axis=1), variances > 0)
+    vectors = among_zeros(xp.take(vectors, kept, axis=1), to_host(live), variances.shape[0])
     return Spectrum(xp.take(values, kept) ** 2, lambda k: vectors[:, :k])
-
-
-def _among_constants(vectors: Array, live: Array) -> Array:
-    """`vectors`, which have a row for each column in the mask `live`, with rows of zeros for the others."""
-    xp = namespace(vectors)
-    if vectors.shape[0] == live.shape[0]:
-        return vectors
-    places = xp.where(live, xp.cumulative_sum(xp.astype(live, xp.int64)), 0)
-    return xp.take(xp.concat([xp.zeros_like(vectors[:1, :]), vectors]), places, axis=0)
 
 
 def moment_spectrum(matrix: Array, summary: Moments, scale: Array) -> Spectrum:

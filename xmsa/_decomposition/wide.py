@@ -45,7 +45,8 @@ class WideRoot(NamedTuple):
         def columns(span: slice) -> Array:
             z = widen(x[:, span]) - center[span]
             offset = xp.mean(z, axis=0)
-            return z[1:, :] - (offset + (z[0, :] - offset) / (1 + n**0.5))
+            z -= offset + (z[0, :] - offset) / (1 + n**0.5)
+            return z[1:, :]
 
         return cls(columns, n - 1, lambda: storage_noise(Batch(x), detach(summary.magnitude())))
 
@@ -85,8 +86,8 @@ def wide_spectrum(root: WideRoot, summary: ColumnMoments, scale: Array) -> Spect
     if is_graded(values, variances):
         require_memory(64 * n * p, scale, f"The SVD of {p} columns in mixed units", "Pass standardize=True.")
         return root_spectrum(block(slice(0, p)), Rounding.of(summary, scale, root.noise()), summary.precision)
-    blurred = float(values[-1]) < eps_of(values) ** 0.5 * float(values[0])
-    if blurred:
+    ill_conditioned = float(values[-1]) < eps_of(values) ** 0.5 * float(values[0])
+    if ill_conditioned:
         square = refined_gram_root(gram, (block(tile).T for tile in tiles))
         left, singular, _ = xp.linalg.svd(square.T)
         values = singular[singular > svd_error(singular)] ** 2
@@ -100,7 +101,7 @@ def wide_spectrum(root: WideRoot, summary: ColumnMoments, scale: Array) -> Spect
             vectors[:, tile] = matmul(weights, block(tile))
 
         parallel_map(fill, tiles, scale)
-        if blurred and k:  # Rounding mixes the strong components into the weak ones.
+        if ill_conditioned and k:  # Rounding mixes the strong components into the weak ones.
             return matmul(vectors.T, invert_upper(xp.linalg.cholesky(matmul(vectors, vectors.T)).T))
         return vectors.T
 

@@ -215,8 +215,9 @@ def _conform(batch: Batch, first: Batch) -> Batch:
                 f"{where} has {name} rows of shape {tuple(values.shape[1:])}, but the first batch has "
                 f"{tuple(shape)}. Give every batch the same columns."
             )
-        changes[names] = getattr(first, names) or getattr(batch, names)
-    return dataclasses.replace(batch, **changes)
+        if getattr(first, names) not in (None, getattr(batch, names)):
+            changes[names] = getattr(first, names)
+    return dataclasses.replace(batch, **changes) if changes else batch
 
 
 def _batches(source: Iterable[Any], y: Any, weights: Any, paired: bool) -> Iterator[Batch]:
@@ -236,7 +237,8 @@ def _batches(source: Iterable[Any], y: Any, weights: Any, paired: bool) -> Itera
                 first = dataclasses.replace(batch, x=_no_rows(batch.x), y=_no_rows(batch.y), weights=None)
             batch = _conform(batch, first)
             # The first names that appear hold for all later batches.
-            first = dataclasses.replace(first, columns=batch.columns, responses=batch.responses)
+            if batch.columns or batch.responses:
+                first = dataclasses.replace(first, columns=batch.columns, responses=batch.responses)
             yield batch
         start += count
     if first is not None:

@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from .._backend import Array, Namespace, detach, float_dtype, namespace, power_of_two
+import numpy as np
+
+from .._backend import Array, Namespace, detach, device, float_dtype, from_host, namespace, power_of_two
 from .._backend.compensated import two_sum
 
 #: Values count as equal if they differ by at most this many machine epsilons of their magnitude.
@@ -64,13 +66,31 @@ def rescale(products: Array, factor: Array) -> Array:
     return (products * factor) * (factor if products.ndim == 1 else factor[:, None])
 
 
+def zeroed(values: Array, mask: Array) -> Array:
+    """`values` with exact zeros where `mask` holds. The gradient is left as it was."""
+    return values - namespace(values).where(mask, detach(values), 0.0)
+
+
 def zero_out(products: Array, constant: Array) -> Array:
-    """`products` with exact zeros for the `constant` columns. The gradient is left as it was."""
-    xp = namespace(products)
-    if not bool(xp.any(constant)):
+    """`products` that are `zeroed` for the `constant` columns."""
+    if not bool(namespace(products).any(constant)):
         return products
-    involved = constant if products.ndim == 1 else constant[:, None] | constant
-    return products - xp.where(involved, detach(products), 0.0)
+    return zeroed(products, constant if products.ndim == 1 else constant[:, None] | constant)
+
+
+def among_zeros(a: Array, indices: np.ndarray, size: int) -> Array:
+    """A matrix of `size` rows, with those of `a` at the rising `indices` and zeros elsewhere."""
+    if len(indices) == size:
+        return a
+    xp, source = namespace(a), np.full(size, len(indices))
+    source[indices] = np.arange(len(indices))
+    padded = xp.concat([a, xp.zeros((1, a.shape[1]), dtype=a.dtype, device=device(a))])
+    return xp.take(padded, from_host(source, a), axis=0)
+
+
+def lower_quantile(values: Array, share: float) -> Array:
+    """That of each column: one of its values, which is never interpolated."""
+    return namespace(values).sort(values, axis=0)[int((values.shape[0] - 1) * share), ...]
 
 
 class Mean(NamedTuple):

@@ -114,25 +114,31 @@ class Moments(ColumnMoments):
             return NotImplemented
         other = self._aligned(other)
         total = self._merged(other)
-        resolved = self.corr_root is None and other.corr_root is None
-        # Two resolved parts have a resolved sum, unless the gap between their means outweighs one of them.
-        if resolved and self._overlaps(other, total):
+        if total._stays_resolved(self) or total._stays_resolved(other) or total._is_resolved():
             return total
-        return total if total._is_resolved() else total._with_roots_of(self, other)._compressed()
+        return total._with_roots_of(self, other)._compressed()
 
-    def _is_resolved(self, slack: float = 1) -> bool:
+    def _is_resolved(self, drift: float = 1) -> bool:
         """Whether `products` resolve every direction among the columns that are not constant or dead."""
         varying = int(namespace(self.center).count_nonzero(~self.constant))
         if varying == 0 or (self.n is not None and self.n <= varying):
             return varying == 0
-        return resolves(zero_out(self.products, self.constant), RESOLVED[self.precision] / slack)
+        return resolves(zero_out(self.products, self.constant), RESOLVED[self.precision] / drift)
 
-    def _overlaps(self, other: Self, total: Self) -> bool:
-        """Whether the gap between the two means adds little to the squares of either part."""
-        xp, unit = namespace(self.center), total.unit
+    def _stays_resolved(self, part: Self) -> bool:
+        """Whether this sum has grown so little beyond its resolved `part` that it need not be tested again.
+
+        The least eigenvalue of the correlations falls by no more than the squares of a column grow. A test
+        is due when the squared count passes a power of two, or the norm of a column that outgrows it does.
+        """
+        now, before = (self.n or 2) ** 2, (part.n or 2) ** 2
+        if part.corr_root is not None or now.bit_length() > before.bit_length():
+            return False
+        xp = namespace(self.center)
         with quiet_overflow():
-            ours, theirs = (diagonal(part._in_units(unit)[1]) for part in (self, other))
-        return bool(xp.all(diagonal(total.products) <= ours + theirs + 4 * xp.minimum(ours, theirs)))
+            norms, earlier = detach(self._norms()), detach(part._norms())
+            steady = norms <= earlier * (now / before)
+            return bool(xp.all(steady | (xp.floor(xp.log2(norms)) == xp.floor(xp.log2(earlier)))))
 
     def _with_root(self) -> Self:
         """The same with a `corr_root`, which is no better than the products if it must come from them."""
@@ -145,9 +151,9 @@ class Moments(ColumnMoments):
         noise = xp.where(norms > 0, error * min(total, self.n or 2) ** 0.5, error * total**0.5)
         if self.n == 1:
             return dataclasses.replace(self, corr_root=products[:0, :], noise=noise)
-        # Sums may have drifted a little under the level. Far under it is a matrix, whose rows are unknown.
-        if not self._is_resolved(slack=30):
-            noise = xp.maximum(noise, 8 * EPS[self.precision] ** 0.5 * detach(self._root_mean_square(1)))
+        # A sum may have drifted a little under the level. Only a matrix, with no rows, lies far under it.
+        if not self._is_resolved(drift=30):
+            noise = xp.maximum(noise, 8 * EPS[self.precision] ** 0.5 * detach(self._norms()))
         with serial_blas(norms.shape[0], norms):
             corr_root = gram_root(products, norms) * reciprocal(norms)
         return dataclasses.replace(self, corr_root=corr_root, noise=noise)
@@ -167,7 +173,7 @@ class Moments(ColumnMoments):
         if 4 * (few.n or 0) <= (self.n or 0):
             with quiet_overflow():
                 growth = detach(few.magnitude()) * reciprocal(detach(most.magnitude()))
-                noise = joint_noise(most.noise, few.noise, growth, detach(most._root_mean_square(1)))
+                noise = joint_noise(most.noise, few.noise, growth, detach(most._norms()))
         else:
             noise = xp.hypot(most.noise, few.noise)
         return dataclasses.replace(self, corr_root=corr_root, noise=noise)

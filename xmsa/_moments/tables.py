@@ -1,7 +1,6 @@
 """The moments of a whole table, resolved down to the rounding of its values."""
 
 import dataclasses
-import math
 import operator
 from typing import Any
 
@@ -62,33 +61,21 @@ def _resolved(batch: Batch, *, wide: bool = False) -> Moments:
     return batch.through_host(compute)
 
 
-class _Stream:
-    """Adds batches to a total. While that is resolved, the batches themselves need not be."""
-
-    #: The norms of the columns when the total was last found resolved. It stays so until they have grown.
-    checked: Array = 0.0
-    #: Whether roots have been stacked, and may await compression.
-    stacked = False
-
-    def extend(self, total: Moments, batch: Batch) -> Moments:
-        if total.corr_root is None:
-            merged = total._merged(measure(batch, Moments, wide=total.precision == "float64"))
-            with quiet_overflow():
-                norms = detach(merged._root_mean_square(1))
-            if bool(namespace(norms).all(norms / math.sqrt(2) <= self.checked)):
-                return merged
-            if merged._is_resolved():
-                self.checked = norms
-                return merged
-        self.checked, self.stacked = 0.0, True
-        part = _resolved(batch, wide=True)
-        merged = total._merged(part)._with_roots_of(total, part)
-        rows, p = merged.corr_root.shape
-        if rows <= 2 * p:
+def _extended(total: Moments, batch: Batch) -> Moments:
+    """`total` with the rows of `batch`, which need no root while it is resolved. Its own may be left tall."""
+    if total.corr_root is None:
+        part = measure(batch, Moments, wide=total.precision == "float64")
+        merged = total._merged(total._aligned(part))
+        if merged._stays_resolved(total) or merged._is_resolved():
             return merged
-        if merged._is_resolved():
-            return dataclasses.replace(merged, corr_root=None, noise=None)
-        return merged._compressed()
+    part = total._aligned(_resolved(batch, wide=True))
+    merged = total._merged(part)._with_roots_of(total, part)
+    rows, p = merged.corr_root.shape
+    if rows <= 2 * p:
+        return merged
+    if merged._is_resolved():
+        return dataclasses.replace(merged, corr_root=None, noise=None)
+    return merged._compressed()
 
 
 def moments(x: Any, *, weights: Any = None) -> Moments:
@@ -118,9 +105,16 @@ def moments(x: Any, *, weights: Any = None) -> Moments:
     """
     if isinstance(x, Moments):
         return _as_given(x, weights)
-    stream = _Stream()
-    total = fold(in_pieces(x), _resolved, operator.add, weights=weights, extend=stream.extend)
-    return total._compressed() if stream.stacked else total
+    x = in_pieces(x)
+    total = fold(x, _resolved, operator.add, weights=weights, extend=_extended)
+    return total._compressed() if is_batched(x) else total
+
+
+def add_rows(total: Moments, x: Any) -> Moments:
+    """``total + moments(x)``, without the root of a short table unless the sum needs it."""
+    if total.corr_root is not None or isinstance(x, Moments) or is_batched(x := in_pieces(x)):
+        return total + moments(x)
+    return _extended(total, Batch.of(x))._compressed()
 
 
 def column_moments(x: Any, *, weights: Any = None) -> ColumnMoments:

@@ -28,6 +28,15 @@ from .constants import constant_columns
 from .floats import EPS, Mean, diagonal, indistinct, outer, rescale, unit_for, zero_out
 
 
+def require_mean(has_mean: bool) -> None:
+    if not has_mean:
+        raise ValueError(
+            "The Moments come from a matrix, so the means are unknown. Give them, with the standard "
+            "deviations if it holds correlations: Moments.from_matrix(m, mean=..., std=...). "
+            "For centred rows, that is mean=0; for z-scores, mean=0, std=1."
+        )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ColumnMoments(Result):
     """The count, means and variances of columns: `Moments` whose `products` are only the diagonal."""
@@ -67,12 +76,7 @@ class ColumnMoments(Result):
         return self.total_weight - correction
 
     def _require_mean(self) -> None:
-        if not self.has_mean:
-            raise ValueError(
-                "The Moments come from a matrix, so the means are unknown. Give them, with the standard "
-                "deviations if it holds correlations: Moments.from_matrix(m, mean=..., std=...). "
-                "For centred rows, that is mean=0; for z-scores, mean=0, std=1."
-            )
+        require_mean(self.has_mean)
 
     @property
     def mean(self) -> Array:
@@ -84,21 +88,21 @@ class ColumnMoments(Result):
         """The columns that vary only by the rounding of their own values."""
         return diagonal(self.products) == 0
 
-    def _root_mean_square(self, divisor: Any) -> Array:
-        """The root of each column's centred squares over `divisor`, dead or not."""
-        spread = root(diagonal(self.products) / divisor)
-        return spread if self.unit is None else spread * self.unit
+    def _norms(self, divisor: Any = 1) -> Array:
+        """The lengths of the centred columns, dead or not, over the square root of `divisor`."""
+        norms = root(diagonal(self.products) / divisor)
+        return norms if self.unit is None else norms * self.unit
 
     @cached_property
     def constant(self) -> Array:
         # A heavy weight would shrink every spread, so the rows are counted instead.
         count = min(float(detach(self.total_weight)), self.n or 2)
         with quiet_overflow():
-            return constant_columns(self._root_mean_square(count), self.precision)
+            return constant_columns(self._norms(count), self.precision)
 
     def spread(self, correction: float = 1) -> Array:
         """The standard deviations in the widest float, dividing by the total weight less `correction`."""
-        spread = self._root_mean_square(self.divisor(correction))
+        spread = self._norms(self.divisor(correction))
         return namespace(spread).where(self.constant, 0.0, spread)
 
     @property
@@ -132,7 +136,7 @@ class ColumnMoments(Result):
     def magnitude(self) -> Array:
         """About how large the values of each column are."""
         xp = namespace(self.center)
-        return xp.maximum(xp.abs(self.center), self._root_mean_square(self.total_weight))
+        return xp.maximum(xp.abs(self.center), self._norms(self.total_weight))
 
     def _in_units(self, unit: Array) -> tuple[Mean, Array]:
         """The mean and the `products` of the columns divided by `unit`, which may be None."""

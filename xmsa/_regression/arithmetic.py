@@ -39,24 +39,9 @@ def hypot(a: Array, b: Array) -> Array:
     return column_norms(xp.stack([a, b])) if tracks_gradient(a, b) else xp.hypot(a, b)
 
 
-def zeroed(values: Array, mask: Array) -> Array:
-    """`values` with exact zeros where `mask` holds. The gradient is left as it was."""
-    return values - namespace(values).where(mask, detach(values), 0.0)
-
-
 def subset(a: Array, indices: np.ndarray, axis: int = 0) -> Array:
     """The entries of `a` at the rising `indices`, which are on the host."""
     return a if len(indices) == a.shape[axis] else namespace(a).take(a, from_host(indices, a), axis=axis)
-
-
-def among_zeros(a: Array, indices: np.ndarray, size: int) -> Array:
-    """A matrix of `size` rows, with those of `a` at the rising `indices` and zeros elsewhere."""
-    if len(indices) == size:
-        return a
-    xp, source = namespace(a), np.full(size, len(indices))
-    source[indices] = np.arange(len(indices))
-    padded = xp.concat([a, xp.zeros((1, a.shape[1]), dtype=a.dtype, device=device(a))])
-    return xp.take(padded, from_host(source, a), axis=0)
 
 
 def diagonal_matrix(values: Array) -> Array:

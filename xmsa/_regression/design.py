@@ -23,9 +23,9 @@ from .._backend.matching import column_order, column_positions
 from .._backend.tiling import serial_blas
 from .._backend.triangular import column_norms
 from .._moments import Moments
-from .._moments.floats import eps_of, indistinct, unit_for, zero_out
+from .._moments.floats import among_zeros, eps_of, indistinct, unit_for, zero_out, zeroed
 from .._result import Result
-from .arithmetic import among_zeros, diagonal_matrix, hypot, zeroed
+from .arithmetic import diagonal_matrix, hypot
 from .outline import Outline
 from .triangles import TRUSTED, Triangle, by_cholesky, by_householder
 
@@ -53,8 +53,8 @@ class Scatter(NamedTuple):
 class Design(Result):
     """A small least-squares problem with the same solutions as the centred, weighted data. ``a + b`` merges.
 
-    ``x.T @ x`` and ``x.T @ y`` are the centred cross-products; `rest` is the length of what `y` omits of each
-    response. `error` is the relative error of the products in their weakest direction. `blur` is their error
+    ``x.T @ x`` and ``x.T @ y`` are the centred cross-products; `rest` holds the norms of the residuals that
+    `y` omits. `error` is the relative error of the products in their weakest direction. `blur` is their error
     relative to their diagonal, for a design that was recovered from Moments and so hides what is smaller.
 
     If a few rows dominate, by their values or their weights, `balanced` holds the same rows scaled to like

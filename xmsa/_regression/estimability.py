@@ -6,8 +6,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._backend import Array, detach, matmul, names_where, namespace, squared_norms, to_host, warn, widen
+from .._backend import (
+    Array,
+    detach,
+    device,
+    matmul,
+    names_where,
+    namespace,
+    spans,
+    squared_norms,
+    to_host,
+    tracks_gradient,
+    warn,
+    widen,
+)
 from .._backend.affine import affine
+from .._backend.columns import tile_items
 from .._moments.floats import EPS, ROUNDING, bounded, eps_of
 from .arithmetic import subset
 from .influence import Hat
@@ -16,7 +30,7 @@ if TYPE_CHECKING:
     from .inference import Regression
 
 #: A constant column may move by this share of the least spread of the others (up to 10), as dead ones do.
-_STILL_CONSTANT = 1e-4
+_NEGLIGIBLE_MOVE = 1e-4
 #: A row may miss a dependence by this many times the rounding error of a typical one.
 _SLACK = 8
 
@@ -37,7 +51,7 @@ class RowSpace:
             return None
         origin = detach(outline.center[: outline.p]) * float(fit.has_intercept)
         flat = np.flatnonzero(~to_host(outline._used(fit.has_intercept)))
-        return cls(fit._map_arrays(detach), origin, flat)
+        return cls(fit._map_arrays(detach) if tracks_gradient(fit.slopes) else fit, origin, flat)
 
     @property
     def is_complete(self) -> bool:
@@ -60,21 +74,31 @@ class RowSpace:
     def _moves_a_constant(self, rows: Array) -> Array:
         xp = namespace(rows)
         if not len(self.flat):
-            return xp.zeros_like(rows[:, 0], dtype=xp.bool)
+            return xp.zeros(rows.shape[0], dtype=xp.bool, device=device(rows))
         spreads, origin = self._spreads(), subset(self.origin, self.flat)
         least = xp.min(xp.where(spreads > 0, spreads, xp.max(spreads)))
-        allowed = 2 * self._epsilon(rows) * xp.abs(origin) + _STILL_CONSTANT * bounded(least, 0.0, 10.0)
+        allowed = 2 * self._epsilon(rows) * xp.abs(origin) + _NEGLIGIBLE_MOVE * bounded(least, 0.0, 10.0)
         return xp.any(xp.abs(widen(subset(rows, self.flat, axis=1)) - origin) > allowed, axis=1)
+
+    def _typical_gap(self) -> float:
+        """By how much any row may miss a dependence."""
+        return _SLACK / math.sqrt(self._weight())
 
     def _breaks_a_dependence(self, rows: Array, hat: Hat) -> Array:
         xp, null = namespace(rows), self.fit.null
-        gaps, typical = xp.abs(affine(rows, null, subtract=self.origin)), _SLACK / math.sqrt(self._weight())
-        if not bool(xp.any(gaps > typical)):
-            return gaps[:, 0] > typical
+        gaps = xp.abs(affine(rows, null, subtract=self.origin))
         # The dependence itself is uncertain, the more so the further a row is from the fitted ones.
         distance = xp.sqrt(squared_norms(hat.basis(rows)))
         rounding = self._epsilon(rows) * matmul(xp.abs(widen(rows)), xp.abs(null))
-        return xp.any(gaps > typical + 2 * distance[:, None] + rounding, axis=1)
+        return xp.any(gaps > self._typical_gap() + 2 * distance[:, None] + rounding, axis=1)
+
+    def _may_break_a_dependence(self, rows: Array) -> bool:
+        """A quick test. The gaps allow for the rounding of uncentred values, so it needs no centring."""
+        xp, null = namespace(rows), self.fit.null
+        if null is None or null.shape[1] == 0:
+            return False
+        gaps = affine(rows, null, add=-matmul(self.origin, null))
+        return bool(xp.any(xp.abs(gaps) > self._typical_gap()))
 
     def _leaves_a_wide_span(self, rows: Array, basis: Array, unit: Array) -> Array:
         z = (widen(rows) - self.origin) / unit
@@ -85,21 +109,27 @@ class RowSpace:
     def outside(self, x: Array) -> Array:
         """The mask of the rows of `x` that cannot be estimated."""
         xp, fit, x = namespace(x), self.fit, detach(x)
-        hat, wide = Hat(fit, fit.whitener, fit.rank, 0), fit.outline.is_wide(fit.has_intercept)
-        if wide:  # Its whitener spans the rows.
+        hat = Hat(fit, fit.whitener, fit.rank, 0)
+        if fit.outline.is_wide(fit.has_intercept):  # Its whitener spans the rows.
             spreads = self._spreads()
             unit = xp.where(spreads > 0, spreads, math.inf)
             basis = xp.linalg.qr(fit.whitener / unit[:, None])[0] if fit.whitener.shape[1] else fit.whitener
 
-        def tile(rows: slice) -> Array:
-            found = self._moves_a_constant(x[rows, :])
-            if wide:
-                return found | self._leaves_a_wide_span(x[rows, :], basis, unit)
-            if fit.null is not None and fit.null.shape[1]:
-                return found | self._breaks_a_dependence(x[rows, :], hat)
-            return found
+            def tile(span: slice) -> Array:
+                return self._moves_a_constant(x[span, :]) | self._leaves_a_wide_span(x[span, :], basis, unit)
 
-        return xp.concat(hat.each_tile(tile, x))
+            return xp.concat(hat.each_tile(tile, x))
+
+        def among(rows: Array) -> Array:
+            found = self._moves_a_constant(rows)
+            if not self._may_break_a_dependence(rows):
+                return found
+            broken = hat.each_tile(lambda span: self._breaks_a_dependence(rows[span, :], hat), rows)
+            return found | xp.concat(broken)
+
+        # Only one value for each aliased column is held, so these tiles can be tall.
+        aliased = x.shape[1] + fit.has_intercept - fit.rank
+        return xp.concat([among(x[span, :]) for span in spans(x.shape[0], 8 * tile_items(x) // aliased)])
 
     def warn_of(self, outside: Array, consequence: str) -> None:
         if rows := names_where(outside, None):

@@ -14,8 +14,8 @@ from .._backend.triangular import invert_upper
 from .._decomposition import PCA
 from .._decomposition.principal import pca_of_root
 from .._moments import ColumnMoments, Moments
-from .._moments.floats import unit_for
-from .arithmetic import among_zeros, subset
+from .._moments.floats import among_zeros, unit_for
+from .arithmetic import subset
 from .design import Design
 from .solvers import Dependence, column_noise, triangulate
 from .triangles import by_householder

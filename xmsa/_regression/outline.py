@@ -12,9 +12,9 @@ from .._backend import (
     tracks_gradient,
 )
 from .._moments import Batch, constant_columns
-from .._moments.floats import EPS, ROUNDING, Mean, eps_of, precision_of
+from .._moments.floats import EPS, ROUNDING, Mean, eps_of, precision_of, zeroed
+from .._moments.variances import require_mean
 from .._result import Result
-from .arithmetic import zeroed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,8 +27,8 @@ class Outline(Result):
 
     The weights are precisions unless `repeated`, when they count repeated rows as in `Moments`. Without
     `has_mean` the means are unknown, and stored as zeros. `spans_constant` marks a fit without an intercept
-    in which a combination of the columns acts as one. `rounding` is a bound on `noise` that Moments took
-    from their rows.
+    in which a combination of the columns acts as one. `rounding` is the `storage_noise` that Moments
+    took from their rows, which bounds `noise`.
     """
 
     n: int | None
@@ -80,7 +80,7 @@ class Outline(Result):
         """The row whose products turn centred ones into uncentred ones. It is 0 in a dead column."""
         xp, p = namespace(self.center), self.p
         row = self.center * self.total_weight**0.5
-        dead = (self.norms[:p] == 0) & self._negligible(xp.hypot(self.norms[:p], row[:p]))
+        dead = (self.norms[:p] == 0) & self._negligible(self._uncentred_norms())
         return xp.concat([zeroed(row[:p], dead), row[p:]])
 
     def _used(self, intercept: bool) -> Array:
@@ -94,31 +94,27 @@ class Outline(Result):
         dead = self.constant & (self.norms[:p] > 0)
         return xp.concat([dead, xp.zeros_like(self.norms[p:], dtype=xp.bool)]) if bool(xp.any(dead)) else None
 
+    def _uncentred_norms(self) -> Array:
+        """The lengths of the weighted columns of x, with no gradient."""
+        norms, center = detach(self.norms[: self.p]), detach(self.center[: self.p])
+        return namespace(norms).hypot(norms, center * math.sqrt(float(detach(self.total_weight))))
+
     def _row_size(self) -> float:
         """About how large the largest value in a weighted row of x is."""
-        xp, p, total = namespace(self.center), self.p, float(detach(self.total_weight))
-        lengths = xp.hypot(detach(self.norms[:p]), detach(self.center[:p]) * math.sqrt(total))
-        return float(xp.max(lengths)) / math.sqrt(self.n or 2)
+        return float(namespace(self.norms).max(self._uncentred_norms())) / math.sqrt(self.n or 2)
 
     def _typical_weight(self) -> float:
         """The geometric mean of the precisions, or 1 if the weights count repeated rows."""
         return 1.0 if self.repeated else math.exp(float(detach(self.log_weight)) / (self.n or 2))
 
     def _require_mean(self) -> None:
-        if not self.has_mean:
-            raise ValueError(
-                "The Moments come from a matrix, so the means are unknown, and with them the intercept. "
-                "Give them, with the standard deviations if it holds correlations: "
-                "Moments.from_matrix(m, mean=..., std=...). For centred rows, that is mean=0."
-            )
+        require_mean(self.has_mean)
 
     @property
     def noise(self) -> Array:
         """For each column of x, the length of the errors that storing its values may have made."""
-        xp, total = namespace(self.center), float(detach(self.total_weight))
-        length = xp.hypot(detach(self.norms[: self.p]), detach(self.center[: self.p]) * math.sqrt(total))
-        noise = ROUNDING / 2 * EPS[self.precision] * length
-        return noise if self.rounding is None else xp.minimum(noise, self.rounding)
+        noise = ROUNDING / 2 * EPS[self.precision] * self._uncentred_norms()
+        return noise if self.rounding is None else namespace(noise).minimum(noise, self.rounding)
 
     def _epsilons(self, precision: str) -> Array:
         """For each column of ``[x | y]``, the epsilon of its values. Responses may be wider than x."""

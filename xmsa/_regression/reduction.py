@@ -27,10 +27,11 @@ from .._backend import (
 from .._backend.columns import extremes, tile_items
 from .._backend.compensated import two_sum
 from .._backend.gradients import root
+from .._backend.gram_roots import equilibrated_eigh, reciprocal
 from .._backend.tiling import interruptible, serial_blas
 from .._backend.triangular import column_norms
 from .._moments import Batch, Moments, measure
-from .._moments.floats import EPS, ROUNDING, bounded, eps_of, indistinct
+from .._moments.floats import EPS, ROUNDING, bounded, diagonal, eps_of, indistinct, lower_quantile
 from .._result import Result
 from .arithmetic import hypot
 from .design import DOMINANT, Design, Scatter
@@ -93,14 +94,6 @@ def normal_equations(
     return by_cholesky(left, gram[:p, p:], xp.linalg.diagonal(gram)[p:], rounding)
 
 
-def _correlation_axes(scatter: Array) -> tuple[Array, Array, Array]:
-    """The column lengths, with 1 for 0, and the eigenvalues and vectors of the scatter scaled by them."""
-    xp = namespace(scatter)
-    norms = root(xp.linalg.diagonal(scatter))
-    norms = xp.where(norms > 0, norms, 1.0)
-    return norms, *xp.linalg.eigh(scatter / norms / norms[:, None])
-
-
 def of_joint_root(outline: Outline, joint: Array, blur: float = 0.0) -> Design:
     xp, p = namespace(joint), outline.p
     joint = xp.where(outline.norms > 0, joint, 0.0)
@@ -111,13 +104,15 @@ def from_scatter(scatter: Array, outline: Outline) -> Design:
     """The design when only the scatter is known, however singular that is."""
     xp = namespace(scatter)
     blur = 32 * EPS[outline.precision] + 4 * scatter.shape[0] * eps_of(scatter)
-    norms, values, vectors = _correlation_axes(detach(scatter))
+    norms = root(diagonal(detach(scatter)))
+    values, vectors = equilibrated_eigh(detach(scatter), norms)
     joint = root(values)[:, None] * vectors.T * norms
     if tracks_gradient(scatter):
         # The derivative of a root within its own span, which stays finite at repeated eigenvalues.
         inverse = vectors.T / xp.sqrt(xp.where(values > blur, values, math.inf))[:, None]
-        change = matmul(inverse / norms, scatter - detach(scatter))
-        joint = joint + change - matmul(matmul(change, (inverse / norms).T), joint) / 2
+        inverse = inverse * reciprocal(norms)
+        change = matmul(inverse, scatter - detach(scatter))
+        joint = joint + change - matmul(matmul(change, inverse.T), joint) / 2
     return of_joint_root(outline, joint, blur)
 
 
@@ -150,10 +145,11 @@ def _whitened(batch: Batch, scatter: Array, outline: Outline) -> Design:
     matrix products alone (Stathopoulos and Wu's SVQB, done twice).
     """
     xp, width = namespace(scatter), scatter.shape[0]
-    norms, values, vectors = _correlation_axes(scatter)
+    norms = root(diagonal(scatter))
+    values, vectors = equilibrated_eigh(scatter, norms)
     lengths = xp.sqrt(bounded(values, 4 * width * EPS[outline.precision], math.inf))
     whitener = xp.eye(width + 1, dtype=scatter.dtype, device=device(scatter))
-    whitener[1:, 1:] = xp.where(outline.norms[:, None] > 0, vectors / lengths / norms[:, None], 0.0)
+    whitener[1:, 1:] = vectors / lengths * reciprocal(norms)[:, None]
 
     def products(tiles: list[slice]) -> Array:
         white = (matmul(_shifted(batch, rows, outline.center), whitener) for rows in interruptible(tiles))
@@ -190,8 +186,8 @@ def _flat(batch: Batch, outline: Outline) -> Array:
     """The columns of ``[x | y]`` whose values differ, but only by rounding; None if there can be none."""
     xp, norms = namespace(batch.x), detach(outline.norms)
     eps = max(map(eps_of, batch.blocks))
-    widest = xp.abs(outline.center) * (ROUNDING * eps * outline.total_weight**0.5)
-    if not bool(xp.any((norms > 0) & (norms <= widest))):
+    rounding = xp.abs(outline.center) * (ROUNDING * eps * outline.total_weight**0.5)
+    if not bool(xp.any((norms > 0) & (norms <= rounding))):
         return None
     keep = None if batch.weights is None else batch.weights > 0
     ends = ((extremes(detach(block), keep), eps_of(block)) for block in batch.blocks)
@@ -290,16 +286,12 @@ def _unbalanced_design(batch: Batch, solver: str) -> Design:
 
 def _row_norms(x: Array) -> Array:
     xp = namespace(x)
-    tiles = spans(x.shape[0], max(1, tile_items(x) // x.shape[1]))
+    tiles = spans(x.shape[0], tile_items(x) // x.shape[1])
     return xp.sqrt(xp.concat([squared_norms(widen(x[rows, :])) for rows in tiles]))
 
 
-def _lower_median(values: Array) -> Array:
-    return namespace(values).sort(values)[(values.shape[0] - 1) // 2]
-
-
 def with_balanced(design: Design, batch: Batch) -> Design:
-    """The `design` of `batch`, with its `balanced` twin if some rows dominate it."""
+    """The `design` of `batch`, with its `balanced` form if some rows dominate it."""
     xp, weights, limit = namespace(batch.x), detach(batch.weights), DOMINANT[design.outline.precision]
     # Only Cholesky's method leaves an error, and a huge row would have made it fail.
     if design.error and weights is None:
@@ -309,9 +301,9 @@ def with_balanced(design: Design, batch: Batch) -> Design:
     counted, largest = weighted > 0, xp.max(weighted)
     if not limit < float(largest / xp.min(xp.where(counted, weighted, math.inf))) < math.inf:
         return design
-    if weights is None and float(largest / _lower_median(sizes[counted])) < limit:  # Small rows hide nothing.
+    typical = lower_quantile(sizes[counted], 0.5)
+    if weights is None and float(largest / typical) < limit:  # Small rows hide nothing.
         return design
-    typical = _lower_median(sizes[counted])
     shares = (typical / xp.maximum(sizes, typical)) ** 2
     shares = shares if weights is None else xp.where(weights > 0, shares, 0.0)
     rows = Batch(detach(batch.x), detach(batch.y), shares, batch.columns, batch.responses)

@@ -28,10 +28,10 @@ from .._backend.products import long_product
 from .._backend.spectral import graded_svd
 from .._backend.triangular import column_norms, invert_upper
 from .._moments import Batch
-from .._moments.floats import eps_of
+from .._moments.floats import among_zeros, eps_of
 from .._result import Result
 from .._summary import Summary, Table, format_value
-from .arithmetic import among_zeros, largest, subset
+from .arithmetic import largest, subset
 from .design import Design
 from .fitting import (
     Problem,

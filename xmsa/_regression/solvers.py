@@ -11,8 +11,8 @@ from .._backend import Array, detach, device, from_host, matmul, namespace, to_h
 from .._backend.gradients import with_gradient
 from .._backend.indexing import inverse_permutation
 from .._backend.triangular import column_norms, invert_upper, r_factor
-from .._moments.floats import eps_of
-from .arithmetic import among_zeros, diagonal_matrix, hypot, largest, ratio, squared_gain, subset, zeroed
+from .._moments.floats import among_zeros, eps_of, zeroed
+from .arithmetic import diagonal_matrix, hypot, largest, ratio, squared_gain, subset
 from .design import Design
 from .outline import Outline
 from .triangles import Triangle, by_householder
@@ -85,7 +85,7 @@ def column_noise(design: Design, lengths: Array, stored: bool = True) -> Array:
     noise = computed * detach(lengths) + math.sqrt(design.blur) * detach(outline.norms[: outline.p])
     if not stored:
         return noise
-    if design.balanced is not None:  # The errors of dominant rows only turn the directions that those span.
+    if design.balanced is not None:  # The errors of dominant rows only rotate the directions that those span.
         like = design.balanced.outline
         return noise + like.noise * math.sqrt(outline._typical_weight() / like._typical_weight())
     # A column that is not constant varies by more than its own rounding. Among Moments, one heavy weight

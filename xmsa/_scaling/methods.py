@@ -28,14 +28,14 @@ from .fitted import Scaler
 from .kinds import ideals, merit, per_column
 
 
-def _noise(center: Array, reach: Array, flat: Array, precision: str) -> Array:
+def _noise(center: Array, deviation: Array, flat: Array, precision: str) -> Array:
     """How far from `center` the values of the `flat` columns may be; None if nowhere.
 
-    `reach` bounds the deviations that were measured, which only a dead column has.
+    `deviation` bounds what was measured of them, which is 0 except in a dead column.
     """
     xp = namespace(center)
     rounding = ROUNDING * EPS[precision] * xp.abs(detach(center))
-    noise = xp.where(flat, 2 * xp.maximum(rounding, detach(reach)), 0.0)
+    noise = xp.where(flat, 2 * xp.maximum(rounding, detach(deviation)), 0.0)
     return noise if bool(xp.any(noise > 0)) else None
 
 
@@ -50,7 +50,7 @@ def _fit_zscore(x: Any, *, correction: float = 1, weights: Any = None) -> Scaler
     unit = unit_for(xp.where(constant, 1.0, moments.magnitude()), moments.dtype)
     squares = diagonal(moments._in_units(unit)[1])
     spread = xp.where(constant, 1.0, root(squares / moments.divisor(float(correction))))
-    noise = _noise(moments.center, moments._root_mean_square(1), constant, moments.precision)
+    noise = _noise(moments.center, moments._norms(), constant, moments.precision)
     return Scaler(
         "zscore",
         moments.center,

@@ -106,6 +106,11 @@ class SummaryEstimator(Estimator):
             )
         return self._summary
 
+    def _with_rows(self, x: Any, *alongside: Any) -> Any:
+        """The summary of the rows so far and of those in `x`."""
+        later = self._summarise(x, *alongside)
+        return self._earlier() + later
+
     def _fit(self, x: Any, *alongside: Any) -> Self:
         self._check_params()
         summary = self._summarise(as_table(x), *alongside)
@@ -113,10 +118,10 @@ class SummaryEstimator(Estimator):
 
     def _partial_fit(self, x: Any, *alongside: Any) -> Self:
         self._check_params()
-        fitted = self.__sklearn_is_fitted__()
-        summary = self._summarise(self._new_rows(x) if fitted else as_table(x), *alongside)
-        if fitted:
-            summary = self._earlier() + summary
+        if self.__sklearn_is_fitted__():
+            summary = self._with_rows(self._new_rows(x), *alongside)
+        else:
+            summary = self._summarise(as_table(x), *alongside)
         self._store(summary, None, *self._layout(summary))
         self._pending: Any = type(self)(**self.get_params(deep=False))  # Whatever is set later.
         return self

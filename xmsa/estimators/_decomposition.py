@@ -24,7 +24,7 @@ from .._backend import (
 from .._backend.affine import affine
 from .._decomposition.correlations import Correlations
 from .._decomposition.factoring import fit_factors
-from .._moments import ColumnMoments, Moments, is_batched, moments
+from .._moments import ColumnMoments, Moments, add_rows, is_batched, moments
 from .._rows import map_affine, map_rows
 from ._base import SummaryEstimator, as_table, following
 
@@ -61,6 +61,9 @@ class _Latent(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SummaryEstimato
 
     def _summarise(self, x: Any, *alongside: Any) -> Moments:
         return moments(x)
+
+    def _with_rows(self, x: Any, *alongside: Any) -> Moments:
+        return add_rows(self._earlier(), x)
 
     def _covariance(self) -> Array:
         _, common, noise = self._parts()
