@@ -56,6 +56,25 @@ def test_ridge_does_not_choose_to_interpolate(backend, p, source):
     assert "by corrected GCV" in fit.summary()
 
 
+@pytest.mark.parametrize("repeats", ["rows", "weights"])
+def test_repeated_rows_do_not_make_gcv_interpolate(backend, repeats):
+    (x, y, new_x, new_y), left_out = misleading_for_plain_gcv(70)
+    table = np.c_[x, y]
+    if repeats == "rows":
+        summary = xmsa.moments(backend.array(np.r_[table, table[:5]]))
+    else:
+        summary = xmsa.moments(backend.array(table), weights=[20] * 50)
+    for fit in (xmsa.ridge(summary, alpha="gcv"), xmsa.pcr(summary, standardize=False)):
+        assert rmse(backend.host(fit.predict(backend.array(new_x))), new_y) < 1.2 * left_out
+
+
+def test_an_exact_response_in_few_directions_is_not_shrunk(backend):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20, 3)) @ rng.normal(size=(3, 30))
+    with warns(match="smallest of those tried"):
+        backend.assert_close(xmsa.ridge(backend.array(x), backend.array(x[:, 0]), "gcv").r2, 1, rtol=1e-6)
+
+
 def test_a_penalty_at_the_edge_of_its_range_says_so(backend):
     x, y = map(backend.array, spectra(0, 8)[:2])
     for alphas, edge in (([100, 10, 1000], "smallest"), ([1e-9, 1e-3, 0], "largest")):

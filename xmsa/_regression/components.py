@@ -39,7 +39,7 @@ from .model import LinearModel, if_known, per_response
 from .nested import components_of, nested_fits
 from .outline import Outline
 from .reduction import with_scatter
-from .selection import best_count, corrected_gcv, require_observations
+from .selection import best_count, corrected_gcv, require_observations, without_repeats
 from .solvers import intercept_of
 
 #: Down to this eigenvalue of the correlations, the products give 4 digits in float32 and 10 in float64.
@@ -162,6 +162,7 @@ class PCR(LinearModel):
 
 def _gcv_scores(rest: Array, outline: Outline) -> Array:
     """The scores of 0, 1, ... components; infinite beyond the counts that ten folds could test."""
+    outline = without_repeats(outline, rest.shape[0] - 1, rest[-1, :], True)
     n = require_observations(outline, "n_components")
     parameters = from_host(np.arange(1, rest.shape[0] + 1)[:, None], rest, rest.dtype)
     return namespace(rest).where(parameters > 0.9 * n, math.inf, corrected_gcv(rest, parameters, outline))

@@ -1,11 +1,12 @@
 """Choosing a penalty or a number of components by an estimate of the prediction error."""
 
+import dataclasses
 import math
 
 import numpy as np
 
-from .._backend import Array, namespace, to_host, warn
-from .._moments.floats import eps_of
+from .._backend import Array, detach, namespace, to_host, warn
+from .._moments.floats import EPS, eps_of
 from .arithmetic import quotient
 from .outline import Outline
 from .triangles import TRUSTED
@@ -25,6 +26,21 @@ def corrected_gcv(rest: Array, parameters: Array, outline: Outline) -> Array:
     chance. This tends to infinity.
     """
     return gcv(rest, parameters + 1, outline)
+
+
+def without_repeats(outline: Outline, rank: int, rest: Array, intercept: bool) -> Outline:
+    """`outline` with the distinct rows as its count, if least squares interpolates them.
+
+    Repeats would otherwise pass for evidence that the fit, of this `rank` and residual norm, has no error.
+    A rank far below the number of rows is put down to the data themselves.
+    """
+    xp, p, distinct = namespace(rest), outline.p, rank + intercept
+    if outline.n is None or not outline.n / 2 <= distinct < (outline.count or 0):
+        return outline
+    exact = detach(rest) <= EPS[outline.precision] ** 0.5 * detach(outline.norms[p:])
+    if rank >= int(xp.count_nonzero(outline._used(intercept))) or not bool(xp.all(exact)):
+        return outline
+    return dataclasses.replace(outline, n=distinct, repeated=False)
 
 
 def require_observations(outline: Outline, alternative: str) -> float:

@@ -46,7 +46,8 @@ from .fitting import (
     with_source,
 )
 from .model import LinearModel, if_known, per_response, rounded
-from .selection import best_penalty, corrected_gcv, gcv, require_observations
+from .outline import Outline
+from .selection import best_penalty, corrected_gcv, gcv, require_observations, without_repeats
 from .solvers import Solution, column_noise
 from .triangles import by_householder
 
@@ -200,8 +201,13 @@ def _grid(values: Array) -> np.ndarray:
     return np.logspace(max(logs.min() - 6, -300), min(logs.max() + 3, 300), _GRID)
 
 
-def _decomposed_path(design: Design, problem: Problem, alphas: Array) -> tuple[Array, Array, Array, Array]:
-    """The penalties, coefficients (a, p, m), degrees of freedom and residual lengths, from one SVD."""
+def _decomposed_path(
+    design: Design, problem: Problem, alphas: Array
+) -> tuple[Array, Array, Array, Array, Outline]:
+    """The penalties, coefficients (a, p, m), degrees of freedom and residual lengths, from one SVD.
+
+    Last comes the outline `without_repeats`.
+    """
     design = design if problem.intercept else design.uncentred()
     xp, x, scale = namespace(design.x), design.x, problem.scale(design.outline)
     lengths = column_norms(x)
@@ -221,16 +227,17 @@ def _decomposed_path(design: Design, problem: Problem, alphas: Array) -> tuple[A
     left_over = xp.reshape(shrunk, (rank, count, m)) * (alphas / values[:, None])[:, :, None]
     left_over = xp.reshape(column_norms(xp.reshape(left_over, (rank, count * m))), (count, m))
     coef = coef if scale is None else coef / scale[:, None]
-    return alphas, coef, xp.sum(gain * values[:, None], axis=0), xp.hypot(rest, left_over)
+    distinct = without_repeats(design.outline, rank, rest, problem.intercept)
+    return alphas, coef, xp.sum(gain * values[:, None], axis=0), xp.hypot(rest, left_over), distinct
 
 
 def _path(design: Design, problem: Problem, alphas: Array) -> tuple[RidgePath, Any]:
     """The path, and the penalty on it with the least GCV."""
     xp, outline, p = namespace(design.x), design.outline, design.outline.p
-    n = require_observations(outline, "one alpha")
+    require_observations(outline, "one alpha")
     differentiable = tracks_gradient(design.x, design.y, alphas)
-    if alphas is None or not differentiable:
-        alphas, coef, df, rest = _decomposed_path(design._map_arrays(detach), problem, alphas)
+    tried, coef, df, rest, distinct = _decomposed_path(design._map_arrays(detach), problem, detach(alphas))
+    alphas = tried if alphas is None else alphas
     if differentiable:  # An SVD has no finite gradient at repeated singular values.
         fits = [solve_design(design, _at(problem, alphas[i])) for i in range(alphas.shape[0])]
         coef, rest = xp.stack([fit.coef for fit in fits]), xp.stack([fit.rest for fit in fits])
@@ -238,8 +245,8 @@ def _path(design: Design, problem: Problem, alphas: Array) -> tuple[RidgePath, A
     level = (outline.center[p:] - matmul(outline.center[:p], coef)) * float(problem.intercept)
     parameters = df[:, None] + int(problem.intercept)
     scores = [gcv(rest, parameters, outline)]
-    if p > _CROWDED * n:
-        scores.append(corrected_gcv(rest, parameters, outline))
+    if p > _CROWDED * (distinct.count or 0):
+        scores.append(corrected_gcv(rest, parameters, distinct))
     best = alphas[best_penalty(alphas, scores[-1])]
     coef, level, *errors = (
         per_response(a, outline) for a in (coef, if_known(level, outline), rest * rest, *scores)
