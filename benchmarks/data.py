@@ -38,6 +38,21 @@ def chain(n):
     return np.arange(float(n))[:, None] ** 2
 
 
+def tight_clusters(n, p=8, seed=0):
+    """Five clusters whose spread is 1e-12 of their distances."""
+    rng = np.random.default_rng(seed)
+    return 1e-6 * rng.normal(size=(n, p)) + 1e6 * rng.normal(size=(5, p))[rng.integers(5, size=n)]
+
+
+def one_huge_row(n, p=8):
+    return np.r_[np.full((1, p), 1e9), noise(n - 1, p)]
+
+
+def hub(n):
+    """Condensed distances under which all rows are nearest to the one cluster that grows."""
+    return n + np.triu_indices(n, 1)[0].astype(float)
+
+
 def heavy_tails(n, p=64, seed=0):
     """One central cluster swallows the other rows one by one."""
     rng = np.random.default_rng(seed)

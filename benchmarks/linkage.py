@@ -65,6 +65,7 @@ def single_precision():
 
 
 AWKWARD = {"repeated rows": data.repeated, "ratings": data.ratings, "grid": data.grid, "chain": data.chain}
+SCALES = {"normal": data.noise, "tight clusters": data.tight_clusters, "one huge row": data.one_huge_row}
 
 CASES = [
     *(case("30 x 10", lambda: data.clustered(30, 10), m) for m in ("ward", "average", "single", "centroid")),
@@ -102,7 +103,23 @@ CASES = [
         case("20,000 x 32 in 200 MB", lambda: data.clustered(20_000, 32), m, 1.5, memory_limit=200e6)
         for m in ("average", "complete")
     ),
-    case("10,000 x 64 heavy tails in 50 MB", lambda: data.heavy_tails(10_000), "average", memory_limit=50e6),
+    *(case(f"hard: hub of {n:,}", lambda n=n: data.hub(n), "complete", 0.5, ties=True) for n in (1000, 4000)),
+    *(
+        case(f"hard: 20,000 x 8 {name}", lambda make=make: make(20_000, 8), m)
+        for m in ("ward", "single")
+        for name, make in SCALES.items()
+    ),
+    case("hard: 20,000 x 8 in 20 MB", lambda: data.noise(20_000, 8), "average", 1, memory_limit=20e6),
+    *(
+        case(
+            "hard: 10,000 x 64 heavy tails in 50 MB",
+            lambda: data.heavy_tails(10_000),
+            m,
+            1,
+            memory_limit=50e6,
+        )
+        for m in ("average", "complete")
+    ),
     case("20,000 x 10 float32", single_precision, "ward", 4),
     case("20,000 x 10 tensor", lambda: data.clustered(20_000, 10), "ward", 4, convert=torch.from_numpy),
     case(

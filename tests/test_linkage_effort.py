@@ -93,6 +93,25 @@ def test_the_fast_search_resolves_every_scale(tally, monkeypatch, make, seed):
     assert tally["nearest"] < n // 20
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_single_linkage_breaks_wholesale_ties_by_the_rule(backend64, seed):
+    """Distances between the clusters agree to 13 digits, and the clusters are the corners of a square."""
+    rng = np.random.default_rng(seed)
+    corner = rng.integers(4, size=90)
+    corner = np.sort(corner) if seed % 2 else corner
+    x = 2.0**20 * np.c_[corner // 2, corner % 2] + 1e-8 * rng.normal(size=(90, 2))
+    tree = xmsa.linkage(backend64.array(x), "single")
+    # Pairs of rows in rising order, of which those that join two adjacent corners for the first time merge.
+    labels, expected = corner.copy(), []
+    for i, j in zip(*np.triu_indices(90, 1), strict=True):
+        if labels[i] != labels[j] and corner[i] ^ corner[j] != 3:
+            labels[labels == labels[j]] = labels[i]
+            expected.append(labels[:, None] == labels)
+    for k, together in zip((3, 2), expected, strict=False):
+        found = backend64.host(tree.cut(k))
+        np.testing.assert_array_equal(found[:, None] == found, together)
+
+
 @pytest.mark.parametrize("policy", ["never", "always"])
 @pytest.mark.parametrize("method", ["average", "weighted"])
 def test_heavy_tails_merge_many_at_a_time_without_a_matrix(tally, policy, method):

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from .._backend import Array, from_host, namespace, spans, to_host
-from .._backend.indexing import filled, pick, positions, reduce_into, take
+from .._backend.indexing import filled, positions, reduce_into, take
 from .._backend.pairwise import Targets, Term
+from .._backend.ties import first_minimum
 from .._backend.tiling import joined_map
 from .._distance.spaces import Points, Space
 
@@ -27,7 +28,7 @@ class Cells:
     """`cell` gives each point's ball. Balls with close numbers tend to be close."""
 
     def __init__(self, points: Points) -> None:
-        xp, x, formula = namespace(points.x), points.x, points.formula
+        x, formula = points.x, points.formula
         self.x, self.squared, self.error = x, formula.squared, points.error
         count = min(points.n // CELL_SIZE + 1, MOST_CELLS, math.isqrt(points.tile_size) + 1)
         pivots = take(x, positions(count, x) * points.n // count)
@@ -35,9 +36,7 @@ class Cells:
         self.pivots = Targets(formula, take(pivots, from_host(path, x)), points.work)
 
         def assign(rows: slice) -> tuple[Array, Array]:
-            tile = self._to_pivots(x[rows, :])
-            cell = xp.argmin(tile, axis=1)
-            return cell, pick(tile, cell)
+            return first_minimum(self._to_pivots(x[rows, :]))
 
         self.cell, distance = joined_map(assign, spans(points.n, points.tile_size // 4 // count), x)
         self.radius = filled(count, 0, x)

@@ -36,13 +36,13 @@ class Neighbours:
         )
         return found, xp.sqrt(floor) if self.root else floor
 
-    def nearest(self, rows: Array, group: Array) -> tuple[Array, Array]:
-        """The nearest point by the tie rule, and its distance."""
+    def nearest(self, rows: Array, group: Array, columns: int) -> tuple[Array, Array]:
+        """The nearest of the first so many points by the tie rule, and its distance."""
         space, xp = self.space, namespace(rows)
 
         def search(piece: slice) -> tuple[Array, Array]:
-            tile = space.tile(rows[piece], slice(0, space.n))
-            return first_minimum(xp.where(group[rows[piece]][:, None] == group, math.inf, tile))
+            tile = space.tile(rows[piece], slice(0, columns))
+            return first_minimum(xp.where(group[rows[piece]][:, None] == group[:columns], math.inf, tile))
 
         found, distance = joined_map(search, spans(rows.shape[0], space.block_rows()), rows)
         return found, distance

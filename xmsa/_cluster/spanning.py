@@ -76,6 +76,33 @@ class _Forest:
         floor = self.floor[rows]
         return rows[where_true((floor <= self.best[self.component[rows]]) & (floor < math.inf))]
 
+    def _first_known(self) -> Edges:
+        shortest = self.edges.where(self.edges.key == self.best[self.component[self.edges.i]])
+        return _first_edges(shortest, self.component)
+
+    def _search_exactly(self, rows: Array, columns: int) -> None:
+        """Add the first edge from each of `rows` to the first so many `columns`."""
+        if rows.shape[0]:
+            found, distance = self.neighbours.nearest(rows, self.component, columns)
+            if columns == self.space.n:
+                put(self.floor, rows, rounded(distance))
+            real = where_true(distance < math.inf)
+            self._add(rows[real], found[real])
+
+    def _break_ties(self, rows: Array) -> None:
+        """Search `rows` exactly. One that can at best tie needs only the rows that would win that tie."""
+        xp, n, group = self.xp, self.space.n, self.component[rows]
+        number = xp.astype(rows, self.floor.dtype)
+        lowest = number == _least(group, number, n)[group]
+        self._search_exactly(rows[where_true(lowest)], n)
+        first = self._first_known()
+        lower_end = filled(n, n - 1, rows)
+        put(lower_end, self.component[first.i], xp.minimum(first.i, first.j))
+        limited = (self.floor[rows] >= self.best[group]) & (rows > lower_end[group])
+        self._search_exactly(rows[where_true(~(limited | lowest))], n)
+        if (rows := self._unsure(rows[where_true(limited & ~lowest)])).shape[0]:
+            self._search_exactly(rows, int(xp.max(lower_end[self.component[rows]])) + 1)
+
     def first_edges(self) -> Edges:
         component, n = self.component, self.space.n
         # A component with no edge sends out its likeliest points first: their finds limit the others' search.
@@ -87,11 +114,8 @@ class _Forest:
         # What is left has more ties or close calls than its list holds.
         self._search(rows := self._unsure(rows), 3 * self.listed)
         if (rows := self._unsure(rows)).shape[0]:
-            found, distance = self.neighbours.nearest(rows, component)
-            put(self.floor, rows, rounded(distance))
-            self._add(rows, found)
-        edges = self.edges.where(self.edges.key == self.best[component[self.edges.i]])
-        edges = _first_edges(edges, component)
+            self._break_ties(rows)
+        edges = self._first_known()
         # Offering each edge to both of its ends rules out a cycle, even if rounding made searches disagree.
         return _first_edges(edges.plus(Edges(edges.j, edges.i, edges.key)), component)
 
@@ -104,7 +128,7 @@ class _Forest:
         put(parent, component[first.i], component[first.j])
         parent = xp.where((parent[parent] == everything) & (everything < parent), everything, parent)
         moved = where_true(parent != everything)
-        while not bool(xp.all((higher := parent[parent[moved]]) == parent[moved])):
+        while where_true((higher := parent[parent[moved]]) != parent[moved]).shape[0]:
             put(parent, moved, higher)
         self.component = component = parent[component]
         self.edges = self.edges.where(component[self.edges.i] != component[self.edges.j])

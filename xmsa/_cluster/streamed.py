@@ -161,7 +161,7 @@ class Streamed(Shortlisted):
 
     def _nearby(self, slots: Array, reach: Array) -> tuple[Array, Array, Array] | None:
         """The clusters that may be within `reach`, their distances, and a floor under the others, if few."""
-        if self.cells is None or bool(self.xp.any(self._large(slots))):
+        if self.cells is None or where_true(self._large(slots)).shape[0]:
             return None
         xp, (rows, groups) = self.xp, self._members_of(slots)
         bounds, group = self.cells.bounds(rows), groups[0]
