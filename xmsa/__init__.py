@@ -89,7 +89,7 @@ __all__ = [
     "squareform",
     "zscore",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _guard_exports(globals())
 
