@@ -85,12 +85,12 @@ def clustered(n, p):
 @pytest.mark.parametrize(
     ("method", "metric", "stored", "operations", "waits"),
     [
-        ("average", "euclidean", True, 1000, 100),
+        ("average", "euclidean", True, 1300, 120),
         ("single", "euclidean", False, 1700, 100),
         ("ward", "euclidean", False, 5500, 180),
-        ("average", "cosine", False, 7000, 200),
-        ("average", "euclidean", False, 9000, 500),
-        ("complete", "cityblock", False, 6000, 300),
+        ("average", "cosine", False, 7400, 215),
+        ("average", "euclidean", False, 9500, 500),
+        ("complete", "cityblock", False, 6200, 300),
     ],
 )
 def test_a_tree_is_a_few_rounds_of_large_operations(

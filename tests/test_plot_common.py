@@ -23,6 +23,9 @@ from xmsa._extras import require_extra
 from xmsa.plot import _fonts
 from xmsa.plot._words import CHINESE
 
+# Y is noise, so its best penalty is the largest.
+pytestmark = pytest.mark.filterwarnings("ignore:The best (penalty|fit):xmsa.StatisticalWarning")
+
 RNG = np.random.default_rng(4)
 X = RNG.normal(size=(5, 1)) + 0.4 * RNG.normal(size=(5, 3))
 Y = RNG.normal(size=5)
@@ -112,7 +115,6 @@ def test_float32_tensors_that_track_gradients():
         np.testing.assert_allclose(numbers_in(ours), numbers_in(expected), rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore:The best (penalty|fit):xmsa.StatisticalWarning")
 @pytest.mark.parametrize("name", PLOTS)
 def test_text_is_literal_in_a_font_that_has_it(name, system_fonts, chinese_font):
     system_fonts.append(chinese_font)

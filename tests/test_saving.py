@@ -19,6 +19,8 @@ pytest.importorskip("pandas")
 from tests.saved.write import COLUMNS, FOLDER, ROWS, data, results
 
 FILES = sorted(FOLDER.glob("v*/*.npz"))
+#: Version 1 gave robust fits the classical F. The textbook test below checks the right one.
+CORRECTED_IN_2 = r"robust\.(fvalue|f_pvalue|anova\.[fp]values)$"
 HOW = "Raise VERSION, add to MIGRATIONS, and run python -m tests.saved.write. See docs/saving.md."
 
 
@@ -85,9 +87,12 @@ def test_old_files_give_their_answers(path):
     assert type(result).__name__ == path.stem.partition("-")[0]
     found = offered(result, path.stem, *data())
     for name, expected in answers.items():
+        if path.parent.name == "v1" and re.search(CORRECTED_IN_2, name):
+            continue
         assert np.shape(found[name]) == np.shape(expected), name
         np.testing.assert_allclose(found[name], expected, rtol=1e-9, atol=1e-11, err_msg=name)
-    assert getattr(getattr(result, "pca", result), "columns", COLUMNS) == COLUMNS or path.stem == "Rotation"
+    if path.stem not in ("Rotation", "Tree", "Tree-variables"):
+        assert getattr(getattr(result, "pca", result), "columns", COLUMNS) == COLUMNS
 
 
 def test_version_1_files_agree_with_the_textbook():
@@ -101,9 +106,29 @@ def test_version_1_files_agree_with_the_textbook():
     np.testing.assert_allclose((old("Moments") + xmsa.moments(shuffled)).cov, np.cov(np.r_[x, x].T))
     np.testing.assert_allclose(old("PCA").eigenvalues, np.linalg.eigvalsh(np.corrcoef(x.T))[::-1])
     np.testing.assert_allclose(old("Regression").predict(shuffled), design @ np.linalg.lstsq(design, y)[0])
+    robust = old("Regression-robust")
+    inverse, residuals = np.linalg.pinv(design), y - robust.predict(frame)
+    covariance = (inverse * residuals**2) @ inverse.T * 14 / 8
+    wald = robust.params[1:] @ np.linalg.solve(covariance[1:, 1:], robust.params[1:])
+    np.testing.assert_allclose([robust.fvalue, robust.anova().fvalues[0]], wald / 5)
     assert old("Tree").groups(14) == [[row] for row in ROWS]
     assert old("Composite").rows == old("Diagnostics").rows == ROWS
     assert old("Tree-variables").names == old("Factors").columns == old("LeastSquares").columns == COLUMNS
+
+
+def test_a_version_1_fit_to_centred_rows_keeps_its_intercept(tmp_path):
+    def as_version_1(header):
+        header["version"] = 1
+        fields = header["result"]["fields"]
+        for name in ("null", "centred"):
+            del fields[name]
+        for name in ("repeated", "has_mean", "spans_constant", "rounding"):
+            del fields["outline"]["fields"][name]
+
+    x = [[-1, -1], [-1, 1], [1, -1], [1, 1]]
+    xmsa.save(xmsa.ols(x, [-3, 1, -2, 4]), path := tmp_path / "fit.npz")
+    rewrite(path, as_version_1)
+    np.testing.assert_allclose(xmsa.load(path).predict([[1, 0]]), [1])
 
 
 @pytest.mark.filterwarnings("ignore::xmsa.StatisticalWarning")

@@ -20,15 +20,13 @@ _ADDED_IN_2: dict[str, dict[str, Any]] = {
 
 
 def _from_1_to_2(kind: str, fields: dict[str, Any]) -> None:
-    """Version 1 marked a fit to a matrix only by means that are all exactly 0."""
+    """Version 1 stored a fit to a matrix like one to centred rows, so only a missing `n` tells them apart."""
     fields.update(_ADDED_IN_2.get(kind, {}))
     if kind in ("Moments", "ColumnMoments"):
         fields["weighted"] = fields["n"] is not None and bool(fields["total_weight"] != fields["n"])
-    elif kind == "Factors":
-        fields["has_mean"] = bool(fields["center"].any())
-    elif kind == "Outline":
-        has_means = fields["center"].any() or fields["remainder"].any()
-        fields["has_mean"] = fields["n"] is not None and bool(has_means)
+    if kind in ("Factors", "Outline"):
+        fields["has_mean"] = fields["n"] is not None
+    if kind == "Outline":
         fields["repeated"] = math.isnan(fields["log_weight"])  # As it was for weighted Moments alone.
         if fields["repeated"]:
             fields["log_weight"] = 0.0

@@ -5,7 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array, as_array, format_bytes, free_memory, is_array, on_cpu, thread_count, to_host
+from .._backend import (
+    Array,
+    as_array,
+    format_bytes,
+    free_memory,
+    is_array,
+    namespace,
+    on_cpu,
+    thread_count,
+    to_host,
+)
 from .._backend.frames import as_frame
 from .._distance.spaces import Points, Space
 
@@ -17,10 +27,10 @@ _TILES, _BLOCKS = 3, 3  # The tiles, and the blocks of whole rows, that a thread
 _SMALL = 2**26  # Bytes that need no look at the free memory.
 
 
-def _allowance(n: int, least: float, limit: float | None, like: Array) -> float:
-    """The bytes that a run on `n` rows may use, if they are at `least` what it needs."""
+def _allowance(n: int, least: float, limit: float | None, like: Array) -> float | None:
+    """The bytes that a run on `n` rows may use, if they are at `least` what it needs. None if it is small."""
     if limit is None and least + 16 * n * n < _SMALL:
-        return 4 * _SMALL
+        return None
     room = 0.8 * free_memory(like) if limit is None else limit
     if least > room + GRACE:
         has = f"{format_bytes(room)} is free" if limit is None else f"memory_limit is {format_bytes(room)}"
@@ -31,18 +41,23 @@ def _allowance(n: int, least: float, limit: float | None, like: Array) -> float:
     return room
 
 
+def _is_ready(x: Any) -> bool:
+    """Whether a metric may be able to read `x` without a copy."""
+    return is_array(x) and on_cpu(x) and x.dtype == namespace(x).float64
+
+
 def refuse_early(x: Any, limit: float | None) -> None:
     """Refuse a table by its shape alone, before any copy of it is made."""
     table = as_array(x, "x", cast=False) if is_array(x) else as_frame(x)
     if table is not None and len(table.shape) == 2:
         n, p = table.shape
-        _allowance(n, n * (_PER_ROW + _LEAST_TILES + _PER_VALUE * p), limit, table)
+        copied = 0 if _is_ready(x) else 8
+        _allowance(n, n * (_PER_ROW + _LEAST_TILES + (_PER_VALUE + copied) * p), limit, table)
 
 
 def _copied_values(points: Points, x: Any) -> int:
     """How many values `points` holds beside the user's own table `x`."""
-    shared = is_array(x) and on_cpu(x) and on_cpu(points.x) and x.dtype.itemsize == 8
-    shared = shared and np.may_share_memory(to_host(points.x), to_host(x))
+    shared = _is_ready(x) and np.may_share_memory(to_host(points.x), to_host(x))
     return points.n * points.x.shape[1] * ((not shared) + (points.remainder is not None))
 
 
@@ -55,14 +70,18 @@ def within_memory(space: Space, x: Any, rows: int, limit: float | None) -> tuple
     if isinstance(space, Points):
         p = space.x.shape[1]
         held += _PER_VALUE * n * p + 8 * _copied_values(space, x)
-    spare = _allowance(rows, held + n * _LEAST_TILES, limit, space.like) - held
+    if (allowance := _allowance(rows, held + n * _LEAST_TILES, limit, space.like)) is None:
+        return space, _SMALL
 
+    spare = allowance - held
     threads = thread_count() if on_cpu(space.like) and n * n > space.tile_size else 1
-    entries = min(spare, max(spare / 4, min(spare * 0.7, 2**23 * threads))) / 8 / threads
+    # Small tiles are slow, so they get the larger share of a tight limit, unless the whole matrix fits.
+    share = spare / 4 if 8 * n * n <= 0.75 * spare else max(spare / 4, min(spare * 0.7, 2**23 * threads))
+    entries = share / 8 / threads
     tile_size = int(max(2**12, min(space.tile_size, entries / (_TILES + _BLOCKS))))
     block_size = int(max(tile_size, min(n * max(64, p // 2), entries / _BLOCKS - tile_size)))
     tiles = 8 * threads * min(_TILES * tile_size + _BLOCKS * block_size, (_TILES + _BLOCKS) * n * max(n, p))
     room = spare - tiles
-    if not on_cpu(space.like) and 8 * n * n > _SMALL:  # The host must be able to take a matrix over.
+    if not on_cpu(space.like):  # The host must be able to take a matrix over.
         room = min(room, 0.8 * free_memory(np.empty(0)))
     return replace(space, tile_size=tile_size, block_size=block_size), room
