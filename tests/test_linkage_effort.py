@@ -137,7 +137,7 @@ def test_a_small_limit_refuses_before_any_copy(dtype):
     x = pytest.importorskip("pandas").DataFrame(x, dtype="int8") if dtype == "frame" else x.astype(dtype)
     xmsa.linkage(x[:3])
     with traced() as peak:
-        with pytest.raises(MemoryError, match="needs at least (350|430) MB, but memory_limit is 1 MB"):
+        with pytest.raises(MemoryError, match=r"needs at least (350|430) MB, but memory_limit is 1 MB"):
             xmsa.linkage(x, metric="cosine", memory_limit=1e6)
         assert peak() < 1e6
 
