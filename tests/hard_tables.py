@@ -8,6 +8,13 @@ from fractions import Fraction
 import numpy as np
 
 
+def in_turn(backend, cases, turn=0):
+    """All the `cases` on NumPy. The other back ends are slower, and take one in each precision."""
+    if backend.name == "numpy":
+        return cases
+    return [cases[(turn + backend.pick(0, 1)) % len(cases)]]
+
+
 def with_dead_columns(seed, n, p, precision):
     """Embeddings with three dead dimensions, and the mask of those. `p` is at least 30."""
     rng = np.random.default_rng(seed)

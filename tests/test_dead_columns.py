@@ -17,7 +17,6 @@ def test_dead_columns_have_no_variance(backend, n, unit):
     x *= unit
     summary = xmsa.moments(backend.array(x))
     assert backend.host(summary.constant).tolist() == dead.tolist()
-    assert f"Constant: {', '.join(map(str, np.flatnonzero(dead)))}" in str(summary.summary())
     backend.assert_close(summary.cov, np.cov((x * ~dead).T), atol=backend.pick(1e-17, 1e-8) * unit**2)
     for values in (summary.cov, summary.corr, summary.std):
         assert not backend.host(values)[dead].any()
@@ -90,6 +89,12 @@ def test_constant_columns_do_not_hide_dead_ones(backend):
     x, dead = embeddings(backend)
     summary = xmsa.moments(backend.array(np.c_[x, np.zeros((200, 40))]))
     assert backend.host(summary.constant).tolist() == [*dead, *[True] * 40]
+
+
+def test_a_summary_names_dead_columns(backend):
+    x, dead = embeddings(backend)
+    summary = xmsa.moments(backend.array(x)).summary()
+    assert f"Constant: {', '.join(map(str, np.flatnonzero(dead)))}" in summary
 
 
 @pytest.mark.parametrize(("p", "small"), [(12, 6), (12, 1), (45, 2)])

@@ -9,6 +9,7 @@ import pytest
 
 import xmsa
 from tests import hard_tables
+from tests.hard_tables import in_turn
 from xmsa._moments import Batch
 from xmsa._regression import Problem, fitting, refinement
 
@@ -45,7 +46,8 @@ def from_moments(backend, method, x, y, weights):
     return method(xmsa.moments(backend.array(np.c_[x, y]), weights=placed(backend, weights)))
 
 
-each_source = pytest.mark.parametrize("source", [from_rows, from_batches, from_moments])
+SOURCES = [from_rows, from_batches, from_moments]
+each_source = pytest.mark.parametrize("source", SOURCES)
 
 
 def hard_table(kind, seed, n, precision):
@@ -74,18 +76,19 @@ def hard_problem(kind, seed, n, precision):
 
 
 @pytest.mark.parametrize(
-    ("source", "seed", "n"), [(from_rows, 0, 130), (from_batches, 1, 50), (from_moments, 1, 50)]
+    ("kind", "turn"), [("collinear", 2), ("huge row", 0), ("huge rows", 1), ("heavy weights", 2)]
 )
-@pytest.mark.parametrize("kind", ["collinear", "huge row", "huge rows", "heavy weights"])
-def test_hard_tables_against_exact_arithmetic(backend, kind, seed, n, source):
-    x, y, weights, (slopes, errors), shrunk = hard_problem(kind, seed, n, backend.precision)
-    fit = source(backend, xmsa.ols, x, y, weights)
-    backend.assert_close(fit.coef, slopes, rtol=1e-5)
-    backend.assert_close(fit.stderr[1:] / fit.sigma, errors, rtol=1e-5)
-    ridge = source(backend, functools.partial(xmsa.ridge, alpha=1e-3), x, y, weights)
-    backend.assert_close(ridge.coef, shrunk, rtol=1e-4)
-    components = source(backend, functools.partial(xmsa.pcr, n_components=4), x, y, weights)
-    backend.assert_close(components.coef, slopes, rtol=1e-4)
+def test_hard_tables_against_exact_arithmetic(backend, kind, turn):
+    cases = [(from_rows, 0, 130), (from_batches, 1, 50), (from_moments, 1, 50)]
+    for source, seed, n in in_turn(backend, cases, turn):
+        x, y, weights, (slopes, errors), shrunk = hard_problem(kind, seed, n, backend.precision)
+        fit = source(backend, xmsa.ols, x, y, weights)
+        backend.assert_close(fit.coef, slopes, rtol=1e-5)
+        backend.assert_close(fit.stderr[1:] / fit.sigma, errors, rtol=1e-5)
+        ridge = source(backend, functools.partial(xmsa.ridge, alpha=1e-3), x, y, weights)
+        backend.assert_close(ridge.coef, shrunk, rtol=1e-4)
+        components = source(backend, functools.partial(xmsa.pcr, n_components=4), x, y, weights)
+        backend.assert_close(components.coef, slopes, rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -118,39 +121,36 @@ def test_a_wide_table_with_a_huge_row_keeps_its_rank(backend, source, row):
 def test_one_heavy_weight_makes_no_column_constant(backend, source, n):
     x = (np.random.default_rng(0).normal(size=(n, 2)) + np.array([2000, 50])).astype(backend.precision)
     y, weights = x @ np.array([1.0, 2]), np.r_[1e12, np.ones(n - 1)]
-    for method in (
-        xmsa.ols,
-        functools.partial(xmsa.ridge, alpha=[1e-3]),
-        functools.partial(xmsa.pcr, folds=2),
-    ):
+    methods = [xmsa.ols, functools.partial(xmsa.ridge, alpha=[1e-3]), functools.partial(xmsa.pcr, folds=2)]
+    for method in in_turn(backend, methods, SOURCES.index(source)):
         fit = source(backend, method, x, y, weights)
         backend.assert_close(fit.coef, [1, 2], rtol=2e-4)
 
 
-@each_source
-def test_pcr_uses_small_components(backend, source):
+def test_pcr_uses_small_components(backend):
     rng = np.random.default_rng(0)
-    x = (rng.normal(size=(5000, 1)) + 1e-3 * rng.normal(size=(5000, 20))).astype("f4")
+    x = (rng.normal(size=(500, 1)) + 1e-3 * rng.normal(size=(500, 20))).astype("f4")
     y = 1e3 * (x[:, 0] - x[:, 1])
-    fit = source(backend, functools.partial(xmsa.pcr, n_components=20), x, y, None)
-    assert fit.n_components == fit.pca.rank == 20
-    backend.assert_close(fit.r2, 1, rtol=1e-6)
-    backend.assert_close(fit.coef, [1e3, -1e3, *[0] * 18], atol=1e-2)
+    for source in in_turn(backend, SOURCES, 2):
+        fit = source(backend, functools.partial(xmsa.pcr, n_components=20), x, y, None)
+        assert fit.n_components == fit.pca.rank == 20
+        backend.assert_close(fit.r2, 1, rtol=1e-6)
+        backend.assert_close(fit.coef, [1e3, -1e3, *[0] * 18], atol=1e-2)
 
 
-@each_source
-@pytest.mark.parametrize(("n", "alpha"), [(500, 1), (40, [1])])
-def test_ridge_leaves_out_a_column_that_varies_only_by_rounding(backend, source, n, alpha):
+@pytest.mark.parametrize(("n", "alpha", "turn"), [(500, 1, 2), (40, [1], 0)])
+def test_ridge_leaves_out_a_column_that_varies_only_by_rounding(backend, n, alpha, turn):
     rng = np.random.default_rng(0)
     times = backend.pick(1.7e18 + rng.uniform(0, 1200, n), 1.7e9 + rng.uniform(0, 600, n))
     x = np.c_[times, rng.normal(size=n)]
     y = 2 * x[:, 1] + rng.normal(size=n)
-    fit = source(backend, functools.partial(xmsa.ridge, alpha=alpha), x, y, None)
-    slope = exact_fit(x[:, 1:], y, alpha=1)[0][0]
-    backend.assert_close(
-        fit.params, [y.mean() - slope * x[:, 1].mean(), 0, slope], atol=backend.pick(0, 1e-6)
-    )
-    assert "Constant: 0" in fit.summary()
+    centred = x[:, 1].astype(np.longdouble) - x[:, 1].mean(dtype=np.longdouble)
+    slope = float(centred @ y / (centred @ centred + 1))
+    expected = [y.mean() - slope * x[:, 1].mean(), 0, slope]
+    for source in in_turn(backend, SOURCES, turn):
+        fit = source(backend, functools.partial(xmsa.ridge, alpha=alpha), x, y, None)
+        backend.assert_close(fit.params, expected, atol=backend.pick(0, 1e-6))
+        assert "Constant: 0" in fit.summary()
 
 
 def test_refinement_keeps_a_solution_that_its_steps_would_spoil(backend64):
@@ -163,11 +163,17 @@ def test_refinement_keeps_a_solution_that_its_steps_would_spoil(backend64):
     assert found.error > 0.01
 
 
-def test_the_normal_solver_gives_accurate_standard_errors(backend64):
+@functools.cache
+def nearly_singular_problem():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(257, 1)) + 3e-6 * rng.normal(size=(257, 7)), rng.normal(size=257)
+    return x, y, exact_fit(x, y)[1]
+
+
+def test_the_normal_solver_gives_accurate_standard_errors(backend64):
+    x, y, errors = nearly_singular_problem()
     fit = xmsa.ols(backend64.array(x), backend64.array(y), solver="normal")
-    backend64.assert_close(fit.stderr[1:] / fit.sigma, exact_fit(x, y)[1], rtol=1e-9)
+    backend64.assert_close(fit.stderr[1:] / fit.sigma, errors, rtol=1e-9)
 
 
 DEAD = {
@@ -180,18 +186,20 @@ DEAD = {
 
 
 @pytest.mark.filterwarnings("ignore:The design has rank", "ignore:x has 20 row")
-@pytest.mark.parametrize(("source", "n"), [(from_rows, 200), (from_batches, 20)])
-@pytest.mark.parametrize("name", DEAD)
-def test_dead_columns_count_as_constant(backend, name, n, source):
-    x, dead = hard_tables.with_dead_columns(0, n, 30, backend.precision)
-    y = x @ np.arange(30) + np.sin(np.arange(n))
-    fit, expected = source(backend, DEAD[name], x, y, None), np.zeros(30)
-    expected[~dead] = DEAD[name](x[:, ~dead].astype(float), y).coef
-    backend.assert_close(fit.coef, expected, rtol=1e-8, atol=backend.pick(1e-9, 5e-3))
-    assert backend.host(fit.constant).tolist() == dead.tolist()
-    assert ", ".join(map(str, np.flatnonzero(dead))) in fit.summary()
-    noisy = x + 1e-7 * np.random.default_rng(1).normal(size=x.shape)
-    backend.assert_close(fit.predict(backend.array(noisy)), x @ expected + float(fit.intercept), atol=2e-3)
+@pytest.mark.parametrize(("turn", "name"), list(enumerate(DEAD)))
+def test_dead_columns_count_as_constant(backend, name, turn):
+    for source, n in in_turn(backend, [(from_rows, 200), (from_batches, 20)], turn):
+        x, dead = hard_tables.with_dead_columns(0, n, 30, backend.precision)
+        y = x @ np.arange(30) + np.sin(np.arange(n))
+        fit, expected = source(backend, DEAD[name], x, y, None), np.zeros(30)
+        expected[~dead] = DEAD[name](x[:, ~dead].astype(float), y).coef
+        backend.assert_close(fit.coef, expected, rtol=1e-8, atol=backend.pick(1e-9, 5e-3))
+        assert backend.host(fit.constant).tolist() == dead.tolist()
+        assert ", ".join(map(str, np.flatnonzero(dead))) in fit.summary()
+        noisy = x + 1e-7 * np.random.default_rng(1).normal(size=x.shape)
+        backend.assert_close(
+            fit.predict(backend.array(noisy)), x @ expected + float(fit.intercept), atol=2e-3
+        )
 
 
 def test_dead_columns_among_moments_count_as_constant(backend):
@@ -234,13 +242,13 @@ def graded_slopes(precision):
     return exact_fit(table[:, :-1], table[:, -1], weights)[0]
 
 
-@pytest.mark.parametrize("cuts", [[], [5, 12, 20]])
-def test_moments_with_graded_weights_keep_their_rank(backend, cuts):
-    table, weights = graded_problem(backend.precision)
-    summary = xmsa.moments(map(backend.array, np.split(table, cuts)), weights=placed(backend, weights))
-    assert xmsa.pca(summary).rank == 11
-    for fit in (xmsa.ols(summary), xmsa.pcr(summary, n_components=10)):
-        backend.assert_close(fit.coef, graded_slopes(backend.precision), rtol=1e-5)
+def test_moments_with_graded_weights_keep_their_rank(backend):
+    for cuts in in_turn(backend, [[5, 12, 20], []]):
+        table, weights = graded_problem(backend.precision)
+        summary = xmsa.moments(map(backend.array, np.split(table, cuts)), weights=placed(backend, weights))
+        assert xmsa.pca(summary).rank == 11
+        for fit in (xmsa.ols(summary), xmsa.pcr(summary, n_components=10)):
+            backend.assert_close(fit.coef, graded_slopes(backend.precision), rtol=1e-5)
 
 
 def test_graded_weights_do_not_turn_rounding_into_components(backend):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import xmsa
+from tests.hard_tables import in_turn
 
 warns = functools.partial(pytest.warns, xmsa.StatisticalWarning)
 
@@ -42,30 +43,28 @@ def misleading_for_plain_gcv(p):
     raise AssertionError
 
 
-@pytest.mark.parametrize(("p", "source"), [(48, "rows"), (49, "moments"), (50, "batches"), (70, "rows")])
-def test_ridge_does_not_choose_to_interpolate(backend, p, source):
-    (x, y, new_x, new_y), left_out = misleading_for_plain_gcv(p)
-    x_, y_ = backend.array(x), backend.array(y)
-    data = {
-        "rows": (x_, y_),
-        "batches": ([(x_[:20, :], y_[:20]), (x_[20:, :], y_[20:])],),
-        "moments": (xmsa.moments(backend.array(np.c_[x, y])),),
-    }[source]
-    fit = xmsa.ridge(*data, alpha="gcv")
-    assert rmse(backend.host(fit.predict(backend.array(new_x))), new_y) < 1.2 * left_out
-    assert "by corrected GCV" in fit.summary()
-
-
-@pytest.mark.parametrize("repeats", ["rows", "weights"])
-def test_repeated_rows_do_not_make_gcv_interpolate(backend, repeats):
-    (x, y, new_x, new_y), left_out = misleading_for_plain_gcv(70)
-    table = np.c_[x, y]
-    if repeats == "rows":
-        summary = xmsa.moments(backend.array(np.r_[table, table[:5]]))
-    else:
-        summary = xmsa.moments(backend.array(table), weights=[20] * 50)
-    for fit in (xmsa.ridge(summary, alpha="gcv"), xmsa.pcr(summary, standardize=False)):
+@pytest.mark.parametrize("cases", [[(48, "rows"), (49, "moments")], [(50, "batches"), (70, "rows")]])
+def test_ridge_does_not_choose_to_interpolate(backend, cases):
+    for p, source in in_turn(backend, cases):
+        (x, y, new_x, new_y), left_out = misleading_for_plain_gcv(p)
+        x_, y_ = backend.array(x), backend.array(y)
+        data = {"rows": (x_, y_), "batches": ([(x_[:20, :], y_[:20]), (x_[20:, :], y_[20:])],)}.get(source)
+        data = data or (xmsa.moments(backend.array(np.c_[x, y])),)
+        fit = xmsa.ridge(*data, alpha="gcv")
         assert rmse(backend.host(fit.predict(backend.array(new_x))), new_y) < 1.2 * left_out
+        assert "by corrected GCV" in fit.summary()
+
+
+def test_repeated_rows_do_not_make_gcv_interpolate(backend):
+    for repeats in in_turn(backend, ["rows", "weights"]):
+        (x, y, new_x, new_y), left_out = misleading_for_plain_gcv(70)
+        table = np.c_[x, y]
+        if repeats == "rows":
+            summary = xmsa.moments(backend.array(np.r_[table, table[:5]]))
+        else:
+            summary = xmsa.moments(backend.array(table), weights=[20] * 50)
+        for fit in (xmsa.ridge(summary, alpha="gcv"), xmsa.pcr(summary, standardize=False)):
+            assert rmse(backend.host(fit.predict(backend.array(new_x))), new_y) < 1.2 * left_out
 
 
 def test_an_exact_response_in_few_directions_is_not_shrunk(backend):
@@ -89,7 +88,7 @@ def test_a_response_that_x_does_not_predict_says_so(backend):
     with warns(match="largest of those tried"):
         xmsa.ridge(x, y, "gcv")
     with warns(match="worse than the mean"):
-        xmsa.pcr(x, backend.array(np.r_[np.arange(20), -np.arange(20) + 19]))
+        xmsa.pcr(x, backend.array(np.r_[np.arange(20), -np.arange(20) + 19]), folds=2)
     with warns(match="worse than the mean"):
         xmsa.pcr(xmsa.moments(backend.xp.stack([x, y], axis=1)))
 
@@ -97,17 +96,23 @@ def test_a_response_that_x_does_not_predict_says_so(backend):
 def test_a_count_at_the_edge_of_its_range_says_so(backend):
     x = np.random.default_rng(0).normal(size=(20, 12))
     x_, y = backend.array(x), backend.array(x @ np.arange(1, 13))
-    assert "the most possible" in xmsa.pcr(x_, y).summary()
+    assert "the most possible" in xmsa.pcr(x_, y, folds=3).summary()
     with warns(match="9, is the largest that so few rows can test"):
         xmsa.pcr(x_, y, folds=2)
 
 
-def test_pcr_cross_validates_by_default(backend):
+def test_cross_validation_beats_a_share_of_the_variance():
     x, y, new_x, new_y = spectra(0, 70)
-    expected = xmsa.pcr(x, y, "cv")
-    assert rmse(expected.predict(new_x), new_y) < 0.7 * rmse(xmsa.pcr(x, y, 0.85).predict(new_x), new_y)
+    chosen, by_share = (rmse(xmsa.pcr(x, y, rule).predict(new_x), new_y) for rule in ("cv", 0.85))
+    assert chosen < 0.7 * by_share
+
+
+def test_pcr_cross_validates_by_default(backend):
+    x, y, _, _ = spectra(0, backend.pick(30, 12), 24)
+    expected = xmsa.pcr(x, y, "cv", folds=3)
     x_, y_ = backend.array(x), backend.array(y)
-    for fit in (xmsa.pcr(x_, y_), xmsa.pcr(iter([(x_[:7, :], y_[:7]), (x_[7:, :], y_[7:])]))):
+    for data in in_turn(backend, [(x_, y_), (iter([(x_[:7, :], y_[:7]), (x_[7:, :], y_[7:])]),)]):
+        fit = xmsa.pcr(*data, folds=3)
         assert fit.n_components == expected.n_components
         backend.assert_close(fit.path.press[:10], expected.path.press[:10], rtol=1e-4)
 

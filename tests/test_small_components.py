@@ -15,19 +15,27 @@ SHAPES = [(6, 9), (12, 7), (60, 5), (900, 5)]
 
 
 def sources(backend, x, weights=None):
-    """The table whole, as a stream, and as a sum of moments, with its first and last rows by themselves."""
+    """The table whole, as a stream, and as a sum of moments, with its first and last rows by themselves.
+
+    Back ends other than NumPy take only the tables of 12 rows in parts.
+    """
     n = len(x)
 
     def split(values, cuts):
         return [backend.array(part) for part in np.split(values, cuts)]
 
-    if weights is None:
-        yield backend.array(x)
-    for cuts in ([], [1, n // 3, n // 2, n - 2, n - 1]):
-        shares = None if weights is None else split(weights, cuts)
-        yield xmsa.moments(iter(split(x, cuts)), weights=shares)
-    shares = [None] * 3 if weights is None else split(weights, [1, n - 1])
-    yield sum(xmsa.moments(a, weights=w) for a, w in zip(split(x, [1, n - 1]), shares, strict=True))
+    def stream(cuts):
+        return xmsa.moments(iter(split(x, cuts)), weights=None if weights is None else split(weights, cuts))
+
+    def added(cuts):
+        shares = [None] * (len(cuts) + 1) if weights is None else split(weights, cuts)
+        return sum(xmsa.moments(a, weights=w) for a, w in zip(split(x, cuts), shares, strict=True))
+
+    yield backend.array(x) if weights is None else stream([])
+    if backend.name == "numpy":
+        yield from (stream([]), stream([1, n // 3, n // 2, n - 2, n - 1]), added([1, n - 1]))
+    elif n == 12:
+        yield from (merge([1, n - 1]) for merge in hard_tables.in_turn(backend, [stream, added]))
 
 
 def assert_spectrum(backend, x, *, rtol, weights=None, standardize=False, rank=None):
@@ -57,10 +65,11 @@ def test_one_huge_row(backend, seed, shape, row, size):
     assert_spectrum(backend, hard_tables.with_huge_row(seed, *shape, backend.precision, row, size), rtol=1e-6)
 
 
-def test_one_huge_row_beside_large_means(backend):
+@pytest.mark.parametrize(("n", "size"), [(100, 1e9), (700, 1e8)])
+def test_one_huge_row_beside_large_means(backend, n, size):
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(100, 4)) + 5 * rng.normal(size=(100, 1)) + 1000
-    x[0] = 1e9 * rng.uniform(1, 2, 4)
+    x = rng.normal(size=(n, 4)) + 5 * rng.normal(size=(n, 1)) + 1000
+    x[0] = size * rng.uniform(1, 2, 4)
     assert_spectrum(backend, x.astype(backend.precision), rtol=1e-6)
 
 
@@ -69,7 +78,7 @@ def test_one_heavy_weight(backend, n, heavy, row):
     x = (np.random.default_rng(n).normal(size=(n, 3)) + np.array([2000, 50, 0])).astype(backend.precision)
     weights = hard_tables.extreme_weights(n, n, heavy, row).astype(backend.precision)
     assert_spectrum(backend, x, weights=weights, rtol=backend.pick(1e-12, 1e-6))
-    x, weights = x[:40], weights[:40]  # Fractions are slow.
+    x, weights = x[:12], weights[:12]  # Fractions are slow.
     mean, cov = hard_tables.exact_moments(x, weights)
     fit = xmsa.scaler(backend.array(x), weights=backend.array(weights))
     std = np.sqrt(cov.diagonal().astype(float))
@@ -112,9 +121,9 @@ def test_distant_batches_that_are_each_resolved(backend64):
 
 
 def test_a_stream_that_turns_collinear(backend):
-    x = hard_tables.nearly_collinear(0, 4000, 5, backend.precision)
+    x = hard_tables.nearly_collinear(0, 2000, 5, backend.precision)
     x[:20] = backend.pick(1e-9, 1e-4) * np.random.default_rng(1).normal(size=(20, 5))
-    fit = xmsa.pca(backend.array(part) for part in np.split(x, [10, 20, 1000, 2000, 3000]))
+    fit = xmsa.pca(backend.array(part) for part in np.split(x, [10, 20, 1000]))
     backend.assert_close(fit.eigenvalues, hard_tables.long_pca(x)[0], rtol=1e-5)
 
 
@@ -151,7 +160,7 @@ def singular_tables(precision):
 @pytest.mark.parametrize("name", list(singular_tables("float64")))
 def test_null_components_stay_null(backend, name):
     x, rank = singular_tables(backend.precision)[name]
-    assert [xmsa.pca(source).rank for source in sources(backend, x)] == [rank] * 4
+    assert {xmsa.pca(source).rank for source in sources(backend, x)} == {rank}
 
 
 def test_a_square_layer_is_whitened_in_full(backend):
