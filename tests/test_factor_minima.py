@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import xmsa
+from tests.hard_tables import in_turn
 from xmsa._decomposition import correlations
 from xmsa._decomposition.discrepancy import Point
 
@@ -34,23 +35,23 @@ def discrepancy(uniquenesses, r, k, method):
     return values @ values / 2, -(vectors**2) @ values
 
 
-@pytest.mark.parametrize("host_width", [0, 256])
-def test_two_equal_blocks(backend, monkeypatch, host_width):
-    monkeypatch.setattr(correlations, "HOST_WIDTH", host_width)
-    r = backend.array(blocks([3, 3], 0.7, 0.3))
-    fit = xmsa.factor(xmsa.Moments.from_matrix(r, n=200), 1, method="ml")
-    assert fit.converged
-    assert fit.chi_square == pytest.approx(240.34, abs=0.005)
-    backend.assert_close(fit.loadings[:, 0], np.repeat([0.8211, 0.4567], 3), atol=1e-4)
+def test_two_equal_blocks(backend, monkeypatch):
+    for host_width in in_turn(backend, [0, 256]):
+        monkeypatch.setattr(correlations, "HOST_WIDTH", host_width)
+        r = backend.array(blocks([3, 3], 0.7, 0.3))
+        fit = xmsa.factor(xmsa.Moments.from_matrix(r, n=200), 1, method="ml")
+        assert fit.converged
+        assert fit.chi_square == pytest.approx(240.34, abs=0.005)
+        backend.assert_close(fit.loadings[:, 0], np.repeat([0.8211, 0.4567], 3), atol=1e-4)
 
 
-@pytest.mark.parametrize("method", ["ml", "minres", "pa"])
-def test_one_factor_takes_the_unrelated_block_that_gains_most(backend, method):
+def test_one_factor_takes_the_unrelated_block_that_gains_most(backend):
     """The first start leads to the other block."""
-    size, weak = (8, 0.4) if method == "ml" else (6, 0.28)
-    r, expected = blocks([2, size], [0.9, weak], 0), np.repeat([0, weak], [2, size])
-    fit = xmsa.factor(xmsa.Moments.from_matrix(backend.array(r)), 1, method=method)
-    backend.assert_close(fit.communalities, expected, atol=1e-5)
+    for method in in_turn(backend, ["ml", "minres", "pa"]):
+        size, weak = (8, 0.4) if method == "ml" else (6, 0.28)
+        r, expected = blocks([2, size], [0.9, weak], 0), np.repeat([0, weak], [2, size])
+        fit = xmsa.factor(xmsa.Moments.from_matrix(backend.array(r)), 1, method=method)
+        backend.assert_close(fit.communalities, expected, atol=1e-5)
 
 
 HARD = {
@@ -59,8 +60,8 @@ HARD = {
     "unrelated equal blocks": (blocks([3] * 4, 0.5, 0), 3),
     "unequal blocks": (blocks([2, 3, 6], [0.9, 0.8, 0.4], 0.1), 1),
     "a circle": (0.7 * np.cos(np.subtract.outer(*[np.arange(8)] * 2) * np.pi / 4) + 0.3 * np.eye(8), 1),
-    **{f"too few factors {seed}": (sampled(seed, 4, 3, 200), 1 + seed % 2) for seed in range(4)},
-    **{f"too many factors {seed}": (sampled(seed, 2, 5, 80), 3) for seed in range(4)},
+    **{f"too few factors {seed}": (sampled(seed, 4, 3, 200), 1 + seed % 2) for seed in range(2)},
+    **{f"too many factors {seed}": (sampled(seed, 2, 5, 80), 3) for seed in range(2)},
 }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import xmsa
+from tests.hard_tables import in_turn
 
 X = np.arange(1.0, 9)
 Y = np.array([1.2, 1.9, 3.4, 3.6, 5.9, 5.2, 8.8, 12])
@@ -73,41 +74,46 @@ def test_robust_f_is_undefined_under_a_singular_covariance(backend):
 
 @aliased_on_purpose
 @pytest.mark.parametrize(
-    ("order", "options", "copies"),
-    [([0, 1], {}, 1), ([1, 0], {}, 20), ([0, 1], {"min_norm": True}, 20), ([1, 0], {"intercept": False}, 1)],
+    "cases",
+    [
+        [([0, 1], {}, 1), ([1, 0], {}, 20)],
+        [([0, 1], {"min_norm": True}, 20), ([1, 0], {"intercept": False}, 1)],
+    ],
 )
-def test_a_point_that_cannot_be_estimated_gets_nan(backend, order, options, copies):
-    x, y = np.tile(np.c_[X, X / 3][:, order], (copies, 1)), np.tile(Y, copies)
-    new = np.array([[3, 1], [3, 20], [3000, 1000], [3, 1.01]])[:, order]
-    fit = xmsa.ols(backend.array(x), backend.array(y), **options)
-    single = xmsa.ols(x[:, 0], y, intercept=fit.has_intercept)
-    for method in ("confidence_interval", "prediction_interval"):
-        expected = getattr(single, method)(new[:, 0])
-        expected[[1, 3]] = np.nan
-        with warns(match=r"Row\(s\) 1, 3 of x cannot be estimated.*NaN"):
-            backend.assert_close(getattr(fit, method)(backend.array(new)), expected)
-    with warns(match=r"Row\(s\) 1, 3 of x cannot be estimated"):
-        assert np.isfinite(backend.host(fit.predict(backend.array(new)))).all()
-    backend.assert_close(fit.predict(backend.array(x)), single.predict(x[:, 0]))
+def test_a_point_that_cannot_be_estimated_gets_nan(backend, cases):
+    for order, options, copies in in_turn(backend, cases):
+        x, y = np.tile(np.c_[X, X / 3][:, order], (copies, 1)), np.tile(Y, copies)
+        new = np.array([[3, 1], [3, 20], [3000, 1000], [3, 1.01]])[:, order]
+        fit = xmsa.ols(backend.array(x), backend.array(y), **options)
+        single = xmsa.ols(x[:, 0], y, intercept=fit.has_intercept)
+        for method in ("confidence_interval", "prediction_interval"):
+            expected = getattr(single, method)(new[:, 0])
+            expected[[1, 3]] = np.nan
+            with warns(match=r"Row\(s\) 1, 3 of x cannot be estimated.*NaN"):
+                backend.assert_close(getattr(fit, method)(backend.array(new)), expected)
+        with warns(match=r"Row\(s\) 1, 3 of x cannot be estimated"):
+            assert np.isfinite(backend.host(fit.predict(backend.array(new)))).all()
+        backend.assert_close(fit.predict(backend.array(x)), single.predict(x[:, 0]))
 
 
 @aliased_on_purpose
-@pytest.mark.parametrize(("n", "source"), [(12, "rows"), (400, "rows"), (40, "batches"), (400, "moments")])
-def test_only_rows_in_the_span_can_be_estimated(backend, n, source):
-    rng = np.random.default_rng(n)
-    mixture = rng.normal(size=(4, 20)) * np.logspace(-2, 2, 20)
-    mixture[:, 7] = 0
-    rows = (rng.normal(size=(n + 6, 4)) @ mixture + rng.normal(size=20)).astype(backend.precision)
-    x, y, new = backend.array(rows[:n]), backend.array(rng.normal(size=n)), rows[n:]
-    new[[0, 1, 2], [0, 7, 19]] += [0.05, 0.5, 500]
-    if source == "moments":
-        fit = xmsa.ols(xmsa.moments(backend.xp.concat([x, y[:, None]], axis=1)))
-    else:
-        fit = xmsa.ols(x, y) if source == "rows" else xmsa.ols([(x[:5, :], y[:5]), (x[5:, :], y[5:])])
-    assert fit.rank == 5
-    assert np.isfinite(backend.host(fit.confidence_interval(x))).all()
-    with warns(match=r"Row\(s\) 0, 1, 2 of"):
-        fit.confidence_interval(backend.array(new))
+@pytest.mark.parametrize("cases", [[(12, "rows"), (400, "rows")], [(40, "batches"), (400, "moments")]])
+def test_only_rows_in_the_span_can_be_estimated(backend, cases):
+    for n, source in in_turn(backend, cases):
+        rng = np.random.default_rng(n)
+        mixture = rng.normal(size=(4, 20)) * np.logspace(-2, 2, 20)
+        mixture[:, 7] = 0
+        rows = (rng.normal(size=(n + 6, 4)) @ mixture + rng.normal(size=20)).astype(backend.precision)
+        x, y, new = backend.array(rows[:n]), backend.array(rng.normal(size=n)), rows[n:]
+        new[[0, 1, 2], [0, 7, 19]] += [0.05, 0.5, 500]
+        if source == "moments":
+            fit = xmsa.ols(xmsa.moments(backend.xp.concat([x, y[:, None]], axis=1)))
+        else:
+            fit = xmsa.ols(x, y) if source == "rows" else xmsa.ols([(x[:5, :], y[:5]), (x[5:, :], y[5:])])
+        assert fit.rank == 5
+        assert np.isfinite(backend.host(fit.confidence_interval(x))).all()
+        with warns(match=r"Row\(s\) 0, 1, 2 of"):
+            fit.confidence_interval(backend.array(new))
 
 
 @aliased_on_purpose
@@ -123,32 +129,31 @@ def test_intervals_say_when_they_cannot_be_checked_or_found():
 
 
 @pytest.mark.parametrize(
-    ("columns", "source", "n"),  # Column 4 is constant, and 2 and 3 are a full set of dummies.
+    "cases",  # Column 4 is constant, and 2 and 3 are a full set of dummies.
     [
-        ([4, 0, 1, 2], "rows", 200),
-        ([0, 1, 2, 4], "batches", 16),
-        ([0, 1, 2, 3], "rows", 16),
-        ([0, 1, 2, 3], "moments", 200),
+        [([4, 0, 1, 2], "rows", 200), ([0, 1, 2, 4], "batches", 16)],
+        [([0, 1, 2, 3], "rows", 16), ([0, 1, 2, 3], "moments", 200)],
     ],
 )
-def test_columns_that_span_a_constant_act_as_an_intercept(backend, columns, source, n):
-    plain, y, _ = table(n)
-    x, y_ = backend.array(np.c_[plain, 1 - plain[:, 2], np.full(n, 0.1)][:, columns]), backend.array(y)
-    data = {
-        "rows": (x, y_),
-        "batches": ([(x[:5, :], y_[:5]), (x[5:, :], y_[5:])],),
-        "moments": (xmsa.moments(backend.xp.concat([x, y_[:, None]], axis=1)),),
-    }[source]
-    fit, expected = xmsa.ols(*data, intercept=False), xmsa.ols(plain, y)
-    assert (fit.df_model, fit.df_resid) == (3, n - 4)
-    assert_same(backend, fit, expected, "r2 adjusted_r2 fvalue")
-    assert_same(backend, fit.robust(x, y_), expected.robust(plain, y), "fvalue")
-    for ours, theirs in zip(tables(fit), tables(expected), strict=True):
-        assert ours.df == theirs.df
-        assert_same(backend, ours, theirs, "sum_squares fvalues")
-    backend.assert_close(fit.vif[columns.index(0)], expected.vif[0])
-    ridge = xmsa.ridge(*data, alpha=0.01, intercept=False)
-    backend.assert_close(ridge.r2, 1 - backend.host(ridge.rss) / (n * y.var()))
+def test_columns_that_span_a_constant_act_as_an_intercept(backend, cases):
+    for columns, source, n in in_turn(backend, cases):
+        plain, y, _ = table(n)
+        x, y_ = backend.array(np.c_[plain, 1 - plain[:, 2], np.full(n, 0.1)][:, columns]), backend.array(y)
+        data = {
+            "rows": (x, y_),
+            "batches": ([(x[:5, :], y_[:5]), (x[5:, :], y_[5:])],),
+            "moments": (xmsa.moments(backend.xp.concat([x, y_[:, None]], axis=1)),),
+        }[source]
+        fit, expected = xmsa.ols(*data, intercept=False), xmsa.ols(plain, y)
+        assert (fit.df_model, fit.df_resid) == (3, n - 4)
+        assert_same(backend, fit, expected, "r2 adjusted_r2 fvalue")
+        assert_same(backend, fit.robust(x, y_), expected.robust(plain, y), "fvalue")
+        for ours, theirs in zip(tables(fit), tables(expected), strict=True):
+            assert ours.df == theirs.df
+            assert_same(backend, ours, theirs, "sum_squares fvalues")
+        backend.assert_close(fit.vif[columns.index(0)], expected.vif[0])
+        ridge = xmsa.ridge(*data, alpha=0.01, intercept=False)
+        backend.assert_close(ridge.r2, 1 - backend.host(ridge.rss) / (n * y.var()))
 
 
 def test_a_nearly_constant_column_is_no_intercept(backend64):

@@ -67,6 +67,15 @@ def test_repeated_rows_do_not_make_gcv_interpolate(backend):
             assert rmse(backend.host(fit.predict(backend.array(new_x))), new_y) < 1.2 * left_out
 
 
+@pytest.mark.filterwarnings("ignore:The best (fit|number)")
+def test_cross_validation_holds_out_a_row_with_its_repeats(backend):
+    x, y, _, _ = spectra(0, 20, 12)
+    counts = 1 + np.arange(12) % 3
+    repeated = (backend.array(np.repeat(a, counts, axis=0)) for a in (x, y))
+    expected = xmsa.pcr(x, y, weights=counts, folds=2).path.press
+    backend.assert_close(xmsa.pcr(*repeated, folds=2).path.press, expected, rtol=backend.pick(1e-9, 1e-4))
+
+
 def test_an_exact_response_in_few_directions_is_not_shrunk(backend):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(20, 3)) @ rng.normal(size=(3, 30))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import xmsa
+from tests.hard_tables import in_turn
 from xmsa._decomposition import retention
 
 NOISE = np.random.default_rng(0).normal(size=(300, 8))
@@ -29,12 +30,12 @@ def test_a_component_of_noise_is_named(backend):
 
 
 @pytest.mark.filterwarnings("ignore:Heywood")
-@pytest.mark.parametrize("method", ["minres", "principal"])
-def test_a_factor_of_noise_is_named(backend, method):
-    with pytest.warns(xmsa.StatisticalWarning, match="No factor passes"):
-        fit = xmsa.factor(backend.array(NOISE), method=method)
-    assert (fit.n_factors, fit.n_suggested) == (1, 0)
-    assert "No factor passes" in fit.summary()
+def test_a_factor_of_noise_is_named(backend):
+    for method in in_turn(backend, ["minres", "principal"]):
+        with pytest.warns(xmsa.StatisticalWarning, match="No factor passes"):
+            fit = xmsa.factor(backend.array(NOISE), method=method)
+        assert (fit.n_factors, fit.n_suggested) == (1, 0)
+        assert "No factor passes" in fit.summary()
 
 
 def test_kaisers_rule_says_when_it_keeps_all_of_a_wide_table(backend):

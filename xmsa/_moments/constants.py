@@ -20,7 +20,7 @@ def constant_columns(spread: Array, precision: str) -> Array:
     """
     xp, spread = namespace(spread), detach(spread)
     flat = spread == 0
-    if spread.shape[0] < 10 or float(xp.min(spread)) > _DEAD * EPS["float32"] * float(xp.max(spread)):
+    if spread.shape[0] < 10 or bool(xp.min(spread) > _DEAD * EPS["float32"] * xp.max(spread)):
         return flat
     varying = xp.count_nonzero(spread)
     rising = xp.sort(xp.where(flat, xp.inf, spread))

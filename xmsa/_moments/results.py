@@ -123,7 +123,10 @@ class Moments(ColumnMoments):
         varying = int(namespace(self.center).count_nonzero(~self.constant))
         if varying == 0 or (self.n is not None and self.n <= varying):
             return varying == 0
-        return resolves(zero_out(self.products, self.constant), RESOLVED[self.precision] / drift)
+        products = (
+            self.products if varying == self.center.shape[0] else zero_out(self.products, self.constant)
+        )
+        return resolves(products, RESOLVED[self.precision] / drift)
 
     def _stays_resolved(self, part: Self) -> bool:
         """Whether this sum has grown so little beyond its resolved `part` that it need not be tested again.

@@ -231,7 +231,8 @@ def pcr(
         Take the components of the correlations, not of the covariances.
     folds : int or "loo"
         Row i goes to fold ``i % folds``, or to its own. Each fold is centred, scaled and decomposed afresh,
-        from the summaries of the others, so the data are still read once.
+        from the summaries of the others, so the data are still read once. In a wide table, the repeats of a
+        row go with it.
 
     Returns
     -------

@@ -12,11 +12,18 @@ import numpy as np
 
 from .._backend import (
     Array,
+    detach,
     from_host,
     matmul,
     namespace,
+    quiet_overflow,
     require_count,
+    spans,
+    to_host,
+    widen,
+    widest_float,
 )
+from .._backend.columns import tile_items
 from .._backend.frames import in_pieces
 from .._backend.triangular import column_norms
 from .._moments import Batch, batches, fold
@@ -25,9 +32,35 @@ from .nested import components_of, nested_fits
 from .reduction import design_of
 
 
+def _fingerprints(block: Array) -> np.ndarray:
+    """A number for each row. A matrix product would not round equal rows alike."""
+    xp, (n, p) = namespace(block), block.shape
+    factors = from_host(np.cos(np.arange(p)), block, widest_float(block))
+    tiles = (widen(detach(block[rows, :])) for rows in spans(n, tile_items(block) // p))
+    with quiet_overflow():
+        return to_host(xp.concat([xp.sum(tile * factors, axis=1) for tile in tiles]))
+
+
+def _distinct_numbers(batch: Batch) -> np.ndarray | None:
+    """For each row, its number among the distinct ones, if some repeat and a fit could interpolate them.
+
+    A repeat in another fold would make interpolation look like a perfect prediction.
+    """
+    n, p = batch.x.shape
+    if n > 4 * p:
+        return None
+    numbers: dict[tuple[float, ...], int] = {}
+    keys = zip(*(_fingerprints(block).tolist() for block in batch.blocks), strict=True)
+    distinct = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+    return distinct if 3 < len(numbers) <= min(n - 1, p + 1) else None
+
+
 @dataclass(frozen=True)
 class Folds:
-    """The designs of rows dealt in turn to `count` folds, or to a fold each if that is None."""
+    """The designs of rows dealt in turn to `count` folds, or to a fold each if that is None.
+
+    Rows that share one of the `_distinct_numbers` are dealt together, and count as one in `n`.
+    """
 
     count: int | None
     n: int
@@ -40,11 +73,16 @@ class Folds:
             batch.require_finite()
             rows = xp.nonzero(batch.weights > 0)[0]
             arrays = {name: xp.take(values, rows, axis=0) for name, values in arrays.items()}
-        n = arrays["x"].shape[0]
+        distinct = _distinct_numbers(dataclasses.replace(batch, **arrays))
+        n = arrays["x"].shape[0] if distinct is None else int(distinct.max()) + 1
         step = min(n, count or n)
 
         def design(first: int) -> Design:
-            part = {name: a[first::step, ...] for name, a in arrays.items()}
+            if distinct is None:
+                part = {name: a[first::step, ...] for name, a in arrays.items()}
+            else:
+                rows = from_host(np.flatnonzero(distinct % step == first), batch.x)
+                part = {name: xp.take(a, rows, axis=0) for name, a in arrays.items()}
             return design_of(dataclasses.replace(batch, **part))
 
         try:
