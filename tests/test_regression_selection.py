@@ -76,6 +76,15 @@ def test_cross_validation_holds_out_a_row_with_its_repeats(backend):
     backend.assert_close(xmsa.pcr(*repeated, folds=2).path.press, expected, rtol=backend.pick(1e-9, 1e-4))
 
 
+def test_folds_that_each_hold_one_period_do_not_decide(backend):
+    rng = np.random.default_rng(0)
+    x = np.c_[rng.normal(size=30), np.eye(3)[np.arange(30) % 3, 1:]]
+    y = x @ [1, 2, -3] + 0.1 * rng.normal(size=30)
+    fit = xmsa.pcr(backend.array(x), backend.array(y), folds=3)
+    backend.assert_close(fit.params, np.linalg.lstsq(np.c_[np.ones(30), x], y)[0], atol=backend.pick(0, 1e-5))
+    assert "chosen by corrected GCV" in fit.summary()
+
+
 def test_an_exact_response_in_few_directions_is_not_shrunk(backend):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(20, 3)) @ rng.normal(size=(3, 30))

@@ -73,6 +73,30 @@ def test_one_huge_row_beside_large_means(backend, n, size):
     assert_spectrum(backend, x.astype(backend.precision), rtol=1e-6)
 
 
+@pytest.mark.parametrize(("shape", "whiten"), [((900, 3), True), ((900, 3), "zca"), ((6, 9), True)])
+def test_scores_beside_a_huge_row(backend, shape, whiten):
+    x = backend.array(hard_tables.with_huge_row(0, *shape, backend.precision, 0, 1e9))
+    fit, n = xmsa.pca(x, whiten=whiten), shape[0]
+    scores = fit.transform(x)
+    assert scores.dtype == fit.projection.dtype == backend.dtype
+    np.testing.assert_allclose(np.cov(backend.host(scores).T), np.eye(fit.rank), atol=1e-5)
+    assert backend.host(xmsa.pca(x).hotelling_t2(x)).sum() == pytest.approx(fit.rank * (n - 1), rel=1e-5)
+
+
+@pytest.mark.parametrize(("shape", "code"), [((900, 3), 1e17), ((8, 9), 9.97e36)])
+def test_a_row_that_swamps_the_others_is_named(backend, shape, code):
+    x = hard_tables.with_huge_row(0, *shape, backend.precision, 6, code)
+    for cuts, name in (([], "6"), ([2], "6"), ([6, 7], "Some among 1")):
+        parts = [backend.array(part) for part in np.split(x, cuts)]
+        with pytest.warns(xmsa.StatisticalWarning, match=f"{name} .*of x are so large"):
+            xmsa.pca(parts if cuts else parts[0], standardize=True)
+
+
+def test_probabilities_near_zero_are_no_huge_rows(backend):
+    odds = np.exp(20 * np.random.default_rng(0).normal(size=(200, 30)))
+    assert xmsa.pca(backend.array(odds / odds.sum(axis=1, keepdims=True))).rank == 29
+
+
 @pytest.mark.parametrize(("n", "heavy", "row"), [(12, 1e30, 0), (1400, 1e12, 3)])
 def test_one_heavy_weight(backend, n, heavy, row):
     x = (np.random.default_rng(n).normal(size=(n, 3)) + np.array([2000, 50, 0])).astype(backend.precision)

@@ -95,6 +95,7 @@ class PCA(Result):
     deviations: Array = field(repr=False)
     scale: Array = field(repr=False)
     #: Maps centred rows to scores, which are whitened if asked but not yet turned back for ZCA.
+    #: It and `zca` stay in the widest float if float32 would lose the scores of the smaller components.
     weights: Array = field(repr=False)
     #: The ZCA matrix, unless so few components are kept that applying them twice is cheaper.
     zca: Array = field(repr=False)
@@ -119,12 +120,12 @@ class PCA(Result):
     @property
     def projection(self) -> Array:
         if self.whiten != "zca":
-            return self.weights
+            return _like(self.weights, self.scale)
         if self.zca is not None:
-            return self.zca
+            return _like(self.zca, self.scale)
         p = self.scale.shape[0]
         require_memory(8 * p * p, self.scale, f"The ZCA matrix of {p} columns", "Use transform() instead.")
-        return matmul(self.weights, self.components)
+        return matmul(_like(self.weights, self.scale), self.components)
 
     def _analysed_std(self) -> Array:
         """The standard deviations of the columns after scaling, in the widest float."""
@@ -156,8 +157,12 @@ class PCA(Result):
     def _standard_weights(self) -> Array:
         return self.weights if self.whiten else _ratio(self.weights, self.deviations)
 
+    def _has_wide_weights(self) -> bool:
+        return bool(self.weights.dtype != self.scale.dtype)
+
     def _scores(self, rows: Array, weights: Array) -> Array:
-        return affine(rows, _like(weights, rows), subtract=self.moments.center)
+        weights = weights if self._has_wide_weights() else _like(weights, rows)
+        return _like(affine(rows, weights, subtract=self.moments.center), rows)
 
     def _scaled(self, rows: Array) -> Array:
         center = self.moments.center
@@ -171,6 +176,10 @@ class PCA(Result):
         self.moments._require_mean()
         if self.whiten == "zca" and self.zca is None:
             return self._map(lambda rows: _times(self._scores(rows, self.weights), self.components), x)
+        if self._has_wide_weights():
+            return self._map(
+                lambda rows: self._scores(rows, self.weights if self.zca is None else self.zca), x
+            )
         return map_affine(self.projection, x, "x", subtract=self.moments.center, columns=self.columns)
 
     def inverse_transform(self, scores: Any) -> Array:

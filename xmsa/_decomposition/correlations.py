@@ -54,7 +54,9 @@ class Correlations(NamedTuple):
             raise ValueError("x has 1 row, but a correlation needs at least 2. Add rows.")
         local = _where_solved(summary)
         if constant := names_where(local.constant, local.columns):
-            raise ValueError(f"x has constant column(s) {constant}, which have no correlations. Drop them.")
+            raise ValueError(
+                f"x has constant column(s) {constant}, which vary by no more than rounding. Drop them."
+            )
         what = f"Analysing the correlations of {p} columns"
         require_memory(8 * _MATRICES * p * p, local.center, what, "Use fewer columns, or pca().")
         return cls(summary, local.wide_corr, *correlation_spectrum(local))

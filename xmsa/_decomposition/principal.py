@@ -23,8 +23,9 @@ from .._backend.gram_roots import reciprocal
 from .._backend.spectral import attach_eigenpairs
 from .._backend.tiling import serial_blas
 from .._backend.triangular import column_norms
-from .._moments import ColumnMoments, Moments, column_moments, is_batched, moments, variable_moments
+from .._moments import Batch, ColumnMoments, Moments, column_moments, is_batched, moments, variable_moments
 from .._moments.floats import EPS
+from .._moments.resolution import warn_of_huge_rows
 from .components import PCA
 from .retention import check_request, retain
 from .signs import signs
@@ -67,6 +68,11 @@ def _require_room(k: int, zca: bool, summary: ColumnMoments) -> None:
     require_memory(size, summary.center, f"Keeping {k} components of {p} columns", "Lower n_components.")
 
 
+def _cancel_in_float32(values: Array, precision: str) -> bool:
+    """Whether scores with these falling variances would have fewer than three digits in float32."""
+    return precision == "float32" and bool(values[-1] < 1e-8 * values[0])
+
+
 def _fit(
     summary: Any, rows: WideRoot | None, request: Any, standardize: bool, whiten: bool | str, seed: int
 ) -> tuple[PCA, Spectrum]:
@@ -100,10 +106,13 @@ def _fit(
     if standardize:
         weights = weights / scale[:, None]
 
-    def finished(a: Array, size: int) -> Array:
-        return _padded(xp.astype(a, summary.dtype, copy=False), size)
+    def finished(a: Array, size: int, dtype: Any = summary.dtype) -> Array:
+        return _padded(xp.astype(a, dtype, copy=False), size)
 
     p = std.shape[0]
+    unresolved = rows is not None or summary.corr_root is not None
+    cancels = unresolved and real > 0 and _cancel_in_float32(values[:real], summary.precision)
+    weights_dtype = weights.dtype if cancels else summary.dtype
     zca = matmul(weights[:, :real], vectors[:, :real].T) if whiten == "zca" and 2 * k > p else None
     fit = PCA(
         n_components=k,
@@ -116,8 +125,8 @@ def _fit(
         explained_ratio=finished(values / xp.sum(values), p),
         deviations=finished(xp.sqrt(values), k),
         scale=finished(scale, p),
-        weights=finished(weights, k),
-        zca=None if zca is None else finished(zca, p),
+        weights=finished(weights, k, weights_dtype),
+        zca=None if zca is None else finished(zca, p, weights_dtype),
         moments=summary,
     )
     return fit, spectrum
@@ -188,6 +197,8 @@ def pca_and_spectrum(
     root = None if rows is None else WideRoot.of_rows(rows, summary)
     with serial_blas((like if rows is None else rows).shape[0], summary.products):
         fit, spectrum = _fit(summary, root, *options)
+    if rows is not None and fit.rank < rows.shape[0] - 1:
+        warn_of_huge_rows(Batch(rows), summary)
     return fit.to(like) if hosted else fit, spectrum
 
 

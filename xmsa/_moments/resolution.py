@@ -1,11 +1,15 @@
-"""What cross-products can resolve, and what the rounding of the stored values hides."""
+"""What cross-products can resolve, and what the rounding of stored values and of huge rows hides."""
 
-from .._backend import Array, detach, device, namespace, quiet_overflow
+import numpy as np
+
+from .._backend import Array, detach, device, namespace, quiet_overflow, spans, to_host, warn, widen
+from .._backend.columns import tile_items
 from .._backend.gram_roots import reciprocal
 from .._backend.tiling import serial_blas
 from .._backend.triangular import upper_cholesky
 from .batches import Batch
-from .floats import EPS, diagonal, lower_quantile, precision_of
+from .floats import EPS, diagonal, eps_of, lower_quantile, precision_of
+from .variances import ColumnMoments
 
 #: Products give the eigenvalues of a correlation matrix to about 4 and 8 digits, down to these.
 RESOLVED = {"float32": 3e-3, "float64": 1e-8}
@@ -49,6 +53,18 @@ def _storage_error(sample: Array, precision: str) -> float:
     return STORAGE[precision]
 
 
+def _sample(x: Array) -> Array:
+    return widen(detach(x[:: -(-x.shape[0] // _SAMPLE), :]))
+
+
+def _median_and_spread(sample: Array) -> tuple[Array, Array]:
+    """The median of each column, and the upper quartile of the distances from it."""
+    xp = namespace(sample)
+    median = xp.sort(sample, axis=0)[sample.shape[0] // 2, :]
+    with quiet_overflow():
+        return median, lower_quantile(xp.abs(sample - median), 0.75)
+
+
 def _typical_weight(batch: Batch, error: Array) -> Array:
     """The upper quartile of the weights, or in a short table the lightest that a component depends on.
 
@@ -71,15 +87,15 @@ def _typical_weight(batch: Batch, error: Array) -> Array:
 def storage_noise(batch: Batch, magnitude: Array) -> Array:
     """For each column of this `magnitude`, a bound on the norm of the errors in its weighted values."""
     xp, n = namespace(batch.x), batch.x.shape[0]
-    spaced = slice(None, None, -(-n // _SAMPLE))
-    sample = xp.astype(detach(batch.x[spaced, :]), magnitude.dtype)
-    typical = lower_quantile(xp.abs(sample), 0.75)
+    sample = _sample(batch.x)
+    typical, spread = lower_quantile(xp.abs(sample), 0.75), _median_and_spread(sample)[1]
     with quiet_overflow():
         share = _storage_error(sample, precision_of(batch.x))
-        median = xp.sort(sample, axis=0)[sample.shape[0] // 2, :]
-        spread = lower_quantile(xp.abs(sample - median), 0.75)
     limit = share * typical + _LARGEST_ERROR * xp.where(spread > 0, spread, typical)
-    error = xp.where(limit > 0, xp.minimum(share * magnitude, limit), share * magnitude)
+    limited = (limit > 0) & (limit < share * magnitude)
+    # The limit is for a few huge rows. It does not hold if most have a large value, as probabilities do.
+    large = xp.count_nonzero(xp.any(limited & (xp.abs(sample) > magnitude / 2), axis=1))
+    error = xp.where(limited & (2 * large <= sample.shape[0]), limit, share * magnitude)
     if batch.weights is None:
         return error * n**0.5
     weights = detach(batch.weights)[batch.weights > 0]
@@ -95,3 +111,48 @@ def joint_noise(most: Array, few: Array, growth: Array, norms: Array) -> Array:
     huge = xp.where(norms > 0, xp.minimum(most * growth, _LARGEST_ERROR * norms), most * growth)
     limit = xp.maximum(huge, most * _HEAVIEST**0.5)
     return xp.hypot(most, xp.where(most > 0, xp.minimum(few, limit), few))
+
+
+def _swamps(distances: Array, spread: Array, usual: Array) -> Array:
+    """Whether rounding at these `distances` from the centre hides the `spread` of two columns or more.
+
+    They must also dwarf the `usual` largest distance in a row, which rows of probabilities do not.
+    """
+    xp = namespace(spread)
+    hidden = (spread > 0) & (distances * eps_of(spread) > 2e-3 * spread) & (distances > 1e3 * usual)
+    return xp.count_nonzero(hidden, axis=-1) > 1
+
+
+def _warn_of_swamping(culprits: str) -> None:
+    warn(
+        f"{culprits} of x are so large that the other rows are lost in their rounding, and with them the "
+        "smaller components. If they hold a code for missing values, drop them."
+    )
+
+
+def warn_of_huge_rows(batch: Batch, summary: ColumnMoments) -> None:
+    """Name the few rows of `batch`, which has this `summary`, that swamp the rest."""
+    xp, (n, p) = namespace(batch.x), batch.x.shape
+    sample = _sample(batch.x)
+    median, spread = _median_and_spread(sample)
+    with quiet_overflow():
+        usual = lower_quantile(xp.max(xp.abs(sample - median), axis=1), 0.75)
+        if not bool(_swamps(detach(summary._norms()), spread, usual)):
+            return
+        tiles = (widen(detach(batch.x[rows, :])) for rows in spans(n, tile_items(batch.x) // p))
+        huge = xp.concat([_swamps(xp.abs(tile - median), spread, usual) for tile in tiles])
+    rows = np.flatnonzero(to_host(huge if batch.weights is None else huge & (batch.weights > 0)))
+    if 0 < len(rows) <= n / 4:
+        named = ", ".join(map(str, batch.first_row + rows[:10])) + (", ..." if len(rows) > 10 else "")
+        _warn_of_swamping(f"Row(s) {named}")
+
+
+def warn_of_huge_part(few: ColumnMoments, most: ColumnMoments) -> None:
+    """`warn_of_huge_rows` for a part that is too short for any row to stand out within it."""
+    if (few.n or 0) >= 4:
+        return
+    xp = namespace(most.center)
+    with quiet_overflow():
+        spread = detach(most._norms(most.total_weight))
+        if bool(_swamps(xp.abs(detach(few.center - most.center)), spread, xp.max(spread))):
+            _warn_of_swamping(f"Some among {few.n} added row(s)")

@@ -25,7 +25,7 @@ from .._backend.triangular import r_factor
 from .._summary import Table
 from .floats import EPS, bounded, diagonal, rescale, unit_for, zero_out
 from .matrices import read_scale, read_symmetric, read_vector
-from .resolution import RESOLVED, STORAGE, joint_noise, resolves
+from .resolution import RESOLVED, STORAGE, joint_noise, resolves, warn_of_huge_part
 from .variances import ColumnMoments
 
 
@@ -174,6 +174,7 @@ class Moments(ColumnMoments):
         rows.append(detach(gap * weight**0.5)[None, :])
         corr_root = xp.concat(rows) * reciprocal(root(detach(diagonal(self.products))))
         if 4 * (few.n or 0) <= (self.n or 0):
+            warn_of_huge_part(few, most)
             with quiet_overflow():
                 growth = detach(few.magnitude()) * reciprocal(detach(most.magnitude()))
                 noise = joint_noise(most.noise, few.noise, growth, detach(most._norms()))

@@ -168,6 +168,12 @@ def _gcv_scores(rest: Array, outline: Outline) -> Array:
     return namespace(rest).where(parameters > 0.9 * n, math.inf, corrected_gcv(rest, parameters, outline))
 
 
+def _hides_a_direction(folds: Folds, press: Array) -> bool:
+    """Whether no fold could test the last component, for all its rows, as when each holds one period."""
+    rank = press.shape[0] - 1
+    return 0 < rank < 0.4 * folds.n and bool(namespace(press).all(press[-1, :] == press[-2, :]))
+
+
 def _fit(design: Design, request: Any, standardize: bool, folds: Folds | None = None) -> tuple[PCR, float]:
     """The fit, and an estimate of its relative error."""
     xp, outline, p = namespace(design.x), design.outline, design.outline.p
@@ -177,8 +183,8 @@ def _fit(design: Design, request: Any, standardize: bool, folds: Folds | None = 
     fit = components_of(design, standardize)
     directions, effects, rest = nested_fits(design, fit)
     press = gcv = None
-    if folds is not None:
-        errors = press_of(folds.parts, standardize, fit.rank)
+    errors: Array = None if folds is None else press_of(folds.parts, standardize, fit.rank)
+    if folds is not None and (request == "cv" or not _hides_a_direction(folds, errors)):
         k, press = best_count(errors, outline.precision), per_response(errors[1:, :], outline)
     elif request == "auto":
         errors = _gcv_scores(rest, outline)
@@ -225,8 +231,8 @@ def pcr(
         As for `ols`. The weights also enter the components.
     n_components : "auto", "cv", int, float, "kaiser", "parallel" or None
         ``"cv"`` takes the count with the least cross-validated error. So does ``"auto"``, except from
-        Moments, which have no rows to hold out: there it takes the least corrected GCV. The rest are as for
-        `pca`, and do not look at `y`.
+        Moments, which have no rows to hold out: there it takes the least corrected GCV, as it does if every
+        fold holds a whole dummy column. The rest are as for `pca`, and do not look at `y`.
     standardize : bool
         Take the components of the correlations, not of the covariances.
     folds : int or "loo"
@@ -254,7 +260,7 @@ def pcr(
             raise ValueError(f"x has {dealt.n} row(s), too few to leave 2 in every fit. Add rows or folds.")
         with quiet_overflow():
             design = as_design(dealt.merged())
-            return _fit(design, "auto", standardize, dealt if dealt.can_validate else None)[0]
+            return _fit(design, n_components, standardize, dealt if dealt.can_validate else None)[0]
     if not automatic:
         _check_request(n_components)
     elif n_components == "cv":
