@@ -25,8 +25,8 @@ def route(request, monkeypatch):
     if request.param == "stalled":
         monkeypatch.setattr(stages, "PATIENCE", 2)
         monkeypatch.setattr(stages, "FEW_MERGES", 10**6)
-        monkeypatch.setattr(windows, "_LEAST_POINTS", 6)
-        monkeypatch.setattr(windows, "_MOST_POINTS", 24)
+        monkeypatch.setattr(windows, "_LEAST_ROWS", 6)
+        monkeypatch.setattr(windows, "_MOST_ROWS", 24)
     if request.param != "stored":
         monkeypatch.setattr(stages, "FEW_CLUSTERS", 12)
         monkeypatch.setattr(stages, "FEW_COLUMNS", 0)

@@ -122,6 +122,21 @@ def test_heavy_tails_merge_many_at_a_time_without_a_matrix(tally, policy, method
     assert tally["regroup"] < n // 8
 
 
+@pytest.mark.parametrize("method", ["average", "complete"])
+def test_lists_of_large_clusters_are_not_measured_again_and_again(monkeypatch, method):
+    pairs, between = [], streamed.Streamed.between
+
+    def counted(self, a, b):
+        pairs.append(np.sum(self.members.sizes[a] * self.members.sizes[b]))
+        return between(self, a, b)
+
+    monkeypatch.setattr(streamed.Streamed, "between", counted)
+    x = np.random.default_rng(0).normal(size=(n := 1000, 40))
+    tree = xmsa.linkage(x, method, "seuclidean", memory_limit=2.3e6)
+    np.testing.assert_allclose(tree.to_scipy(), hierarchy.linkage(x, method, "seuclidean"), rtol=1e-10)
+    assert sum(pairs) < n * n / 4
+
+
 @contextlib.contextmanager
 def traced():
     tracemalloc.start()

@@ -23,14 +23,14 @@ class Centroids(Shortlisted):
     A centroid is held as an offset from its cluster's first row, so that it is as accurate as the cluster is
     small, however far from the origin it lies. The spread is the mean squared distance of the cluster's rows
     from it: the mean squared distance between two clusters is that of their centroids plus both spreads.
+    The points' remainders are the first offsets, and are overwritten.
     """
 
     def __init__(self, points: Points, rule: Rule, first_row: Array, size: Array, ceiling: float) -> None:
         super().__init__(rule, first_row, size, points.work, points.tile_size, ceiling)
         self.points, self.formula, self.anchors = points, points.formula, points.x
-        self.offsets, self.spread = self.xp.zeros_like(points.x), self.xp.zeros_like(size)
-        if points.remainder is not None:
-            self.offsets += points.remainder
+        self.offsets = self.xp.zeros_like(points.x) if points.remainder is None else points.remainder
+        self.spread = self.xp.zeros_like(size)
 
     def on_host(self) -> "Centroids":
         """The live clusters, in new slots."""
@@ -38,11 +38,13 @@ class Centroids(Shortlisted):
         if isinstance(live, np.ndarray) and live.shape == self.size.shape:
             return self
         vars(self).pop("screen", None)  # Its memory is needed for the copies.
-        x, size = host_floats(take(self.anchors, live)), host_floats(self.size[live])
+        x, offsets, spread, size = (
+            host_floats(take(part, live)) for part in (self.anchors, self.offsets, self.spread, self.size)
+        )
         tile_size = min(self.tile_size, HOST_TILE)
-        points = replace(self.points, n=len(x), like=size, x=x, remainder=None, tile_size=tile_size)
+        points = replace(self.points, n=len(x), like=size, x=x, remainder=offsets, tile_size=tile_size)
         moved = Centroids(points, self.rule, to_host(self.first_row[live]), size, self.ceiling)
-        moved.offsets, moved.spread = host_floats(take(self.offsets, live)), host_floats(self.spread[live])
+        moved.spread = spread
         return moved
 
     @cached_property

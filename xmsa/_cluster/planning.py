@@ -1,5 +1,6 @@
 """Sharing a run's memory between its rows, its tiles and a matrix, and refusing a run that cannot fit."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -80,8 +81,9 @@ def within_memory(space: Space, x: Any, rows: int, limit: float | None) -> tuple
     entries = share / 8 / threads
     tile_size = int(max(2**12, min(space.tile_size, entries / (_TILES + _BLOCKS))))
     block_size = int(max(tile_size, min(n * max(64, p // 2), entries / _BLOCKS - tile_size)))
-    tiles = 8 * threads * min(_TILES * tile_size + _BLOCKS * block_size, (_TILES + _BLOCKS) * n * max(n, p))
-    room = spare - tiles
+    # While a matrix is being made from points, a block has only as many columns as that matrix.
+    block = min(block_size, 64 * math.sqrt(max(spare, 0) / 8)) if p else block_size
+    room = spare - 8 * threads * (_TILES * min(tile_size, n * n) + _BLOCKS * min(block, n * n))
     if not on_cpu(space.like):  # The host must be able to take a matrix over.
         room = min(room, 0.8 * free_memory(np.empty(0)))
     return replace(space, tile_size=tile_size, block_size=block_size), room

@@ -26,21 +26,25 @@ GPU_FACTOR = 8
 FEW_COLUMNS = 40
 #: The host merges this many clusters sooner than a GPU can launch their rounds.
 HOST_CLUSTERS = 1024
-#: Rounds have stalled if so many in a row average fewer than `FEW_MERGES` merges.
-PATIENCE, FEW_MERGES = 12, 8
+#: Launching a round takes as long as so many merges of one pair at a time.
+FEW_MERGES = 8
+#: Whether rounds have stalled is judged over so many of them.
+PATIENCE = 12
+_ROWS_PER_MERGE = 8  # What windows measure, in rows of the matrix.
 
 
 class _Stall:
-    """Notices when round after round makes so few merges that merging one pair at a time is faster."""
+    """Notices when round after round achieves so little that merging one pair at a time is faster."""
 
     def __init__(self) -> None:
-        self.recent: collections.deque[int] = collections.deque(maxlen=PATIENCE)
+        self.recent: collections.deque[float] = collections.deque(maxlen=PATIENCE)
 
-    def count(self, merges: int) -> None:
-        self.recent.append(merges)
+    def count(self, merges: int, rows: float = 0) -> None:
+        """A round made so many `merges`, and measured as much as so many `rows` of the matrix."""
+        self.recent.append(merges - FEW_MERGES - rows / _ROWS_PER_MERGE)
 
     def __bool__(self) -> bool:
-        return len(self.recent) == PATIENCE and sum(self.recent) < PATIENCE * FEW_MERGES
+        return len(self.recent) == PATIENCE and sum(self.recent) < 0
 
 
 class Stages:
@@ -70,12 +74,15 @@ class Stages:
 
     def _rounds_are_over(self, source: Source, merges: int) -> bool:
         clusters = source.live.shape[0]
-        self.stalled.count(merges)
-        slow = merges < clusters // 40
+        slow, rows = merges < clusters // 40, 0.0
         if isinstance(source, Streamed):
+            share, source.measured = source.measured / self.space.n**2, 0
             # A round's searches must cost less than the entries that it takes off the matrix.
-            searched, source.measured = source.measured * (6 + self.space.work / self.space.n**2), 0
-            slow = slow or searched > _PER_ENTRY * 2 * clusters * merges
+            slow = (
+                slow or share * (6 * self.space.n**2 + self.space.work) > _PER_ENTRY * 2 * clusters * merges
+            )
+            rows = 0.0 if self.on_gpu else share * clusters  # A GPU measures faster than the host merges.
+        self.stalled.count(merges, rows)
         return bool(self.stalled) or (
             (slow or clusters <= self.factor * FEW_CLUSTERS)
             and (self._fits(clusters) or self._keeps_centroids(clusters))
@@ -117,9 +124,9 @@ class Stages:
             yield merge_in_order(source, self.ceiling)
 
     def _window_size(self) -> int:
-        """A window also has the room of the searches' blocks and of their copies of the rows."""
+        """A window also has the room of the searches' copies of the rows."""
         values = self.space.n * self.space.x.shape[1] if isinstance(self.space, Points) else 0
-        return int(max(self.room, 0)) // 8 + 2 * self.space.block_size + 2 * values
+        return int(max(self.room, 0)) // 8 + self.space.block_size + 2 * values
 
     def _suits_rounds(self, matrix: Source) -> bool:
         """Whether rounds are faster than merging one pair at a time."""

@@ -23,7 +23,7 @@ from .._backend.indexing import (
 from .._backend.progress import advance
 from .._backend.ties import first_minimum
 from .._backend.tiling import joined_map
-from .._distance.spaces import Space
+from .._distance.spaces import Points, Space
 from .cells import MOST_CELLS, Cells
 from .neighbours import Neighbours
 from .rules import Rule
@@ -31,7 +31,8 @@ from .shortlists import Shortlisted
 
 #: A cluster is large, and has its distances to all points remembered, from this share of the points on.
 LARGE_SHARE = 1 / 32
-_SCATTERED = 12  # What a lone pair of points costs, in pairs of a tile.
+_SCATTERED = 12  # What a lone pair of points costs, in pairs of a tile. Only Euclidean ones have a kernel.
+_LIST_ALLOWANCE = 2  # The searches that a list may cost: it spares the overhead of one, too.
 _LOOK_BEYOND = 1.3  # How far past a known candidate a search goes, so that its floor lasts a while.
 
 
@@ -48,6 +49,7 @@ class Streamed(Shortlisted):
         self.place = None if self.cells is None else self.cells.cell
         points, ones = positions(space.n, size), self.xp.ones_like
         self.members = Members(points, points, ones(points), ones(size))
+        self.scattered = _SCATTERED * (1 if isinstance(space, Points) and space.formula.plain else 4)
         self.remembered: dict[int, tuple[Array, Array]] = {}
 
     def _merge(self, a: Array, b: Array, distance: Array, share_a: Array, share_b: Array) -> None:
@@ -66,10 +68,19 @@ class Streamed(Shortlisted):
         start = xp.searchsorted(self.owner[listed], positions(self.space.n + 1, listed))
         self.members, self.merged = Members(listed, start[:-1], start[1:] - start[:-1], weight), True
 
+    def _has_list(self, slots: Array) -> Array:
+        """A list of large clusters costs more to measure again than a search does, on a CPU."""
+        if not on_cpu(slots):
+            return super()._has_list(slots)
+        members = self.xp.sum(
+            take(self.members.sizes, take(self.owner, take(self.candidates, slots))), axis=1
+        )
+        return super()._has_list(slots) & (self.scattered * members < _LIST_ALLOWANCE * self.space.n)
+
     def between(self, a: Array, b: Array) -> Array:
         if not self.merged:
             return self.space.paired(a, b)
-        self.measured += _SCATTERED * int(self.xp.sum(self.members.sizes[a] * self.members.sizes[b]))
+        self.measured += self.scattered * int(self.xp.sum(self.members.sizes[a] * self.members.sizes[b]))
         return self.space.linked(self.members, a, b, self.reduction)
 
     def _members_of(self, slots: Array) -> tuple[Array, Grouping]:
@@ -124,10 +135,6 @@ class Streamed(Shortlisted):
 
     def _large(self, slots: Array) -> Array:
         return self.members.sizes[slots] > max(16, int(LARGE_SHARE * self.space.n))
-
-    def points_to_measure(self, slots: Array) -> Array:
-        """How many points must be measured against all, for the distances of each cluster in `slots`."""
-        return self.xp.where(self._large(slots), 1, self.members.sizes[slots])
 
     def rows(self, slots: Array) -> Array:
         """The distances from the clusters in `slots` to all live ones."""

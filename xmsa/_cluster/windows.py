@@ -22,16 +22,9 @@ from .rules import Rule
 from .source import host_floats
 from .streamed import Streamed
 
-# A window measures this many points against all. It grows while it is used up, and shrinks if it is not.
-_LEAST_POINTS, _MOST_POINTS = 32, 1024
+# A window has this many rows. It grows while it is used up, and shrinks if it is not.
+_LEAST_ROWS, _MOST_ROWS = 32, 1024
 _WASTE = 8  # A window has failed if it holds more than this many clusters for each merge.
-
-
-def _window(source: Streamed, priority: np.ndarray, points: int, most: int) -> np.ndarray:
-    """The places of the live clusters of lowest `priority`, up to so many points and clusters."""
-    first = np.argsort(priority, stable=True)[:most]
-    effort = to_host(source.points_to_measure(source.live))[first]
-    return first[: 2 + np.searchsorted(np.cumsum(effort[2:]), points)]
 
 
 def _follow(
@@ -73,9 +66,9 @@ def merge_in_windows(
     """
     first_row, key = to_host(source.first_row), rounded(to_host(gap[source.live]))
     live, size = to_host(source.live), to_host(source.size[source.live])
-    points, priority, nearby, paid = _MOST_POINTS, key, True, False
+    height, priority, nearby, paid = _MOST_ROWS, key, True, False
     while (m := len(live)) > 1 and (paid or not fits(m)):
-        window = _window(source, priority, points, max(2, entries // m))
+        window = np.argsort(priority, stable=True)[: max(2, min(height, entries // m))]
         log, merges, blocked, distance = _follow(source, window, size, ceiling)
         pairs, key[window] = log.pairs[:merges], log.key[window]
         a, b = first_row[live[pairs.T]]
@@ -88,9 +81,9 @@ def merge_in_windows(
         put(source.size, slots, sizes)
 
         if paid := merges * _WASTE >= len(window):
-            points = min(2 * points, _MOST_POINTS)
+            height = min(2 * height, _MOST_ROWS)
         else:
-            points = points if nearby else max(points // 2, _LEAST_POINTS)
+            height = height if nearby else max(height // 2, _LEAST_ROWS)
             nearby = not nearby
         priority = np.maximum(key, distance) if nearby else key.copy()
         priority[window] = key[window]
