@@ -60,6 +60,17 @@ PUBLISHED = {
     "median alone": [HEAD + BODY + "Median,30,329.5,7,57\n", *DROP],
     "deviation alone": [HEAD + BODY + "Std. dev.,9.8,112.4,1.8,13.6\n", *DROP],
     "unnamed mean": [HEAD + BODY + "Promedio,30.33,343.83,6.83,57.33\n", *DROP],
+    "weights": [HEAD + "Weight,0.2,0.3,0.4,0.1\n" + BODY, *DROP],
+    "weights as points": [HEAD + BODY + "权重,2,3,1,1\n", *DROP],
+    "unnamed weights and total": [HEAD + "w,0.2,0.3,0.4,0.1\n" + BODY + total("Land"), *DROP],
+    "total among rates": [HEAD + lines(EAST) + "Ruritania,30.1,2063,6.9,56\n" + lines(WEST), *DROP],
+    "unnamed weighted mean": [HEAD + BODY + "Land,30.33,326.52,6.94,55.88\n", *DROP],
+    "panel of numbered months": [panel("month", ("202001", "202002"))],
+    "panel of short years": [panel("yr", ("21", "20"))],
+    "panel of waves": [panel("wave", ("1", "2"))],
+    "formulas": [HEAD + lines(cell='="{:g}"'.format)],
+    "codes as formulas": ["town,area,a,b,c,d\n" + lines(labels=[f'{t},="0{ord(t)}"' for t in "ABCDEF"])],
+    "margins": [HEAD + lines(EAST, "{:g} ± 3".format) + lines(WEST, "{:g}+/-0.5".format)],
     "a year for a title": [",2022\ntown,kind,a,b,c,d\n" + lines(labels=[t + ",x" for t in "ABCDEF"])],
     "panel": [panel("年份")],
     "panel in another language": [panel("vuosi")],
@@ -111,7 +122,7 @@ def publish(request, save, tmp_path):
     """Saves text as it is, or its cells in a workbook beside a sheet of notes."""
 
     def workbook(text):
-        with xlsxwriter.Workbook(tmp_path / "table.xlsx") as book:
+        with xlsxwriter.Workbook(tmp_path / "table.xlsx", {"strings_to_formulas": False}) as book:
             notes, sheet = book.add_worksheet("Read me"), book.add_worksheet("Data")
             for i, row in enumerate([("Year", 2022), ("Version", 1.2), (1, "Pay is gross"), (2, "Jobs too")]):
                 notes.write_row(i, 0, row)
@@ -190,6 +201,14 @@ def test_rows_are_dropped_by_label(run, save):
         ("n,a,b\nA,980,3\nB,1.250,4\nC,2.310,1\n", "--decimal", "--skip"),
         ("a;b\n7,25;1,3\n4,5;2\n8;2,4\n3,1;1\n6;1,2\n2;4\n", "list of answers", "--skip"),
         ("town,pay,,jobs,\nmonth,202101,202102,202101,202102\n" + BODY, "header or data", "--skip-rows 2"),
+        ("n,a,b\nA,1200.5E,3\nB,-3300E,4\nC,2200A,1\nD,1800B,2\n", "'a' seems to hold numbers", "--skip"),
+        ("n,a,b\nA,3,1200 A\nB,4,950 C\nC,1,2200 B\n", "'b' seems to hold numbers", "--skip"),
+        ("n,a,b\nA,1200A,3\nB,950C,4\nC,2200B,1\n", "'a' seems to hold numbers", "--skip"),
+        ("n,a,b\nA,12 (3.1),3\nB,9 (2.0),4\nC,14 (1.2),1\n", "'a' seems to hold numbers", "--skip"),
+        ("n,a,b\nA,1:20,3\nB,2:05,4\nC,1:45,1\n", "'1:20'", "--skip"),
+        ("n,lap,b\nA,11:20,3\nB,12:05,4\nC,13:45,1\n", "'11:20'", "--skip"),
+        ("n,a,b\nA,▲1.5,3\nB,▼2.5,4\nC,▼0.5,1\n", "'▼2.5'", "--skip"),
+        ("n,a,b\nA,▲1.5,3\nB,▲2.5,4\nC,▲0.5,1\n", "a rise", "--skip"),
         ("n,a,b\nA,10³,3\nB,500,4\nC,20,1\n", "'10³'", "--skip"),
     ],
 )
@@ -208,11 +227,49 @@ def test_advice_keeps_the_data(run, save, text, mention, harmful):
         ("n,a,b\nHigh income,5,3\nMiddle income,2,9\nLow income,7,4\nSD,1,1\n", (4, 2)),
         ("n;a;b\nA;1,5;3\nB;2;4,5\nC;3,5;1\n", (3, 2)),
         ("n,class,stage,a,b\n1月,1班,1a,5,3\n2月,2班,2b,2,9\n3月,1班,1b,7,4\n4月,2班,2a,1,1\n", (4, 2)),
+        ("n,room,start,a,b\nA,101A,9:30,5,3\nB,204B,14:05,2,9\nC,12C,8:15,7,4\n", (3, 2)),
+        ("dose,a\n" + "".join(f"{2**i},{7 * i % 11}\n" for i in range(11)), (11, 2)),
+        ("t,a,b\n0:00,5,3\n0:30,2,9\n1:00,7,4\n", (3, 2)),
+        ("trait,a,b\nWeight,71,83\nHeight,172,190\nAge,30,44\n", (3, 2)),
+        ("n,a,won,b\nA,5,0,3\nA,2,1,9\nB,7,0,4\nB,1,1,1\n", (4, 3)),
+        ("n,dose,a\nA,1,3\nA,2,9\nB,1,4\nB,2,1\n", (4, 2)),
         ("n,a,b\n1.1 Food,5,3\n1.2 Drink,2,9\n2.1 Shoes,7,4\n", (3, 2)),
     ],
 )
 def test_clean_tables_raise_no_alarm(save, text, shape):
     assert read(save(text), Reading()).values.shape == shape
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ("١٢٠٠٫٥", 1200.5),
+        ("١٬٢٠٠٫٥", 1200.5),
+        ("△3,300.5", -3300.5),
+        ("▲ 33", -33),
+        ("2.2×10^3", 2200),
+        ("2.5 × 10⁻²", 0.025),
+        ("2200 [note 12]", 2200),
+        ("3.300,-- €", 3300),
+        ("3.300,-", 3300),
+        ("CHF 45.–", 45),
+    ],
+)
+def test_local_notations(save, cell, value):
+    assert read(save(f"n;a;b\nA;7;3\nB;{cell};4\nC;9;1\n"), Reading()).values[1, 0] == value
+
+
+def test_times_of_day_are_text_with_a_note(save):
+    data = read(save("n,start,a\nA,9:30,5\nB,14:05,2\nC,8:15,7\n"), Reading())
+    assert "'start' has figures such as '9:30'" in data.notes[0]
+
+
+def test_waves_are_kept_when_asked_for_and_in_a_regression(save):
+    file = save(panel("wave", ("1", "2")))
+    assert "wave" in read(file, Reading(columns=("2-6",))).columns
+    data = read(file, Reading(target="d"))
+    assert "wave" in data.columns
+    assert "every label" in " ".join(data.notes)
 
 
 TABLES = {

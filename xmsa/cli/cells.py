@@ -20,11 +20,16 @@ _ASCII = {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
 _ASCII |= {c: str(unicodedata.decimal(c)) for c in map(chr, range(0x660, 0x1100)) if c.isdecimal()}
 _ASCII |= dict.fromkeys("−–—‐‑‒", "-") | dict.fromkeys("\u00a0\u2007\u2009\u202f\u3000", " ")
 _ASCII |= dict.fromkeys("\u200b\u200e\u200f\u202a\u202c\ufeff", "") | {"￥": "¥"}
+_ASCII |= {"\u066b": ".", "\u066c": "'"}  # The Arabic marks for decimals and thousands.
+_RAISED = dict(zip("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789", strict=True))
 
 MONEY = r"[A-Z]{0,3}[$£¥฿₠-₿]|EUR|USD|GBP|CHF|CNY|RMB|JPY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Kč|元|円"
+#: The minus signs of Japanese tables, and the margin of error in 12 ± 3.
+TRIANGLE, MARGIN = "^[△▲]", r" ?(±|\+/-) ?[0-9.,]*[0-9]"
 _FLAG = r"(?!bn)[b-finprsuz]{1,3}|[EPR]"
 _FOOTNOTE = re.compile(
-    rf"( ?[*†‡①-⑳]+|(?<![^\W\d]) ?[¹²³⁰-⁹⁽⁾ᵃ-ᶻ]+| ?\(({_FLAG}|[A-Z])\)| ?\[\w{{1,3}}\]| \d\)| ({_FLAG}))$"
+    rf"( ?[*†‡①-⑳]+|(?<![^\W\d]) ?[¹²³⁰-⁹⁽⁾ᵃ-ᶻ]+| ?\(({_FLAG}|[A-Z])\)| ?\[([Nn]ote )?\w{{1,3}}\]"
+    rf"| \d\)| ({_FLAG}))$"
 )
 _FORMAT = re.compile(
     rf"'?(?P<a>[-+( ]*)(?P<before>{MONEY})?(?P<b>[-+( ]*)0(?P<c>[-) ]*)"
@@ -46,6 +51,8 @@ class Format(NamedTuple):
     def of(cls, pattern: str) -> "Format":
         """The format of `pattern`, which has 0 for the digits, as in ``($0)``. Text has no sign."""
         pattern, footnotes = _FOOTNOTE.subn("", pattern)
+        # Excel keeps ="12" as text. That is a mark too, since codes are often written so.
+        pattern, formulas = re.subn('^="(.*)"$', r"\1", pattern)
         if not (found := _FORMAT.fullmatch(pattern)):
             return cls()
         part = found.groupdict("")
@@ -54,7 +61,7 @@ class Format(NamedTuple):
             return cls()
         is_flag = bool(re.fullmatch(_FLAG, letters))
         unit = part["before"] + part["after"] + ("" if is_flag else letters)
-        return cls(_SIGNS[signs], unit, letters, is_flag or footnotes > 0, signs == "()")
+        return cls(_SIGNS[signs], unit, letters, is_flag or footnotes + formulas > 0, signs == "()")
 
 
 _SCHEMA = {"sign": pl.Float64, "unit": pl.String, "letters": pl.String}
@@ -71,18 +78,31 @@ def are_missing(cells: pl.Series, codes: Sequence[str] = ()) -> np.ndarray:
     return (in_ascii(cells).str.contains(_MISSING) | cells.is_in(list(codes))).to_numpy()
 
 
+def _in_usual_notation(cells: pl.Series) -> pl.Series:
+    """`cells` with 0 for ``$ -``, 12,00 for ``12,--``, -12 for ``△12``, 2e3 for ``2×10³``, and no margins."""
+    if not cells.str.contains("-($|[^0-9])|[/△▲±^¹²³⁰-⁹]").any():
+        return cells  # One search is quicker than all of those below.
+    cells = cells.str.replace(f"^(({MONEY}) *-+|-+ *({MONEY}))$", "0")
+    cells = cells.str.replace("([0-9][.,])--?($|[^-0-9])", "${1}00${2}")
+    cells = cells.str.replace(TRIANGLE, "-").str.replace(MARGIN, "")
+    # A raised digit after 10 is a power, and no footnote.
+    cells = cells.str.replace("(^|[×x*·] ?)10([⁻¹²³⁰⁴-⁹])", "${1}10^${2}")
+    if (powers := cells.str.contains("10^", literal=True)).any():
+        lowered = cells.str.replace_many(_RAISED).str.replace(r" ?[×x*·] ?10\^([-+]?[0-9])", "e${1}")
+        cells = lowered.zip_with(powers, cells)
+    return cells
+
+
 def parse(cells: pl.Series, decimal: str | None) -> pl.DataFrame:
     """For each cell, its `value` (NaN for no number) and the fields of its `Format`."""
     mark, group = decimal or ".", GROUPING[decimal]
     indian = "[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}|" if decimal == "." else ""
     whole = f"[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+|{indian}[0-9]+"
     digits = f"(({whole})([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]+)?"
-    # An accountant's zero is a dash beside the currency sign. A raised digit after 10 is a power.
-    cells = in_ascii(cells).str.replace(f"^(({MONEY}) *-+|-+ *({MONEY}))$", "0")
-    cells = cells.str.replace("^10[¹²³⁰-⁹]", "10^")
+    cells = in_ascii(cells)
     # Most cells are plain, and are spared the slow expressions.
     plain = cells.str.contains(f"^-?[0-9]+([{mark}][0-9]+)?$")
-    others = cells.zip_with(~plain, pl.Series([None], dtype=pl.String))
+    others = _in_usual_notation(cells.zip_with(~plain, pl.Series([None], dtype=pl.String)))
     bare = cells.zip_with(plain, others.str.extract(digits, 0).str.replace_all(f"[^-+0-9eE{mark}]", ""))
     size = bare.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     patterns = others.str.replace(digits, "0").fill_null("0").alias("pattern")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .cells import are_years
+from .grid import Grid
 from .layout import Layout
 from .messages import listed, names, quoted, say
 from .settings import Reading
@@ -21,6 +22,10 @@ _YEAR = re.compile(
     r"|jahr|année|annee|año|ano|anno|jaar|год|(统计|会计)?(年份?|年度)|时间|日期)"
 )
 _PART_OF_YEAR = re.compile(r"(?i)quarter|qtr|month|week|day|季度|月份?|日")
+# Text that is mostly a number: 1200.5E, ▼3.1 or 12.5 (3.1), and 1:20.
+_FIGURE = re.compile(r"[^\w#(]{0,2}\d+(?:[.,]\d{3})*(?:[.,]\d+)? ?(?:[A-Z]{1,2}|\([\d.,]+%?\))?")
+_TIME = re.compile(r"(\d+)(:[0-5]\d){1,2}([.,]\d+)?")
+_DURATION = re.compile(r"(?i)duration|elapsed|\b(pace|lap|length|runtime)\b|时长|用时|耗时")
 
 
 @dataclass(frozen=True)
@@ -93,7 +98,7 @@ def _codes(layout: Layout, first: int) -> list[int]:
 
     def is_code(j: int) -> bool:
         cells, sizes = sample.cells[:, j], np.unique(np.abs(sample.values[sample.numbers[:, j], j]))
-        if _CODE.search(headings[j]) or any(re.fullmatch("0[0-9]+", cell) for cell in cells):
+        if _CODE.search(headings[j]) or any(re.fullmatch('(=")?0[0-9]+"?', cell) for cell in cells):
             return True
         counting = np.array_equal(sizes, np.arange(1, len(sizes) + 1))
         if sample.marked[sample.numbers[:, j], j].all():
@@ -144,6 +149,56 @@ def _periods(layout: Layout, present: list[int], keys: list[int], trend: bool) -
     return years + parts if years else []
 
 
+def _waves(sample: Grid, keys: list[int], measured: list[int]) -> list[int]:
+    """The `measured` columns that go through the same values, in order, for each repeated label."""
+    if not keys or _are_distinct(sample.cells[:, keys]):
+        return []
+    units = np.unique(list(map("\t".join, sample.cells[:, keys])), return_inverse=True)[1]
+    order = np.argsort(units, kind="stable")
+    within = np.diff(units[order]) == 0
+
+    def is_wave(j: int) -> bool:
+        steps = np.diff(sample.values[order, j])[within]
+        in_order = np.all(steps > 0) or np.all(steps < 0)
+        # In a few rows an indicator can do that by chance, so the column must also come first.
+        is_clear = j == measured[0] or len(steps) > 7
+        return bool(in_order and is_clear) and _are_crossed(np.column_stack([units, sample.values[:, j]]))
+
+    waves = [j for j in measured if sample.whole[j] and is_wave(j)]
+    return waves if len(waves) < len(measured) else []
+
+
+def _are_durations(cells: list[str], heading: str) -> bool:
+    """Whether `cells` such as 1:20 are lengths of time, and neither a clock's readings nor ratios."""
+    if not all(map(_TIME.fullmatch, cells)):
+        return False
+    times = [tuple(map(int, re.findall(r"\d+", cell))) for cell in cells]
+    varied = times not in (sorted(times), sorted(times)[::-1]) and 2 * len(set(times)) > len(times)
+    return bool(_DURATION.search(heading)) or (varied and not 5 <= max(times)[0] <= 24)
+
+
+def _check_text(layout: Layout, j: int, name: str, notes: list[str]) -> None:
+    """Refuse a column of text that holds measurements, and note one that might."""
+    sample, heading = layout.sample, layout.headings[j]
+    cells = sample.cells[sample.words[:, j], j].tolist()
+    figures = list(filter(_FIGURE.fullmatch, cells))
+    times = list(filter(_TIME.fullmatch, cells))
+    if _CODE.search(heading) or len(figures) + len(times) < 0.8 * len(cells):
+        return
+    # Seats and serial numbers are written as 12A too, but have no sign or decimals.
+    measures = any(re.search(r"^\W|\d[.,]\d|\(", cell) for cell in figures)
+    is_like_code = j == 0 or (len(set(map(len, cells))) == 1 and not sample.numeric[:j].any())
+    flagged = not is_like_code and any(re.fullmatch(r"[1-9]\d{3,6} ?[A-Z]", cell) for cell in figures)
+    if measures or flagged or _are_durations(cells, heading):
+        raise ValueError(
+            f"Column {quoted(name)} seems to hold numbers, but with a flag, a mark or a colon that cannot be "
+            f"read, as in {quoted(cells[0])}. Write plain numbers, or pass --drop or --label for it."
+        )
+    if j:
+        message = "Column {name} has figures such as {cell}, but is text (plain numbers would be analysed)."
+        notes.append(say(message, name=quoted(name), cell=quoted(cells[0])))
+
+
 def _table_columns(layout: Layout) -> np.ndarray:
     """A mask of the columns that have a name or cells, less those at the end that only a few rows reach."""
     filled, named = layout.sample.cells != "", np.array(list(map(bool, layout.headings)))
@@ -183,6 +238,8 @@ def assign_roles(layout: Layout, width: int, options: Reading, notes: list[str])
     keys = [j for j in present if is_text[j] or j in codes or j == label]
     periods = _periods(layout, present, keys, trend=target is not None)
     codes, periods = ([j for j in found if j not in kept and j != target] for found in (codes, periods))
+    for j in sorted(text.intersection(kept or present) - {label, *dropped}):
+        _check_text(layout, j, known[j], notes)
     others = [j for j in present if (is_text[j] or j in codes or j in periods) and j not in dropped]
     if label is None and others:
         label = max(
@@ -202,6 +259,17 @@ def assign_roles(layout: Layout, width: int, options: Reading, notes: list[str])
     notes += _left_out(*([known[j] for j in wanted if j in kind] for kind in (text, codes, periods)))
     if not (analysed := [j for j in wanted if j not in others and not is_text[j]]):
         raise ValueError("No column of numbers is left to analyse. Check --columns, --drop and --separator.")
+
+    if not kept and (waves := _waves(sample, sorted({*keys, *periods} - set(dropped)), analysed)):
+        # In a regression, or with one other column, such a time or dose is what the rest is compared with.
+        if target is None and len(analysed) - len(waves) > 1:
+            message = "Left out, as periods, the same for every label (--columns takes them): {names}."
+            analysed = [j for j in analysed if j not in waves]
+        else:
+            message = (
+                "Analysed, although the same for every label, like periods (--drop leaves them out): {names}."
+            )
+        notes.append(say(message, names=names(known[j] for j in waves)))
 
     leading = sample.values[:, analysed[0]]
     if not kept and len(leading) > 4 and np.all(np.diff(leading) == 1):

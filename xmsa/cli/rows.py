@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from .cells import GROUPING, MONEY, are_missing, as_numbers, in_ascii, parse
+from .cells import GROUPING, MARGIN, MONEY, TRIANGLE, are_missing, as_numbers, in_ascii, parse
 from .columns import Roles
 from .layout import Layout, row_text
 from .messages import listed, names, quoted, say
@@ -106,15 +106,28 @@ def _require_one_unit(numbers: pl.DataFrame, rows: Rows, known: list[str]) -> No
             )
 
 
+def _require_minus(numbers: pl.DataFrame, rows: Rows, known: list[str]) -> None:
+    """Refuse a column with a triangle before every number, where it may well mark a rise."""
+    for (j,), found in numbers.filter(pl.col("cell").str.contains(TRIANGLE)).group_by("column"):
+        if not np.any(rows.values[:, j] > 0):
+            raise ValueError(
+                f"In column {quoted(known[j])}, {quoted(found['cell'][0])} could be a rise or a negative "
+                "number. Write + or - for the triangles, or pass --drop for the column."
+            )
+
+
 def _note_formats(numbers: pl.DataFrame, known: list[str], decimal: str | None) -> list[str]:
     """Say what was taken off the `numbers`."""
     unit, is_money = pl.col("unit"), pl.col("unit").str.contains(f"^({MONEY})$")
+    cell = pl.col("cell").str
     kinds = {
         say("Read without the % sign, so that 12% is 12: {names}.", names="{}"): unit == "%",
         say("Read without the currency sign: {names}.", names="{}"): is_money,
         say("Read without the unit: {names}.", names="{}"): ~unit.is_in(["", "%"]) & ~is_money,
         say("Read without flags and footnote marks: {names}.", names="{}"): pl.col("flagged"),
         say("Read with brackets as minus signs: {names}.", names="{}"): pl.col("bracketed"),
+        say("Read with triangles as minus signs: {names}.", names="{}"): cell.contains(TRIANGLE),
+        say("Read without the margin after ±: {names}.", names="{}"): cell.contains(MARGIN),
         say("Read with thousands separators: {names}.", names="{}"): pl.col("grouped"),
     }
     numbers = numbers.with_columns(
@@ -202,5 +215,6 @@ def read_rows(
     numbers = numbers.filter(pl.col("value").is_finite(), kept[positions[odd.i]])
     rows = rows[kept]
     _require_one_unit(numbers, rows, known)
+    _require_minus(numbers, rows, known)
     notes += _note_formats(numbers, known, layout.decimal)
     return rows

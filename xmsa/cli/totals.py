@@ -10,7 +10,8 @@ from .messages import listed, say
 from .rows import Rows
 
 _TOTAL = (
-    r"(?i)^((grand |sub-?)?totals?\b.{0,12}|.*\b(sub-?)?total|sum|mean|(.* )?average|avg\.?|overall|all"
+    r"(?i)^((grand |sub-?)?totals?\b.{0,12}|.*\b(sub-?)?total|sum|(weighted )?mean|(.* )?average|avg\.?"
+    r"|overall|all"
     r"|all (countries|regions|areas|states)|gesamt|summe|insgesamt|zusammen|durchschnitt|totale|totaal"
     r"|moyenne|итого|всего|.*[合总總小共]\s*[计計]|总\s*和|全\s*[国省市县]|(平\s*)?均\s*值|.*平\s*均"
     r"|median|std\.? ?dev\.?|standard deviation|标准差|中位数"
@@ -26,6 +27,10 @@ _GROUP = (
 )
 # These are statistics below a total or an average, but may be names elsewhere.
 _STATISTIC = r"(?i)^(min(imum)?|max(imum)?|s\.?d\.?|std.*|standard dev.*|count|n|最[大小]值)$"
+_WEIGHT = (
+    r"(?i)^((\w+ )?weight(s|ing)?|gewicht(ung)?|poids|pondération|pesos?|.{0,2}权[重数])"
+    r"\s*([(（].*[)）])?[:：]?$"
+)
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 2000, 40
 
 
@@ -88,6 +93,26 @@ def _grand_total(values: np.ndarray, total: np.ndarray) -> np.ndarray:
     return rows[is_total][:1]
 
 
+def _total_with_rates(values: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """The position of a row that sums all others in one column, and is near their average in the rest."""
+    if len(values) < 5 or values.shape[1] < 2:
+        return np.empty(0, int)
+    steps, largest = _steps(values), values.max(axis=0)
+    errors = np.abs(total - 2 * largest)
+    for j in np.flatnonzero((errors <= steps * np.sqrt(len(values)) / 2) & (largest > 0)):
+        row = values[:, j].argmax()
+        parts = np.delete(values, row, axis=0)
+        share = parts[:, j].max() / largest[j]
+        inside = (parts.min(axis=0) < values[row]) & (values[row] < parts.max(axis=0))
+        near = np.abs(values[row] - parts[:, j] @ parts / largest[j]) < 0.5 * parts.std(axis=0)
+        are_rates = np.delete(inside & near, j).all()
+        # A row that dwarfs every other one is seldom their sum by chance, except in a series that doubles.
+        chance = (2 * errors[j] + steps[j]) / largest[j] * share
+        if chance < 0.005 and share != 0.5 and parts[:, j].min() >= 0 and are_rates:
+            return np.array([row])
+    return np.empty(0, int)
+
+
 def _leading_groups(values: np.ndarray, total: np.ndarray) -> np.ndarray:
     """The positions of a few first rows that add up to the same as all the rest, as regions above towns."""
     running = values[: min(len(values) // 3, 50)].cumsum(axis=0)[1:]
@@ -144,7 +169,7 @@ def _sums(values: np.ndarray) -> np.ndarray:
         total = values.sum(axis=0)
     left, found = np.arange(len(values)), np.zeros(len(values), bool)
     while len(values) > 2:
-        found_here = [_grand_total(values, total)]
+        found_here = [_grand_total(values, total), _total_with_rates(values, total)]
         for search in (_subtotals, functools.partial(_leading_groups, total=total)):
             found_here += [search(values), len(values) - 1 - search(values[::-1])]
         if not len(rows := max(found_here, key=len)):
@@ -156,15 +181,37 @@ def _sums(values: np.ndarray) -> np.ndarray:
 
 
 def _means(values: np.ndarray) -> np.ndarray:
-    """A mask of the first or last row, if it is the mean of the others in every column, beyond chance."""
+    """A mask of the first or last row, if it is the mean of the others in every column, beyond chance.
+
+    In a short table, the mean may be weighted by any one column.
+    """
     values, found = values[:, :_SAMPLE_COLUMNS], np.zeros(len(values), bool)
     if len(values) < 5 or values.shape[1] < 2 or not np.isfinite(mean := values.mean(axis=0)).all():
         return found
     ends, spread = values[[0, -1]], values[:_SAMPLE_ROWS].std(axis=0)
     steps = np.maximum(_steps(np.vstack([ends, values[:_SAMPLE_ROWS]])), 1e-3 * spread)
-    if np.minimum(1, steps / spread).prod() < 1e-3:
-        found[[0, -1]] = (np.abs(ends - mean) <= steps / 2).all(axis=1) & ends.any(axis=1)
+    chance, means = np.minimum(1, steps / spread).prod(), mean[None]
+    if len(values) <= _SAMPLE_ROWS and chance * len(mean) < 1e-3:
+        weighted = values.T @ values / values.sum(axis=0)[:, None]
+        np.fill_diagonal(weighted, mean)
+        means = np.vstack([mean, weighted[(values > 0).all(axis=0)]])
+    if chance < 1e-3:
+        agree = (np.abs(ends[:, None] - means) <= steps / 2).all(axis=2)
+        found[[0, -1]] = agree.any(axis=1) & ends.any(axis=1)
     return found
+
+
+def _weights(values: np.ndarray, labels: pl.Series) -> np.ndarray:
+    """A mask of the rows that could hold the columns' weights, by their label, sum and place."""
+    found = labels.str.contains(_WEIGHT).to_numpy(writable=True)
+    for i in {0, len(values) - 1, *np.flatnonzero(found)[:10].tolist()}:
+        row, is_end = values[i], i in (0, len(values) - 1)
+        if found[i]:  # It could also be a weight in kilograms, in a table with a row for each trait.
+            is_whole = np.isclose(row.sum(), [1, 100], rtol=0.02).any()
+            found[i] = row.min() >= 0 and (is_whole or (is_end and row.max() <= 10))
+        elif len(row) > 2 and row.min() > 0 and np.isclose(row.sum(), 1):
+            found[i] = (values.sum(axis=1) < 10).sum() == 1
+    return found & (found.sum() < 10)
 
 
 def _are_confirmed(values: np.ndarray, suspects: np.ndarray, sums: np.ndarray) -> bool:
@@ -184,8 +231,9 @@ def without_totals(rows: Rows, choice: str | None, notes: list[str]) -> Rows:
         return rows
     named = np.zeros(len(rows.values), bool) if rows.labels is None else _named(rows.labels)
     with np.errstate(all="ignore"):
-        sums = _sums(rows.values)
-        suspects = named | sums
+        weights = np.zeros_like(named) if rows.labels is None else _weights(rows.values, rows.labels)
+        sums = _sums(np.where(weights[:, None], 0, rows.values) if weights.any() else rows.values)
+        suspects = named | sums | weights
         if rows.labels is not None:  # Without labels, such a row is more likely the centre of a design.
             suspects |= _means(rows.values)
         if not suspects.any():
@@ -195,9 +243,12 @@ def without_totals(rows: Rows, choice: str | None, notes: list[str]) -> Rows:
         certain = np.array_equal(suspects, named) and _are_confirmed(rows.values, suspects, sums)
     found = listed(map(rows.name, np.flatnonzero(suspects).tolist()), 60)
     if choice is None and not certain:
+        kind = "weights or a total" if weights.any() else "a total or an average of other rows"
         raise ValueError(
-            f"Row {found} may be a total or an average of other rows. Pass --totals drop or --totals keep, "
-            "or choose with --drop-rows."
+            f"Row {found} may be {kind}. Pass --totals drop or --totals keep, or choose with --drop-rows."
         )
-    notes.append(say("Left out, as a total or an average (--totals keep keeps it): row {rows}.", rows=found))
+    message = "Left out, as a total or an average (--totals keep keeps it): row {rows}."
+    if weights.any():
+        message = "Left out, as weights or a total (--totals keep keeps it): row {rows}."
+    notes.append(say(message, rows=found))
     return rows[~suspects]
