@@ -229,6 +229,7 @@ def test_advice_keeps_the_data(run, save, text, mention, harmful):
         ("n,class,stage,a,b\n1月,1班,1a,5,3\n2月,2班,2b,2,9\n3月,1班,1b,7,4\n4月,2班,2a,1,1\n", (4, 2)),
         ("n,room,start,a,b\nA,101A,9:30,5,3\nB,204B,14:05,2,9\nC,12C,8:15,7,4\n", (3, 2)),
         ("dose,a\n" + "".join(f"{2**i},{7 * i % 11}\n" for i in range(11)), (11, 2)),
+        ("n,rare,a\nA,0,1\nB,0,9\nC,1,2\nD,0,4\nE,0,-7\nF,0,-6\nG,0,3\n", (7, 2)),
         ("t,a,b\n0:00,5,3\n0:30,2,9\n1:00,7,4\n", (3, 2)),
         ("trait,a,b\nWeight,71,83\nHeight,172,190\nAge,30,44\n", (3, 2)),
         ("n,a,won,b\nA,5,0,3\nA,2,1,9\nB,7,0,4\nB,1,1,1\n", (4, 3)),

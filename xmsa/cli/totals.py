@@ -108,7 +108,7 @@ def _total_with_rates(values: np.ndarray, total: np.ndarray) -> np.ndarray:
         are_rates = np.delete(inside & near, j).all()
         # A row that dwarfs every other one is seldom their sum by chance, except in a series that doubles.
         chance = (2 * errors[j] + steps[j]) / largest[j] * share
-        if chance < 0.005 and share != 0.5 and parts[:, j].min() >= 0 and are_rates:
+        if 0 < chance < 0.005 and share != 0.5 and parts[:, j].min() >= 0 and are_rates:
             return np.array([row])
     return np.empty(0, int)
 
