@@ -25,7 +25,7 @@ from .._backend.tiling import serial_blas
 from .._backend.triangular import column_norms
 from .._moments import Batch, ColumnMoments, Moments, column_moments, is_batched, moments, variable_moments
 from .._moments.floats import EPS
-from .._moments.resolution import warn_of_huge_rows
+from .._moments.resolution import Sample, warn_of_huge_rows
 from .components import PCA
 from .retention import check_request, retain
 from .signs import signs
@@ -198,7 +198,7 @@ def pca_and_spectrum(
     with serial_blas((like if rows is None else rows).shape[0], summary.products):
         fit, spectrum = _fit(summary, root, *options)
     if rows is not None and fit.rank < rows.shape[0] - 1:
-        warn_of_huge_rows(Batch(rows), summary)
+        warn_of_huge_rows(Batch(rows), Sample.of(rows), summary)
     return fit.to(like) if hosted else fit, spectrum
 
 

@@ -22,7 +22,7 @@ from .._backend.tiling import interruptible
 from .._backend.triangular import invert_upper
 from .._moments import Batch, ColumnMoments
 from .._moments.floats import eps_of
-from .._moments.resolution import storage_noise
+from .._moments.resolution import Sample, storage_noise
 from .spectrum import Rounding, Spectrum, eigh, is_graded, product_noise, root_spectrum, svd_error
 
 
@@ -48,7 +48,7 @@ class WideRoot(NamedTuple):
             z -= offset + (z[0, :] - offset) / (1 + n**0.5)
             return z[1:, :]
 
-        return cls(columns, n - 1, lambda: storage_noise(Batch(x), detach(summary.magnitude())))
+        return cls(columns, n - 1, lambda: storage_noise(Batch(x), Sample.of(x), detach(summary.magnitude())))
 
     def scaled(self, summary: ColumnMoments, scale: Array) -> Callable[[slice], Array]:
         """`columns` for a root of the covariances of the columns divided by `scale`."""

@@ -1,5 +1,7 @@
 """What cross-products can resolve, and what the rounding of stored values and of huge rows hides."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._backend import Array, detach, device, namespace, quiet_overflow, spans, to_host, warn, widen
@@ -53,16 +55,21 @@ def _storage_error(sample: Array, precision: str) -> float:
     return STORAGE[precision]
 
 
-def _sample(x: Array) -> Array:
-    return widen(detach(x[:: -(-x.shape[0] // _SAMPLE), :]))
+class Sample(NamedTuple):
+    """A few evenly spaced `rows`, their `distances` from the `median`, and the upper quartile of those."""
 
+    rows: Array
+    median: Array
+    distances: Array
+    spread: Array
 
-def _median_and_spread(sample: Array) -> tuple[Array, Array]:
-    """The median of each column, and the upper quartile of the distances from it."""
-    xp = namespace(sample)
-    median = xp.sort(sample, axis=0)[sample.shape[0] // 2, :]
-    with quiet_overflow():
-        return median, lower_quantile(xp.abs(sample - median), 0.75)
+    @classmethod
+    def of(cls, x: Array) -> "Sample":
+        xp, rows = namespace(x), widen(detach(x[:: -(-x.shape[0] // _SAMPLE), :]))
+        median = xp.sort(rows, axis=0)[rows.shape[0] // 2, :]
+        with quiet_overflow():
+            distances = xp.abs(rows - median)
+        return cls(rows, median, distances, lower_quantile(distances, 0.75))
 
 
 def _typical_weight(batch: Batch, error: Array) -> Array:
@@ -84,18 +91,18 @@ def _typical_weight(batch: Batch, error: Array) -> Array:
     return xp.minimum(quartile, rising[n - 1 - rank])
 
 
-def storage_noise(batch: Batch, magnitude: Array) -> Array:
+def storage_noise(batch: Batch, sample: Sample, magnitude: Array) -> Array:
     """For each column of this `magnitude`, a bound on the norm of the errors in its weighted values."""
     xp, n = namespace(batch.x), batch.x.shape[0]
-    sample = _sample(batch.x)
-    typical, spread = lower_quantile(xp.abs(sample), 0.75), _median_and_spread(sample)[1]
+    sizes, spread = xp.abs(sample.rows), sample.spread
+    typical = lower_quantile(sizes, 0.75)
     with quiet_overflow():
-        share = _storage_error(sample, precision_of(batch.x))
+        share = _storage_error(sample.rows, precision_of(batch.x))
     limit = share * typical + _LARGEST_ERROR * xp.where(spread > 0, spread, typical)
     limited = (limit > 0) & (limit < share * magnitude)
     # The limit is for a few huge rows. It does not hold if most have a large value, as probabilities do.
-    large = xp.count_nonzero(xp.any(limited & (xp.abs(sample) > magnitude / 2), axis=1))
-    error = xp.where(limited & (2 * large <= sample.shape[0]), limit, share * magnitude)
+    large = xp.count_nonzero(xp.any(limited & (sizes > magnitude / 2), axis=1))
+    error = xp.where(limited & (2 * large <= sizes.shape[0]), limit, share * magnitude)
     if batch.weights is None:
         return error * n**0.5
     weights = detach(batch.weights)[batch.weights > 0]
@@ -130,13 +137,12 @@ def _warn_of_swamping(culprits: str) -> None:
     )
 
 
-def warn_of_huge_rows(batch: Batch, summary: ColumnMoments) -> None:
+def warn_of_huge_rows(batch: Batch, sample: Sample, summary: ColumnMoments) -> None:
     """Name the few rows of `batch`, which has this `summary`, that swamp the rest."""
     xp, (n, p) = namespace(batch.x), batch.x.shape
-    sample = _sample(batch.x)
-    median, spread = _median_and_spread(sample)
+    median, spread = sample.median, sample.spread
+    usual = lower_quantile(xp.max(sample.distances, axis=1), 0.75)
     with quiet_overflow():
-        usual = lower_quantile(xp.max(xp.abs(sample - median), axis=1), 0.75)
         if not bool(_swamps(detach(summary._norms()), spread, usual)):
             return
         tiles = (widen(detach(batch.x[rows, :])) for rows in spans(n, tile_items(batch.x) // p))

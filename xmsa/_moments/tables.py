@@ -15,7 +15,7 @@ from .batches import Batch, fold, is_batched
 from .floats import diagonal, precision_of
 from .matrices import looks_like_matrix
 from .measure import M, measure
-from .resolution import storage_noise, warn_of_huge_rows
+from .resolution import Sample, storage_noise, warn_of_huge_rows
 from .results import Moments
 from .variances import ColumnMoments
 
@@ -54,9 +54,10 @@ def _resolved(batch: Batch, *, wide: bool = False) -> Moments:
             summary = measure(batch, Moments, wide=True)
         plain = summary._map_arrays(detach)
         rows = dataclasses.replace(batch, **{name: detach(a) for name, a in batch.arrays.items()})
-        warn_of_huge_rows(rows, plain)
+        sample = Sample.of(rows.x)
+        warn_of_huge_rows(rows, sample, plain)
         with serial_blas(p, rows.x), quiet_overflow():
-            corr_root, noise = _corr_root(rows, plain), storage_noise(rows, plain.magnitude())
+            corr_root, noise = _corr_root(rows, plain), storage_noise(rows, sample, plain.magnitude())
         return dataclasses.replace(summary, corr_root=corr_root, noise=noise)
 
     return batch.through_host(compute)
