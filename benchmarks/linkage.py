@@ -103,9 +103,9 @@ CASES = [
         case("20,000 x 32 in 200 MB", lambda: data.clustered(20_000, 32), m, 1.5, memory_limit=200e6)
         for m in ("average", "complete")
     ),
-    *(case(f"hard: hub of {n:,}", lambda n=n: data.hub(n), "complete", 0.5, ties=True) for n in (1000, 4000)),
-    *(
-        case(f"hard: 20,000 x 8 {name}", lambda make=make: make(20_000, 8), m)
+    *(case(f"hard: hub of {n:,}", lambda n=n: data.hub(n), "complete", ties=True) for n in (1000, 4000)),
+    *(  # fastcluster's centroids lose digits in tight clusters, so its Ward heights are no check there.
+        case(f"hard: 20,000 x 8 {name}", lambda make=make: make(20_000, 8), m, ties=name == "tight clusters")
         for m in ("ward", "single")
         for name, make in SCALES.items()
     ),

@@ -67,10 +67,12 @@ def test_import_and_small_jobs_load_nothing_heavy():
     program = """
 import sys, numpy as np, xmsa
 heavy = {"torch", "cupy", "numba", "triton", "scipy", "pandas", "narwhals", "matplotlib", "sklearn", "dask"}
+assert "numpy.random" not in sys.modules
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 x = np.random.default_rng(0).normal(size=(500, 8))
 for method in ("single", "average", "ward", "centroid"):
     xmsa.choose_k(x, xmsa.linkage(x, method))
+xmsa.linkage(np.r_[x, -x], "ward"), xmsa.linkage(np.r_[x, -x], "average")
 xmsa.pdist(x, "cityblock"), xmsa.pca(xmsa.zscore(x)), xmsa.ols(x[:, 1:], x[:, 0])
 assert "numba" not in sys.modules
 """

@@ -1,6 +1,7 @@
 """Choosing sources and drivers, so that a run is fast and stays within its memory."""
 
 import collections
+import functools
 from collections.abc import Iterator
 
 from .._backend import Array, format_bytes, on_cpu
@@ -58,6 +59,8 @@ class Stages:
         self.narrow = isinstance(space, Points) and space.x.shape[1] <= FEW_COLUMNS
         self.on_gpu, self.stalled = not on_cpu(space.like), _Stall()
         self.factor = GPU_FACTOR if self.on_gpu else 1
+        # Asked once, since each question counts as a job towards loading the kernels.
+        self.compiled = functools.cache(lambda layout: compiled_kernels(layout, space.work) is not None)
 
     def _fits(self, clusters: int) -> bool:
         return 8 * clusters**2 <= max(self.room, GRACE // 8)
@@ -70,7 +73,7 @@ class Stages:
             return False
         if self.stalled and not self._fits(clusters):
             return True
-        return compiled_kernels("centroids", self.space.work) is not None
+        return self.compiled("centroids")
 
     def _rounds_are_over(self, source: Source, merges: int) -> bool:
         clusters = source.live.shape[0]
@@ -135,7 +138,7 @@ class Stages:
             return False
         if self.on_gpu:
             return clusters > HOST_CLUSTERS
-        return clusters > 40 and not compiled_kernels("matrix", self.space.work)
+        return clusters > 40 and not self.compiled("matrix")
 
     def _pauses(self, matrix: Source, merges: int) -> bool:
         self.stalled.count(merges)

@@ -88,8 +88,8 @@ def angular(sample: Sample, w: Any, metric: str) -> Prepared:
         return xp.astype(vectors, dtype, copy=False), undefined
 
     vectors, undefined = map_rows(rounded, x)
-    if bool(xp.any(undefined)):
-        row = sample.row(where_true(undefined)[0])
+    if (undefined := where_true(undefined)).shape[0]:
+        row = sample.row(undefined[0])
         cause = "is constant" if metric == "correlation" else "is all zeros"
         raise ValueError(f"The {metric} distance is undefined: {row} {cause}. Drop it, or change the metric.")
 

@@ -15,7 +15,7 @@ _AXES, _CELL = 8, 32
 _FEW = 128
 
 
-def _may_have_neighbour(x: Array, rows: Array, radius: float, rng: np.random.Generator) -> Array:
+def _may_have_neighbour(x: Array, rows: Array, radius: float, rng: "np.random.Generator") -> Array:
     """A mask of the `rows` of `x` that share a cell of a random grid, or lie near a cell's wall.
 
     Projection lengthens no distance, so two rows within `radius` of each other are both among these.
