@@ -21,7 +21,7 @@ from .._backend.framing import column_medians
 from .._backend.indexing import pick, positions, take, where_true
 from .._backend.magnitudes import largest_along, largest_magnitude, leading_power
 from .._backend.pairwise import Formula, Term
-from .._moments import Moments, column_moments, moments
+from .._moments import Moments, column_moments, product_moments
 from .blocks import map_rows
 from .prepared import Prepared, Sample
 from .ranges import in_column_units
@@ -141,7 +141,7 @@ def _estimated(sample: Sample) -> tuple[Array, Array, Array]:
     if varying.shape[0] == 0:
         raise ValueError("The covariance is singular: every column is constant. Pass VI.")
     x = sample.x if p == sample.x.shape[1] else take(sample.x, varying, axis=1)
-    summary = moments(widen(x))
+    summary = product_moments(widen(x))
     values, vectors = xp.linalg.eigh(detach(summary.wide_corr))
     lowest, weakest, units = float(values[0]), vectors[:, 0], detach(summary.spread())
 
@@ -155,7 +155,7 @@ def _estimated(sample: Sample) -> tuple[Array, Array, Array]:
         origin, units = _typical_gaps(widen(detach(x)))
         full_rank = _spans_all_directions(detach(x), origin, units)
     if full_rank and (rows := _decorrelated(x, leading_power(units))) is not None:
-        return *rows, _whitening(moments(_centred(rows)))
+        return *rows, _whitening(product_moments(_centred(rows)))
     involved = to_host(varying[xp.abs(weakest) > 1e-3])[:9].tolist()
     names = ", ".join(name_of(j, sample.columns) for j in involved)
     raise ValueError(

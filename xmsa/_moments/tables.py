@@ -126,6 +126,11 @@ def column_moments(x: Any, *, weights: Any = None) -> ColumnMoments:
     return fold(in_pieces(x), lambda batch: measure(batch, ColumnMoments), operator.add, weights=weights)
 
 
+def product_moments(x: Array) -> Moments:
+    """`moments` from the cross-products alone, for a caller that resolves weak directions by itself."""
+    return measure(Batch.of(x), Moments)
+
+
 def variable_moments(x: Any) -> Moments:
     """`moments` for a method that users often hand a correlation matrix, with a warning if they seem to."""
     summary = moments(x)
