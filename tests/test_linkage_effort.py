@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -93,6 +94,20 @@ def test_the_fast_search_resolves_every_scale(tally, monkeypatch, make, seed):
     assert tally["nearest"] < n // 20
 
 
+@pytest.mark.parametrize("method", ["centroid", "median", "ward"])
+@pytest.mark.parametrize("policy", ["never", "always"])
+def test_tight_clusters_tie_as_others_do(method, policy):
+    """The last cluster is nearer to the middle one than the first is, but only in the 13th digit."""
+    centres = np.repeat([0, 2.0**20, 2.0**21 - 1e-7], 60)
+    x = centres + 1e-8 * np.random.default_rng(0).normal(size=180)
+    with xmsa.kernel_policy(policy):
+        for order in itertools.permutations(range(3)):
+            rows = x.reshape(3, 60)[list(order)].reshape(-1, 1)
+            labels = dict(zip(order, xmsa.linkage(rows, method).cut(2)[::60], strict=True))
+            first_end = min(0, 2, key=order.index)
+            assert labels[1] == labels[first_end]
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_single_linkage_breaks_wholesale_ties_by_the_rule(backend64, seed):
     """Distances between the clusters agree to 13 digits, and the clusters are the corners of a square."""
@@ -135,6 +150,19 @@ def test_lists_of_large_clusters_are_not_measured_again_and_again(monkeypatch, m
     tree = xmsa.linkage(x, method, "seuclidean", memory_limit=2.3e6)
     np.testing.assert_allclose(tree.to_scipy(), hierarchy.linkage(x, method, "seuclidean"), rtol=1e-10)
     assert sum(pairs) < n * n / 4
+
+
+@pytest.mark.parametrize("method", ["average", "complete", "weighted"])
+@pytest.mark.parametrize(
+    "make", [heavy_tails, lambda seed, n: np.random.default_rng(seed).normal(size=(n, 30))]
+)
+def test_max_height_loses_no_merge_in_little_memory(method, make):
+    x = make(0, n := 700)
+    whole = hierarchy.linkage(x, method)
+    for made in (n // 2, n * 5 // 6):
+        height = whole[made - 1 : made + 1, 2].mean()
+        tree = xmsa.linkage(x, method, memory_limit=1.4e6, max_height=height)
+        np.testing.assert_array_equal(tree.merges, whole[:made, :2])
 
 
 @contextlib.contextmanager

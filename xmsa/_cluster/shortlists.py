@@ -46,9 +46,6 @@ class Shortlisted(Source):
         """Fresh candidates (-1 for none) and floors, for clusters with a neighbour `known` to be so near."""
         raise NotImplementedError
 
-    def _has_list(self, slots: Array) -> Array:
-        return self.floor[slots] > 0
-
     def _unsettled(self, slots: Array, distance: Array) -> Array:
         """Where a cluster that is not listed might be nearer, or tied."""
         floor = self.floor[slots]
@@ -78,7 +75,7 @@ class Shortlisted(Source):
     def _nearest(self, slots: Array) -> tuple[Array, Array]:
         xp = self.xp
         found = xp.asarray(slots, copy=True), filled(slots.shape[0], math.inf, self.size)
-        listed, donor = self._has_list(slots), self.donor[slots]
+        listed, donor = self.floor[slots] > 0, self.donor[slots]
         for owners, chosen in (([slots], donor == slots), ([slots, donor], donor != slots)):
             if (some := where_true(listed & chosen)).shape[0]:
                 candidates = xp.concat([take(self.candidates, owner[some]) for owner in owners], axis=1)

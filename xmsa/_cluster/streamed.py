@@ -68,14 +68,12 @@ class Streamed(Shortlisted):
         start = xp.searchsorted(self.owner[listed], positions(self.space.n + 1, listed))
         self.members, self.merged = Members(listed, start[:-1], start[1:] - start[:-1], weight), True
 
-    def _has_list(self, slots: Array) -> Array:
-        """A list of large clusters costs more to measure again than a search does, on a CPU."""
-        if not on_cpu(slots):
-            return super()._has_list(slots)
-        members = self.xp.sum(
-            take(self.members.sizes, take(self.owner, take(self.candidates, slots))), axis=1
-        )
-        return super()._has_list(slots) & (self.scattered * members < _LIST_ALLOWANCE * self.space.n)
+    def _nearest(self, slots: Array) -> tuple[Array, Array]:
+        if on_cpu(slots):  # There a list of large clusters costs more to measure again than a search does.
+            listed = take(self.owner, take(self.candidates, slots))
+            cost = self.scattered * self.xp.sum(take(self.members.sizes, listed), axis=1)
+            put(self.floor, slots[where_true(cost >= _LIST_ALLOWANCE * self.space.n)], 0.0)
+        return super()._nearest(slots)
 
     def between(self, a: Array, b: Array) -> Array:
         if not self.merged:

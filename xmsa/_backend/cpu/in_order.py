@@ -37,7 +37,7 @@ from .simd import (
 
 WIDTH = lanes(np.float64)
 _rounded = borrowing(rounded_number)
-_MARGIN = 1 + 2.0**-30
+_MARGIN = 1 + 2.0**-30  # Wide enough for all that tie with the least distance.
 
 
 class Roster(NamedTuple):
@@ -135,7 +135,7 @@ def _closest_centroid(layout: CentroidLayout, i: int, buffer: Any) -> Any:
             values = load_strip(buffer, at)
         lowest = minimum(lowest, values)
     slack = (4 * layout.eps * np.sqrt(norm) + layout.underflow) / np.sqrt(own_half)
-    limit = ((np.sqrt(least(lowest)) + slack) * (1 + (p + 16) * layout.eps)) ** 2
+    limit = ((np.sqrt(least(lowest)) + slack) * (_MARGIN + (p + 16) * layout.eps)) ** 2
     best = (np.inf, i, np.inf)
     for at in range(0, end, width):
         hits = less(load_strip(buffer, at), limit)
