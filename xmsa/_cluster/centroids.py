@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._backend import Array, parallel_map, spans, squared_norms, to_host
+from .._backend import Array, budget, parallel_map, spans, squared_norms, to_host
 from .._backend.framing import column_medians
 from .._backend.indexing import empty, filled, inverse_permutation, put, put_entries, take, where_true
 from .._backend.loading import cached_property
@@ -14,7 +14,7 @@ from .._backend.screen import Query, Screen
 from .._distance.spaces import Points
 from .rules import Rule
 from .shortlists import Shortlisted
-from .source import HOST_TILE, host_floats
+from .source import host_floats
 
 
 class Centroids(Shortlisted):
@@ -41,7 +41,7 @@ class Centroids(Shortlisted):
         x, offsets, spread, size = (
             host_floats(take(part, live)) for part in (self.anchors, self.offsets, self.spread, self.size)
         )
-        tile_size = min(self.tile_size, HOST_TILE)
+        tile_size = min(self.tile_size, budget.tile_size(x))
         points = replace(self.points, n=len(x), like=size, x=x, remainder=offsets, tile_size=tile_size)
         moved = Centroids(points, self.rule, to_host(self.first_row[live]), size, self.ceiling)
         moved.spread = spread

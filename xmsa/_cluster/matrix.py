@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from .._backend import Array, from_host, on_cpu, spans, to_host
+from .._backend import Array, budget, from_host, on_cpu, spans, to_host
 from .._backend.indexing import empty, filled, put, put_entries, take
 from .._backend.ties import first_minimum
 from .._backend.tiling import joined_map
 from .rules import Rule
-from .source import HOST_TILE, Source, host_floats
+from .source import Source, host_floats
 
 _WORK_PER_ENTRY = 10  # Element-wise operations, in all the rounds of a matrix on the host.
 
@@ -41,7 +41,7 @@ class Matrix(Source):
         live, m = self.live, self.live.shape[0]
         d = host_floats(self.d if m == self.d.shape[0] else self.matrix())
         work = self.work if on_cpu(self.d) else _WORK_PER_ENTRY * m * m
-        size, tile_size = host_floats(self.size[live]), min(self.tile_size, HOST_TILE)
+        size, tile_size = host_floats(self.size[live]), min(self.tile_size, budget.tile_size(d))
         return Matrix(d, self.rule, self.first_row[live], size, work, tile_size)
 
     def nearest(self, slots: Array) -> tuple[Array, Array]:

@@ -11,9 +11,6 @@ from .._backend.ties import first_minimum
 from .._backend.tiling import joined_map
 from .rules import Rule
 
-#: The entries in a tile, once a source has moved from a GPU to the host.
-HOST_TILE = 2**19
-
 
 def host_floats(x: Array) -> np.ndarray:
     return to_host(x).astype(float, copy=False)
