@@ -17,7 +17,10 @@ import pytest
 
 from tests import cupy_on_cpu, like_cuda
 from tests.cupy_on_cpu.interpreter import interpreting
-from xmsa._backend import arrays, device, dispatch, kernel_policy, namespace, to_host
+from xmsa._arrays import namespace as arrays
+from xmsa._arrays.namespace import device, namespace
+from xmsa._arrays.transfer import to_host
+from xmsa._runtime.kernels import kernel_policy, triton_runs_on
 
 os.environ.setdefault("MPLBACKEND", "agg")
 # Triton chooses between its compiler and its interpreter once, when it is imported.
@@ -29,7 +32,8 @@ if ON_STAND_IN and not cupy_on_cpu.missing():
     cupy_on_cpu.enable()
 
 # These have no examples, and cannot be imported on every machine.
-collect_ignore = ["xmsa/_backend/gpu", "tests/cupy_on_cpu"]
+collect_ignore = ["tests/cupy_on_cpu"]
+collect_ignore_glob = ["xmsa/*triton*.py"]
 if not all(map(importlib.util.find_spec, ("click", "matplotlib", "polars"))):
     collect_ignore.append("xmsa/cli")
 
@@ -121,7 +125,7 @@ def kernels_run(name, probe):
     if (name in IN_INTERPRETER) != (os.environ["TRITON_INTERPRET"] == "1"):
         return False
     with running_as(name):
-        return bool(dispatch.fused("launch", probe))
+        return bool(triton_runs_on(probe))
 
 
 @functools.cache

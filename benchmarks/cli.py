@@ -67,8 +67,8 @@ def reading(n, p, ending, separator=","):
     import pandas as pd
     import polars as pl
 
-    from xmsa.cli.reader import read
-    from xmsa.cli.settings import Reading
+    from xmsa.cli.reading.reader import read
+    from xmsa.cli.reading.settings import Reading
 
     path, comma = saved(n, p, ending, separator), separator == ";"
     readers = {

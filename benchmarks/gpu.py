@@ -19,7 +19,9 @@ import numpy as np
 import xmsa
 from tests import cupy_on_cpu
 from tests.cupy_on_cpu.interpreter import interpreting
-from xmsa._backend import arrays, dispatch, to_host
+from xmsa._arrays import namespace as arrays
+from xmsa._arrays.transfer import to_host
+from xmsa._runtime.kernels import triton_runs_on
 
 from .harness import seconds
 
@@ -211,7 +213,7 @@ class Bench:
         if policy == "always":
             versions += f", Triton {importlib.import_module('triton').__version__}"
             with self._running(library, policy):
-                if not dispatch.fused("launch", probe):
+                if not triton_runs_on(probe):
                     raise RuntimeError("The fused kernels cannot run on this device.")
         if self.rehearsal:
             return f"no card, but a rehearsal whose times mean nothing. {versions}."

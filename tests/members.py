@@ -5,8 +5,8 @@ import re
 
 import numpy as np
 
-from xmsa._backend import is_array
-from xmsa._result import Result
+from xmsa._arrays.namespace import is_array
+from xmsa._results.base import Result
 
 #: Conversions, inner workings, and parts that are fixed only up to a change of basis.
 UNASKED = {

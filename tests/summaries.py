@@ -2,9 +2,11 @@
 
 import operator
 
-from xmsa._moments import Moments, fold, measure
+from xmsa._input.batches import reduce_batches
+from xmsa._moments.measure import measure
+from xmsa._moments.results import Moments
 
 
 def joint_moments(x, y=None, weights=None):
     """The moments of ``[x | y]``, read as a regression reads them."""
-    return fold(x, lambda batch: measure(batch, Moments), operator.add, y, weights, paired=True)
+    return reduce_batches(x, lambda batch: measure(batch, Moments), operator.add, y, weights, paired=True)

@@ -2,44 +2,36 @@
 
 import importlib
 from types import ModuleType
+from typing import TYPE_CHECKING
 
-from ._backend import StatisticalWarning, kernel_policy
-from ._backend.boundary import guard_exports as _guard_exports
-from ._cluster import KChoice, Tree, choose_k, cluster_variables, linkage, silhouette
-from ._decomposition import (
-    KMO,
-    PCA,
-    Composite,
-    Dependency,
-    Factors,
-    Rotation,
-    Sphericity,
-    composite,
-    factor,
-    kmo,
-    pca,
-    rotate,
-    sphericity,
-)
-from ._distance import cdist, pdist, squareform
-from ._moments import Moments, moments
-from ._regression import (
-    PCR,
-    Anova,
-    Diagnostics,
-    LeastSquares,
-    PCRPath,
-    Regression,
-    Ridge,
-    RidgePath,
-    lstsq,
-    ols,
-    pcr,
-    relative_l1_error,
-    ridge,
-)
-from ._saving import load, save
-from ._scaling import Scaler, efficacy, minmax, scaler, zscore
+from ._cluster.linkage import linkage
+from ._cluster.quality import KChoice, choose_k, silhouette
+from ._cluster.tree import Tree
+from ._cluster.variables import cluster_variables
+from ._decomposition.collinearity import Dependency
+from ._decomposition.components import PCA
+from ._decomposition.composite import Composite, composite
+from ._decomposition.pca import pca
+from ._distance.forms import squareform
+from ._distance.tables import cdist, pdist
+from ._errors import InputError, InputTypeError, StatisticalWarning
+from ._factor.adequacy import KMO, Sphericity, kmo, sphericity
+from ._factor.factor import factor
+from ._factor.factors import Factors
+from ._factor.rotation import Rotation, rotate
+from ._moments.results import Moments
+from ._moments.tables import moments
+from ._regression.accuracy import relative_l1_error
+from ._regression.inference import Regression
+from ._regression.ols import LeastSquares, lstsq, ols
+from ._regression.pcr import PCR, PCRPath, pcr
+from ._regression.reports import Anova, Diagnostics
+from ._regression.ridge import Ridge, RidgePath, ridge
+from ._results.saving import load, save
+from ._runtime.calls import guard_exports as _guard_exports
+from ._runtime.kernels import kernel_policy
+from ._scaling.fitted import Scaler
+from ._scaling.methods import efficacy, minmax, scaler, zscore
 
 __all__ = [
     "KMO",
@@ -50,6 +42,8 @@ __all__ = [
     "Dependency",
     "Diagnostics",
     "Factors",
+    "InputError",
+    "InputTypeError",
     "KChoice",
     "LeastSquares",
     "Moments",
@@ -89,15 +83,19 @@ __all__ = [
     "squareform",
     "zscore",
 ]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _guard_exports(globals())
 
-_ADAPTERS = ("distributed", "estimators", "nn", "plot")
+if TYPE_CHECKING:
+    from . import distributed as distributed
+    from . import estimators as estimators
+    from . import nn as nn
+    from . import plot as plot
+else:
 
-
-def __getattr__(name: str) -> ModuleType:
-    """Import an adapter when it is first used, since each loads a large library."""
-    if name in _ADAPTERS:
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> ModuleType:
+        """Import an adapter when it is first used, since each loads a large library."""
+        if name in ("distributed", "estimators", "nn", "plot"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,7 +4,7 @@ import functools
 import operator
 from typing import Any
 
-from ._moments import Moments
+from ._moments.results import Moments
 
 __all__ = ["all_reduce"]
 

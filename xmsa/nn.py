@@ -10,23 +10,17 @@ with require_extra("torch", "torch"):
     from torch import Tensor
 
 from . import pca, ridge, scaler
-from ._backend import (
-    as_like,
-    as_matrix,
-    from_host,
-    is_array,
-    move,
-    namespace,
-    quiet_overflow,
-    require_count,
-    require_option,
-    tracks_gradient,
-)
-from ._backend.affine import affine
-from ._backend.arrays import torch_rounds_products
-from ._backend.columns import columnwise
-from ._backend.lazy import is_lazy
-from ._moments import is_batched
+from ._arrays.autograd import tracks_gradient
+from ._arrays.floats import quiet_overflow
+from ._arrays.linalg import torch_rounds_products
+from ._arrays.namespace import is_array, namespace
+from ._arrays.transfer import from_host, move
+from ._input.batches import is_batched
+from ._input.checks import as_like, as_matrix
+from ._input.dask import is_lazy
+from ._moments.reductions import columnwise
+from ._options import require_count, require_option
+from ._results.affine import affine
 
 __all__ = ["PCA", "LinearProbe", "Standardize", "Whiten", "whiten"]
 

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from scipy.cluster import hierarchy
 
-from xmsa.cli import components
 from xmsa.cli.demo import TABLE
+from xmsa.cli.report import components
 
 ROOT = Path(__file__).resolve().parents[2]
 STATES = np.loadtxt(TABLE, delimiter=",", skiprows=1, usecols=range(1, 8))

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import xlsxwriter
 
-from xmsa.cli import totals
-from xmsa.cli.reader import read
-from xmsa.cli.settings import Reading
+from xmsa.cli.reading import totals
+from xmsa.cli.reading.reader import read
+from xmsa.cli.reading.settings import Reading
 
 X = np.array(
     [[23, 410, 7.5, 61], [31, 275, 9.25, 48], [17, 352, 4, 77], [44, 198, 6.5, 53], [29, 521, 8, 39]]

@@ -10,10 +10,10 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from xmsa._backend import memory
-from xmsa.cli import sources
-from xmsa.cli.reader import read
-from xmsa.cli.settings import Reading
+from xmsa._runtime import memory, thresholds
+from xmsa.cli.reading import sources
+from xmsa.cli.reading.reader import read
+from xmsa.cli.reading.settings import Reading
 
 LABELS = ["北京", "Köln", "Lyon", "NA", "Oslo", "Porto"]
 NAMES = ("income", "rent", "人口")
@@ -337,7 +337,7 @@ def test_too_large_a_file_is_refused_with_a_way_out(run, tmp_path, monkeypatch, 
     {"a.csv": frame.write_csv, "a.parquet": frame.write_parquet, "a.npy": lambda path: np.save(path, values)}[
         name
     ](name)
-    monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
+    monkeypatch.setattr(thresholds, "ALWAYS_FITS", 0)
     monkeypatch.setattr(memory, "free_memory", lambda like: 10**6)
     run("pca", name).assert_refused(name, "MB", "--max-rows")
     assert run("pca", name, "--max-rows", 500, "--json").facts["rows"] == 500

@@ -12,8 +12,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from xmsa.cli import page, report
 from xmsa.cli.demo import TABLE
+from xmsa.cli.report import contents as report
+from xmsa.cli.report import page
 
 
 class Page(HTMLParser):

@@ -40,7 +40,7 @@ def interpreting():
     import torch
     from triton.runtime.interpreter import GridExecutor
 
-    from xmsa._backend.gpu import launch
+    from xmsa._runtime import triton_launch as launch
 
     queue = Queue()
     with pytest.MonkeyPatch.context() as patch:

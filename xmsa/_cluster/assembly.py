@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import namespace, to_host, tuned
-from .._backend.ties import rounded
-from .rounds import Merges
+from .._arrays.namespace import namespace
+from .._arrays.transfer import to_host
+from .._distance.search.ties import rounded
+from .._runtime.kernels import load_numba
+from .drivers.rounds import Merges
 
 
 def _number(a: Any, b: Any, top: Any, size: Any, left: Any, right: Any) -> None:
@@ -62,8 +64,8 @@ def assemble(
         # Within a tie the last bits may fall.
         a, b, heights = a[order], b[order], np.maximum.accumulate(heights[order])
     arrays = [a, b, np.arange(n + count), np.ones(n + count, np.int64), np.empty_like(a), np.empty_like(a)]
-    if cpu := tuned("loops", 1000 * count, heights, "number"):
-        cpu.compiled(_number)(*arrays)
+    if cpu := load_numba(__name__, heights, operations=1000 * count):
+        cpu.number(*arrays)
     else:
         arrays = [array.tolist() for array in arrays]  # Python indexes lists far faster.
         _number(*arrays)

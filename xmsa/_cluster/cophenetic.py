@@ -4,10 +4,14 @@ import math
 
 import numpy as np
 
-from .._backend import Array, from_host, namespace, parallel_map, spans, squared_norms, to_host
-from .._backend.indexing import inverse_permutation, take
-from .._backend.pairwise import condensed_index
+from .._arrays.indexing import inverse_permutation, spans, take
+from .._arrays.linalg import squared_norms
+from .._arrays.namespace import namespace
+from .._arrays.transfer import from_host, to_host
+from .._arrays.types import Array
+from .._distance.condensed import condensed_index
 from .._distance.spaces import Space
+from .._runtime.threads import parallel_map
 from .walks import left_edges
 
 

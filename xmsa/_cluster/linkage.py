@@ -7,18 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array, from_host, namespace, quiet_overflow, require_option, row_names
-from .._backend.budget import holding_tile_size
-from .._backend.indexing import empty, filled, positions, reduce_into, where_true
-from .._backend.progress import progress
+from .._arrays.floats import quiet_overflow
+from .._arrays.indexing import empty, filled, positions, reduce_into, where_true
+from .._arrays.namespace import namespace
+from .._arrays.transfer import from_host
+from .._arrays.types import Array
 from .._distance.duplicates import first_copies
 from .._distance.spaces import Points, Space, open_space
+from .._input.frames import row_names
+from .._options import require_option
+from .._runtime.progress import progress
+from .._runtime.tiles import holding_tile_size
 from .assembly import assemble
-from .planning import refuse_early, within_memory
-from .rounds import Merges
-from .rules import RULES
-from .spanning import spanning_edges
-from .stages import Stages
+from .drivers.boruvka import spanning_edges
+from .drivers.rounds import Merges
+from .lance_williams import RULES
+from .memory import refuse_early, within_memory
+from .plan import Stages
 from .tree import Tree, metric_fields
 
 METHODS = ("single", *RULES)

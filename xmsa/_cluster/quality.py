@@ -7,32 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    from_host,
-    is_array,
-    matmul,
-    namespace,
-    quiet_overflow,
-    require_count,
-    require_same_place,
-    spans,
-    squared_norms,
-    to_host,
-    warn,
-)
-from .._backend.compensated import two_sum
-from .._backend.entry import require_unmasked
-from .._backend.groups import reduce_groups
-from .._backend.indexing import filled, pick, positions, put_entries, take
-from .._backend.pairwise import Term
-from .._backend.progress import advance, progress
-from .._backend.tiling import joined_map
+from .._arrays.double_words import two_sum
+from .._arrays.floats import quiet_overflow
+from .._arrays.indexing import filled, pick, positions, put_entries, spans, take
+from .._arrays.linalg import matmul, squared_norms
+from .._arrays.namespace import is_array, namespace
+from .._arrays.transfer import from_host, to_host
+from .._arrays.types import Array
 from .._distance.blocks import map_rows
+from .._distance.formulas import Term
+from .._distance.groups import reduce_groups
 from .._distance.metrics import prepare
 from .._distance.spaces import Points, Space, open_space
-from .._result import Result
-from .._summary import Summary, Table
+from .._errors import warn
+from .._input.checks import require_same_place, require_unmasked
+from .._options import require_count
+from .._results.base import Result
+from .._results.summary import Summary, Table
+from .._runtime.progress import advance, progress
+from .._runtime.threads import joined_map
 from .tree import Tree
 
 _FEW = 48  # Up to this many clusters, a product with their indicators is the fastest way to sum by cluster.

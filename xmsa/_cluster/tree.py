@@ -8,27 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    Names,
-    as_array,
-    as_matrix,
-    column_names,
-    from_host,
-    is_array,
-    namespace,
-    require_count,
-    require_memory,
-    row_names,
-    to_host,
-)
-from .._backend.budget import item_size
-from .._backend.indexing import inverse_permutation
-from .._backend.matching import column_order
+from .._arrays.floats import item_size
+from .._arrays.indexing import inverse_permutation
+from .._arrays.namespace import is_array, namespace
+from .._arrays.transfer import from_host, to_host
+from .._arrays.types import Array
 from .._distance.spaces import Space, open_space
 from .._distance.variables import VARIABLE_METRICS, variable_distances
-from .._result import Result
-from .._summary import Summary, Table
+from .._input.checks import as_array, as_matrix
+from .._input.frames import column_names, row_names
+from .._input.names import column_order
+from .._input.types import Names
+from .._options import require_count
+from .._results.base import Result
+from .._results.summary import Summary, Table
+from .._runtime.memory import require_memory
 from . import walks
 from .cophenetic import Meetings
 

@@ -3,8 +3,9 @@
 import dataclasses
 from typing import Any
 
-from .._backend import namespace, require_option
+from .._arrays.namespace import namespace
 from .._distance.variables import VARIABLE_METRICS, variable_distances
+from .._options import require_option
 from .linkage import METHODS, linkage
 from .tree import Tree
 

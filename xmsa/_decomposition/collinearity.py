@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._backend import Names, to_host
-from .._moments import Moments
+from .._arrays.transfer import to_host
+from .._input.types import Names
+from .._moments.results import Moments
 from .spectrum import correlation_spectrum, null_level
 
 

@@ -5,28 +5,25 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
-from .._backend import (
-    Array,
-    Names,
-    detach,
-    matmul,
-    names_where,
-    namespace,
-    require_memory,
-    squared_norms,
-    to_host,
-    widen,
-)
-from .._backend.affine import affine
-from .._backend.columns import deviations
-from .._backend.lazy import is_lazy
-from .._backend.matching import require_same_rows
-from .._moments import Batch, ColumnMoments, Moments
-from .._result import Result
-from .._rows import map_affine, map_rows
-from .._summary import Summary, Table
+from .._arrays.autograd import detach
+from .._arrays.columns import deviations
+from .._arrays.linalg import matmul, squared_norms
+from .._arrays.namespace import namespace, widen
+from .._arrays.transfer import to_host
+from .._arrays.types import Array
+from .._input.batches import Batch
+from .._input.dask import is_lazy
+from .._input.names import names_where, require_same_rows
+from .._input.types import Names
+from .._moments.results import Moments
+from .._moments.variances import ColumnMoments
+from .._results.affine import affine
+from .._results.base import Result
+from .._results.new_rows import map_affine, map_rows
+from .._results.summary import Summary, Table
+from .._runtime.memory import require_memory
 from .collinearity import Dependency, dependencies
-from .retention import parallel_thresholds, sample_size
+from .n_components import parallel_thresholds, sample_size
 
 
 def _ratio(a: Array, b: Array) -> Array:

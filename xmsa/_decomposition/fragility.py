@@ -10,7 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Array, detach, device, from_host, matmul, move, namespace, spans, to_host, widen
+from .._arrays.autograd import detach
+from .._arrays.indexing import spans
+from .._arrays.linalg import matmul
+from .._arrays.namespace import device, namespace, widen
+from .._arrays.transfer import from_host, move, to_host
+from .._arrays.types import Array
 from .components import PCA
 from .spectrum import Spectrum
 

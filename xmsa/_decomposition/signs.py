@@ -1,6 +1,7 @@
 """The sign rule for components and factors."""
 
-from .._backend import Array, namespace
+from .._arrays.namespace import namespace
+from .._arrays.types import Array
 
 #: Sums and entries below this share of a column's length count as zero. It is far above rounding, so that
 #: the order of the rows and the back end do not matter.

@@ -4,19 +4,16 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .._backend import (
-    Array,
-    detach,
-    matmul,
-    namespace,
-    squared_norms,
-    to_host,
-)
-from .._backend.gram_roots import reciprocal
-from .._backend.spectral import graded_svd
-from .._backend.triangular import r_factor
-from .._moments import ColumnMoments, Moments
-from .._moments.floats import EPS, among_zeros, bounded, eps_of
+from .._arrays.autograd import detach
+from .._arrays.floats import bounded, reciprocal
+from .._arrays.linalg import matmul, r_factor, squared_norms
+from .._arrays.namespace import namespace
+from .._arrays.transfer import to_host
+from .._arrays.types import Array
+from .._moments.floats import EPS, among_zeros, eps_of
+from .._moments.results import Moments
+from .._moments.variances import ColumnMoments
+from .eigenpairs import graded_svd
 
 #: A negative eigenvalue of a correlation matrix down to this is put down to how the matrix was stored.
 _BARELY_NEGATIVE = -1e-6

@@ -5,24 +5,18 @@ import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .._backend import (
-    Array,
-    detach,
-    device,
-    matmul,
-    namespace,
-    on_cpu,
-    parallel_map,
-    require_memory,
-    spans,
-    widen,
-)
-from .._backend.gram_roots import refined_gram_root
-from .._backend.tiling import interruptible
-from .._backend.triangular import invert_upper
-from .._moments import Batch, ColumnMoments
+from .._arrays.autograd import detach
+from .._arrays.indexing import spans
+from .._arrays.linalg import invert_upper, matmul
+from .._arrays.namespace import device, namespace, on_cpu, widen
+from .._arrays.types import Array
+from .._input.batches import Batch
 from .._moments.floats import eps_of
+from .._moments.gram_roots import refined_gram_root
 from .._moments.resolution import Sample, storage_noise
+from .._moments.variances import ColumnMoments
+from .._runtime.memory import require_memory
+from .._runtime.threads import interruptible, parallel_map
 from .spectrum import Rounding, Spectrum, eigh, is_graded, product_noise, root_spectrum, svd_error
 
 

@@ -6,16 +6,17 @@ Unlike 1 - cos, that stays accurate near 0.
 from dataclasses import dataclass
 from typing import Any
 
-from .._backend import Array, detach, namespace, squared_norms, tracks_gradient, widen, widest_float
-from .._backend.compensated import two_sum
-from .._backend.double_words import DoubleWord, digits, divide, multiply, rounded_to, subtract
-from .._backend.gradients import with_gradient
-from .._backend.indexing import filled, put, take, where_true
-from .._backend.magnitudes import largest_along, leading_power
-from .._backend.pairwise import Formula, Term
+from .._arrays.autograd import detach, tracks_gradient, with_gradient
+from .._arrays.double_words import DoubleWord, divide, multiply, rounded_to, subtract, two_sum
+from .._arrays.floats import digits, largest_along, leading_power
+from .._arrays.indexing import filled, put, take, where_true
+from .._arrays.linalg import squared_norms
+from .._arrays.namespace import namespace, widen, widest_float
+from .._arrays.types import Array
 from .blocks import block_height, equal_spans, map_rows
 from .crowding import crowded_rows
 from .duplicates import first_copies
+from .formulas import Formula, Term
 from .prepared import Prepared, Sample
 
 _HALF_SQUARE = Formula(Term.SQUARE, divisor=2.0)

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._backend import Array, parallel_map, spans
-from .._backend.columns import tile_items
-from .._backend.indexing import empty
+from .._arrays.indexing import empty, spans
+from .._arrays.types import Array
+from .._runtime.threads import parallel_map
+from .._runtime.tiles import tile_items
 
 
 def block_height(x: Array) -> int:

@@ -3,8 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._backend import Array, detach, host_view, namespace, parallel_map, tracks_gradient
-from .._backend.indexing import positions, put, where_true
+from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.indexing import positions, put, where_true
+from .._arrays.namespace import namespace
+from .._arrays.types import Array
+from .._input.host import host_view
+from .._runtime.threads import parallel_map
 from .prepared import Prepared, close_limit
 
 

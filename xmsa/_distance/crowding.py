@@ -4,10 +4,15 @@ import math
 
 import numpy as np
 
-from .._backend import Array, from_host, matmul, namespace, parallel_map, spans
-from .._backend.columns import tile_items
-from .._backend.indexing import positions, put, take, where_true
-from .._backend.pairwise import Formula, Targets, Term
+from .._arrays.indexing import positions, put, spans, take, where_true
+from .._arrays.linalg import matmul
+from .._arrays.namespace import namespace
+from .._arrays.transfer import from_host
+from .._arrays.types import Array
+from .._runtime.threads import parallel_map
+from .._runtime.tiles import tile_items
+from .formulas import Formula, Term
+from .pairwise import Targets
 
 #: A grid has this many axes, and its cells are this many times as wide as the radius of the search.
 _AXES, _CELL = 8, 32

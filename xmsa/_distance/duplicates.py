@@ -4,8 +4,11 @@ import functools
 
 import numpy as np
 
-from .._backend import Array, from_host, namespace, quiet_overflow, spans
-from .._backend.indexing import positions, put, take, where_true
+from .._arrays.floats import quiet_overflow
+from .._arrays.indexing import positions, put, spans, take, where_true
+from .._arrays.namespace import namespace
+from .._arrays.transfer import from_host
+from .._arrays.types import Array
 from .blocks import block_height, map_rows
 
 

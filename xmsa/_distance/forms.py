@@ -3,26 +3,18 @@
 import math
 from typing import Any
 
-from .._backend import (
-    Array,
-    as_array,
-    detach,
-    device,
-    from_host,
-    host_view,
-    namespace,
-    parallel_map,
-    quiet_overflow,
-    require_finite,
-    require_memory,
-    spans,
-    to_host,
-    tracks_gradient,
-)
-from .._backend.budget import item_size, tile_size
-from .._backend.condensed import condensed_entries, condensed_rows
-from .._backend.indexing import empty, positions
-from .._backend.pairwise import condensed_index
+from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.floats import item_size, quiet_overflow
+from .._arrays.indexing import empty, positions, spans
+from .._arrays.namespace import device, namespace
+from .._arrays.transfer import from_host, to_host
+from .._arrays.types import Array
+from .._input.checks import as_array, require_finite
+from .._input.host import host_view
+from .._runtime.memory import require_memory
+from .._runtime.threads import parallel_map
+from .._runtime.tiles import tile_size
+from .condensed import condensed_entries, condensed_index, condensed_rows
 
 
 def order_of(d: Array, name: str) -> int:
@@ -48,7 +40,7 @@ def value_range(d: Array, name: str) -> tuple[float, float]:
         return xp.stack([xp.min(d[piece, ...]), xp.max(d[piece, ...])])
 
     found = xp.stack(parallel_map(ends, spans(d.shape[0], tile_size(d) // math.prod(d.shape[1:])), d))
-    require_finite(d, name, witness=found)
+    require_finite(d, name, checksum=found)
     return float(xp.min(found)), float(xp.max(found))
 
 

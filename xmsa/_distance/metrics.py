@@ -7,23 +7,20 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from .._backend import (
-    Array,
-    detach,
-    name_of,
-    namespace,
-    quiet_overflow,
-    require_finite,
-    require_option,
-    widest_float,
-)
-from .._backend.indexing import filled, pick, positions, reduce_into, where_true
-from .._backend.magnitudes import Extent, extent_of, largest_magnitude, leading_power
-from .._backend.pairwise import Formula, Term
-from .._moments import column_moments
+from .._arrays.autograd import detach
+from .._arrays.floats import largest_magnitude, leading_power, quiet_overflow
+from .._arrays.indexing import filled, pick, positions, reduce_into, where_true
+from .._arrays.namespace import namespace, widest_float
+from .._arrays.types import Array
+from .._input.checks import require_finite
+from .._input.names import name_of
+from .._moments.tables import column_moments
+from .._options import require_option
 from .angles import angular
 from .blocks import map_rows
 from .duplicates import first_copies
+from .extent import Extent, extent_of
+from .formulas import Formula, Term
 from .prepared import Prepared, Sample
 from .ranges import in_column_units, in_range, in_unit, working_dtype
 from .whitening import mahalanobis

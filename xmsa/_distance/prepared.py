@@ -4,20 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._backend import (
-    Array,
-    Names,
-    as_like,
-    host_view,
-    namespace,
-    quiet_overflow,
-    require_finite,
-    tracks_gradient,
-    widen,
-)
-from .._backend.indexing import take, where_true
-from .._backend.magnitudes import Extent
-from .._backend.pairwise import Formula, paired
+from .._arrays.autograd import tracks_gradient
+from .._arrays.floats import quiet_overflow
+from .._arrays.indexing import take, where_true
+from .._arrays.namespace import namespace, widen
+from .._arrays.types import Array
+from .._input.checks import as_like, require_finite
+from .._input.host import host_view
+from .._input.types import Names
+from .extent import Extent
+from .formulas import Formula
+from .paired import paired
 
 
 @dataclass(frozen=True, eq=False)

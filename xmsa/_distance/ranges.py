@@ -4,12 +4,14 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from .._backend import Array, detach, namespace, widen, widest_float
-from .._backend.double_words import rounded_to
-from .._backend.magnitudes import Extent, extent_of
-from .._backend.pairwise import Formula, Term
+from .._arrays.autograd import detach
+from .._arrays.double_words import rounded_to
+from .._arrays.namespace import namespace, widen, widest_float
+from .._arrays.types import Array
 from .blocks import map_rows
 from .duplicates import tells_apart
+from .extent import Extent, extent_of
+from .formulas import Formula, Term
 from .prepared import Prepared, Sample
 
 #: Weights beyond this factor from 1 could take float32's sums out of range.

@@ -7,46 +7,31 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .._backend import (
-    Array,
-    as_array,
-    as_matrix,
-    column_names,
-    contiguous,
-    detach,
-    device,
-    from_host,
-    host_view,
-    is_array,
-    namespace,
-    on_cpu,
-    parallel_map,
-    quiet_overflow,
-    require_option,
-    spans,
-    to_host,
-    tuned,
-    warn,
-    widen,
-    widest_float,
-)
-from .._backend.budget import tile_size
-from .._backend.condensed import condensed_entries, condensed_rows
-from .._backend.groups import Members, linked
-from .._backend.indexing import Reduction, empty, positions, put_entries, take, where_true
-from .._backend.loading import cached_property
-from .._backend.magnitudes import extent_of, largest_magnitude
-from .._backend.pairwise import Formula, Targets, Term, paired
+from .._arrays.autograd import detach
+from .._arrays.floats import largest_magnitude, quiet_overflow
+from .._arrays.indexing import Reduction, empty, positions, put_entries, spans, take, where_true
+from .._arrays.namespace import contiguous, device, is_array, namespace, on_cpu, widen, widest_float
+from .._arrays.transfer import from_host, to_host
+from .._arrays.types import Array
+from .._errors import warn
+from .._input.checks import as_array, as_matrix
+from .._input.frames import column_names
+from .._input.host import host_view
+from .._options import require_option
+from .._runtime.kernels import load_numba
+from .._runtime.loading import cached_property
+from .._runtime.threads import parallel_map
+from .._runtime.tiles import tile_size
+from .condensed import condensed_entries, condensed_rows
+from .extent import extent_of
 from .forms import asymmetry, order_of, require_symmetric, rounding_allowance, value_range
+from .formulas import Formula, Term
+from .groups import Members, linked
 from .metrics import METRICS, prepare
+from .paired import paired
+from .pairwise import Targets
 from .prepared import close_limit
-from .ranges import (
-    TOO_WIDE,
-    squares_at_limit,
-    unit_below,
-    unit_for_squares,
-    unit_for_sums,
-)
+from .ranges import TOO_WIDE, squares_at_limit, unit_below, unit_for_squares, unit_for_sums
 from .transforms import rounding_error, scaled
 
 
@@ -158,7 +143,9 @@ class Points(Space):
         return paired(self.formula, self.x, i, j, self.work, self.remainder)
 
     def linked(self, members: Members, a: Array, b: Array, reduction: Reduction) -> Array:
-        if self.formula.plain and (cpu := tuned("paired", self.work, self.x, "linked")):
+        if self.formula.plain and (
+            cpu := load_numba(paired.__module__, self.x, "linked", operations=self.work)
+        ):
             return cpu.linked_squares(
                 self.x, self.remainder, members, a, b, self.formula.root, reduction == "maximum"
             )

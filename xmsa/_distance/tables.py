@@ -6,29 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    as_matrix,
-    column_names,
-    device,
-    from_host,
-    is_array,
-    namespace,
-    parallel_map,
-    quiet_overflow,
-    require_memory,
-    require_same_place,
-    spans,
-    tracks_gradient,
-)
-from .._backend.budget import item_size, tile_size
-from .._backend.gradients import recomputed
-from .._backend.matching import column_order
-from .._backend.pairwise import Targets, condensed_index
-from .._backend.pullback import has_pullback, with_pullback
-from .._backend.rounding import judged_together
+from .._arrays.autograd import recomputed, tracks_gradient
+from .._arrays.floats import item_size, quiet_overflow
+from .._arrays.indexing import spans
+from .._arrays.namespace import device, is_array, namespace
+from .._arrays.transfer import from_host
+from .._arrays.types import Array
+from .._input.checks import as_matrix, require_same_place
+from .._input.frames import column_names
+from .._input.names import column_order
+from .._input.rounding import judged_together
+from .._runtime.memory import require_memory
+from .._runtime.threads import parallel_map
+from .._runtime.tiles import tile_size
 from .close_pairs import ClosePairs, Places
+from .condensed import condensed_index
+from .gradients import has_pullback, with_pullback
 from .metrics import prepare
+from .pairwise import Targets
 from .prepared import Prepared
 
 

@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
-from .._backend import Array, detach, matmul, namespace, quiet_overflow, spans, squared_norms, tracks_gradient
-from .._backend.columns import extremes
-from .._backend.double_words import DoubleWord, digits, multiplier, rounded_to, two_product
-from .._backend.framing import column_medians
-from .._backend.gradients import with_gradient
-from .._backend.indexing import positions, put, take, where_true
-from .._backend.magnitudes import largest_along, leading_power
+from .._arrays.autograd import detach, tracks_gradient, with_gradient
+from .._arrays.columns import column_medians
+from .._arrays.double_words import DoubleWord, multiplier, rounded_to, two_product
+from .._arrays.floats import digits, largest_along, leading_power, quiet_overflow
+from .._arrays.indexing import positions, put, spans, take, where_true
+from .._arrays.linalg import matmul, squared_norms
+from .._arrays.namespace import namespace
+from .._arrays.types import Array
+from .._moments.reductions import extremes
 from .blocks import block_height, map_rows
 from .crowding import crowded_rows
 from .duplicates import first_copies, tells_apart

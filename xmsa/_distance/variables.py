@@ -2,18 +2,17 @@
 
 from typing import Any
 
-from .._backend import (
-    Array,
-    Names,
-    as_matrix,
-    detach,
-    name_of,
-    namespace,
-    widen,
-)
-from .._backend.indexing import positions, put_entries, take, where_true
-from .._moments import Moments, is_batched, variable_moments
-from .._moments.floats import bounded
+from .._arrays.autograd import detach
+from .._arrays.floats import bounded
+from .._arrays.indexing import positions, put_entries, take, where_true
+from .._arrays.namespace import namespace, widen
+from .._arrays.types import Array
+from .._input.batches import is_batched
+from .._input.checks import as_matrix
+from .._input.names import name_of
+from .._input.types import Names
+from .._moments.results import Moments
+from .._moments.tables import variable_moments
 from .tables import cdist
 
 #: What a tree of variables calls its metric, for each similarity and whether its sign is dropped.

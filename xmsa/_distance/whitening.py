@@ -4,25 +4,21 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from .._backend import (
-    Array,
-    as_like,
-    detach,
-    matmul,
-    name_of,
-    namespace,
-    require_finite,
-    to_host,
-    widen,
-    widest_float,
-)
-from .._backend.double_words import DoubleWord
-from .._backend.framing import column_medians
-from .._backend.indexing import pick, positions, take, where_true
-from .._backend.magnitudes import largest_along, largest_magnitude, leading_power
-from .._backend.pairwise import Formula, Term
-from .._moments import Moments, column_moments, product_moments
+from .._arrays.autograd import detach
+from .._arrays.columns import column_medians
+from .._arrays.double_words import DoubleWord
+from .._arrays.floats import largest_along, largest_magnitude, leading_power
+from .._arrays.indexing import pick, positions, take, where_true
+from .._arrays.linalg import matmul
+from .._arrays.namespace import namespace, widen, widest_float
+from .._arrays.transfer import to_host
+from .._arrays.types import Array
+from .._input.checks import as_like, require_finite
+from .._input.names import name_of
+from .._moments.results import Moments
+from .._moments.tables import column_moments, product_moments
 from .blocks import map_rows
+from .formulas import Formula, Term
 from .prepared import Prepared, Sample
 from .ranges import in_column_units
 from .transforms import transformed, with_precise_images, with_rounded_images

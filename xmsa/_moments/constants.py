@@ -1,6 +1,9 @@
 """Which columns count as constant: the one rule for scaling, components, distances and regression."""
 
-from .._backend import Array, detach, namespace, quiet_overflow
+from .._arrays.autograd import detach
+from .._arrays.floats import quiet_overflow
+from .._arrays.namespace import namespace
+from .._arrays.types import Array
 from .floats import EPS
 
 #: Spreads within this factor of their median are taken to be in one unit.

@@ -4,14 +4,18 @@ import operator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from .._backend import Array, Names, from_host, namespace, quiet_overflow
-from .._backend.columns import extremes
-from .._backend.frames import in_pieces
-from .._result import Result
-from .._summary import Summary, Table
-from .batches import Batch, addable, fold
+from .._arrays.floats import precision_of, quiet_overflow
+from .._arrays.namespace import namespace
+from .._arrays.transfer import from_host
+from .._arrays.types import Array
+from .._input.batches import Batch, addable, reduce_batches
+from .._input.frames import in_pieces
+from .._input.types import Names
+from .._results.base import Result
+from .._results.summary import Summary, Table
 from .constants import constant_columns
-from .floats import eps_of, indistinct, precision_of
+from .floats import eps_of, indistinct
+from .reductions import extremes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,5 +57,5 @@ def _measure(batch: Batch) -> Extremes:
 
 
 def column_extremes(x: Any) -> Extremes:
-    """The `Extremes` of anything that `fold` can walk."""
-    return x if isinstance(x, Extremes) else fold(in_pieces(x), _measure, operator.add)
+    """The `Extremes` of anything that `reduce_batches` can walk."""
+    return x if isinstance(x, Extremes) else reduce_batches(in_pieces(x), _measure, operator.add)

@@ -4,17 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import Array, Namespace, detach, device, float_dtype, from_host, namespace, power_of_two
-from .._backend.compensated import two_sum
+from .._arrays.autograd import detach
+from .._arrays.double_words import two_sum
+from .._arrays.floats import bounded, power_of_two, precision_of
+from .._arrays.namespace import device, namespace
+from .._arrays.transfer import from_host
+from .._arrays.types import Array, Namespace
 
 #: Values count as equal if they differ by at most this many machine epsilons of their magnitude.
 ROUNDING = 4
 EPS = {"float64": 2.0**-52, "float32": 2.0**-23}
-
-
-def precision_of(x: Array) -> str:
-    """The name of the dtype of results computed from `x`."""
-    return "float32" if float_dtype(x) == namespace(x).float32 else "float64"
 
 
 def eps_of(x: Array) -> float:
@@ -25,12 +24,6 @@ def indistinct(a: Array, b: Array, eps: Array) -> Array:
     """Whether `a` and `b` differ by no more than rounding at their own magnitude."""
     xp = namespace(a)
     return xp.abs(a - b) <= ROUNDING * eps * xp.maximum(xp.abs(a), xp.abs(b))
-
-
-def bounded(x: Array, low: float, high: float) -> Array:
-    """``clip``, which array-api-compat's version cannot do without waiting for the device."""
-    xp = namespace(x)
-    return xp.where(x < low, low, xp.where(x > high, high, x))
 
 
 def safe_range(xp: Namespace, dtype: Any) -> tuple[float, float]:

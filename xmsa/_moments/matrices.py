@@ -4,22 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    Names,
-    as_array,
-    as_like,
-    column_names,
-    detach,
-    name_of,
-    namespace,
-    quiet_overflow,
-    require_finite,
-    row_names,
-    widen,
-)
-from .._backend.matching import column_order
-from .floats import precision_of
+from .._arrays.autograd import detach
+from .._arrays.floats import precision_of, quiet_overflow
+from .._arrays.namespace import namespace, widen
+from .._arrays.types import Array
+from .._input.checks import as_array, as_like, require_finite
+from .._input.frames import column_names, row_names
+from .._input.names import column_order, name_of
+from .._input.types import Names
 
 
 def _padded(m: Any) -> Any:

@@ -5,34 +5,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    detach,
-    float_dtype,
-    from_host,
-    namespace,
-    quiet_overflow,
-    require_memory,
-    tracks_gradient,
-    widen,
-    widest_float,
-)
-from .._backend.columns import all_zero, extremes, shifted_squares
-from .._backend.compensated import two_sum
-from .._backend.products import shifted_products
-from .batches import Batch
-from .floats import (
-    ROUNDING,
-    diagonal,
-    eps_of,
-    indistinct,
-    outer,
-    precision_of,
-    rescale,
-    safe_range,
-    unit_for,
-    zero_out,
-)
+from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.double_words import two_sum
+from .._arrays.floats import precision_of, quiet_overflow
+from .._arrays.namespace import float_dtype, namespace, widen, widest_float
+from .._arrays.transfer import from_host
+from .._arrays.types import Array
+from .._input.batches import Batch
+from .._input.host import through_numpy
+from .._runtime.memory import require_memory
+from .floats import ROUNDING, diagonal, eps_of, indistinct, outer, rescale, safe_range, unit_for, zero_out
+from .products import shifted_products
+from .reductions import all_zero, extremes, shifted_squares
 from .results import Moments
 from .variances import ColumnMoments
 
@@ -128,7 +112,7 @@ def _centred(
 
 def measure(batch: Batch, kind: type[M], *, wide: bool = False) -> M:
     """The `Moments` or `ColumnMoments` of ``[x | y]`` for one batch; if `wide`, all in the widest float."""
-    return batch.through_host(lambda rows: _measure(rows, kind, wide))
+    return through_numpy(_measure)(batch, kind, wide)
 
 
 def _measure(batch: Batch, kind: type[M], wide: bool) -> M:

@@ -4,13 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Array, detach, device, namespace, quiet_overflow, spans, to_host, warn, widen
-from .._backend.columns import tile_items
-from .._backend.gram_roots import reciprocal
-from .._backend.tiling import serial_blas
-from .._backend.triangular import upper_cholesky
-from .batches import Batch
-from .floats import EPS, diagonal, eps_of, lower_quantile, precision_of
+from .._arrays.autograd import detach
+from .._arrays.floats import precision_of, quiet_overflow, reciprocal
+from .._arrays.indexing import spans
+from .._arrays.linalg import upper_cholesky
+from .._arrays.namespace import device, namespace, widen
+from .._arrays.transfer import to_host
+from .._arrays.types import Array
+from .._errors import warn
+from .._input.batches import Batch
+from .._runtime.threads import serial_blas
+from .._runtime.tiles import tile_items
+from .floats import EPS, diagonal, eps_of, lower_quantile
 from .variances import ColumnMoments
 
 #: Products give the eigenvalues of a correlation matrix to about 4 and 8 digits, down to these.

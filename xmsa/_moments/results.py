@@ -7,23 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    detach,
-    device,
-    from_host,
-    name_of,
-    namespace,
-    quiet_overflow,
-    require_count,
-    to_host,
-)
-from .._backend.gradients import root, with_gradient
-from .._backend.gram_roots import gram_root, reciprocal
-from .._backend.tiling import serial_blas
-from .._backend.triangular import r_factor
-from .._summary import Table
-from .floats import EPS, bounded, diagonal, rescale, unit_for, zero_out
+from .._arrays.autograd import detach, root, with_gradient
+from .._arrays.floats import bounded, quiet_overflow, reciprocal
+from .._arrays.linalg import r_factor
+from .._arrays.namespace import device, namespace
+from .._arrays.transfer import from_host, to_host
+from .._arrays.types import Array
+from .._input.names import name_of
+from .._options import require_count
+from .._results.summary import Table
+from .._runtime.threads import serial_blas
+from .floats import EPS, diagonal, rescale, unit_for, zero_out
+from .gram_roots import gram_root
 from .matrices import read_scale, read_symmetric, read_vector
 from .resolution import RESOLVED, STORAGE, joint_noise, resolves, warn_of_huge_part
 from .variances import ColumnMoments

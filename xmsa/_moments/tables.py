@@ -4,15 +4,23 @@ import dataclasses
 import operator
 from typing import Any
 
-from .._backend import Array, as_matrix, detach, namespace, quiet_overflow, require_memory, spans, warn
-from .._backend.columns import deviations, tile_items
-from .._backend.frames import in_pieces
-from .._backend.gradients import root
-from .._backend.gram_roots import reciprocal, refined_gram_root
-from .._backend.tiling import serial_blas
-from .._backend.triangular import r_factor
-from .batches import Batch, fold, is_batched
-from .floats import diagonal, precision_of
+from .._arrays.autograd import detach, root
+from .._arrays.columns import deviations
+from .._arrays.floats import precision_of, quiet_overflow, reciprocal
+from .._arrays.indexing import spans
+from .._arrays.linalg import r_factor
+from .._arrays.namespace import namespace
+from .._arrays.types import Array
+from .._errors import warn
+from .._input.batches import Batch, is_batched, reduce_batches
+from .._input.checks import as_matrix
+from .._input.frames import in_pieces
+from .._input.host import through_numpy
+from .._runtime.memory import require_memory
+from .._runtime.threads import serial_blas
+from .._runtime.tiles import tile_items
+from .floats import diagonal
+from .gram_roots import refined_gram_root
 from .matrices import looks_like_matrix
 from .measure import M, measure
 from .resolution import Sample, storage_noise, warn_of_huge_rows
@@ -60,7 +68,7 @@ def _resolved(batch: Batch, *, wide: bool = False) -> Moments:
             corr_root, noise = _corr_root(rows, plain), storage_noise(rows, sample, plain.magnitude())
         return dataclasses.replace(summary, corr_root=corr_root, noise=noise)
 
-    return batch.through_host(compute)
+    return through_numpy(compute)(batch)
 
 
 def _extended(total: Moments, batch: Batch) -> Moments:
@@ -108,7 +116,7 @@ def moments(x: Any, *, weights: Any = None) -> Moments:
     if isinstance(x, Moments):
         return _as_given(x, weights)
     x = in_pieces(x)
-    total = fold(x, _resolved, operator.add, weights=weights, extend=_extended)
+    total = reduce_batches(x, _resolved, operator.add, weights=weights, extend=_extended)
     return total._compressed() if is_batched(x) else total
 
 
@@ -123,7 +131,9 @@ def column_moments(x: Any, *, weights: Any = None) -> ColumnMoments:
     """`moments` without the cross-products, in O(np) time."""
     if isinstance(x, ColumnMoments):
         return _as_given(x, weights)
-    return fold(in_pieces(x), lambda batch: measure(batch, ColumnMoments), operator.add, weights=weights)
+    return reduce_batches(
+        in_pieces(x), lambda batch: measure(batch, ColumnMoments), operator.add, weights=weights
+    )
 
 
 def product_moments(x: Array) -> Moments:

@@ -7,23 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    Names,
-    detach,
-    from_host,
-    is_array,
-    names_where,
-    namespace,
-    quiet_overflow,
-    to_host,
-)
-from .._backend.gradients import root
-from .._backend.loading import cached_property
-from .._backend.matching import column_positions
-from .._result import Result
-from .._summary import Summary, Table
-from .batches import addable
+from .._arrays.autograd import detach, root
+from .._arrays.floats import quiet_overflow
+from .._arrays.namespace import is_array, namespace
+from .._arrays.transfer import from_host, to_host
+from .._arrays.types import Array
+from .._input.batches import addable
+from .._input.names import column_positions, names_where
+from .._input.types import Names
+from .._results.base import Result
+from .._results.summary import Summary, Table
+from .._runtime.loading import cached_property
 from .constants import constant_columns
 from .floats import EPS, Mean, diagonal, indistinct, outer, rescale, unit_for, zero_out
 

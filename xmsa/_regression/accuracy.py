@@ -5,24 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    as_array,
-    as_like,
-    column_names,
-    detach,
-    float_dtype,
-    from_host,
-    is_array,
-    namespace,
-    parallel_map,
-    quiet_overflow,
-    require_finite,
-    spans,
-    widest_float,
-)
-from .._backend.frames import as_frame
-from .._backend.matching import column_order, require_same_rows
+from .._arrays.autograd import detach
+from .._arrays.floats import quiet_overflow
+from .._arrays.indexing import spans
+from .._arrays.namespace import float_dtype, is_array, namespace, widest_float
+from .._arrays.transfer import from_host
+from .._arrays.types import Array
+from .._input.checks import as_array, as_like, require_finite
+from .._input.frames import as_frame, column_names
+from .._input.names import column_order, require_same_rows
+from .._runtime.threads import parallel_map
 
 
 def relative_l1_error(y_true: Any, y_pred: Any) -> Array:
@@ -70,8 +62,8 @@ def relative_l1_error(y_true: Any, y_pred: Any) -> Array:
     with quiet_overflow():
         both = xp.sum(xp.stack(parallel_map(sums, spans(true.shape[0], step), true)), axis=0)
     total, error = both[0], both[1]
-    require_finite(true, "y_true", witness=total, columns=column_names(y_true))
-    require_finite(predicted, "y_pred", witness=error, columns=column_names(y_pred))
+    require_finite(true, "y_true", checksum=total, columns=column_names(y_true))
+    require_finite(predicted, "y_pred", checksum=error, columns=column_names(y_pred))
     if float(detach(total)) == 0:
         raise ValueError("y_true is all zero, so there is nothing for the error to be relative to.")
     return xp.astype(error / total, dtype)

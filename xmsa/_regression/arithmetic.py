@@ -2,28 +2,18 @@
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    detach,
-    device,
-    from_host,
-    matmul,
-    namespace,
-    quiet_overflow,
-    tracks_gradient,
-)
-from .._backend.triangular import column_norms
+from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.floats import quiet_overflow
+from .._arrays.linalg import column_norms, matmul
+from .._arrays.namespace import device, namespace
+from .._arrays.transfer import from_host
+from .._arrays.types import Array
 
 
 def largest(values: Array) -> float:
     """The maximum as a number, with NaN counted as infinity."""
     value = float(namespace(values).max(detach(values))) if 0 not in values.shape else 0.0
     return value if value == value else float("inf")
-
-
-def ratio(a: Array, b: Array) -> Array:
-    """``a / b``, but 0 where `a` is 0."""
-    return a / namespace(a).where(a == 0, 1.0, b)
 
 
 def quotient(a: Array, b: Array) -> Array:

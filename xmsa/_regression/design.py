@@ -7,27 +7,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    detach,
-    device,
-    from_host,
-    matmul,
-    namespace,
-    quiet_overflow,
-    require_same_place,
-    tracks_gradient,
-)
-from .._backend.gradients import root
-from .._backend.matching import column_order, column_positions
-from .._backend.tiling import serial_blas
-from .._backend.triangular import column_norms
-from .._moments import Moments
+from .._arrays.autograd import detach, root, tracks_gradient
+from .._arrays.floats import quiet_overflow
+from .._arrays.linalg import column_norms, matmul
+from .._arrays.namespace import device, namespace
+from .._arrays.transfer import from_host
+from .._arrays.types import Array
+from .._input.checks import require_same_place
+from .._input.names import column_order, column_positions
 from .._moments.floats import among_zeros, eps_of, indistinct, unit_for, zero_out, zeroed
-from .._result import Result
+from .._moments.results import Moments
+from .._results.base import Result
+from .._runtime.threads import serial_blas
 from .arithmetic import diagonal_matrix, hypot
 from .outline import Outline
-from .triangles import TRUSTED, Triangle, by_cholesky, by_householder
+from .solvers.triangles import TRUSTED, Triangle, by_cholesky, by_householder
 
 #: From this many columns, it is worth trying Cholesky's method before Householder's.
 _CHOLESKY_PAYS = 64

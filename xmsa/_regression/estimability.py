@@ -6,23 +6,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    detach,
-    device,
-    matmul,
-    names_where,
-    namespace,
-    spans,
-    squared_norms,
-    to_host,
-    tracks_gradient,
-    warn,
-    widen,
-)
-from .._backend.affine import affine
-from .._backend.columns import tile_items
-from .._moments.floats import EPS, ROUNDING, bounded, eps_of
+from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.floats import bounded
+from .._arrays.indexing import spans
+from .._arrays.linalg import matmul, squared_norms
+from .._arrays.namespace import device, namespace, widen
+from .._arrays.transfer import to_host
+from .._arrays.types import Array
+from .._errors import warn
+from .._input.names import names_where
+from .._moments.floats import EPS, ROUNDING, eps_of
+from .._results.affine import affine
+from .._runtime.tiles import tile_items
 from .arithmetic import subset
 from .influence import Hat
 

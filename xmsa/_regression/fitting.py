@@ -10,27 +10,24 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    detach,
-    device,
-    move,
-    namespace,
-    quiet_overflow,
-    require_option,
-    tracks_gradient,
-    warn,
-)
-from .._backend.frames import in_pieces
-from .._backend.gradients import root
-from .._backend.triangular import column_norms, upper_cholesky
+from .._arrays.autograd import detach, root, tracks_gradient
+from .._arrays.floats import quiet_overflow
+from .._arrays.linalg import column_norms, upper_cholesky
+from .._arrays.namespace import device, namespace
+from .._arrays.transfer import move
+from .._arrays.types import Array
 from .._decomposition.spectrum import eigh, null_level, require_semidefinite
-from .._moments import Batch, Moments, batches, fold, is_batched
-from .._result import Result
+from .._errors import warn
+from .._input.batches import Batch, is_batched, reduce_batches
+from .._input.frames import in_pieces
+from .._moments.results import Moments
+from .._options import require_option
+from .._results.base import Result
+from .._runtime import thresholds
 from .arithmetic import largest, subset
 from .design import Design, Scatter, split_moments
 from .outline import Outline
-from .reduction import (
+from .solvers.reduction import (
     Measured,
     by_second_pass,
     design_of,
@@ -43,10 +40,10 @@ from .reduction import (
     with_balanced,
     with_scatter,
 )
-from .refinement import refined
-from .solvers import Dependence, Solution, from_triangle, least_norm, noise_shares, triangulate
-from .triangles import TRUSTED, Triangle
-from .wide import solve_wide
+from .solvers.refine import refined
+from .solvers.solve import Dependence, Solution, from_triangle, least_norm, noise_shares, triangulate
+from .solvers.triangles import TRUSTED, Triangle
+from .solvers.wide import solve_wide
 
 R = TypeVar("R", bound=Result)
 
@@ -63,7 +60,7 @@ Source: TypeAlias = Batch | Design | Scatter
 def summarise(x: Any, y: Any = None, weights: Any = None, solver: str = "auto") -> Design:
     """The mergeable summary of rows or batches. `ols`, `ridge` and `pcr` take it in place of `x`."""
     summary = functools.partial(design_of, solver=solver)
-    return fold(x, summary, operator.add, y, weights, paired=True)
+    return reduce_batches(x, summary, operator.add, y, weights, paired=True)
 
 
 def read(x: Any, y: Any, weights: Any, solver: str = "auto") -> Source:
@@ -82,10 +79,10 @@ def read(x: Any, y: Any, weights: Any, solver: str = "auto") -> Source:
             require_semidefinite(float(values[-1]), null_level(values, moments.precision))
         return Scatter(moments.scatter, outline)
     # One pass allows no refinement, so only what is too large to copy or to read twice goes in batches.
-    x = in_pieces(x, batches.MAPPED_BYTES // 8)
-    if is_batched(x) or (isinstance(x, np.memmap) and x.nbytes > batches.MAPPED_BYTES):
+    x = in_pieces(x, thresholds.MAPPED_BYTES // 8)
+    if is_batched(x) or (isinstance(x, np.memmap) and x.nbytes > thresholds.MAPPED_BYTES):
         return summarise(x, y, weights, solver)
-    return fold(x, lambda batch: batch, operator.add, y, weights, paired=True)
+    return reduce_batches(x, lambda batch: batch, operator.add, y, weights, paired=True)
 
 
 def with_source(source: Source, compute: Callable[[Any], R]) -> R:

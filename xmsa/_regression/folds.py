@@ -10,26 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    detach,
-    from_host,
-    matmul,
-    namespace,
-    quiet_overflow,
-    require_count,
-    spans,
-    to_host,
-    widen,
-    widest_float,
-)
-from .._backend.columns import tile_items
-from .._backend.frames import in_pieces
-from .._backend.triangular import column_norms
-from .._moments import Batch, batches, fold
+from .._arrays.autograd import detach
+from .._arrays.floats import quiet_overflow
+from .._arrays.indexing import spans
+from .._arrays.linalg import column_norms, matmul
+from .._arrays.namespace import namespace, widen, widest_float
+from .._arrays.transfer import from_host, to_host
+from .._arrays.types import Array
+from .._input.batches import Batch, reduce_batches
+from .._input.frames import in_pieces
+from .._options import require_count
+from .._runtime import thresholds
+from .._runtime.tiles import tile_items
 from .design import Design
 from .nested import components_of, nested_fits
-from .reduction import design_of
+from .solvers.reduction import design_of
 
 
 def _fingerprints(block: Array) -> np.ndarray:
@@ -114,8 +109,8 @@ class Folds:
 def deal(x: Any, y: Any, weights: Any, folds: Any) -> Folds:
     """The design of each fold, from one pass over the rows."""
     count = None if isinstance(folds, str) and folds == "loo" else require_count(folds, "folds", 2)
-    rows = in_pieces(x, batches.MAPPED_BYTES // 8)
-    return fold(rows, functools.partial(Folds.of, count=count), operator.add, y, weights, paired=True)
+    rows = in_pieces(x, thresholds.MAPPED_BYTES // 8)
+    return reduce_batches(rows, functools.partial(Folds.of, count=count), operator.add, y, weights, paired=True)
 
 
 def _held_out_errors(held: Design, others: Design, standardize: bool, most: int) -> Array:

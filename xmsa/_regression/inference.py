@@ -7,26 +7,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    as_like,
-    detach,
-    matmul,
-    names_where,
-    namespace,
-    quiet_overflow,
-    require_memory,
-    require_option,
-    to_host,
-    warn,
-    widen,
-)
-from .._backend.gradients import root
-from .._backend.lazy import is_lazy
-from .._backend.matching import require_same_rows
-from .._backend.triangular import column_norms
+from .._arrays.autograd import detach, root
+from .._arrays.floats import quiet_overflow
+from .._arrays.linalg import column_norms, matmul
+from .._arrays.namespace import namespace, widen
+from .._arrays.transfer import to_host
+from .._arrays.types import Array
+from .._errors import warn
+from .._input.checks import as_like
+from .._input.dask import is_lazy
+from .._input.names import names_where, require_same_rows
 from .._moments.floats import eps_of
-from .._summary import Summary, Table, format_value
+from .._options import require_option
+from .._results.summary import Summary, Table, format_value
+from .._runtime.memory import require_memory
 from .arithmetic import quotient
 from .estimability import RowSpace
 from .influence import ROBUST, Hat

@@ -7,28 +7,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    detach,
-    device,
-    from_host,
-    matmul,
-    namespace,
-    parallel_map,
-    quiet_overflow,
-    require_memory,
-    row_names,
-    spans,
-    squared_norms,
-    widen,
-)
-from .._backend.affine import affine
-from .._backend.gradients import root
-from .._backend.matching import column_order, require_same_rows
-from .._backend.triangular import column_norms
-from .._moments import Batch
+from .._arrays.autograd import detach, root
+from .._arrays.floats import quiet_overflow
+from .._arrays.indexing import spans
+from .._arrays.linalg import column_norms, matmul, squared_norms
+from .._arrays.namespace import device, namespace, widen
+from .._arrays.transfer import from_host
+from .._arrays.types import Array
+from .._input.batches import Batch
+from .._input.frames import row_names
+from .._input.names import column_order, require_same_rows
 from .._moments.floats import EPS, eps_of
-from .._rows import new_rows
+from .._results.affine import affine
+from .._results.new_rows import new_rows
+from .._runtime.memory import require_memory
+from .._runtime.threads import parallel_map
 from .arithmetic import quotient
 from .model import LinearModel, per_response, rounded
 from .reports import Diagnostics

@@ -6,22 +6,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    Names,
-    detach,
-    float_dtype,
-    matmul,
-    names_where,
-    namespace,
-    quiet_overflow,
-    to_host,
-)
-from .._backend.affine import affine_and_sum
-from .._backend.triangular import column_norms
-from .._result import Result
-from .._rows import apply_to_rows
-from .._summary import Summary, Table
+from .._arrays.autograd import detach
+from .._arrays.floats import quiet_overflow
+from .._arrays.linalg import column_norms, matmul
+from .._arrays.namespace import float_dtype, namespace
+from .._arrays.transfer import to_host
+from .._arrays.types import Array
+from .._input.names import names_where
+from .._input.types import Names
+from .._results.affine import affine_and_sum
+from .._results.base import Result
+from .._results.new_rows import apply_to_rows
+from .._results.summary import Summary, Table
 from .arithmetic import hypot, quotient
 from .outline import Outline
 

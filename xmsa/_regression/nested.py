@@ -1,24 +1,20 @@
 """The regressions on the first 1, 2, ... principal components of a design."""
 
-from .._backend import (
-    Array,
-    detach,
-    matmul,
-    namespace,
-    widen,
-)
-from .._backend.affine import affine
-from .._backend.gradients import root
-from .._backend.products import long_product
-from .._backend.triangular import invert_upper
-from .._decomposition import PCA
-from .._decomposition.principal import pca_of_root
-from .._moments import ColumnMoments, Moments
+from .._arrays.autograd import detach, root
+from .._arrays.linalg import invert_upper, matmul
+from .._arrays.namespace import namespace, widen
+from .._arrays.types import Array
+from .._decomposition.components import PCA
+from .._decomposition.pca import pca_of_root
 from .._moments.floats import among_zeros, unit_for
+from .._moments.products import long_product
+from .._moments.results import Moments
+from .._moments.variances import ColumnMoments
+from .._results.affine import affine
 from .arithmetic import subset
 from .design import Design
-from .solvers import Dependence, column_noise, triangulate
-from .triangles import by_householder
+from .solvers.solve import Dependence, column_noise, triangulate
+from .solvers.triangles import by_householder
 
 
 def _root_and_noise(design: Design) -> tuple[Array, Array]:

@@ -4,17 +4,16 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from .._backend import (
-    Array,
-    Names,
-    detach,
-    namespace,
-    tracks_gradient,
-)
-from .._moments import Batch, constant_columns
-from .._moments.floats import EPS, ROUNDING, Mean, eps_of, precision_of, zeroed
+from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.floats import precision_of
+from .._arrays.namespace import namespace
+from .._arrays.types import Array
+from .._input.batches import Batch
+from .._input.types import Names
+from .._moments.constants import constant_columns
+from .._moments.floats import EPS, ROUNDING, Mean, eps_of, zeroed
 from .._moments.variances import require_mean
-from .._result import Result
+from .._results.base import Result
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array, Names, to_host
-from .._result import Result
-from .._summary import Summary, Table
+from .._arrays.transfer import to_host
+from .._arrays.types import Array
+from .._input.types import Names
+from .._results.base import Result
+from .._results.summary import Summary, Table
 
 #: A summary shows this many responses in full.
 MOST_RESPONSES = 6

@@ -5,11 +5,15 @@ import math
 
 import numpy as np
 
-from .._backend import Array, detach, namespace, to_host, warn
+from .._arrays.autograd import detach
+from .._arrays.namespace import namespace
+from .._arrays.transfer import to_host
+from .._arrays.types import Array
+from .._errors import warn
 from .._moments.floats import EPS, eps_of
 from .arithmetic import quotient
 from .outline import Outline
-from .triangles import TRUSTED
+from .solvers.triangles import TRUSTED
 
 
 def gcv(rest: Array, parameters: Array, outline: Outline) -> Array:

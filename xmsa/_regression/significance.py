@@ -6,20 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    detach,
-    from_host,
-    matmul,
-    namespace,
-    quiet_overflow,
-    to_host,
-    tracks_gradient,
-)
-from .._backend.gradients import root
-from .._backend.loading import load
-from .._backend.triangular import invert_upper, upper_cholesky
+from .._arrays.autograd import detach, root, tracks_gradient
+from .._arrays.floats import quiet_overflow
+from .._arrays.linalg import invert_upper, matmul, upper_cholesky
+from .._arrays.namespace import namespace
+from .._arrays.transfer import from_host, to_host
+from .._arrays.types import Array
 from .._moments.floats import eps_of
+from .._runtime.loading import load
 from .arithmetic import squared_gain
 
 

@@ -5,22 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    Names,
-    detach,
-    float_dtype,
-    name_of,
-    names_where,
-    namespace,
-    quiet_overflow,
-    to_host,
-    widen,
-)
-from .._backend.columns import Step, columnwise
-from .._result import Result
-from .._rows import apply_to_rows, in_tiles
-from .._summary import Summary, Table
+from .._arrays.autograd import detach
+from .._arrays.floats import quiet_overflow
+from .._arrays.namespace import float_dtype, namespace, widen
+from .._arrays.transfer import to_host
+from .._arrays.types import Array
+from .._input.names import name_of, names_where
+from .._input.types import Names
+from .._moments.reductions import Step, columnwise
+from .._results.base import Result
+from .._results.new_rows import apply_to_rows, in_tiles
+from .._results.summary import Summary, Table
 from .kinds import merit
 
 
@@ -95,16 +90,16 @@ class Scaler(Result):
         steps = [(name, xp.astype(v, dtype, copy=False)) for name, v in vectors if v is not None]
         return steps + [("multiply", self.span)] * (self.span != 1) + [("add", self.low)] * (self.low != 0)
 
-    def _forward(self, rows: Array, witness: bool = True) -> tuple[Array, Array]:
+    def _forward(self, rows: Array, checksum: bool = True) -> tuple[Array, Array]:
         steps = self._steps(rows)
         if self.ideal is None:
-            return columnwise(rows, steps, witness=witness)
+            return columnwise(rows, steps, checksum=checksum)
         return in_tiles(lambda tile: columnwise(merit(tile, self.ideal), steps)[0], rows)
 
     def _backward(self, rows: Array) -> tuple[Array, Array]:
         undo = {"add": "subtract", "subtract": "add", "multiply": "divide", "divide": "multiply"}
         steps = [(undo[name], value) for name, value in reversed(self._steps(rows)) if name in undo]
-        return columnwise(rows, steps, witness=True)
+        return columnwise(rows, steps, checksum=True)
 
     def transform(self, x: Any) -> Array:
         """The rows of `x` on the fitted scale, without clipping.

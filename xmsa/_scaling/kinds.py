@@ -7,18 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    Names,
-    from_host,
-    is_array,
-    name_of,
-    namespace,
-    require_no_gradient,
-    to_host,
-    widen,
-)
-from .._backend.matching import column_positions
+from .._arrays.namespace import is_array, namespace, widen
+from .._arrays.transfer import from_host, to_host
+from .._arrays.types import Array
+from .._input.checks import require_no_gradient
+from .._input.names import column_positions, name_of
+from .._input.types import Names
 
 _CHOICES = "Use 'max', 'min', a number (the best value) or a pair (the best interval)."
 

@@ -7,23 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import (
-    Array,
-    as_like,
-    detach,
-    from_host,
-    name_of,
-    namespace,
-    quiet_overflow,
-    require_no_gradient,
-    require_option,
-    tracks_gradient,
-    widen,
-)
-from .._backend.gradients import root
-from .._backend.lazy import is_lazy
-from .._moments import Batch, ColumnMoments, Extremes, column_extremes, column_moments, is_batched
-from .._moments.floats import EPS, ROUNDING, diagonal, eps_of, indistinct, precision_of, unit_for
+from .._arrays.autograd import detach, root, tracks_gradient
+from .._arrays.floats import precision_of, quiet_overflow
+from .._arrays.namespace import namespace, widen
+from .._arrays.transfer import from_host
+from .._arrays.types import Array
+from .._input.batches import Batch, is_batched
+from .._input.checks import as_like, require_no_gradient
+from .._input.dask import is_lazy
+from .._input.names import name_of
+from .._moments.extremes import Extremes, column_extremes
+from .._moments.floats import EPS, ROUNDING, diagonal, eps_of, indistinct, unit_for
+from .._moments.tables import column_moments
+from .._moments.variances import ColumnMoments
+from .._options import require_option
 from .fitted import Scaler
 from .kinds import ideals, merit, per_column
 
@@ -110,7 +107,7 @@ def _bound(value: Any, name: str, extremes: Extremes) -> Array:
     for j, entry in enumerate(entries):
         if entry is not None and not (isinstance(entry, Real) and math.isfinite(entry)):
             raise ValueError(
-                f"{name} has {entry!r} for column {name_of(j, extremes.columns)}. "
+                f"{name} has {entry!r} for column {name_of(j, extremes.columns)!r}. "
                 "Give a finite number, or None for the default."
             )
     return from_host([math.nan if entry is None else float(entry) for entry in entries], like)
@@ -205,7 +202,7 @@ def _scaled(x: Any, method: str, **params: Any) -> Array:
     batch = Batch.of(x)
     fit = scaler(batch, method, **params)
     with quiet_overflow():
-        return fit._forward(batch.x, witness=False)[0]
+        return fit._forward(batch.x, checksum=False)[0]
 
 
 def zscore(x: Any, *, correction: float = 1) -> Array:

@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .. import __version__
-from .._backend import on_device_of
 from .._cluster.linkage import METHODS
 from .._distance.metrics import METRICS
 from .._files import replacing
+from .._messages import speaking
+from .._runtime.devices import on_device_of
 from . import options
-from .messages import in_terms_of_options, one_line, speaking
-from .settings import Reading
+from .messages import in_terms_of_options, one_line
+from .reading.settings import Reading
 
 if TYPE_CHECKING:
     from .dataset import Dataset
-    from .sections import Section
+    from .report.sections import Section
 
 #: The metrics of counts, of presence and of given distances, in which zero has a meaning that centring loses.
 UNSCALED = ("braycurtis", "canberra", "jaccard", "precomputed")
@@ -41,7 +42,7 @@ def _analyse(
     analysis: Callable[["Dataset"], "Section"], file: Path, output: Path | None, as_json: bool, **reading: Any
 ) -> None:
     from . import output as out
-    from .reader import read
+    from .reading.reader import read
 
     if output is not None:
         out.check_destination(output, file, ".csv", ".json")
@@ -113,7 +114,7 @@ def cluster(
     **common: Any,
 ) -> None:
     """Cluster the rows or the variables."""
-    from . import clusters
+    from .report import clusters
 
     _only_with(metric == "minkowski", "with --metric minkowski", "power")
     if (metric in UNSCALED and scale == "zscore") or (metric == "precomputed" and scale == "minmax"):
@@ -147,7 +148,7 @@ def cluster(
 @options.reading
 def pca(components: Any, scale: str, **common: Any) -> None:
     """Find the principal components."""
-    from .components import principal
+    from .report.components import principal
 
     _analyse(lambda data: principal(data, components, scale), **common)
 
@@ -160,7 +161,7 @@ def pca(components: Any, scale: str, **common: Any) -> None:
 @options.reading
 def rank(smaller_is_better: tuple[str, ...], components: Any, bootstrap: int, **common: Any) -> None:
     """Rank the rows by a composite of their principal components."""
-    from .components import ranking
+    from .report.components import ranking
 
     _analyse(lambda data: ranking(data, components, smaller_is_better, bootstrap), **common)
 
@@ -180,7 +181,7 @@ def rank(smaller_is_better: tuple[str, ...], components: Any, bootstrap: int, **
 @options.reading
 def factor(factors: Any, method: str, rotation: str, **common: Any) -> None:
     """Find common factors."""
-    from .factors import common_factors
+    from .report.factors import common_factors
 
     _analyse(lambda data: common_factors(data, factors, method, rotation), **common)
 
@@ -203,7 +204,7 @@ def regress(
     method: str, train: int | None, alpha: float | None, components: Any, scale: str, **common: Any
 ) -> None:
     """Regress one column on the others."""
-    from .regression import regression
+    from .report.regression import regression
 
     _only_with(method == "ridge", "with --method ridge", "alpha")
     _only_with(method == "pcr", "with --method pcr", "components")
@@ -232,10 +233,10 @@ def report(
     **reading: Any,
 ) -> None:
     """Write the whole analysis as one HTML page."""
-    from . import page
     from .output import check_destination
-    from .reader import read
-    from .report import sections
+    from .reading.reader import read
+    from .report import page
+    from .report.contents import sections
 
     check_destination(output, file, ".html", ".htm")
     with speaking(lang):

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from .._backend import Array, from_host
-from .._moments import Moments, column_moments, moments
-from .messages import names, quoted, say
+from .._arrays.transfer import from_host
+from .._arrays.types import Array
+from .._messages import say
+from .._moments.results import Moments
+from .._moments.tables import column_moments, moments
+from .messages import names, quoted
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import xmsa
 
-from .._summary import Summary, Table
-from .reader import read
-from .sections import labelled
-from .settings import Reading
+from .._results.summary import Summary, Table
+from .reading.reader import read
+from .reading.settings import Reading
+from .report.sections import labelled
 
 TABLE = Path(__file__).with_name("state_crime.csv")
 STEPS = (

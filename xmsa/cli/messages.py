@@ -1,17 +1,11 @@
 """What the command says, in English or Chinese."""
 
-import contextlib
-import contextvars
-import functools
 import re
-import tomllib
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
-from .._summary import format_value
-
-language = contextvars.ContextVar("language", default="en")
+from .._messages import say
+from .._results.summary import format_value
 
 # The library speaks of its arguments, which have other names here.
 _OPTIONS = {
@@ -40,25 +34,6 @@ def in_terms_of_options(message: str) -> str:
     for pattern, replacement in _OPTIONS.items():
         message = re.sub(pattern, replacement, message)  # type: ignore[call-overload]
     return message
-
-
-@contextlib.contextmanager
-def speaking(lang: str) -> Iterator[None]:
-    token = language.set(lang)
-    try:
-        yield
-    finally:
-        language.reset(token)
-
-
-@functools.cache
-def _chinese() -> dict[str, str]:
-    return tomllib.loads(Path(__file__).with_name("zh.toml").read_text("utf-8"))
-
-
-def say(template: str, /, **values: Any) -> str:
-    """`template` in the present language, filled in."""
-    return (_chinese()[template] if language.get() == "zh" else template).format(**values)
 
 
 def one_line(text: str) -> str:

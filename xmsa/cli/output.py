@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .._summary import Summary, Table
+from .._results.summary import Summary, Table
 from .dataset import Dataset
-from .sections import Equation, Figure, Remark, Section
+from .report.sections import Equation, Figure, Remark, Section
 
 _MONTH = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|(sept?|oct|nov|dec)(e?m?o?ber)?"
 _NO_WORD = rf"([\W\d年月日时分秒]|{_MONTH}|\d\s*([ap]m?\b|e|t))*"

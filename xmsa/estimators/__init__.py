@@ -1,7 +1,7 @@
 """The methods as scikit-learn estimators. Under a name that scikit-learn has, the parameters are its own."""
 
-from .._backend.boundary import guard_exports
 from .._extras import require_extra
+from .._runtime.calls import guard_exports
 
 with require_extra("sklearn", "sklearn"):
     from ._clustering import AgglomerativeClustering

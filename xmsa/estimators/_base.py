@@ -9,12 +9,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from .._backend import Names, as_matrix, device, is_array, move, namespace, require_no_gradient
-from .._backend.entry import require_unmasked
-from .._backend.frames import as_frame, pandas_index
-from .._backend.rounding import unjudged
-from .._moments import is_batched
-from .._result import Result
+from .._arrays.namespace import device, is_array, namespace
+from .._arrays.transfer import move
+from .._input.batches import is_batched
+from .._input.checks import as_matrix, require_no_gradient, require_unmasked
+from .._input.frames import as_frame, pandas_index
+from .._input.rounding import unjudged
+from .._input.types import Names
+from .._results.base import Result
 
 
 def as_table(x: Any) -> Any:

@@ -7,8 +7,10 @@ from sklearn import cluster
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_memory
 
-from .._backend import column_names, to_host
-from .._cluster import Tree, linkage
+from .._arrays.transfer import to_host
+from .._cluster.linkage import linkage
+from .._cluster.tree import Tree
+from .._input.frames import column_names
 from ._base import Estimator, as_table
 
 _METRICS = {"l1": "cityblock", "manhattan": "cityblock", "l2": "euclidean"}

@@ -9,23 +9,20 @@ from sklearn import decomposition
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from .. import _decomposition as methods
-from .._backend import (
-    Array,
-    detach,
-    device,
-    from_host,
-    matmul,
-    namespace,
-    require_memory,
-    squared_norms,
-    to_host,
-    widen,
-)
-from .._backend.affine import affine
-from .._decomposition.correlations import Correlations
-from .._decomposition.factoring import fit_factors
-from .._moments import ColumnMoments, Moments, add_rows, is_batched, moments
-from .._rows import map_affine, map_rows
+from .._arrays.autograd import detach
+from .._arrays.linalg import matmul, squared_norms
+from .._arrays.namespace import device, namespace, widen
+from .._arrays.transfer import from_host, to_host
+from .._arrays.types import Array
+from .._factor.correlations import Correlations
+from .._factor.factor import fit_factors
+from .._input.batches import is_batched
+from .._moments.results import Moments
+from .._moments.tables import add_rows, moments
+from .._moments.variances import ColumnMoments
+from .._results.affine import affine
+from .._results.new_rows import map_affine, map_rows
+from .._runtime.memory import require_memory
 from ._base import SummaryEstimator, as_table, following
 
 #: The noise variance that scikit-learn gives a constant column.

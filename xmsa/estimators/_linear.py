@@ -14,14 +14,21 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._backend import Array, Names, from_host, is_array, namespace, quiet_overflow, to_host
-from .._decomposition.retention import RULES
-from .._moments import Moments, is_batched
-from .._regression import Design, Problem, fit_ols, pcr, ridge, summarise
-from .._regression.design import Scatter
-from .._regression.fitting import as_design, read, with_summary
+from .._arrays.floats import quiet_overflow
+from .._arrays.namespace import is_array, namespace
+from .._arrays.transfer import from_host, to_host
+from .._arrays.types import Array
+from .._decomposition.n_components import RULES
+from .._input.batches import is_batched
+from .._input.types import Names
+from .._moments.results import Moments
+from .._regression.design import Design, Scatter
+from .._regression.fitting import Problem, as_design, read, summarise, with_summary
 from .._regression.folds import Folds, deal
 from .._regression.model import LinearModel, rounded
+from .._regression.ols import fit_ols
+from .._regression.pcr import pcr
+from .._regression.ridge import ridge
 from ._base import SummaryEstimator, as_table, beside, following, row_weights
 
 _NO_BOUNDS = (False, "the coefficients are not constrained")

@@ -6,10 +6,16 @@ from typing import Any, ClassVar, Self
 from sklearn import preprocessing
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from .._backend import Array, Names, detach, namespace
-from .._moments import ColumnMoments, Extremes, column_extremes, column_moments
-from .._moments.floats import bounded
-from .._scaling import Scaler, scaler
+from .._arrays.autograd import detach
+from .._arrays.floats import bounded
+from .._arrays.namespace import namespace
+from .._arrays.types import Array
+from .._input.types import Names
+from .._moments.extremes import Extremes, column_extremes
+from .._moments.tables import column_moments
+from .._moments.variances import ColumnMoments
+from .._scaling.fitted import Scaler
+from .._scaling.methods import scaler
 from ._base import SummaryEstimator, row_weights
 
 

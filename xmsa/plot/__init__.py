@@ -3,8 +3,8 @@
 Each function draws on `ax`, or on a new pyplot figure of a fitting size, and returns the axes.
 """
 
-from .._backend.boundary import guard_exports
 from .._extras import require_extra
+from .._runtime.calls import guard_exports
 
 with require_extra("matplotlib", "plot"):
     from ._biplot import biplot

@@ -10,8 +10,10 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse
 
-from .._backend import require_count, row_names, to_host
-from .._decomposition import PCA
+from .._arrays.transfer import to_host
+from .._decomposition.components import PCA
+from .._input.frames import row_names
+from .._options import require_count
 from ._sheet import (
     CROWD,
     GREY,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._cluster import Tree
+from .._cluster.tree import Tree
 from .._cluster.walks import left_edges
 
 

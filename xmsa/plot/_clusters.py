@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
-from .._backend import require_count, require_option
-from .._cluster import KChoice, Tree
+from .._cluster.quality import KChoice
+from .._cluster.tree import Tree
 from .._distance.variables import VARIABLE_METRICS
+from .._options import require_count, require_option
 from ._branches import Branches
 from ._sheet import GREY, GUIDE, LEAST_ROOM, Sheet, floats, one_each, palette, require_result, width_of
 

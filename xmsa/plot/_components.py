@@ -6,9 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from .._backend import to_host
-from .._decomposition import PCA, Factors, Rotation, pca
-from .._moments import Moments
+from .._arrays.transfer import to_host
+from .._decomposition.components import PCA
+from .._decomposition.pca import pca
+from .._factor.factors import Factors
+from .._factor.rotation import Rotation
+from .._moments.results import Moments
 from ._sheet import (
     GUIDE,
     LABEL_SIZE,

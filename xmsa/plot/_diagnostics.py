@@ -5,19 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._backend import (
-    as_array,
-    column_names,
-    require_count,
-    require_finite,
-    require_option,
-    row_names,
-    to_host,
-)
-from .._backend.loading import load
-from .._backend.matching import column_order
-from .._regression import Regression
+from .._arrays.transfer import to_host
+from .._input.checks import as_array, require_finite
+from .._input.frames import column_names, row_names
+from .._input.names import column_order
+from .._options import require_count, require_option
+from .._regression.inference import Regression
 from .._regression.model import LinearModel
+from .._runtime.loading import load
 from ._sheet import (
     GREY,
     ZERO,

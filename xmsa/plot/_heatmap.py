@@ -8,20 +8,18 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
-from .._backend import (
-    Array,
-    Names,
-    as_matrix,
-    column_names,
-    detach,
-    require_finite,
-    require_option,
-    row_names,
-    to_host,
-)
-from .._cluster import Tree, cluster_variables, linkage
-from .._moments import Moments
-from .._scaling import zscore
+from .._arrays.autograd import detach
+from .._arrays.transfer import to_host
+from .._arrays.types import Array
+from .._cluster.linkage import linkage
+from .._cluster.tree import Tree
+from .._cluster.variables import cluster_variables
+from .._input.checks import as_matrix, require_finite
+from .._input.frames import column_names, row_names
+from .._input.types import Names
+from .._moments.results import Moments
+from .._options import require_option
+from .._scaling.methods import zscore
 from ._branches import Branches
 from ._sheet import GREY, LABEL_SIZE, LEAST_ROOM, Sheet, labels_of_rows, labels_of_variables, margin_for
 from ._words import LANGUAGES

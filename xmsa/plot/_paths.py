@@ -8,9 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from .._backend import Array, detach, require_option
-from .._regression import PCR, Ridge
+from .._arrays.autograd import detach
+from .._arrays.types import Array
+from .._options import require_option
 from .._regression.model import LinearModel
+from .._regression.pcr import PCR
+from .._regression.ridge import Ridge
 from ._diagnostics import note_response, response_position
 from ._sheet import (
     GREY,

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._backend import require_count, to_host
-from .._decomposition import Composite
+from .._arrays.transfer import to_host
+from .._decomposition.composite import Composite
+from .._options import require_count
 from ._sheet import (
     GREY,
     LEAST_ROOM,

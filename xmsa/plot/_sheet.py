@@ -12,7 +12,10 @@ from matplotlib.colors import to_hex, to_rgb, to_rgba_array
 from matplotlib.text import Annotation, Text
 from matplotlib.ticker import MaxNLocator
 
-from .._backend import Array, is_array, require_option, to_host
+from .._arrays.namespace import is_array
+from .._arrays.transfer import to_host
+from .._arrays.types import Array
+from .._options import require_option
 from ._callouts import Callouts
 from ._fonts import families_for
 from ._words import CHINESE, LANGUAGES

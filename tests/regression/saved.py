@@ -1,0 +1,23 @@
+"""A result of each kind in this topic, with its optional parts, by the name of its saved file."""
+
+import xmsa
+from xmsa._regression.fitting import summarise
+from xmsa._regression.model import LinearModel
+
+
+def examples(x, y):
+    fit, ridge, pcr = xmsa.ols(x, y), xmsa.ridge(x, y, [0, 0.1, 10]), xmsa.pcr(x, y, "cv", folds=3)
+    return {
+        "LeastSquares": xmsa.lstsq(x, y),
+        "LinearModel": LinearModel(fit.outline, fit.slopes, fit.levels, fit.rest, True),
+        "Regression": fit,
+        "Regression-robust": fit.robust(x, y, "HC1"),
+        "Anova": fit.anova(sequential=True),
+        "Diagnostics": fit.diagnostics(x, y),
+        "Ridge": ridge,
+        "RidgePath": ridge.path,
+        "PCR": pcr,
+        "PCRPath": pcr.path,
+        "Outline": fit.outline,
+        "Design": summarise(x, y),
+    }

@@ -1,0 +1,1 @@
+"""What the array API standard lacks. Only here do the array libraries differ."""

@@ -1,0 +1,122 @@
+"""Triangular factors and column norms, which the array API standard lacks or leaves to each library."""
+
+import contextlib
+import os
+import sys
+
+import array_api_compat as compat
+import numpy as np
+
+from .autograd import detach
+from .floats import quiet_overflow
+from .namespace import device, is_tensor, namespace, widen
+from .types import Array
+
+_INVERTED_DIRECTLY = 48
+
+
+def r_factor(a: Array) -> Array:
+    """The R of Householder's QR, without forming Q. Not differentiable."""
+    if isinstance(a, np.ndarray):
+        n, p = a.shape
+        if p < 2 * n:
+            return np.linalg.qr(a, mode="r")
+        q, r = np.linalg.qr(a[:, :n])  # A product reflects the other columns sooner than LAPACK does.
+        return np.concat([r, matmul(q.T, a[:, n:])], axis=1)
+    if is_tensor(a):
+        return sys.modules["torch"].linalg.qr(a, mode="r")[1]
+    if compat.is_cupy_array(a):
+        return sys.modules["cupy"].linalg.qr(a, mode="r")
+    return namespace(a).linalg.qr(a)[1]
+
+
+def _reporting_failure(a: Array) -> contextlib.AbstractContextManager[None]:
+    """CuPy ignores its solvers' status unless it is told not to."""
+    if not compat.is_cupy_array(a):
+        return contextlib.nullcontext()
+    import cupyx
+
+    return cupyx.errstate(linalg="raise")
+
+
+def upper_cholesky(a: Array) -> Array | None:
+    """The upper triangle R with ``R.T @ R == a``, or None if `a` is not positive definite."""
+    xp = namespace(a)
+    if is_tensor(a):
+        lower, failure = sys.modules["torch"].linalg.cholesky_ex(a)
+        return None if int(failure) else lower.T
+    try:
+        with _reporting_failure(a):
+            lower = xp.linalg.cholesky(a)
+    except np.linalg.LinAlgError:
+        return None
+    # cuSOLVER may also pass a NaN on.
+    return lower.T if isinstance(a, np.ndarray) or bool(xp.all(xp.linalg.diagonal(lower) > 0)) else None
+
+
+def invert_upper(r: Array) -> Array:
+    """The inverse of an upper triangle with no zero on its diagonal, by halves and matrix products."""
+    xp, size = namespace(r), r.shape[0]
+    if is_tensor(r):
+        identity = xp.eye(size, dtype=r.dtype, device=r.device)
+        return sys.modules["torch"].linalg.solve_triangular(r, identity, upper=True)
+    if compat.is_cupy_array(r) and size:  # Its `inv` pivots the transpose, which spoils the triangle.
+        from cupyx.scipy.linalg import solve_triangular
+
+        return solve_triangular(r, xp.eye(size, dtype=r.dtype))
+    if size <= _INVERTED_DIRECTLY:
+        return xp.linalg.inv(r)
+    half = size // 2
+    inverse = xp.zeros(r.shape, dtype=r.dtype, device=device(r))
+    inverse[:half, :half] = first = invert_upper(r[:half, :half])
+    inverse[half:, half:] = second = invert_upper(r[half:, half:])
+    inverse[:half, half:] = -matmul(first, matmul(r[:half, half:], second))
+    return inverse
+
+
+def column_norms(a: Array) -> Array:
+    """The length of each column, safe from overflow and underflow, and with a zero gradient at zero."""
+    xp = namespace(a)
+    if a.shape[0] == 0 or a.shape[1] == 0:
+        return xp.zeros(a.shape[1], dtype=a.dtype, device=device(a))
+    with quiet_overflow():
+        squares = np.einsum("ij,ij->j", a, a) if isinstance(a, np.ndarray) else xp.sum(a * a, axis=0)
+        limit = 1e280 if a.dtype == xp.float64 else 1e28
+        if bool(xp.all((squares < limit) & (squares > 1 / limit))):
+            return xp.sqrt(squares)
+        size = xp.max(xp.abs(detach(a)), axis=0)
+        scaled = a / xp.where(size == 0, 1.0, size)
+        return size * xp.sqrt(xp.where(size == 0, 1.0, xp.sum(scaled * scaled, axis=0)))
+
+
+def torch_rounds_products(device_type: str) -> bool:
+    """Whether PyTorch is set to multiply float32 matrices with fewer digits on this type of device."""
+    backends = sys.modules["torch"].backends
+    engine = backends.cuda if device_type == "cuda" else backends.mkldnn
+    return engine.matmul.fp32_precision in ("tf32", "bf16")
+
+
+def _float32_products_are_rounded(x: Array) -> bool:
+    if is_tensor(x):
+        return torch_rounds_products(x.device.type)
+    return compat.is_cupy_array(x) and os.environ.get("CUPY_TF32", "0") != "0"
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """``a @ b`` at full precision, whatever the TF32 and autocast settings. For every float32 product."""
+    if isinstance(a, np.ndarray):
+        return a @ b
+    xp = namespace(a)
+    if a.dtype == b.dtype == xp.float32:
+        if _float32_products_are_rounded(a):
+            # The settings are global, so changing them would reach into other threads.
+            return xp.astype(widen(a) @ widen(b), a.dtype)
+        if is_tensor(a) and (torch := sys.modules["torch"]).is_autocast_enabled(a.device.type):
+            with torch.autocast(a.device.type, enabled=False):
+                return a @ b
+    return xp.matmul(a, b)
+
+
+def squared_norms(x: Array) -> Array:
+    """The sum of squares of each row. Autocast would take `vecdot` in half precision."""
+    return np.vecdot(x, x) if isinstance(x, np.ndarray) else namespace(x).sum(x * x, axis=-1)

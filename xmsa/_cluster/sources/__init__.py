@@ -1,0 +1,1 @@
+"""Where the distances between clusters come from."""

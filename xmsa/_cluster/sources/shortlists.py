@@ -1,0 +1,126 @@
+"""Finding nearest neighbours without searching again after every merge.
+
+Each cluster keeps a few candidates, and a floor under its distance to all others. Under a reducible rule no
+merge of those others can break the floor. So while some candidate lies below it, the best one is the nearest
+neighbour for certain. That holds too if the list came from a rough search, as long as its floor is true.
+"""
+
+import math
+
+from ..._arrays.indexing import filled, inverse_permutation, pick, positions, put, spans, take, where_true
+from ..._arrays.types import Array
+from ..._distance.search.ties import first_minimum, rounded
+from ..._runtime.threads import joined_map
+from ..lance_williams import Rule
+from .base import Source
+
+
+def _fill(arrays: tuple[Array, Array], index: Array, values: tuple[Array, Array]) -> None:
+    for array, part in zip(arrays, values, strict=True):
+        put(array, index, part)
+
+
+class Shortlisted(Source):
+    """A source that computes distances on demand. No merge is wanted above the `ceiling`."""
+
+    listed = 16
+    #: A number for each slot that is similar for clusters nearby. Working in its order suits the caches.
+    place: Array = None
+
+    def __init__(
+        self, rule: Rule, first_row: Array, size: Array, work: float, tile_size: int, ceiling: float
+    ) -> None:
+        super().__init__(rule, first_row, size, work, tile_size)
+        n = size.shape[0]
+        self.ceiling, self.owner = ceiling, positions(n, size)
+        self.floor = self.xp.zeros_like(size)
+        # A spare place holds the cluster itself. `donor` is the one just merged in, whose list counts too.
+        self.candidates = self.owner[:, None] + filled((1, self.listed), 0, self.owner)
+        self.donor = positions(n, size)
+
+    def between(self, a: Array, b: Array) -> Array:
+        """The exact distances between pairs of clusters."""
+        raise NotImplementedError
+
+    def _shortlist(self, slots: Array, known: Array) -> tuple[Array, Array]:
+        """Fresh candidates (-1 for none) and floors, for clusters with a neighbour `known` to be so near."""
+        raise NotImplementedError
+
+    def _unsettled(self, slots: Array, distance: Array) -> Array:
+        """Where a cluster that is not listed might be nearer, or tied."""
+        floor = self.floor[slots]
+        return where_true((rounded(distance) >= rounded(floor)) & (floor <= self.ceiling))
+
+    def _search(self, slots: Array, known: Array) -> tuple[Array, Array]:
+        """`nearest`, with new lists."""
+        found, floor = self._shortlist(slots, known)
+        put(self.floor, slots, floor)
+        neighbour, distance = self._best(slots, self.xp.where(found < 0, slots[:, None], found))
+        if (some := self._unsettled(slots, distance)).shape[0]:  # More ties or close calls than a list holds.
+            _fill((neighbour, distance), some, super().nearest(slots[some]))
+        return neighbour, distance
+
+    def nearest(self, slots: Array) -> tuple[Array, Array]:
+        if not self.rule.reducible:
+            return super().nearest(slots)
+        count = slots.shape[0]
+        order = positions(count, slots) if self.place is None else self.xp.argsort(self.place[slots])
+        # Lists take much memory on the way, but each search starts by laying out all the clusters.
+        pieces = spans(count, max(self.size.shape[0] // 8 + 1, self.tile_size // 4))
+        found = [self._nearest(slots[order[piece]]) for piece in pieces]
+        neighbour, distance = map(self.xp.concat, zip(*found, strict=True))
+        back = inverse_permutation(order)
+        return neighbour[back], distance[back]
+
+    def _nearest(self, slots: Array) -> tuple[Array, Array]:
+        xp = self.xp
+        found = xp.asarray(slots, copy=True), filled(slots.shape[0], math.inf, self.size)
+        listed, donor = self.floor[slots] > 0, self.donor[slots]
+        for owners, chosen in (([slots], donor == slots), ([slots, donor], donor != slots)):
+            if (some := where_true(listed & chosen)).shape[0]:
+                candidates = xp.concat([take(self.candidates, owner[some]) for owner in owners], axis=1)
+                _fill(found, some, self._best(slots[some], candidates))
+        put(self.donor, slots, slots)
+        if (some := self._unsettled(slots, found[1])).shape[0]:
+            _fill(found, some, self._search(slots[some], found[1][some]))
+        return found
+
+    def _best(self, slots: Array, candidates: Array) -> tuple[Array, Array]:
+        """The best of each cluster's `candidates`, and its distance. The better ones become its list."""
+        xp, width = self.xp, candidates.shape[1]
+
+        def judge(piece: slice) -> tuple[Array, ...]:
+            own = slots[piece][:, None]
+            found = xp.sort(take(self.owner, candidates[piece, :]), axis=1, stable=False)
+            found[:, 1:] = xp.where(found[:, 1:] == found[:, :-1], own, found[:, 1:])
+            others = where_true(xp.reshape(found != own, (-1,)))
+            values = filled(found.shape[0] * width, math.inf, self.size)
+            put(values, others, self.between(slots[piece][others // width], xp.reshape(found, (-1,))[others]))
+            values = xp.reshape(values, found.shape)
+            column, least = first_minimum(values)
+            floor = self.floor[slots[piece]]
+            if width > self.listed:
+                order = xp.argsort(values, axis=1, stable=False)
+                floor = xp.minimum(floor, pick(values, order[:, self.listed]))
+                return pick(found, column), least, pick(found, order[:, : self.listed]), floor
+            return pick(found, column), least, found, floor
+
+        pieces = spans(slots.shape[0], self.tile_size // 16 // width)
+        best, least, kept, floor = joined_map(judge, pieces, self.size)
+        put(self.candidates, slots, kept)
+        put(self.floor, slots, floor)
+        return best, least
+
+    def merge(self, a: Array, b: Array, distance: Array) -> None:
+        floor_a, floor_b = self.floor[a], self.floor[b]
+        floor = self.rule.blend(floor_a, floor_b, *self.rule.shares(self.size[a], self.size[b]))
+        if self.rule.ward:
+            # The update runs between these two as the other cluster grows from none to endless.
+            floor = self.xp.minimum(floor, floor_a + floor_b - distance)
+        super().merge(a, b, distance)
+        put(self.floor, a, self.xp.where((floor_a > 0) & (floor_b > 0), floor, 0.0))
+        put(self.donor, a, b)
+
+    def _adopt(self, a: Array, b: Array) -> None:
+        put(self.owner, b, a)
+        self.owner = self.owner[self.owner]

@@ -1,0 +1,243 @@
+"""The source that measures clusters through their members, under any metric."""
+
+import itertools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..._arrays.indexing import (
+    Reduction,
+    empty,
+    filled,
+    positions,
+    put,
+    put_entries,
+    reduce_into,
+    spans,
+    take,
+    where_true,
+)
+from ..._arrays.namespace import on_cpu
+from ..._arrays.transfer import to_host
+from ..._arrays.types import Array
+from ..._distance.condensed import mirror
+from ..._distance.groups import Grouping, Members, expand, reduce_groups, smallest
+from ..._distance.search.neighbours import Neighbours
+from ..._distance.search.ties import first_minimum
+from ..._distance.spaces import Points, Space
+from ..._runtime.progress import advance
+from ..._runtime.threads import joined_map, parallel_map
+from ..lance_williams import Rule
+from .cells import MOST_CELLS, Cells
+from .shortlists import Shortlisted
+
+#: A cluster is large, and has its distances to all points remembered, from this share of the points on.
+LARGE_SHARE = 1 / 32
+_SCATTERED = 12  # What a lone pair of points costs, in pairs of a tile. Only Euclidean ones have a kernel.
+_LIST_ALLOWANCE = 2  # The searches that a list may cost: it spares the overhead of one, too.
+_LOOK_BEYOND = 1.3  # How far past a known candidate a search goes, so that its floor lasts a while.
+
+
+class Streamed(Shortlisted):
+    """Complete, average and weighted linkage, as the largest or a weighted mean of the members' distances.
+
+    `measured` counts the effort so far, in pairs of points of a tile.
+    """
+
+    def __init__(self, space: Space, rule: Rule, first_row: Array, size: Array, ceiling: float) -> None:
+        super().__init__(rule, first_row, size, space.work, space.tile_size, ceiling)
+        self.space, self.cells, self.merged, self.measured = space, Cells.of(space), False, 0
+        self.reduction: Reduction = "maximum" if rule.farthest else "add"
+        self.place = None if self.cells is None else self.cells.cell
+        points, ones = positions(space.n, size), self.xp.ones_like
+        self.members = Members(points, points, ones(points), ones(size))
+        self.scattered = _SCATTERED * (1 if isinstance(space, Points) and space.formula.plain else 4)
+        self.remembered: dict[int, tuple[Array, Array]] = {}
+
+    def _merge(self, a: Array, b: Array, distance: Array, share_a: Array, share_b: Array) -> None:
+        concat = self.xp.concat
+        self.regroup(concat([a, b]), concat([a, a]), concat([share_a, share_b]))
+
+    def regroup(self, slots: Array, owners: Array, shares: Array) -> None:
+        """Make each cluster in `slots` a part of its owner, with its share of that cluster's weight."""
+        xp, (listed, _, _, weight) = self.xp, self.members
+        if not self.rule.farthest:
+            share = xp.ones_like(weight)
+            put(share, slots, shares)
+            weight = weight * share[self.owner]
+        self._adopt(owners, slots)
+        listed = listed[xp.argsort(self.owner[listed], stable=True)]
+        start = xp.searchsorted(self.owner[listed], positions(self.space.n + 1, listed))
+        self.members, self.merged = Members(listed, start[:-1], start[1:] - start[:-1], weight), True
+
+    def _nearest(self, slots: Array) -> tuple[Array, Array]:
+        if on_cpu(slots):  # There a list of large clusters costs more to measure again than a search does.
+            listed = take(self.owner, take(self.candidates, slots))
+            cost = self.scattered * self.xp.sum(take(self.members.sizes, listed), axis=1)
+            put(self.floor, slots[where_true(cost >= _LIST_ALLOWANCE * self.space.n)], 0.0)
+        return super()._nearest(slots)
+
+    def between(self, a: Array, b: Array) -> Array:
+        if not self.merged:
+            return self.space.paired(a, b)
+        self.measured += self.scattered * int(self.xp.sum(self.members.sizes[a] * self.members.sizes[b]))
+        return self.space.linked(self.members, a, b, self.reduction)
+
+    def _members_of(self, slots: Array) -> tuple[Array, Grouping]:
+        """The members of the clusters in `slots`, cluster by cluster, grouped by their place in `slots`."""
+        counts = self.members.sizes[slots]
+        ends = self.xp.cumulative_sum(counts)
+        group, k = expand(counts, ends, slice(0, int(ends[-1])))
+        points = self.members.listed[self.members.start[slots][group] + k]
+        return points, (group, self.members.weight[points])
+
+    def _blocks(self, slots: Array) -> list[slice]:
+        """Runs of `slots` that have about equally many members."""
+        ends, width = self.xp.cumulative_sum(self.members.sizes[slots]), max(self.live.shape[0], MOST_CELLS)
+        if on_cpu(slots):
+            step = max(2 * self.space.block_rows(), min(128, 2 * self.space.block_size // width))
+        else:  # Each block costs a GPU some waiting, so it is as tall as its distances to clusters allow.
+            step = max(1, self.tile_size // width)
+        cuts = self.xp.searchsorted(ends, step * positions(-(-int(ends[-1]) // step), ends), side="right")
+        edges = sorted({*to_host(cuts).tolist(), slots.shape[0]})
+        return [slice(*pair) for pair in itertools.pairwise(edges)]
+
+    def _reduce(
+        self,
+        out: Array,
+        space: Space,
+        rows: Array,
+        groups: Grouping,
+        by: Grouping,
+        columns: slice | None = None,
+    ) -> Array:
+        """Fold the distances from `rows` to `columns` (by default, all) into `out`, by their groups."""
+        for piece in spans(rows.shape[0], 3 * self.space.block_rows()):
+            for part, tile in space.tiles(rows[piece], columns or slice(0, space.n)):
+                by_row, by_column = (groups[0][piece], groups[1][piece]), (by[0][part], by[1][part])
+                reduce_groups(out, tile, by_row, by_column, self.reduction, self.work)
+        return out
+
+    def _remembered_row(self, slot: int) -> Array:
+        """The distances from a large cluster to every point, measuring only the members that it has gained.
+
+        A cluster that swallows the others one by one would otherwise make the whole run cubic.
+        """
+        xp, n, weight = self.xp, self.space.n, self.members.weight
+        fresh, row = self.owner == slot, filled((1, n), 0, weight)
+        members = where_true(fresh)
+        for part, earlier in [self.remembered.pop(k) for k in list(self.remembered) if fresh[k]]:
+            row = self.rule.blend(row, earlier, 1.0, xp.sum(weight[part]))
+            put(fresh, part, False)
+        rows, each = where_true(fresh), (positions(n, row), xp.ones_like(weight))
+        self.remembered[slot] = members, self._reduce(row, self.space, rows, (0 * rows, weight[rows]), each)
+        return row
+
+    def _large(self, slots: Array) -> Array:
+        return self.members.sizes[slots] > max(16, int(LARGE_SHARE * self.space.n))
+
+    def rows(self, slots: Array) -> Array:
+        """The distances from the clusters in `slots` to all live ones."""
+        out, rows_of = empty((slots.shape[0], self.live.shape[0]), self.size), self._rows()
+
+        def write(block: slice) -> None:
+            out[block, :] = rows_of(slots[block])
+
+        parallel_map(write, spans(slots.shape[0], self.space.block_rows()), out)
+        return out
+
+    def _rows(self) -> Callable[[Array], Array]:
+        xp, m, weight = self.xp, self.live.shape[0], self.members.weight
+        column = filled(self.space.n, -1, self.live)
+        put(column, self.live, positions(m, column))
+        column = column[self.owner]
+        by = xp.where(column < 0, 0, column), xp.where(column < 0, 0.0, weight)
+
+        def rows_of(slots: Array) -> Array:
+            out, large = filled((slots.shape[0], m), 0, weight), self._large(slots)
+            if (small := where_true(~large)).shape[0]:
+                rows, (group, weights) = self._members_of(slots[small])
+                self._reduce(out, self.space, rows, (small[group], weights), by)
+                self.measured += rows.shape[0] * self.space.n
+            for k in to_host(where_true(large)).tolist():
+                whole = filled(1, k, slots), filled(1, 1, weight)
+                reduce_groups(out, self._remembered_row(int(slots[k])), whole, by, self.reduction, self.work)
+            return out
+
+        return rows_of
+
+    def _nearby(self, slots: Array, reach: Array) -> tuple[Array, Array, Array] | None:
+        """The clusters that may be within `reach`, their distances, and a floor under the others, if few."""
+        if self.cells is None or where_true(self._large(slots)).shape[0]:
+            return None
+        xp, (rows, groups) = self.xp, self._members_of(slots)
+        bounds, group = self.cells.bounds(rows), groups[0]
+        near = xp.any(bounds <= reach[group][:, None], axis=0)
+        points = where_true(near[self.cells.cell])
+        if 2 * points.shape[0] > self.space.n:
+            return None
+        wanted = xp.zeros_like(self.owner, dtype=xp.bool)
+        put(wanted, self.owner[points], True)
+        floor = filled(slots.shape[0], math.inf, reach)
+        reduce_into(floor, group, xp.min(xp.where(near, math.inf, bounds), axis=1), "minimum")
+        among = where_true(wanted)
+        points, by = self._members_of(among)
+        if points.shape[0] * self.cells.x.shape[1] > self.space.block_size:  # Each thread makes its own copy.
+            return None
+        space, count = self.space.take(xp.concat([points, rows])), points.shape[0]
+        tile = filled((slots.shape[0], among.shape[0]), 0, reach)
+        self._reduce(tile, space, positions(rows.shape[0], rows) + count, groups, by, slice(0, count))
+        self.measured += 2 * rows.shape[0] * count
+        return among, tile, floor
+
+    def _reach(self, known: Array) -> Array:
+        return _LOOK_BEYOND * self.xp.where(known < self.ceiling, known, self.ceiling)
+
+    def _shortlist(self, slots: Array, known: Array) -> tuple[Array, Array]:
+        return Neighbours(self.space).shortlist(slots, self.listed, self.owner, self._reach(known))
+
+    def _search(self, slots: Array, known: Array) -> tuple[Array, Array]:
+        """Once there are clusters of several points, searches are exact."""
+        if not self.merged:
+            return super()._search(slots, known)
+        xp, reach, rows_of = self.xp, self._reach(known), self._rows()
+
+        def search(block: slice) -> tuple[Array, ...]:
+            own = slots[block]
+            if (nearby := self._nearby(own, reach[block])) is None:
+                nearby = self.live, rows_of(own), filled(own.shape[0], math.inf, reach)
+            among, tile, beyond = nearby
+            put_entries(tile, positions(own.shape[0], own), xp.searchsorted(among, own), math.inf)
+            columns, floor = smallest(tile, self.listed, own, among, self.work)
+            found = xp.where(columns < 0, own[:, None], take(among, columns % among.shape[0]))
+            column, distance = first_minimum(tile)
+            return found, xp.minimum(floor, beyond), among[column], distance
+
+        found, floor, neighbour, distance = joined_map(search, self._blocks(slots), self.size)
+        put(self.candidates, slots, found)
+        put(self.floor, slots, floor)
+        return neighbour, distance
+
+    def matrix(self) -> Array:
+        """Only the upper triangle is measured."""
+        m, (points, (group, weight)) = self.live.shape[0], self._members_of(self.live)
+        space, everything, out = (
+            self.space.take(points),
+            positions(points.shape[0], points),
+            empty((m, m), weight),
+        )
+        starts = np.r_[0, np.cumsum(to_host(self.members.sizes[self.live]))].tolist()
+
+        def write(block: slice) -> None:
+            rows, shifted = slice(starts[block.start], starts[block.stop]), group - block.start
+            upper = filled((block.stop - block.start, m - block.start), 0, out)
+            groups, later = (shifted[rows], weight[rows]), slice(rows.start, space.n)
+            out[block, block.start :] = self._reduce(
+                upper, space, everything[rows], groups, (shifted, weight), later
+            )
+            advance()
+
+        parallel_map(write, self._blocks(self.live), out)
+        mirror(out)
+        return out

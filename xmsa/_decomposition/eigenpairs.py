@@ -1,0 +1,75 @@
+"""What the libraries' decompositions lack: accuracy in mixed units, and gradients at equal eigenvalues."""
+
+import functools
+import sys
+from typing import Any
+
+from .._arrays.linalg import matmul
+from .._arrays.namespace import namespace
+from .._arrays.transfer import from_host, to_host
+from .._arrays.types import Array
+from .._runtime.loading import load
+
+
+def graded_svd(a: Array) -> tuple[Array, Array]:
+    """The singular values and right singular vectors (as columns) of `a`, which is no taller than wide.
+
+    Each value is accurate relative to its own size, however unequal the scales of the columns are. The usual
+    algorithm errs by a multiple of the largest one, so beyond a moderate range Jacobi's takes over.
+    """
+    xp = namespace(a)
+    sizes = xp.max(xp.abs(a), axis=0)
+    largest = xp.max(sizes)
+    if bool(xp.all((sizes == 0) | (sizes > largest * xp.finfo(a.dtype).eps ** 0.3))):
+        vectors, values, _ = xp.linalg.svd(a.T, full_matrices=False)
+        return values, vectors
+    dgejsv = load("scipy.linalg.lapack").dgejsv
+    # Pivot rows and columns, and ask for both sets of vectors: alone, the left ones are less accurate.
+    values, vectors, _, work, _, _ = dgejsv(to_host(a).T, joba=2, jobu=0, jobv=0, jobr=0, jobp=0)
+    return from_host(values * (work[0] / work[1]), a, a.dtype), from_host(vectors, a, a.dtype)
+
+
+@functools.cache
+def _eigenpairs_function() -> Any:
+    torch = sys.modules["torch"]
+
+    def forward(context: Any, source: Array, values: Array, vectors: Array, rows: bool, tie: float) -> Any:
+        outputs = values.clone(), vectors.clone(), vectors * values.rsqrt()
+        context.save_for_backward(source, *outputs[:2])
+        context.rows, context.tie = rows, tie
+        return outputs
+
+    def backward(context: Any, d_values: Array, d_vectors: Array, d_whitening: Array) -> Any:
+        source, values, vectors = context.saved_tensors
+        inverse_root = values.rsqrt()
+        gap = values - values[:, None]
+        tied = gap.abs() <= context.tie * values
+        pull = d_vectors + d_whitening * inverse_root
+        along = matmul(vectors.T, pull)
+        # Within a tie the vectors stand still, and the whitening follows the block's inverse square root.
+        block = -0.5 * matmul(vectors.T, d_whitening) * inverse_root**3 + d_values.diag()
+        d_product = matmul(vectors, torch.where(tied, block, along / torch.where(tied, 1.0, gap)))
+        if vectors.shape[1] < vectors.shape[0]:  # The vectors can also turn into the null space.
+            d_product = d_product + (pull - matmul(vectors, along)) / values
+        if context.rows:
+            d_source = matmul(matmul(source, d_product), vectors.T)
+            d_source = d_source + matmul(matmul(source, vectors), d_product.T)
+        else:
+            d_source = matmul(d_product, vectors.T)
+            d_source = (d_source + d_source.T) / 2
+        return d_source, None, None, None, None
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    return type("Eigenpairs", (torch.autograd.Function,), methods)
+
+
+def attach_eigenpairs(
+    source: Array, values: Array, vectors: Array, *, rows: bool, tie: float
+) -> tuple[Array, Array, Array]:
+    """`values`, `vectors` and ``vectors / sqrt(values)``, as differentiable functions of the tensor `source`.
+
+    They are all the non-zero eigenpairs of `source`, or with `rows` of ``source.T @ source``, which is never
+    formed. Values within a relative `tie` count as equal. There, where plain ``eigh`` divides by zero, the
+    gradient is finite, and exact for every function that does not depend on the choice of basis.
+    """
+    return _eigenpairs_function().apply(source, values, vectors, rows, tie)

@@ -1,0 +1,68 @@
+"""Kernels on tiles of distances whose rows and columns belong to groups."""
+
+from typing import Any
+
+import numpy as np
+
+from .._runtime.jit import borrowing, frozen, kernel
+from .._runtime.simd import lanes, least, less, load_strip, lowest_bit, without_lowest_bit
+
+
+@kernel
+def _reduce(
+    out: Any, tile: Any, row_group: Any, row_weight: Any, column_group: Any, column_weight: Any, maximum: bool
+) -> None:
+    rows, columns = tile.shape
+    folded = np.zeros(columns, tile.dtype)
+    for i in range(rows):
+        row, weight = tile[i], row_weight[i]
+        if maximum:
+            for j in range(columns):
+                folded[j] = max(folded[j], weight * row[j])
+        else:
+            for j in range(columns):
+                folded[j] += weight * row[j]
+        if i + 1 == rows or row_group[i + 1] != row_group[i]:
+            target = out[row_group[i]]
+            for j in range(columns):
+                group, value = np.uint64(column_group[j]), column_weight[j] * folded[j]
+                target[group] = max(target[group], value) if maximum else target[group] + value
+                folded[j] = 0
+
+
+def reduce_groups(out: np.ndarray, *arguments: Any) -> None:
+    _reduce(out, *map(frozen, arguments[:-1]), arguments[-1])
+
+
+@borrowing
+def insert(columns: Any, values: Any, row: int, column: int, value: float) -> None:
+    """Put a value into a sorted row, whose largest drops out."""
+    k = values.shape[1] - 1
+    while k > 0 and values[row, k - 1] > value:
+        values[row, k], columns[row, k] = values[row, k - 1], columns[row, k - 1]
+        k -= 1
+    values[row, k], columns[row, k] = value, column
+
+
+@kernel
+def _smallest(columns: Any, values: Any, tile: Any, row_group: Any, column_group: Any, width: int) -> None:
+    (rows, n), last = tile.shape, values.shape[1] - 1
+    for i in range(rows):
+        for start in range(0, n - width + 1, width):
+            strip = load_strip(tile, i * n + start)
+            if least(strip) < values[i, last]:
+                hits = less(strip, values[i, last])
+                while hits:
+                    j = start + lowest_bit(hits)
+                    hits = without_lowest_bit(hits)
+                    if tile[i, j] < values[i, last] and column_group[j] != row_group[i]:
+                        insert(columns, values, i, j, tile[i, j])
+        for j in range(n - n % width, n):
+            if tile[i, j] < values[i, last] and column_group[j] != row_group[i]:
+                insert(columns, values, i, j, tile[i, j])
+
+
+def smallest(tile: np.ndarray, count: int, row_group: np.ndarray, column_group: np.ndarray) -> Any:
+    columns, values = np.full((len(tile), count), -1), np.full((len(tile), count), np.inf, tile.dtype)
+    _smallest(columns, values, frozen(tile), frozen(row_group), frozen(column_group), lanes(tile.dtype))
+    return columns, values[:, -1]

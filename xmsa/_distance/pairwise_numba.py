@@ -1,0 +1,162 @@
+"""Distances between all pairs of two sets of rows, always from differences."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from .._arrays.indexing import spans
+from .._runtime.jit import borrowing, frozen, kernel
+from .._runtime.simd import fma, full_strip, lanes, load_strip, maximum, sqrt, store, where_less
+from .._runtime.threads import parallel_map
+from .formulas import Formula, Term
+from .panels_numba import four_squares, pack
+from .powers_numba import power
+
+_CACHED_BYTES = 2**18
+#: A kernel cannot be interrupted, so one call takes no more terms than this.
+TERMS = 2**24
+
+
+@borrowing
+def _ratio(part: Any, whole: Any) -> Any:
+    return part / where_less(0.0, whole, whole, 1.0)
+
+
+@borrowing
+def _strip(term: int, row: Any, panels: Any, at: int, width: int, weights: Any, exponent: float) -> Any:
+    """The unfinished distances from `row` to the targets of the panel that starts `at` an offset."""
+    p, value, whole = row.size, full_strip(panels, 0), full_strip(panels, 0)
+    if term == Term.SQUARE.value:
+        for k in range(p):
+            difference = load_strip(panels, at + k * width) - row[k]
+            value = fma(difference * weights[k], difference, value)
+    elif term == Term.ABSOLUTE.value:
+        for k in range(p):
+            value = fma(abs(load_strip(panels, at + k * width) - row[k]), weights[k], value)
+    elif term == Term.UNEQUAL.value:
+        for k in range(p):
+            value += where_less(0.0, abs(load_strip(panels, at + k * width) - row[k]), weights[k], 0.0)
+    elif term == Term.CANBERRA.value:
+        for k in range(p):
+            target = load_strip(panels, at + k * width)
+            value = fma(_ratio(abs(target - row[k]), abs(target) + abs(row[k])), weights[k], value)
+    elif term in (Term.BRAY_CURTIS.value, Term.JACCARD.value):
+        for k in range(p):
+            target = load_strip(panels, at + k * width)
+            value = fma(abs(target - row[k]), weights[k], value)
+            both = maximum(target, row[k]) if term == Term.JACCARD.value else abs(target + row[k])
+            whole = fma(both, weights[k], whole)
+        value = _ratio(value, whole)
+    else:
+        for k in range(p):
+            whole = maximum(abs(load_strip(panels, at + k * width) - row[k]), whole)
+        if term == Term.LARGEST.value:
+            return whole
+        repeats = int(exponent) if exponent <= 16 and exponent == int(exponent) else 0
+        # A product is cheaper than a quotient, but a large power would magnify its rounding.
+        inverse = _ratio(full_strip(panels, 1), maximum(whole, np.finfo(panels.dtype).tiny))
+        for k in range(p):
+            gap = abs(load_strip(panels, at + k * width) - row[k])
+            if repeats:
+                raised = share = gap * inverse
+                for _ in range(repeats - 1):
+                    raised *= share
+            else:
+                raised = power(_ratio(gap, whole), exponent)
+            value = fma(raised, weights[k], value)
+        value = whole * power(value, 1 / exponent)
+    return value
+
+
+@borrowing
+def _emit(
+    value: Any, out: Any, start: int, column: int, first: int, last: int, finish: Any, edge: Any
+) -> None:
+    """Write the part of a strip, whose first lane is `column`, that lies from `first` to before `last`."""
+    root, divisor = finish
+    if root:
+        value = sqrt(value)
+    if divisor != 1:
+        value /= divisor
+    if first <= column and column + edge.size <= last:
+        store(out, start + column, value)
+    else:
+        store(edge, 0, value)
+        for j in range(max(first, column), min(last, column + edge.size)):
+            out[start + j] = edge[j - column]
+
+
+@kernel
+def _fill_squares(out: Any, starts: Any, x: Any, panels: Any, columns: Any, chunks: Any, finish: Any) -> None:
+    (rows, p), width = x.shape, panels.shape[2]
+    first, last, slope = columns
+    begin, end, step = chunks
+    edge = np.empty(width, out.dtype)
+    for chunk in range(begin, end, step):
+        for i in range(0, rows, 4):
+            j, k, m = min(i + 1, rows - 1), min(i + 2, rows - 1), min(i + 3, rows - 1)
+            for panel in range(chunk, min(chunk + step, end)):
+                a, b, c, d = four_squares(x, (i, j, k, m), panels, panel * p * width, width, np.inf)
+                column = panel * width
+                _emit(a, out, starts[i], column, first + slope * i, last, finish, edge)
+                _emit(b, out, starts[j], column, first + slope * j, last, finish, edge)
+                _emit(c, out, starts[k], column, first + slope * k, last, finish, edge)
+                _emit(d, out, starts[m], column, first + slope * m, last, finish, edge)
+
+
+@kernel
+def _fill(
+    out: Any,
+    starts: Any,
+    x: Any,
+    panels: Any,
+    columns: Any,
+    chunks: Any,
+    finish: Any,
+    term: int,
+    weights: Any,
+    exponent: float,
+) -> None:
+    (rows, p), width = x.shape, panels.shape[2]
+    first, last, slope = columns
+    begin, end, step = chunks
+    edge = np.empty(width, out.dtype)
+    for chunk in range(begin, end, step):
+        for i in range(rows):
+            row = x[i]
+            for panel in range(chunk, min(chunk + step, end)):
+                value = _strip(term, row, panels, panel * p * width, width, weights, exponent)
+                _emit(value, out, starts[i], panel * width, first + slope * i, last, finish, edge)
+
+
+class Panels:
+    """The tuned form of `Targets`."""
+
+    def __init__(self, formula: Formula, y: np.ndarray) -> None:
+        self.panels = pack(y)
+        self.step = max(1, _CACHED_BYTES // (y.shape[1] * lanes(y.dtype) * y.itemsize))
+        self.finish = formula.root, float(formula.divisor)
+        self.most_terms = TERMS // 8 if formula.term == Term.POWER else TERMS
+        self.terms: tuple[Any, ...] = ()
+        if not formula.plain:
+            weights = np.ones(y.shape[1], y.dtype) if formula.weights is None else formula.weights
+            self.terms = int(formula.term), frozen(weights), float(formula.power)
+
+    def fill(
+        self, out: np.ndarray, starts: np.ndarray, x: np.ndarray, columns: slice, slope: int = 0
+    ) -> None:
+        """Set item ``starts[i] + j`` of `out`, for each j in `columns` but the first ``slope * i``."""
+        flat, x, (_, p, width) = out.reshape(-1), frozen(x), self.panels.shape
+        fill = _fill if self.terms else _fill_squares
+        begin, end = columns.start // width, -(-columns.stop // width)
+        height = min(len(x), max(4, self.most_terms // (p * width) // 4 * 4))
+
+        def fill_piece(piece: tuple[slice, slice]) -> None:
+            rows, panels = piece
+            wanted = columns.start + slope * rows.start, columns.stop, slope
+            chunks = begin + panels.start, begin + panels.stop, self.step
+            fill(flat, starts[rows], x[rows], self.panels, wanted, chunks, self.finish, *self.terms)
+
+        across = spans(end - begin, self.most_terms // (height * p * width))
+        parallel_map(fill_piece, list(itertools.product(spans(len(x), height), across)), x)

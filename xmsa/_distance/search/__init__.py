@@ -1,0 +1,1 @@
+"""Finding nearest neighbours: screen fast, decide exactly."""

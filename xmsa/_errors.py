@@ -1,0 +1,76 @@
+"""Errors and warnings, which carry what they are about as fields.
+
+Each takes the name of the argument, and a literal template with its values, of which `row` and `column`
+become fields. Only what the command line can never say may be finished text, with no values.
+"""
+
+import os
+import sys
+import warnings
+from types import FrameType
+from typing import Any
+
+from ._messages import Message
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class _WithFields(Exception):
+    def __init__(self, argument: str | None, template: str, /, **values: Any) -> None:
+        self.argument = argument
+        self.row: int | None = values.get("row")
+        self.column: str | int | None = values.get("column")
+        self.message = Message(template, argument=argument, **values)
+        super().__init__(self.message)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Exception.__new__, (type(self), self.message), vars(self)
+
+
+class InputError(_WithFields, ValueError):
+    """A `ValueError` that says where the bad value is.
+
+    Attributes
+    ----------
+    argument : str or None
+        The name of the argument at fault.
+    row : int or None
+        The position of the row at fault, from 0.
+    column : str, int or None
+        The name of the column at fault, or its position if it has no name.
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> try:
+    ...     xmsa.zscore([[1, 2], [3, None]])
+    ... except xmsa.InputError as error:
+    ...     error.argument, error.row, error.column
+    ('x', 1, 1)
+    """
+
+
+class InputTypeError(_WithFields, TypeError):
+    """A `TypeError` with the fields of `InputError`."""
+
+
+class StatisticalWarning(_WithFields, UserWarning):
+    """The result is valid, but the data limit what it means: collinearity, a Heywood case, a fragile sign.
+
+    It has the fields of `InputError`.
+    """
+
+    def __init__(self, template: str, /, argument: str | None = None, **values: Any) -> None:
+        super().__init__(argument, template, **values)
+
+
+def in_package(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_PACKAGE)
+
+
+def warn(template: str, /, **values: Any) -> None:
+    """Issue a `StatisticalWarning` from the first frame outside the package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and in_package(frame):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(StatisticalWarning(template, **values), stacklevel=level)

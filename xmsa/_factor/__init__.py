@@ -1,0 +1,3 @@
+"""Exploratory factor analysis."""
+
+from . import schema as schema

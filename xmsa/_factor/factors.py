@@ -1,0 +1,208 @@
+"""A fitted factor model."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._arrays.floats import precision_of
+from .._arrays.namespace import namespace
+from .._arrays.types import Array
+from .._decomposition.n_components import count_above, rule_caveat
+from .._input.names import name_of
+from .._input.types import Names
+from .._options import require_option
+from .._results.base import Result
+from .._results.new_rows import map_affine
+from .._results.summary import Summary, Table
+from .adequacy import chi_square_tail
+from .extraction import FLOOR
+from .rotation import OBLIQUE, factor_names, loading_tables
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Factors(Result):
+    """k factors of the correlations of p variables, ordered by falling variance and with positive sums.
+
+    Attributes
+    ----------
+    n_factors : int
+        k.
+    n_suggested : int or None
+        The count that the rule found, if one chose k. It may be 0, or more than can be identified.
+    loadings : array (p, k)
+        The pattern: the coefficients of the factors in each z-scored variable.
+    phi : array (k, k)
+        The correlations of the factors: the identity unless the rotation is oblique.
+    structure : array (p, k)
+        The correlations of the variables with the factors, ``loadings @ phi``.
+    uniquenesses, communalities : array (p,)
+        The shares of each variable's variance that are its own, and that the factors account for.
+    variances, explained_ratio : array (k,)
+        What each factor accounts for, the diagonal of ``phi @ loadings.T @ loadings``, and that over p.
+    eigenvalues : array (p,)
+        Those of the correlation matrix, for a scree plot.
+    thresholds : array (p,) or None
+        What they had to exceed, if a rule chose k.
+    mean, scale : array (p,)
+        The means and standard deviations of the variables. For a matrix without means, `mean` is 0.
+    has_mean : bool
+        Whether the means are known, as `transform` requires.
+    regression_weights, bartlett_weights : array (p, k)
+        They turn z-scores into factor scores.
+    heywood : tuple
+        The variables, by name or position, whose uniqueness is held at 0.005.
+    converged : bool
+        Whether both the extraction and the rotation did.
+    iterations : int
+        Those of the extraction.
+    rmsr : float
+        The root mean square of the residual correlations.
+    dof : int
+        The degrees of freedom of the model.
+    discrepancy : float or None
+        The minimised maximum likelihood objective.
+    chi_square, pvalue, rmsea, tli, bic : float or None
+        For maximum likelihood with known `n`: the test of fit with Bartlett's correction, the root mean
+        square error of approximation, the Tucker-Lewis index and ``chi_square - dof * log(n)``.
+        `pvalue`, `rmsea` and `tli` need a positive `dof`.
+    method, rotation : str
+    n : float or None
+        The number of observations, or their total weight.
+    columns : tuple or None
+        The names of the variables.
+    """
+
+    n_factors: int
+    method: str
+    rotation: str
+    loadings: Array
+    uniquenesses: Array
+    phi: Array
+    structure: Array = field(repr=False)
+    eigenvalues: Array = field(repr=False)
+    thresholds: Array = field(repr=False)
+    #: The means in the widest float.
+    center: Array = field(repr=False)
+    scale: Array = field(repr=False)
+    regression_weights: Array = field(repr=False)
+    bartlett_weights: Array = field(repr=False)
+    heywood: Names
+    converged: bool
+    iterations: int = field(repr=False)
+    rmsr: float
+    dof: int
+    discrepancy: float | None = field(repr=False)
+    chi_square: float | None
+    #: The statistic of the model without factors.
+    null_chi_square: float | None = field(repr=False)
+    n: float | None
+    columns: Names | None
+    has_mean: bool = field(default=True, repr=False)
+
+    @property
+    def n_suggested(self) -> int | None:
+        if self.thresholds is None:
+            return None
+        return count_above(self.eigenvalues, self.thresholds, precision_of(self.scale))
+
+    def _count_caveat(self) -> str | None:
+        found = self.n_suggested
+        if found is None:
+            return None
+        if found > self.n_factors:
+            return (
+                f"The rule finds {found} factors, but {self.scale.shape[0]} variables identify only "
+                f"{self.n_factors}. Add variables, or pass method='principal'."
+            )
+        return rule_caveat(self.eigenvalues, self.thresholds, found, self.n, "factor")
+
+    @property
+    def mean(self) -> Array:
+        return namespace(self.scale).astype(self.center, self.scale.dtype)
+
+    @property
+    def communalities(self) -> Array:
+        return namespace(self.scale).sum(self.loadings * self.structure, axis=1)
+
+    @property
+    def variances(self) -> Array:
+        return namespace(self.scale).sum(self.loadings * self.structure, axis=0)
+
+    @property
+    def explained_ratio(self) -> Array:
+        return self.variances / self.scale.shape[0]
+
+    @property
+    def pvalue(self) -> float | None:
+        return (
+            chi_square_tail(self.chi_square, self.dof) if self.chi_square is not None and self.dof else None
+        )
+
+    @property
+    def rmsea(self) -> float | None:
+        if self.chi_square is None or self.n is None or not self.dof:
+            return None
+        return math.sqrt(max(self.chi_square / self.dof - 1, 0) / (self.n - 1))
+
+    @property
+    def tli(self) -> float | None:
+        if self.chi_square is None or self.null_chi_square is None or not self.dof:
+            return None
+        null = self.null_chi_square / math.comb(self.scale.shape[0], 2)
+        return (null - self.chi_square / self.dof) / (null - 1)
+
+    @property
+    def bic(self) -> float | None:
+        if self.chi_square is None or self.n is None:
+            return None
+        return self.chi_square - self.dof * math.log(self.n)
+
+    def transform(self, x: Any, method: str = "regression") -> Array:
+        """The factor scores of the rows of `x`, shape (n, k). Columns are matched by name.
+
+        ``"regression"`` (Thurstone's) scores have the least squared error; ``"bartlett"`` ones are unbiased.
+        """
+        require_option(method, "method", ("regression", "bartlett"))
+        if not self.has_mean:
+            raise ValueError(
+                "The factors were fitted to a matrix, so the means are unknown. Give them, with the standard "
+                "deviations if it holds correlations: Moments.from_matrix(m, mean=..., std=...). "
+                "For centred rows, that is mean=0; for z-scores, mean=0, std=1."
+            )
+        weights = self.regression_weights if method == "regression" else self.bartlett_weights
+        return map_affine(weights / self.scale[:, None], x, "x", subtract=self.center, columns=self.columns)
+
+    def summary(self) -> Summary:
+        """The fit and the loadings sorted by size, as text that a notebook shows as tables."""
+        parts: list[str | Table] = [f"Extraction: {self.method}. Rotation: {self.rotation}."]
+        if self.pvalue is not None:
+            parts.append(
+                f"Chi-square {self.chi_square:.4f} on {self.dof} degrees of freedom, p = {self.pvalue:.4g}"
+            )
+        indices = {"RMSR": self.rmsr, "RMSEA": self.rmsea, "TLI": self.tli, "BIC": self.bic}
+        parts.append(", ".join(f"{name} {value:.4f}" for name, value in indices.items() if value is not None))
+        if caveat := self._count_caveat():
+            parts.append(f"Note: {caveat}")
+        if self.heywood:
+            parts.append(f"Note: {heywood_message(self.heywood)}")
+        if not self.converged:
+            parts.append("Note: the fit did not converge.")
+        shares = {"Communality": self.communalities, "Uniqueness": self.uniquenesses}
+        parts += loading_tables(self.loadings, self.phi, self.rotation in OBLIQUE, self.columns, **shares)
+        variances = {
+            "Factor": factor_names(self.n_factors),
+            "Variance": self.variances,
+            "Share": self.explained_ratio,
+            "Cumulative": namespace(self.scale).cumulative_sum(self.explained_ratio),
+        }
+        rows = "" if self.n is None else f"{self.n:.10g} rows and "
+        heading = f"{self.n_factors} factor(s) of {rows}{self.scale.shape[0]} columns"
+        return Summary(heading, [*parts, Table("Variance accounted for", variances)])
+
+
+def heywood_message(variables: Names) -> str:
+    names = ", ".join(name_of(j, variables) for j in range(len(variables)))
+    return (
+        f"Heywood case: the uniqueness of variable{'s' * (len(variables) > 1)} {names} is held at {FLOOR}, "
+        "as the fit would push it lower. Try fewer factors, or drop a redundant variable."
+    )

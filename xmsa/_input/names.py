@@ -1,0 +1,74 @@
+"""Lining up two tables by their names, so that labelled data is never paired wrongly in silence."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from .._arrays.transfer import to_host
+from .._arrays.types import Array
+from .._errors import InputError
+from .._messages import Listed
+from .frames import pandas_index
+from .types import Names
+
+
+def column_order(given: Names | None, wanted: Names | None, what: str) -> list[int] | None:
+    """Where each `wanted` column is among the `given` ones; None if they are to be matched by position."""
+    if given is None or wanted is None:
+        # The side without names may be an array, or a frame whose columns are numbered in order.
+        if (names := given or wanted) and set(names) == set(range(len(names))):
+            raise InputError(
+                "x",
+                f"{what} cannot be matched: only some have numbered columns out of order. "
+                "Sort the columns to match them by number, or pass arrays to match them by position.",
+            )
+        return None
+    if given == wanted:
+        return None
+    position = {column: j for j, column in enumerate(given)}
+    if position.keys() != set(wanted):
+        odd = sorted(position.keys() ^ set(wanted), key=str)
+        raise InputError(
+            "x", f"{what} do not have the same columns: only some have {odd}. Select the same ones."
+        )
+    return [position[column] for column in wanted]
+
+
+def column_positions(keys: list[Any], columns: Names | None, width: int, name: str) -> list[int]:
+    """Where the columns that a user picks are. A number is a position, unless numbers name the columns."""
+    places: dict[Any, int] = {label: j for j, label in enumerate(columns or ())}
+    if not any(isinstance(label, Integral) for label in places):
+        places |= {j: j for j in range(width)}
+    places = {j - width: j for j in range(width)} | places
+    for key in keys:
+        if isinstance(key, bool) or not isinstance(key, str | Integral) or key not in places:
+            choices = f"positions from 0 to {width - 1}" if columns is None else f"{list(columns)!r:.200}"
+            raise InputError(name, f"{name} names the unknown column {key!r}. Choose among {choices}.")
+    return [places[key] for key in keys]
+
+
+def require_same_rows(values: Any, name: str, x: Any, x_name: str = "x") -> None:
+    """Refuse two pandas objects whose rows have the same labels in different orders.
+
+    Either may be right: pairing by label if one was sorted, by position if one lost its index.
+    """
+    ours, theirs = pandas_index(values), pandas_index(x)
+    if ours is None or theirs is None or len(ours) != len(theirs) or ours.nlevels != theirs.nlevels:
+        return
+    if not ours.equals(theirs) and ours.isin(theirs).all() and theirs.isin(ours).all():
+        raise InputError(
+            name,
+            f"{name} has the same row labels as {x_name}, but in another order. Pass "
+            f"{name}.loc[{x_name}.index] to pair the rows by label, or {name}.to_numpy() by position.",
+        )
+
+
+def name_of(position: int, names: Names | None) -> str | int:
+    """How a message refers to a row or column: by its name, else by its position from 0."""
+    return int(position) if names is None else names[position]
+
+
+def names_where(mask: Array, names: Names | None) -> Listed:
+    """The rows or columns at which `mask` holds, for a message."""
+    return Listed(name_of(j, names) for j in np.flatnonzero(to_host(mask)))

@@ -1,0 +1,111 @@
+"""The leaf primitive under all linear methods: sums of products of shifted columns."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from .._arrays.columns import column_sums, deviations
+from .._arrays.indexing import spans
+from .._arrays.linalg import matmul
+from .._arrays.namespace import namespace, widest_float
+from .._arrays.types import Array
+from .._runtime import thresholds
+from .._runtime.kernels import load_numba
+from .._runtime.threads import interruptible, parallel_map, thread_count
+from .._runtime.tiles import map_tiles, tile_items, whole_runs
+
+#: Beyond this many columns BLAS keeps the cores busy by itself, and a matrix for each thread costs too much.
+WIDE = 1536
+
+
+def _left_to_blas(n: int, p: int) -> bool:
+    """Whether to use BLAS's own threads. In a short table they are still awake from the p x p algebra."""
+    return p > WIDE or (p > thresholds.BLAS_GAINS and n < 64 * p)
+
+
+def _total(parts: Iterable[Sequence[Array]]) -> Sequence[Array]:
+    return functools.reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), parts)
+
+
+def _inner(a: Array, b: Array, run: int) -> Array:
+    """``a.T @ b`` in the widest float, from products over `run` rows at a time, whose sums stay accurate."""
+    xp, n = namespace(a), a.shape[0]
+    # In float64, the blocks that BLAS sums by itself are short enough, and faster.
+    if n <= run or a.shape[1] > run or (xp is np and a.dtype == np.float64):
+        return xp.astype(matmul(a.T, b), widest_float(a), copy=False)
+    a, b = (xp.reshape(m, (n // run, run, m.shape[1])) for m in (a, b))
+    return xp.sum(matmul(xp.matrix_transpose(a), b), axis=0, dtype=widest_float(a))
+
+
+def _tile_sums(
+    blocks: Sequence[Array], shift: Array, weights: Array, unit: Array, run: int
+) -> Sequence[Array]:
+    xp, start, left, right, sums = namespace(shift), 0, [], [], []
+    for block in blocks:
+        group = slice(start, start := start + block.shape[1])
+        d = weighted = deviations(block, shift[group], None if unit is None else unit[group])
+        if weights is not None:
+            weighted = d * xp.astype(weights, d.dtype, copy=False)[:, None]
+        left.append(weighted)
+        right.append(d)
+        sums.append(column_sums(weighted))
+    if len(blocks) == 1:
+        return sums[0], _inner(left[0], right[0], run)
+    xx, xy, yy = (_inner(left[i], right[j], run) for i, j in ((0, 0), (0, 1), (1, 1)))
+    return xp.concat(sums), xp.concat([xp.concat([xx, xy], axis=1), xp.concat([xy.T, yy], axis=1)])
+
+
+def _in_shares(
+    work: Callable[[Sequence[slice]], Sequence[Array]], tiles: list[slice], x: Array
+) -> Sequence[Array]:
+    """The total of `work` over the `tiles`, a fixed share of them at a time so that it is reproducible."""
+    n, p = x.shape
+    if not isinstance(x, np.ndarray) or _left_to_blas(n, p) or n * p < thresholds.THREADED_ENTRIES:
+        return work(tiles)
+    # Several shares for each thread even out their speeds, if their matrices are small beside the data.
+    shares = thread_count() * max(1, min(8, n // (128 * p * thread_count())))
+    return _total(map_tiles(work, [tiles[span] for span in spans(len(tiles), -(-len(tiles) // shares))], x))
+
+
+def shifted_products(
+    blocks: Sequence[Array], shift: Array, weights: Array = None, unit: Array = None, *, rows_before: int = 0
+) -> Sequence[Array]:
+    """The weighted sums of ``d`` and ``d d'`` over the rows ``d = row / unit - shift``, in the widest float.
+
+    The rows run across one or two `blocks`, which stand side by side. They are multiplied in the dtype of
+    `shift`. `rows_before` says how far a stream has come, since a long one is worth loading a kernel for.
+    """
+    x, p = blocks[0], shift.shape[0]
+    n = x.shape[0]
+    kernels = None
+    if unit is None and not _left_to_blas(*x.shape) and n * p > 2**10:
+        kernels = load_numba(__name__, shift, operations=(rows_before + n) * p * (2 + p / 32))
+    if kernels is not None:
+        tiles = kernels.row_tiles(blocks, shift)
+        return _in_shares(lambda share: kernels.sum_products(blocks, shift, weights, share), tiles, x)
+
+    run = 256 if p <= 32 else 512 if p <= 64 else 1024 if p <= 256 else 2048
+    tiles = whole_runs(n, tile_items(x) // p, run)
+    if isinstance(x, np.ndarray) and _left_to_blas(n, p):  # Each tile costs passes over a p x p matrix.
+        run = max(run, 4 * p)
+        tiles = spans(n, run)
+    elif n > run >= tile_items(x) // p:  # Few, costly tiles: an even number of equal ones suits the threads.
+        tiles = spans(n, -(-n // (len(tiles) + len(tiles) % 2)))
+
+    def tile(rows: slice) -> Sequence[Array]:
+        share = None if weights is None else weights[rows]
+        return _tile_sums([block[rows, :] for block in blocks], shift, share, unit, run)
+
+    sums, products = _in_shares(lambda share: _total(map(tile, interruptible(share))), tiles, x)
+    # Only NumPy's product of an array with itself is exactly symmetric.
+    return sums, products if weights is None and isinstance(x, np.ndarray) else (products + products.T) / 2
+
+
+def long_product(a: Array, b: Array) -> Array:
+    """``a @ b`` over a long inner axis. BLAS spreads a small result badly over its threads."""
+    rows, inner = a.shape
+    shares = thread_count() if isinstance(a, np.ndarray) and rows <= 512 and rows * inner > 2**18 else 1
+    return sum(
+        parallel_map(lambda part: matmul(a[:, part], b[part, :]), spans(inner, -(-inner // shares)), a)
+    )

@@ -1,0 +1,30 @@
+"""What saved files hold of this topic's results."""
+
+from .._results.schema import ARRAY, Record, added, declare, migration
+from .extremes import Extremes
+from .results import Moments
+from .variances import ColumnMoments
+
+_COLUMNS = {
+    "n": int | None,
+    "total_weight": ARRAY | None,
+    "center": ARRAY,
+    "remainder": ARRAY,
+    "products": ARRAY,
+    "unit": ARRAY | None,
+    "columns": tuple | None,
+    "precision": str,
+    "has_mean": bool,
+    "weighted": bool,
+}
+declare(ColumnMoments, _COLUMNS)
+declare(Moments, _COLUMNS | {"corr_root": ARRAY | None, "noise": ARRAY | None})
+declare(Extremes, {"n": int, "low": ARRAY, "high": ARRAY, "columns": tuple | None})
+
+added("Moments", 2, corr_root=None, noise=None)
+
+
+@migration("Moments", "ColumnMoments", to=2)
+def _note_weights(record: Record) -> None:
+    fields = record.fields
+    fields["weighted"] = fields["n"] is not None and bool(fields["total_weight"] != fields["n"])

@@ -1,0 +1,1 @@
+"""Solving least-squares problems."""

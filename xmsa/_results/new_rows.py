@@ -1,0 +1,142 @@
+"""Applying a fitted result to new rows."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.floats import quiet_overflow
+from .._arrays.indexing import spans
+from .._arrays.namespace import float_dtype, is_array, namespace, on_cpu
+from .._arrays.transfer import from_host, to_host
+from .._arrays.types import Array
+from .._errors import InputError, InputTypeError
+from .._input.checks import as_matrix, as_predictors, require_finite, require_same_place
+from .._input.dask import is_lazy, map_blocks, sample_row
+from .._input.frames import as_frame, column_names
+from .._input.names import column_order
+from .._input.rounding import unjudged
+from .._input.types import Names
+from .._runtime.memory import new_result
+from .._runtime.tiles import map_stretches, tile_items
+from .affine import affine_and_sum
+
+
+def _fitted_columns(x: Any, name: str, columns: Names | None) -> Any:
+    """The `columns` of the fit out of a table with names; anything else as it is."""
+    frame = as_frame(x)
+    given = column_names(frame)
+    if not hasattr(frame, "columns") or given == columns:
+        return x
+    if columns is None:
+        column_order(given, None, f"{name} and the fitted data")
+        return x
+    position = {column: j for j, column in enumerate(given or range(frame.shape[1]))}
+    if not (missing := [column for column in columns if column not in position]):
+        return frame[:, [position[column] for column in columns]]
+    if given is None:
+        return x
+    raise InputError(name, f"{name} lacks the fitted column(s) {missing}. Add or rename them.")
+
+
+def new_rows(x: Any, name: str, *, like: Array, width: int, columns: Names | None) -> Array:
+    """`x` as a matrix with the `width` columns of the fit, matched by name if both have names.
+
+    `like` is any array of the fit: lists and tables are placed beside it. The dtype is left alone.
+    """
+    table = _fitted_columns(x, name, columns)
+    with unjudged():
+        matrix = as_predictors(table, name) if width == 1 else as_matrix(table, name, cast=False)
+        matrix = matrix if is_array(x) else as_matrix(matrix, name)
+    if matrix.shape[1] != width:
+        raise InputError(
+            name, f"{name} has {matrix.shape[1]} column(s), but the fit needs {width}. Pass those."
+        )
+    if not is_array(x):
+        return from_host(matrix, like)
+    require_same_place(matrix, name, like, f"the fit (which fit.to({name}) would move)")
+    return matrix
+
+
+def apply_to_rows(
+    compute: Callable[[Array], tuple[Array, Array]],
+    x: Any,
+    name: str,
+    *,
+    like: Array,
+    width: int,
+    columns: Names | None,
+) -> Array:
+    """The result of `compute` on the checked `new_rows`; for a Dask collection, lazily on each block.
+
+    `compute` also returns a checksum for `require_finite`.
+    """
+
+    def apply(first_row: int, rows: Any) -> Array:
+        matrix = new_rows(rows, name, like=like, width=width, columns=columns)
+        with quiet_overflow():
+            result, checksum = compute(matrix)
+        require_finite(
+            matrix, name, checksum=checksum, columns=columns or column_names(rows), first_row=first_row
+        )
+        return result
+
+    if isinstance(x, Iterator):
+        raise InputTypeError(
+            name, f"{name} is an iterator, but one table is needed. Pass its batches one at a time."
+        )
+    if not is_lazy(x):
+        return apply(0, x)
+    sample = new_rows(sample_row(x), name, like=like, width=width, columns=columns)
+    return map_blocks(apply, x, name, like=apply(0, namespace(sample).zeros_like(sample)))
+
+
+def in_tiles(function: Callable[[Array], Array], x: Array) -> tuple[Array, Array]:
+    """`function` of the rows of `x` as floats, and the sum of the result.
+
+    On a CPU it gets a tile at a time, so that its intermediate arrays stay in the cache.
+    """
+    xp, dtype, (n, p) = namespace(x), float_dtype(x), x.shape
+
+    def apply(rows: slice) -> tuple[Array, Array]:
+        result = function(xp.astype(x[rows, :], dtype, copy=False))
+        return result, xp.sum(detach(result))
+
+    tiles = spans(n, max(512, tile_items(x) // p))
+    if len(tiles) < 4 or not on_cpu(x) or tracks_gradient(sample := apply(slice(0, 1))[0]):
+        return apply(slice(0, n))
+    result = from_host(new_result((n, *sample.shape[1:]), to_host(sample).dtype), x)
+
+    def fill(rows: slice) -> float:
+        result[rows, ...], total = apply(rows)
+        return float(total)
+
+    return result, np.sum(map_stretches(fill, tiles, x))
+
+
+def map_rows(
+    function: Callable[[Array], Array], x: Any, name: str, *, like: Array, width: int, columns: Names | None
+) -> Array:
+    """The body of every ``transform`` and ``predict``: `function` of the checked `new_rows`.
+
+    `function` treats each row by itself, and lets a NaN or infinity reach its output. It may be called
+    on parts of `x`, from several threads.
+    """
+    return apply_to_rows(
+        functools.partial(in_tiles, function), x, name, like=like, width=width, columns=columns
+    )
+
+
+def map_affine(
+    weights: Array, x: Any, name: str, *, subtract: Array = None, add: Array = None, columns: Names | None
+) -> Array:
+    """`map_rows` for ``(x - subtract) @ weights + add``, which is written straight into the result."""
+
+    def compute(rows: Array) -> tuple[Array, Array]:
+        return affine_and_sum(
+            rows, namespace(rows).astype(weights, float_dtype(rows), copy=False), subtract, add
+        )
+
+    return apply_to_rows(compute, x, name, like=weights, width=weights.shape[0], columns=columns)

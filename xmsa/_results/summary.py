@@ -1,0 +1,103 @@
+"""Summaries that read well in a terminal and in a notebook."""
+
+import html
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._arrays.namespace import is_array
+from .._arrays.transfer import to_host
+
+_MOST_ROWS = 60
+_MOST_COLUMNS = 14
+
+
+def format_value(value: Any) -> str:
+    """A cell as text: floats get four decimals, or four significant digits if very small or large."""
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return f"{value + 0.0:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e7 else f"{value:.3e}"
+    # A name must not be able to move the cursor or break the layout.
+    return "".join(" " if unicodedata.category(c) == "Cc" else c for c in str(value))
+
+
+def _width(text: str) -> int:
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def _shortened(values: Any, most: int) -> list[Any]:
+    values = to_host(values) if is_array(values) else values
+    parts = [values] if len(values) <= most else [values[: most - 6], ["..."], values[len(values) - 5 :]]
+    return [value.item() if hasattr(value, "item") else value for part in parts for value in part]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Equally long sequences or 1-D arrays under their headings. The first column labels the rows."""
+
+    title: str
+    columns: Mapping[str, Any]
+
+    def cells(self) -> list[list[str]]:
+        """The headings, then the rows, as text. The middle of a long or wide table is left out."""
+        columns = [
+            [
+                format_value(value)
+                for value in (heading, *_shortened(self.columns.get(heading, ()), _MOST_ROWS))
+            ]
+            for heading in _shortened(list(self.columns), _MOST_COLUMNS)
+        ]
+        return [
+            [column[i] if i < len(column) else "..." for column in columns] for i in range(len(columns[0]))
+        ]
+
+    def text(self) -> str:
+        rows = self.cells()
+        widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+        lines = [self.title] if self.title else []
+        for first, *rest in rows:
+            padded = (
+                " " * (width - _width(cell)) + cell for cell, width in zip(rest, widths[1:], strict=True)
+            )
+            lines.append("  ".join([first + " " * (widths[0] - _width(first)), *padded]).rstrip())
+        return "\n".join(lines)
+
+    def html(self) -> str:
+        head, *body = self.cells()
+
+        def row(cells: list[str], tag: str) -> str:
+            return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+        return (
+            f"<table><caption>{html.escape(self.title)}</caption><thead>{row(head, 'th')}</thead>"
+            f"<tbody>{''.join(row(cells, 'td') for cells in body)}</tbody></table>"
+        )
+
+
+class Summary(str):
+    """A result as text, which a notebook shows as HTML. `parts` are lines of prose and tables."""
+
+    heading: str
+    parts: tuple[str | Table, ...]
+
+    def __new__(cls, heading: str, parts: Sequence[str | Table] = ()) -> "Summary":
+        blocks = [f"\n{part.text()}\n" if isinstance(part, Table) else format_value(part) for part in parts]
+        self = super().__new__(cls, "\n".join([heading, *blocks]).replace("\n\n\n", "\n\n").rstrip())
+        self.heading, self.parts = heading, tuple(parts)
+        return self
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.heading, self.parts
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        blocks = (p.html() if isinstance(p, Table) else f"<p>{html.escape(p)}</p>" for p in self.parts)
+        # The classes stop notebooks from reading a name such as "$a_$" as mathematics.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p><strong>{html.escape(self.heading)}</strong></p>{''.join(blocks)}</div>"
+        )

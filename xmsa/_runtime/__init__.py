@@ -1,0 +1,1 @@
+"""Threads, memory, progress, tuning thresholds, and choosing and caching kernels."""

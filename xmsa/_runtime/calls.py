@@ -1,0 +1,72 @@
+"""What surrounds each public call: it runs on the device of its input, and leaves no setting changed."""
+
+import contextvars
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from .devices import restore_device, use_device_of
+from .threads import restore_blas
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_COMPUTING_SPECIAL_METHODS = ("__add__", "__getstate__")
+
+
+def _restore_settings(before: contextvars.Context) -> None:
+    """An interrupt can land just as a ``with`` block ends, and then the block restores nothing."""
+    restore_blas(before)
+    restore_device(before)
+    np.seterr(**before.run(np.geterr))
+    for variable in contextvars.copy_context():
+        if variable.name.startswith("xmsa."):  # These belong to one call, and are None outside it.
+            variable.set(before.get(variable))
+
+
+def guarded(function: Callable[P, R]) -> Callable[P, R]:
+    """`function` as a public call."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        before = contextvars.copy_context()
+        try:
+            if "cupy" in sys.modules:
+                use_device_of((*args, *kwargs.values()))
+            result = function(*args, **kwargs)
+            restore_device(before)
+            return result
+        except BaseException:
+            _restore_settings(before)
+            raise
+
+    return call
+
+
+def _guard_members(kind: type) -> None:
+    for name, member in list(vars(kind).items()):
+        if name.startswith("__") and name not in _COMPUTING_SPECIAL_METHODS:
+            continue
+        if inspect.isfunction(member):
+            setattr(kind, name, guarded(member))
+        elif isinstance(member, property) and member.fget is not None:
+            setattr(kind, name, member.getter(guarded(member.fget)))
+        elif isinstance(member, classmethod):
+            setattr(kind, name, classmethod(guarded(member.__func__)))
+
+
+def guard_exports(module: dict[str, Any]) -> None:
+    """Guard the functions in the ``__all__`` of a module's globals, and the members of its classes."""
+    classes: set[type] = set()
+    for name in module["__all__"]:
+        if inspect.isclass(export := module[name]):
+            classes.update(kind for kind in export.__mro__ if kind.__module__.startswith("xmsa."))
+        else:
+            module[name] = guarded(export)
+            module[name].__module__ = module["__name__"]  # Where pickle will look for it.
+    for kind in classes:
+        _guard_members(kind)

@@ -1,0 +1,22 @@
+"""What saved files hold of this topic's results."""
+
+from .._results.schema import ARRAY, FLOAT, declare
+from .fitted import Scaler
+
+declare(
+    Scaler,
+    {
+        "method": str,
+        "center": ARRAY,
+        "constant": ARRAY,
+        "columns": tuple | None,
+        "precision": str,
+        "spread": ARRAY,
+        "unit": ARRAY | None,
+        "remainder": ARRAY | None,
+        "noise": ARRAY | None,
+        "ideal": ARRAY | None,
+        "low": FLOAT,
+        "span": FLOAT,
+    },
+)

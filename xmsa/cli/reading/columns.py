@@ -1,0 +1,285 @@
+"""Which columns are analysed, which one labels the rows, and which are left out."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._messages import say
+from ..messages import listed, names, quoted
+from .cells import are_years
+from .grid import Grid
+from .layout import Layout
+from .settings import Reading
+
+_CODE = re.compile(
+    r"(?i:(^|[\W_])(id|code|zip|zipcode|fips|postcode))( \(\w+\))?$"
+    r"|[a-z](ID|Id)$|(编号|序号|代码|编码|学号|工号|邮编)$"
+)
+_INDEX = re.compile(r"(?i)|#|no\.?|nr\.?|index|row|rownames|obs|year|年份|年度|unnamed: 0|__index_level_0__")
+_YEAR = re.compile(
+    r"(?i)((fiscal|calendar|reference|survey|report)[ _]?)?(year|yr|fy|time|period|time.period|date"
+    r"|jahr|année|annee|año|ano|anno|jaar|год|(统计|会计)?(年份?|年度)|时间|日期)"
+)
+_PART_OF_YEAR = re.compile(r"(?i)quarter|qtr|month|week|day|季度|月份?|日")
+# Text that is mostly a number: 1200.5E, ▼3.1 or 12.5 (3.1), and 1:20.
+_FIGURE = re.compile(r"[^\w#(]{0,2}\d+(?:[.,]\d{3})*(?:[.,]\d+)? ?(?:[A-Z]{1,2}|\([\d.,]+%?\))?")
+_TIME = re.compile(r"(\d+)(:[0-5]\d){1,2}([.,]\d+)?")
+_DURATION = re.compile(r"(?i)duration|elapsed|\b(pace|lap|length|runtime)\b|时长|用时|耗时")
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Positions in the file. The `spare` columns have no name and seem to hold nothing.
+
+    `required` has the names of those that the user asked for one by one.
+    """
+
+    names: list[str]
+    analysed: list[int]
+    label: int | None
+    target: int | None
+    spare: list[int]
+    required: frozenset[str]
+
+
+def split_lists(keys: Iterable[str], known: Collection[str]) -> list[str]:
+    """`keys`, cut at their commas unless they are `known` as they stand."""
+    return [part.strip() for text in keys for part in ([text] if text in known else re.split("[,，]", text))]
+
+
+def positions(keys: Iterable[str], known: Sequence[str], option: str) -> list[int]:
+    """The columns that `keys` mean: names, numbers from 1 and ranges such as 2-5, or lists of those."""
+    found: list[int] = []
+    for key in split_lists(keys, known):
+        span = re.fullmatch(r"#?([0-9]+)(?:(-)([0-9]*))?", key)
+        low, high = (int(span[1]), int((span[3] or len(known)) if span[2] else span[1])) if span else (0, 0)
+        numbered = 1 <= low <= high <= len(known)
+        if key in known and numbered and (low, high) != (known.index(key) + 1,) * 2:
+            raise ValueError(
+                f"{option} {key} could be the name of column {known.index(key) + 1} or a number. "
+                f"Write '#{known.index(key) + 1}' or '#{key}'."
+            )
+        if key not in known and not numbered:
+            raise ValueError(
+                f"{option}: there is no column {key!r}. Choose among {listed(map(quoted, known), 30)}, "
+                f"or numbers from 1 to {len(known)}."
+            )
+        found += [known.index(key)] if key in known else range(low - 1, high)
+    return list(dict.fromkeys(found))
+
+
+def _position(key: str | None, known: list[str], option: str) -> int | None:
+    if key is None:
+        return None
+    if len(found := positions([key], known, option)) > 1:
+        raise ValueError(f"{option} takes one column, but {key!r} means {len(found)}. Name one.")
+    return found[0]
+
+
+def _distinct(headings: list[str], notes: list[str]) -> list[str]:
+    given, distinct = set(headings), dict[str, None]()
+    for j, heading in enumerate(headings):
+        name = heading or f"x{j + 1}"
+        while name in distinct or (name != heading and name in given):
+            name += f" ({j + 1})"
+        distinct[name] = None
+    if renamed := [
+        name for name, heading in zip(distinct, headings, strict=True) if heading and name != heading
+    ]:
+        notes.append(say("Repeated column names got their column's number: {names}.", names=names(renamed)))
+    return list(distinct)
+
+
+def _codes(layout: Layout, first: int) -> list[int]:
+    """The columns of whole numbers that name things: such as 007, or 1班, 2班, or under a heading ID."""
+    sample, headings = layout.sample, layout.headings
+    years = [j for j, heading in enumerate(headings) if _YEAR.fullmatch(heading)]
+
+    def is_code(j: int) -> bool:
+        cells, sizes = sample.cells[:, j], np.unique(np.abs(sample.values[sample.numbers[:, j], j]))
+        if _CODE.search(headings[j]) or any(re.fullmatch('(=")?0[0-9]+"?', cell) for cell in cells):
+            return True
+        counting = np.array_equal(sizes, np.arange(1, len(sizes) + 1))
+        if sample.marked[sample.numbers[:, j], j].all():
+            return j == first or counting
+        if j != first or not any(headings):
+            return False
+        is_unit_of_panel = counting and any(_are_crossed(sample.cells[:, [j, year]]) for year in years)
+        return is_unit_of_panel or bool(_INDEX.fullmatch(headings[j]) and len(set(cells)) == len(cells))
+
+    return list(filter(is_code, np.flatnonzero(sample.whole).tolist()))
+
+
+def _are_distinct(cells: np.ndarray) -> bool:
+    """Whether the rows of `cells` are nearly all filled and different."""
+    return len({tuple(row) for row in cells if any(row)}) > 0.9 * len(cells)
+
+
+def _are_crossed(cells: np.ndarray) -> bool:
+    """Whether two columns hold nearly every pairing of their values, once each."""
+    counts = [len(set(column)) for column in cells.T]
+    return min(counts) > 1 and counts[0] * counts[1] <= 1.25 * len(cells) and _are_distinct(cells)
+
+
+def _periods(layout: Layout, present: list[int], keys: list[int], trend: bool) -> list[int]:
+    """The columns that say when a row was observed, in a table whose `keys` say what was.
+
+    Such a year tells apart the rows of a panel. One that only stands among the keys may be a `trend`.
+    """
+    sample, headings = layout.sample, layout.headings
+    whole = np.flatnonzero(sample.whole).tolist()
+    parts = [j for j in whole if _PART_OF_YEAR.fullmatch(headings[j])]
+    first_measured = next((j for j in present if j not in keys and j not in parts), None)
+
+    def is_period(j: int) -> bool:
+        found = sample.values[sample.numbers[:, j], j]
+        if not _YEAR.fullmatch(headings[j]):
+            return all(are_years(found)) and any(_are_crossed(sample.cells[:, [j, key]]) for key in keys)
+        # Quarters, months and days are written as 20211, 202103 and 20210331.
+        if not any(are_years(found // 10**digits).all() for digits in (0, 1, 2, 4)):
+            return False
+        if (j == first_measured and not trend) or sample.marked[:, j].any():
+            return True
+        if keys and not _are_distinct(sample.cells[:, keys]):
+            return _are_distinct(sample.cells[:, [*keys, *parts, j]])
+        return any(_are_crossed(sample.cells[:, [j, other]]) for other in whole)
+
+    years = [j for j in whole if j not in keys and is_period(j)]
+    return years + parts if years else []
+
+
+def _waves(sample: Grid, keys: list[int], measured: list[int]) -> list[int]:
+    """The `measured` columns that go through the same values, in order, for each repeated label."""
+    if not keys or _are_distinct(sample.cells[:, keys]):
+        return []
+    units = np.unique(list(map("\t".join, sample.cells[:, keys])), return_inverse=True)[1]
+    order = np.argsort(units, kind="stable")
+    within = np.diff(units[order]) == 0
+
+    def is_wave(j: int) -> bool:
+        steps = np.diff(sample.values[order, j])[within]
+        in_order = np.all(steps > 0) or np.all(steps < 0)
+        # In a few rows an indicator can do that by chance, so the column must also come first.
+        is_clear = j == measured[0] or len(steps) > 7
+        return bool(in_order and is_clear) and _are_crossed(np.column_stack([units, sample.values[:, j]]))
+
+    waves = [j for j in measured if sample.whole[j] and is_wave(j)]
+    return waves if len(waves) < len(measured) else []
+
+
+def _are_durations(cells: list[str], heading: str) -> bool:
+    """Whether `cells` such as 1:20 are lengths of time, and neither a clock's readings nor ratios."""
+    if not all(map(_TIME.fullmatch, cells)):
+        return False
+    times = [tuple(map(int, re.findall(r"\d+", cell))) for cell in cells]
+    varied = times not in (sorted(times), sorted(times)[::-1]) and 2 * len(set(times)) > len(times)
+    return bool(_DURATION.search(heading)) or (varied and not 5 <= max(times)[0] <= 24)
+
+
+def _check_text(layout: Layout, j: int, name: str, notes: list[str]) -> None:
+    """Refuse a column of text that holds measurements, and note one that might."""
+    sample, heading = layout.sample, layout.headings[j]
+    cells = sample.cells[sample.words[:, j], j].tolist()
+    figures = list(filter(_FIGURE.fullmatch, cells))
+    times = list(filter(_TIME.fullmatch, cells))
+    if _CODE.search(heading) or len(figures) + len(times) < 0.8 * len(cells):
+        return
+    # Seats and serial numbers are written as 12A too, but have no sign or decimals.
+    measures = any(re.search(r"^\W|\d[.,]\d|\(", cell) for cell in figures)
+    is_like_code = j == 0 or (len(set(map(len, cells))) == 1 and not sample.numeric[:j].any())
+    flagged = not is_like_code and any(re.fullmatch(r"[1-9]\d{3,6} ?[A-Z]", cell) for cell in figures)
+    if measures or flagged or _are_durations(cells, heading):
+        raise ValueError(
+            f"Column {quoted(name)} seems to hold numbers, but with a flag, a mark or a colon that cannot be "
+            f"read, as in {quoted(cells[0])}. Write plain numbers, or pass --drop or --label for it."
+        )
+    if j:
+        message = "Column {name} has figures such as {cell}, but is text (plain numbers would be analysed)."
+        notes.append(say(message, name=quoted(name), cell=quoted(cells[0])))
+
+
+def _table_columns(layout: Layout) -> np.ndarray:
+    """A mask of the columns that have a name or cells, less those at the end that only a few rows reach."""
+    filled, named = layout.sample.cells != "", np.array(list(map(bool, layout.headings)))
+    used = named | filled.any(axis=0)
+    is_triangle = len(set(filled.sum(axis=1).tolist())) == len(filled)
+    if not is_triangle and len(usual := np.flatnonzero(named | (filled.mean(axis=0) >= 0.5))):
+        used[usual[-1] + 1 :] = False
+    return used
+
+
+def _left_out(text: list[str], codes: list[str], dates: list[str]) -> Iterator[str]:
+    if text:
+        yield say("Left out, as text: {names}.", names=names(text))
+    if codes:
+        yield say("Left out, as codes (--columns takes them as numbers): {names}.", names=names(codes))
+    if dates:
+        yield say("Left out, as dates (--columns takes them as numbers): {names}.", names=names(dates))
+
+
+def assign_roles(layout: Layout, width: int, options: Reading, notes: list[str]) -> Roles:
+    """The roles of a file's columns, of which there are `width` with those that `layout` has not seen."""
+    sample, used = layout.sample, _table_columns(layout)
+    filled = sample.cells != ""
+    last = np.flatnonzero(used | filled.any(axis=0))[-1]
+    known = _distinct(layout.headings[: last + 1], notes)
+    label, target = _position(options.label, known, "--label"), _position(options.target, known, "--target")
+    kept, dropped = positions(options.columns, known, "--columns"), positions(options.drop, known, "--drop")
+    is_text = sample.textual
+    if target is not None and (target == label or is_text[target]):
+        raise ValueError(
+            f"The target {quoted(known[target])} holds text or labels. Choose a column of numbers."
+        )
+
+    present = np.flatnonzero(used).tolist()
+    codes = _codes(layout, present[0])
+    text = set(np.flatnonzero(is_text).tolist())
+    keys = [j for j in present if is_text[j] or j in codes or j == label]
+    periods = _periods(layout, present, keys, trend=target is not None)
+    codes, periods = ([j for j in found if j not in kept and j != target] for found in (codes, periods))
+    for j in sorted(text.intersection(kept or present) - {label, *dropped}):
+        _check_text(layout, j, known[j], notes)
+    others = [j for j in present if (is_text[j] or j in codes or j in periods) and j not in dropped]
+    if label is None and others:
+        label = max(
+            others, key=lambda j: (_are_distinct(sample.cells[:, [j]]), j in kept, is_text[j], j in codes)
+        )
+        notes.append(say("Column {name} labels the rows (--label picks another).", name=quoted(known[label])))
+    # Text that was asked for can only name the rows. Columns of flags, which have no heading, were not meant.
+    asked = [j for j in kept if is_text[j] and (layout.headings[j] or not any(layout.headings))]
+    is_name = label is not None and (options.label or _are_distinct(sample.cells[:, [label, *periods]]))
+    if useless := [known[j] for j in asked if j not in dropped and not (j == label and is_name)]:
+        raise ValueError(
+            f"--columns has {names(useless)}, which holds text and cannot be analysed. Code it as numbers (a "
+            "column of 0 and 1 for each category but one), pass it to --label, or leave it out."
+        )
+    unused = {label, target, *dropped}
+    wanted = [j for j in kept or present if j not in unused]
+    notes += _left_out(*([known[j] for j in wanted if j in kind] for kind in (text, codes, periods)))
+    if not (analysed := [j for j in wanted if j not in others and not is_text[j]]):
+        raise ValueError("No column of numbers is left to analyse. Check --columns, --drop and --separator.")
+
+    if not kept and (waves := _waves(sample, sorted({*keys, *periods} - set(dropped)), analysed)):
+        # In a regression, or with one other column, such a time or dose is what the rest is compared with.
+        if target is None and len(analysed) - len(waves) > 1:
+            message = "Left out, as periods, the same for every label (--columns takes them): {names}."
+            analysed = [j for j in analysed if j not in waves]
+        else:
+            message = (
+                "Analysed, although the same for every label, like periods (--drop leaves them out): {names}."
+            )
+        notes.append(say(message, names=names(known[j] for j in waves)))
+
+    leading = sample.values[:, analysed[0]]
+    if not kept and len(leading) > 4 and np.all(np.diff(leading) == 1):
+        message = "Column {name} counts the rows, but is analysed (--label {number} makes it their label)."
+        notes.append(say(message, name=quoted(known[analysed[0]]), number=analysed[0] + 1))
+    singly = (positions([key], known, "--columns") for key in split_lists(options.columns, known))
+    required = {found[0] for found in singly if len(found) == 1}
+    spare = [] if kept else sorted(set(range(width)) - {*present, *unused})
+    if target is not None:
+        analysed.append(target)
+        required.add(target)
+    return Roles(known, analysed, label, target, spare, frozenset(known[j] for j in required))

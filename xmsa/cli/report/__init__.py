@@ -1,0 +1,1 @@
+"""The analyses in words, tables and figures."""

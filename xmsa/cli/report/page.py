@@ -1,0 +1,86 @@
+"""Sections as one HTML page that needs no other file and runs no script."""
+
+import base64
+import io
+import itertools
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from matplotlib import pyplot
+
+from ... import __version__, plot
+from ..._messages import language, say
+from ..._results.summary import Table, format_value
+from .sections import Caution, Equation, Figure, Section
+
+_MOST_ROWS, _MOST_COLUMNS = 500, 16
+# Advice on options is for whoever runs the command, not for the page's readers.
+_HINT = re.compile(r" ?[(（]--(?:label|columns|decimal|totals|sheet|drop-|na |no-|smaller-)[^)）]*[)）]")
+# Text stays text, which the reader's browser draws: so this machine needs no Chinese font.
+_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "xmsa", "savefig.dpi": 150}
+
+
+def _picture(figure: Figure) -> str:
+    """The figure as a data address."""
+    with pyplot.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "No installed font|Glyph .* missing")
+        drawn = getattr(plot, figure.kind)(*figure.arguments, **figure.options, lang=language.get()).figure
+        drawn.savefig(image := io.BytesIO(), format="svg", metadata={"Date": None})
+        pyplot.close(drawn)
+    return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+
+
+def _cell(value: Any, heading: str) -> str:
+    value = value.item() if isinstance(value, np.generic) else value
+    return "< 0.0001" if heading == "p" and isinstance(value, float) and value < 1e-4 else format_value(value)
+
+
+def _table(table: Table) -> dict[str, Any]:
+    headings, length = list(table.columns)[:_MOST_COLUMNS], len(next(iter(table.columns.values())))
+    columns = [
+        [_cell(value, heading) for value in table.columns[heading][:_MOST_ROWS]] for heading in headings
+    ]
+    cuts = []
+    if length > _MOST_ROWS:
+        cuts.append(say("The first {shown:,} of {count:,} rows.", shown=_MOST_ROWS, count=length))
+    if len(table.columns) > _MOST_COLUMNS:
+        cuts.append(
+            say("The first {shown:,} of {count:,} columns.", shown=_MOST_COLUMNS, count=len(table.columns))
+        )
+    return {
+        "title": table.title,
+        "headings": headings,
+        "rows": list(zip(*columns, strict=True)),
+        "cuts": cuts,
+    }
+
+
+def _kind(block: Any) -> str:
+    kinds = {Table: "table", Figure: "figure", Equation: "equation", Caution: "caution"}
+    return kinds.get(type(block), "text")
+
+
+def render(sections: list[Section], title: str | None, file: Path) -> str:
+    pyplot.switch_backend("agg")
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
+    tables, figures = itertools.count(1), itertools.count(1)
+    return template.render(
+        lang={"en": "en", "zh": "zh-Hans"}[language.get()],
+        title=title or say("Multivariate analysis of {name}", name=file.stem),
+        origin=say("From {name}, by xmsa {version}", name=file.name, version=__version__),
+        summary=say("Summary"),
+        sections=sections,
+        runs=lambda blocks: [(kind, list(run)) for kind, run in itertools.groupby(blocks, _kind)],
+        table=_table,
+        prose=lambda text: _HINT.sub("", text),
+        picture=_picture,
+        next_table=lambda: say("Table {number}.", number=next(tables)),
+        next_figure=lambda: say("Figure {number}.", number=next(figures)),
+    )
