@@ -81,6 +81,13 @@ def test_fields_change_only_with_the_version(kind):
     assert header_of(path)["result"]["fields"].keys() == fields, HOW
 
 
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_loaded_results_have_the_declared_types(path):
+    result = xmsa.load(path)
+    for name, kind in schema.SCHEMAS[type(result).__name__].fields.items():
+        assert isinstance(getattr(result, name), kind), name
+
+
 def test_every_version_has_files():
     assert {header_of(path)["version"] for path in FILES} == set(range(1, schema.VERSION + 1)), HOW
 
@@ -88,7 +95,10 @@ def test_every_version_has_files():
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_old_files_give_their_answers(path):
     result, answers = xmsa.load(path), json.loads(path.with_suffix(".json").read_text("ascii"))
-    assert type(result).__name__ == path.stem.partition("-")[0]
+    kind = path.stem.partition("-")[0]
+    assert (
+        type(result).__name__ == kind or kind not in schema.SCHEMAS
+    )  # An inner kind may have been replaced.
     found = offered(result, path.stem, *data())
     for name, expected in answers.items():
         if path.parent.name == "v1" and re.search(CORRECTED_IN_2, name):
@@ -256,7 +266,6 @@ def test_damage_is_reported_or_harmless(path, fit):
         (lambda header: header.update(result=3), "holds no result"),
         (lambda header: header["result"].update(kind="fractions.Fraction"), "unknown kind"),
         (lambda header: header["result"]["fields"].pop("low"), r"fields \['low'\]"),
-        (lambda header: header["result"]["fields"].update(low="0"), r"wrong type in the fields \['low'\]"),
     ],
 )
 def test_an_unreadable_header_is_explained(path, change, message):

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._arrays.autograd import detach, tracks_gradient
 from .._arrays.indexing import spans
-from .._arrays.namespace import is_array, namespace, widen
+from .._arrays.namespace import is_array, is_tensor, namespace, widen
 from .._arrays.transfer import from_host
 from .._arrays.types import Array
 from .._errors import InputError, InputTypeError
@@ -19,6 +19,7 @@ from .._runtime.devices import on_their_devices
 from .checks import as_like, as_matrix, as_predictors, require_finite, require_same_place
 from .dask import is_lazy, reduce_blocks
 from .frames import FramePieces, as_frame, column_names
+from .host import through_numpy
 from .names import column_order, require_same_rows
 from .rounding import judged_together
 from .types import Names
@@ -35,8 +36,8 @@ class Batch:
     """
 
     x: Array
-    y: Array = None
-    weights: Array = None
+    y: Array | None = None
+    weights: Array | None = None
     columns: Names | None = None
     responses: Names | None = None
     first_row: int = 0
@@ -44,11 +45,13 @@ class Batch:
     @classmethod
     def of(cls, x: Any, y: Any = None, weights: Any = None, first_row: int = 0) -> "Batch":
         """The entry check for what a user passes."""
-        _require_same_rows(x, y, weights)
+        labelled = not all(part is None or is_array(part) for part in (x, y, weights))
+        if labelled:
+            _require_same_rows(x, y, weights)
         matrix = as_matrix(x, "x", cast=False) if y is None else as_predictors(x, "x")
-        responses = None
+        columns, responses = (column_names(x), column_names(y)) if labelled else (None, None)
         if y is not None:
-            responses, y = column_names(y), as_like(y, "y", matrix)
+            y = as_like(y, "y", matrix)
             if y.ndim not in (1, 2) or y.shape[0] != matrix.shape[0]:
                 raise InputError(
                     "y",
@@ -57,7 +60,7 @@ class Batch:
                 )
         if weights is not None:
             weights = _checked_weights(weights, matrix, first_row)
-        return cls(matrix, y, weights, column_names(x), responses, first_row)
+        return cls(matrix, y, weights, columns, responses, first_row)
 
     @property
     def blocks(self) -> list[Array]:
@@ -75,7 +78,11 @@ class Batch:
     def has_gradient(self) -> bool:
         return tracks_gradient(self.x, self.y, self.weights)
 
-    def require_finite(self, checksum: Array = None) -> None:
+    def on_host(self, compute: Callable[..., S], *arguments: Any) -> S:
+        """``compute(self, *arguments)``, through NumPy if these are CPU tensors that need no gradient."""
+        return (through_numpy(compute) if is_tensor(self.x) else compute)(self, *arguments)
+
+    def require_finite(self, checksum: Array | None = None) -> None:
         """Name the first NaN or infinity, unless `checksum`, to which all values contributed, is finite."""
         for values, name, names in ((self.x, "x", self.columns), (self.y, "y", self.responses)):
             if values is not None and namespace(values).isdtype(values.dtype, "real floating"):
@@ -108,6 +115,8 @@ def _is_table(x: Any) -> bool:
 
 def is_batched(x: Any) -> bool:
     """Whether `x` is a source of batches, such as an iterator, a list of tables or a Dask collection."""
+    if isinstance(x, np.ndarray):
+        return False
     if is_lazy(x) or isinstance(x, Iterator):
         return True
     if isinstance(x, list | tuple):
@@ -262,9 +271,12 @@ def reduce_batches(
         _require_same_rows(x.source, y, weights)
     if isinstance(x, np.memmap) and x.ndim == 2 and x.nbytes > thresholds.MAPPED_BYTES:
         x = [x[rows] for rows in spans(x.shape[0], thresholds.MAPPED_BYTES // x[0].nbytes)]
-    if is_lazy(x):
+    if not is_batched(x):
+        batch = x if isinstance(x, Batch) else Batch.of(x, y, weights)
+        total = summarise(batch) if _counts(batch) else None
+    elif is_lazy(x):
         total = reduce_blocks(functools.partial(_block_summary, summarise), merge, x, y=y, weights=weights)
-    elif is_batched(x):
+    else:
         total = None
         with judged_together():
             for batch in filter(_counts, _batches(x, y, weights, paired)):
@@ -272,8 +284,6 @@ def reduce_batches(
                     total = merge(total, summarise(batch))
                 else:
                     total = extend(total, batch)
-    else:
-        total = _summary(summarise, x if isinstance(x, Batch) else Batch.of(x, y, weights))
     if total is None:
         if weights is None:
             raise InputError(
@@ -289,12 +299,9 @@ def _counts(batch: Batch) -> bool:
     return batch.weights is None or bool(namespace(batch.x).any(batch.weights > 0))
 
 
-def _summary(summarise: Callable[[Batch], S], batch: Batch) -> S | None:
-    return summarise(batch) if _counts(batch) else None
-
-
 def _block_summary(summarise: Callable[[Batch], S], first_row: int, x: Any, y: Any, weights: Any) -> S | None:
-    return _summary(summarise, Batch.of(x, y, weights, first_row)) if len(x) else None
+    batch = Batch.of(x, y, weights, first_row) if len(x) else None
+    return summarise(batch) if batch and _counts(batch) else None
 
 
 def _merged(combine: Callable[[S, S], S], *parts: S | None) -> S | None:

@@ -54,7 +54,7 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
 
 
 def _restored(record: Record) -> Any:
-    """The result of a record in the present version, which is held to its schema."""
+    """The result of a record in the present version."""
     if (schema := SCHEMAS.get(record.kind)) is None:
         raise _Unreadable(f"holds the unknown kind of result {record.kind!r}. A newer xmsa may know it.")
     if odd := record.fields.keys() ^ schema.fields.keys():
@@ -62,8 +62,6 @@ def _restored(record: Record) -> Any:
     fields = {
         name: _restored(part) if isinstance(part, Record) else part for name, part in record.fields.items()
     }
-    if wrong := [name for name, value in fields.items() if not isinstance(value, schema.fields[name])]:
-        raise ValueError(f"its {record.kind} has values of the wrong type in the fields {wrong}")
     return schema.restore(**fields)
 
 

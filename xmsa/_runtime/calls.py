@@ -35,8 +35,9 @@ def guarded(function: Callable[P, R]) -> Callable[P, R]:
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         before = contextvars.copy_context()
         try:
-            if "cupy" in sys.modules:
-                use_device_of((*args, *kwargs.values()))
+            if "cupy" not in sys.modules:
+                return function(*args, **kwargs)
+            use_device_of((*args, *kwargs.values()))
             result = function(*args, **kwargs)
             restore_device(before)
             return result
