@@ -8,7 +8,6 @@ from .._arrays.floats import precision_of
 from .._arrays.namespace import namespace
 from .._arrays.types import Array
 from .._decomposition.n_components import count_above, rule_caveat
-from .._input.names import name_of
 from .._input.types import Names
 from .._options import require_option
 from .._results.base import Result
@@ -201,7 +200,7 @@ class Factors(Result):
 
 
 def heywood_message(variables: Names) -> str:
-    names = ", ".join(name_of(j, variables) for j in range(len(variables)))
+    names = ", ".join(map(repr, variables))
     return (
         f"Heywood case: the uniqueness of variable{'s' * (len(variables) > 1)} {names} is held at {FLOOR}, "
         "as the fit would push it lower. Try fewer factors, or drop a redundant variable."

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn import decomposition
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from .. import _decomposition as methods
+import xmsa
+
 from .._arrays.autograd import detach
 from .._arrays.linalg import matmul, squared_norms
 from .._arrays.namespace import device, namespace, widen
@@ -182,23 +183,21 @@ class PCA(_Latent):
         fit = self._components(x, *shape)
         return self._store(None, fit, shape[1], fit.columns)
 
-    def _solve(self, summary: Moments) -> methods.PCA:
+    def _solve(self, summary: Moments) -> xmsa.PCA:
         return self._components(summary, _row_count(summary), summary.center.shape[0])
 
-    def _components(self, source: Any, n: int, p: int) -> methods.PCA:
+    def _components(self, source: Any, n: int, p: int) -> xmsa.PCA:
         _require_two(n, "sample")
         k = min(n, p) if self.n_components is None else self.n_components
         if k == "mle":
             if n < p:
                 raise ValueError("n_components='mle' needs at least as many rows as columns. Give a count.")
-            k = max(
-                1, int(decomposition._pca._infer_dimension(to_host(methods.pca(source, 1).eigenvalues), n))
-            )
+            k = max(1, int(decomposition._pca._infer_dimension(to_host(xmsa.pca(source, 1).eigenvalues), n)))
         if isinstance(k, Integral) and not 1 <= int(k) <= min(n, p):
             raise ValueError(
                 f"n_components={k} must be between 1 and min(n_samples, n_features)={min(n, p)}."
             )
-        return methods.pca(source, k, whiten=bool(self.whiten))
+        return xmsa.pca(source, k, whiten=bool(self.whiten))
 
     def transform(self, X: Any) -> Array:
         """The scores of the rows of `X`. Named columns are matched by name."""
@@ -247,7 +246,7 @@ class PCA(_Latent):
 class _FactorModel(NamedTuple):
     """`factors` of the columns that vary, and from them the model of all columns in their own units."""
 
-    factors: methods.Factors
+    factors: xmsa.Factors
     summary: Moments
     components: Array
     noise: Array
@@ -333,7 +332,7 @@ class FactorAnalysis(_Latent):
         std, common, noise = to_host(summary.spread(0))[live], np.zeros((p, k)), np.full(p, _NO_NOISE)
         common[live, : len(order)], noise[live] = loadings[:, order] * std[:, None], uniquenesses * std**2
         if self.rotation is not None:
-            common = methods.rotate(common, self.rotation, normalize=False).loadings
+            common = xmsa.rotate(common, self.rotation, normalize=False).loadings
         trusted = common / noise[:, None]
         weights = np.linalg.solve(np.eye(k) + common.T @ trusted, trusted.T).T
         placed = (from_host(a, summary.center, summary.dtype) for a in (common.T, noise, weights))
@@ -350,7 +349,7 @@ class FactorAnalysis(_Latent):
         return self._model.summary, self.components_, self.noise_variance_
 
     @property
-    def result_(self) -> methods.Factors:
+    def result_(self) -> xmsa.Factors:
         return self._model.factors
 
     @property
