@@ -13,8 +13,8 @@ from types import SimpleNamespace
 
 def launch_everything(torch):
     import xmsa
-    from xmsa._distance.formulas import Formula, Term
     from xmsa._distance.groups import reduce_groups
+    from xmsa._distance.measures import Measure, Summand
     from xmsa._distance.paired import paired
     from xmsa._distance.search.screen import Query, Screen
 
@@ -27,7 +27,7 @@ def launch_everything(torch):
     xmsa.pdist(few, "braycurtis", w=ones[:5])
     xmsa.pdist(few, "minkowski", p=3)
     for offsets in (None, x):
-        paired(Formula(Term.SQUARE), x, index, index, offsets=offsets)
+        paired(Measure(Summand.SQUARE), x, index, index, offsets=offsets)
     for reduction in ("add", "maximum"):
         reduce_groups(x, x[:, :40], (index, ones), (index, ones), reduction, 0)
     for rows in (x[:, :32], x):

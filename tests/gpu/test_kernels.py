@@ -15,8 +15,8 @@ from scipy.spatial import distance
 import xmsa
 from xmsa._cluster import plan as stages
 from xmsa._cluster.sources import shortlists
-from xmsa._distance.formulas import Formula, Term
 from xmsa._distance.groups import reduce_groups
+from xmsa._distance.measures import Measure, Summand
 from xmsa._distance.paired import paired
 from xmsa._distance.pairwise import Targets
 from xmsa._distance.search.screen import Query, Screen
@@ -30,17 +30,17 @@ def sample(n, p, seed=0):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("term", Term, ids=lambda term: term.name)
+@pytest.mark.parametrize("term", Summand, ids=lambda term: term.name)
 def test_tiles(backend, term, weighted):
-    y = np.round(sample(530, 3), 0 if term in (Term.UNEQUAL, Term.JACCARD) else 2)
-    y = np.abs(np.sign(y)) if term == Term.JACCARD else y
+    y = np.round(sample(530, 3), 0 if term in (Summand.UNEQUAL, Summand.JACCARD) else 2)
+    y = np.abs(np.sign(y)) if term == Summand.JACCARD else y
     y[1] = y[520] = 0
-    options = {"power": 2.5, "root": term == Term.SQUARE, "divisor": 3.0 if weighted else 1.0}
+    options = {"power": 2.5, "root": term == Summand.SQUARE, "divisor": 3.0 if weighted else 1.0}
     w = np.array([0.5, 2, 1]) if weighted else None
-    targets = Targets(Formula(term, backend.array(w) if weighted else None, **options), backend.array(y), 0)
+    targets = Targets(Measure(term, backend.array(w) if weighted else None, **options), backend.array(y), 0)
     assert targets.kernels
     y = y.astype(backend.precision).astype(float)
-    expected = Formula(term, w, **options)(y[:9].T[:, :, None], y[5:525].T[:, None, :])
+    expected = Measure(term, w, **options)(y[:9].T[:, :, None], y[5:525].T[:, None, :])
     backend.assert_close(targets.tile(backend.array(y[:9]), slice(5, 525)), expected)
 
 
@@ -63,10 +63,10 @@ def test_listed_pairs(backend64, p):
     given = backend64.array(x), *(backend64.array(index, "int64") for index in (i, j))
     for moved in (None, offsets):
         found = paired(
-            Formula(Term.SQUARE), *given, offsets=moved if moved is None else backend64.array(moved)
+            Measure(Summand.SQUARE), *given, offsets=moved if moved is None else backend64.array(moved)
         )
-        backend64.assert_close(found, paired(Formula(Term.SQUARE), x, i, j, offsets=moved), rtol=1e-14)
-    assert paired(Formula(Term.SQUARE), given[0], given[1][:0], given[2][:0]).shape == (0,)
+        backend64.assert_close(found, paired(Measure(Summand.SQUARE), x, i, j, offsets=moved), rtol=1e-14)
+    assert paired(Measure(Summand.SQUARE), given[0], given[1][:0], given[2][:0]).shape == (0,)
 
 
 @pytest.mark.parametrize("reduction", ["add", "maximum"])

@@ -16,10 +16,10 @@ from .._arrays.types import Array
 from .blocks import block_height, equal_spans, map_rows
 from .crowding import crowded_rows
 from .duplicates import first_copies
-from .formulas import Formula, Term
-from .prepared import Prepared, Sample
+from .measures import Measure, Summand
+from .prepared import Observations, Prepared
 
-_HALF_SQUARE = Formula(Term.SQUARE, divisor=2.0)
+_HALF_SQUARE = Measure(Summand.SQUARE, divisor=2.0)
 
 
 def _coarse_and_fine(x: DoubleWord) -> tuple[Array, Array]:
@@ -78,11 +78,11 @@ class _Directions:
         return DoubleWord(*two_sum(x.high, x.low - x.high * (excess[:, None] / 2)))
 
 
-def angular(sample: Sample, w: Any, metric: str) -> Prepared:
-    xp, (x, w) = namespace(sample.x), sample.weighted(w, relative=True)
+def angular(data: Observations, w: Any, metric: str) -> Prepared:
+    xp, (x, w) = namespace(data.x), data.weighted(w, relative=True)
     heaviest = 0 if w is None else int(xp.argmax(w))
     directions = _Directions(w, slice(heaviest, heaviest + 1) if metric == "correlation" else None)
-    dtype = widest_float(x) if sample.precise else x.dtype
+    dtype = widest_float(x) if data.precise else x.dtype
 
     def rounded(rows: Array) -> tuple[Array, Array]:
         vectors, undefined = directions.rounded(rows)
@@ -90,7 +90,7 @@ def angular(sample: Sample, w: Any, metric: str) -> Prepared:
 
     vectors, undefined = map_rows(rounded, x)
     if (undefined := where_true(undefined)).shape[0]:
-        row = sample.row(undefined[0])
+        row = data.row(undefined[0])
         cause = "is constant" if metric == "correlation" else "is all zeros"
         raise ValueError(f"The {metric} distance is undefined: {row} {cause}. Drop it, or change the metric.")
 
@@ -102,7 +102,7 @@ def angular(sample: Sample, w: Any, metric: str) -> Prepared:
         return Prepared(high, _HALF_SQUARE, remainder=low)
 
     eps = float(xp.finfo(dtype).eps)
-    if not sample.precise:
+    if not data.precise:
         return Prepared(vectors, _HALF_SQUARE, error=filled(x.shape[0], eps, x), precise=precise)
     if x.dtype != dtype and w is None:  # The widest float has over twice the digits already.
         return Prepared(vectors, _HALF_SQUARE)

@@ -8,6 +8,7 @@ from .._arrays.indexing import positions, put, where_true
 from .._arrays.namespace import namespace
 from .._arrays.types import Array
 from .._input.host import host_view
+from .._runtime.kernels import job
 from .._runtime.threads import parallel_map
 from .prepared import Prepared, close_limit
 
@@ -33,7 +34,7 @@ class ClosePairs:
     def _find(self, flat: Array, rows: slice) -> tuple[Array, Array, Array] | None:
         """The places in `flat` of a block's close pairs, and their two rows."""
         xp, (_, start, partner) = self.xp, self.places
-        limit = close_limit(xp.max(self.prepared.error[rows]), self.prepared.formula, flat)
+        limit = close_limit(xp.max(self.prepared.error[rows]), self.prepared.measure, flat)
         first = start(rows.start)
         block = detach(flat)[first : start(rows.stop)]
         if block.shape[0] == 0 or bool(xp.min(block) > limit):
@@ -62,17 +63,17 @@ class ClosePairs:
         chosen = where_true(self.involved)
         precise = self.prepared.precise(chosen).on_host()
         place = xp.cumulative_sum(xp.astype(self.involved, chosen.dtype)) - 1
-        work = 4 * sum(self.counts) * precise.rows.shape[1]
 
         def find(rows: slice) -> Any:
             return self._find(flat, rows)
 
-        def measure(at: Array, i: Array, j: Array) -> None:
-            put(flat, at, xp.astype(precise.paired(place[i], place[j], work), flat.dtype, copy=False))
+        def compute(at: Array, i: Array, j: Array) -> None:
+            put(flat, at, xp.astype(precise.paired(place[i], place[j]), flat.dtype, copy=False))
 
         if tracks_gradient(table):  # Going backward, each write costs as much as the whole table.
             flat = flat * 1
-            measure(*map(xp.concat, zip(*map(find, self.blocks), strict=True)))
+            compute(*map(xp.concat, zip(*map(find, self.blocks), strict=True)))
         else:
-            parallel_map(lambda rows: measure(*find(rows)), self.blocks, flat)
+            with job(4 * sum(self.counts) * precise.rows.shape[1]):
+                parallel_map(lambda rows: compute(*find(rows)), self.blocks, flat)
         return xp.reshape(flat, table.shape) if view is None else table

@@ -11,7 +11,7 @@ from .._arrays.transfer import from_host
 from .._arrays.types import Array
 from .._runtime.threads import parallel_map
 from .._runtime.tiles import tile_items
-from .formulas import Formula, Term
+from .measures import Measure, Summand
 from .pairwise import Targets
 
 #: A grid has this many axes, and its cells are this many times as wide as the radius of the search.
@@ -63,7 +63,7 @@ def crowded_rows(x: Array, error: float, first: Array | None) -> Array:
         rows = rows[where_true(_may_have_neighbour(x, rows, radius, rng))]
     if 0 < rows.shape[0] <= _FEW:
         few = take(x, rows)
-        squares = Targets(Formula(Term.SQUARE), few, rows.shape[0] * math.prod(few.shape)).tile(few)
+        squares = Targets(Measure(Summand.SQUARE), few).tile(few)
         rows = rows[where_true(xp.count_nonzero(squares <= radius**2, axis=1) > 1)]
     if first is None:
         return rows

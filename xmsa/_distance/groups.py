@@ -14,7 +14,12 @@ Grouping = tuple[Array, Array]
 
 
 def reduce_groups(
-    out: Array, tile: Array, rows: Grouping, columns: Grouping, reduction: Reduction, work: float
+    out: Array,
+    tile: Array,
+    rows: Grouping,
+    columns: Grouping,
+    reduction: Reduction,
+    work: float | None = None,
 ) -> None:
     """Add each weighted entry of `tile` to ``out[row's group, column's group]``, or keep the maximum.
 
@@ -71,7 +76,7 @@ def linked(
 
 
 def smallest(
-    tile: Array, count: int, row_group: Array, column_group: Array, work: float
+    tile: Array, count: int, row_group: Array, column_group: Array, work: float | None = None
 ) -> tuple[Array, Array]:
     """The columns of the `count` smallest entries of each row outside its own group, and the largest of them.
 

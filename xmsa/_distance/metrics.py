@@ -1,11 +1,11 @@
-"""Each metric as a preparation of the rows, followed by a `Formula`."""
+"""Each metric as a preparation of the rows, followed by a `Measure`."""
 
 import inspect
 import math
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 from .._arrays.autograd import detach
 from .._arrays.floats import largest_magnitude, leading_power, quiet_overflow
@@ -20,76 +20,92 @@ from .angles import angular
 from .blocks import map_rows
 from .duplicates import first_copies
 from .extent import Extent, extent_of
-from .formulas import Formula, Term
-from .prepared import Prepared, Sample
+from .measures import Measure, Summand
+from .prepared import Observations, Prepared
 from .ranges import in_column_units, in_range, in_unit, working_dtype
 from .whitening import mahalanobis
 
+Metric = Literal[
+    "euclidean",
+    "sqeuclidean",
+    "seuclidean",
+    "cityblock",
+    "chebyshev",
+    "minkowski",
+    "mahalanobis",
+    "cosine",
+    "correlation",
+    "canberra",
+    "braycurtis",
+    "hamming",
+    "jaccard",
+]
+
 
 def _squares(*, root: bool) -> Callable[..., Prepared]:
-    def prepare(sample: Sample, *, w: Any = None) -> Prepared:
-        x, w = sample.weighted(w)
+    def prepare(data: Observations, *, w: Any = None) -> Prepared:
+        x, w = data.weighted(w)
         if w is None:
-            return in_range(x, Formula(Term.SQUARE, root=root), sample.extent, working_dtype(sample))
+            return in_range(x, Measure(Summand.SQUARE, root=root), data.extent, working_dtype(data))
         units = leading_power(1 / namespace(w).sqrt(w))
         return in_column_units(
-            x, units, Formula(Term.SQUARE, w * units * units, root=root), working_dtype(sample)
+            x, units, Measure(Summand.SQUARE, w * units * units, root=root), working_dtype(data)
         )
 
     return prepare
 
 
-def _summed(sample: Sample, w: Any, formula: Formula, *, relative: bool = False) -> Prepared:
-    x, w = sample.weighted(w, relative=relative)
-    return in_range(x, formula.with_weights(w), sample.extent, working_dtype(sample, w))
+def _summed(data: Observations, w: Any, measure: Measure, *, relative: bool = False) -> Prepared:
+    x, w = data.weighted(w, relative=relative)
+    return in_range(x, measure.with_weights(w), data.extent, working_dtype(data, w))
 
 
-def _cityblock(sample: Sample, *, w: Any = None) -> Prepared:
-    return _summed(sample, w, Formula(Term.ABSOLUTE))
+def _cityblock(data: Observations, *, w: Any = None) -> Prepared:
+    return _summed(data, w, Measure(Summand.ABSOLUTE))
 
 
-def _chebyshev(sample: Sample, *, w: Any = None) -> Prepared:
-    return _summed(sample, w, Formula(Term.LARGEST))
+def _chebyshev(data: Observations, *, w: Any = None) -> Prepared:
+    return _summed(data, w, Measure(Summand.LARGEST))
 
 
-def _minkowski(sample: Sample, *, p: float = 2, w: Any = None) -> Prepared:
+def _minkowski(data: Observations, *, p: float = 2, w: Any = None) -> Prepared:
     if isinstance(p, bool) or not isinstance(p, Real) or not float(p) > 0:
         raise ValueError(f"p must be a positive number or infinity, not {p!r}.")
     if special := {1.0: "cityblock", 2.0: "euclidean", math.inf: "chebyshev"}.get(float(p)):
-        return METRICS[special](sample, w=w)
-    return _summed(sample, w, Formula(Term.POWER, power=float(p)))
+        return METRICS[special](data, w=w)
+    return _summed(data, w, Measure(Summand.POWER, power=float(p)))
 
 
-def _seuclidean(sample: Sample, *, V: Any = None) -> Prepared:
-    xp = namespace(sample.x)
+def _seuclidean(data: Observations, *, V: Any = None) -> Prepared:
+    xp = namespace(data.x)
     if V is None:
-        spread = column_moments(sample.x).spread()
+        spread = column_moments(data.x).spread()
     else:
-        spread = sample.per_column(V, "V")
+        spread = data.per_column(V, "V")
         if bool(xp.any(spread <= 0)):
-            column = name_of(int(xp.argmin(spread)), sample.columns)
+            column = name_of(int(xp.argmin(spread)), data.columns)
             raise ValueError(f"V must be positive, but is not for column {column}. Drop that column.")
         spread = xp.sqrt(spread)
     varies = spread > 0
     spread = xp.where(varies, spread, 1.0)
     units = leading_power(spread)
-    formula = Formula(Term.SQUARE, (units / spread) ** 2, root=True)
-    return in_column_units(sample.x, xp.where(varies, units, math.inf), formula, working_dtype(sample))
+    measure = Measure(Summand.SQUARE, (units / spread) ** 2, root=True)
+    return in_column_units(data.x, xp.where(varies, units, math.inf), measure, working_dtype(data))
 
 
-def _cosine(sample: Sample, *, w: Any = None) -> Prepared:
-    return angular(sample, w, "cosine")
+def _cosine(data: Observations, *, w: Any = None) -> Prepared:
+    return angular(data, w, "cosine")
 
 
-def _correlation(sample: Sample, *, w: Any = None) -> Prepared:
-    return angular(sample, w, "correlation")
+def _correlation(data: Observations, *, w: Any = None) -> Prepared:
+    return angular(data, w, "correlation")
 
 
-def _canberra(sample: Sample, *, w: Any = None) -> Prepared:
-    return replace(_summed(sample, w, Formula(Term.CANBERRA)), unit=1.0)
+def _canberra(data: Observations, *, w: Any = None) -> Prepared:
+    return replace(_summed(data, w, Measure(Summand.CANBERRA)), unit=1.0)
 
 
-def _refuse_opposite_rows(x: Array, sample: Sample) -> None:
+def _refuse_opposite_rows(x: Array, data: Observations) -> None:
     xp, n = namespace(x), x.shape[0]
 
     def oriented(rows: Array) -> tuple[Array, Array]:
@@ -104,38 +120,38 @@ def _refuse_opposite_rows(x: Array, sample: Sample) -> None:
     own = 2 * first + xp.astype(leading < 0, first.dtype)
     opposite = 2 * first + xp.astype(leading >= 0, first.dtype)
     in_x = filled(2 * n, 0, x)
-    reduce_into(in_x, own[: sample.split], filled(sample.split, 1, x), "add")
-    in_y = positions(n, x) >= sample.split % n
+    reduce_into(in_x, own[: data.split], filled(data.split, 1, x), "add")
+    in_y = positions(n, x) >= data.split % n
     if (found := where_true((in_x[opposite] > 0) & in_y)).shape[0]:
         partner = where_true(own == opposite[found[0]])[0]
         raise ValueError(
-            f"The Bray-Curtis distance is infinite: {sample.row(partner)} is the negative of "
-            f"{sample.row(found[0])}. It is meant for counts; choose another metric."
+            f"The Bray-Curtis distance is infinite: {data.row(partner)} is the negative of "
+            f"{data.row(found[0])}. It is meant for counts; choose another metric."
         )
 
 
-def _braycurtis(sample: Sample, *, w: Any = None) -> Prepared:
-    prepared = _summed(sample, w, Formula(Term.BRAY_CURTIS), relative=True)
+def _braycurtis(data: Observations, *, w: Any = None) -> Prepared:
+    prepared = _summed(data, w, Measure(Summand.BRAY_CURTIS), relative=True)
     x = detach(prepared.rows)
     if float(namespace(x).min(x)) < 0:
-        _refuse_opposite_rows(x, sample)
+        _refuse_opposite_rows(x, data)
     return replace(prepared, unit=1.0)
 
 
-def _hamming(sample: Sample, *, w: Any = None) -> Prepared:
-    x, w = sample.weighted(w, relative=True)
+def _hamming(data: Observations, *, w: Any = None) -> Prepared:
+    x, w = data.weighted(w, relative=True)
     if w is None:
-        formula = Formula(Term.UNEQUAL, divisor=x.shape[1])
+        measure = Measure(Summand.UNEQUAL, divisor=x.shape[1])
     else:
-        formula = Formula(Term.UNEQUAL, w / namespace(w).sum(w))
-    return in_unit(x, formula, 1.0, working_dtype(sample, w))
+        measure = Measure(Summand.UNEQUAL, w / namespace(w).sum(w))
+    return in_unit(x, measure, 1.0, working_dtype(data, w))
 
 
-def _jaccard(sample: Sample, *, w: Any = None) -> Prepared:
-    xp, (x, w) = namespace(sample.x), sample.weighted(w, relative=True)
-    dtype = working_dtype(sample, w)
+def _jaccard(data: Observations, *, w: Any = None) -> Prepared:
+    xp, (x, w) = namespace(data.x), data.weighted(w, relative=True)
+    dtype = working_dtype(data, w)
     (present,) = map_rows(lambda rows: (xp.astype(xp.where(rows != 0, 1.0, xp.abs(rows)), dtype),), x)
-    return in_unit(present, Formula(Term.JACCARD, w), 1.0, dtype)
+    return in_unit(present, Measure(Summand.JACCARD, w), 1.0, dtype)
 
 
 METRICS: dict[str, Callable[..., Prepared]] = {
@@ -173,4 +189,4 @@ def prepare(
         if not math.isfinite(extent.largest):
             require_finite(x, "x", columns=columns)
             require_finite(y, "y", columns=columns)
-        return METRICS[metric](Sample(rows, extent, x.shape[0], columns, precise), **params)
+        return METRICS[metric](Observations(rows, extent, x.shape[0], columns, precise), **params)

@@ -85,18 +85,18 @@ def _linked(
 def linked_squares(
     x: np.ndarray, offsets: Any, groups: Any, a: np.ndarray, b: np.ndarray, root: bool, farthest: bool
 ) -> Any:
-    """`linked` for a plain formula. Long jobs are cut, between pairs of clusters and within them."""
+    """`linked` for a plain measure. Long jobs are cut, between pairs of clusters and within them."""
     x, offsets, *groups = map(frozen, (x, x[:0] if offsets is None else offsets, *groups))
     start, count, most_pairs = groups[1][a], groups[2], max(1, TERMS // (x.shape[1] + 16))
 
-    def measure(first: np.ndarray, last: np.ndarray, others: np.ndarray) -> np.ndarray:
+    def compute(first: np.ndarray, last: np.ndarray, others: np.ndarray) -> np.ndarray:
         out = np.empty(first.size, x.dtype)
         _linked(out, x, offsets, tuple(groups), *map(frozen, (first, last, others)), root, farthest)
         return out
 
     pairs = count[a] * count[b]
     if pairs.sum() <= most_pairs:
-        return measure(start, start + count[a], b)
+        return compute(start, start + count[a], b)
     parts = np.minimum(pairs // most_pairs + 1, count[a])
     ends = np.cumsum(parts)
     pair, k = expand(parts, ends, slice(0, ends[-1]))
@@ -104,5 +104,5 @@ def linked_squares(
     others = b[pair]
     call = np.cumsum((last - first) * count[others]) // most_pairs
     calls = np.split(np.arange(pair.size), np.flatnonzero(np.diff(call)) + 1)
-    values = np.concat(parallel_map(lambda some: measure(first[some], last[some], others[some]), calls, x))
+    values = np.concat(parallel_map(lambda some: compute(first[some], last[some], others[some]), calls, x))
     return (np.maximum if farthest else np.add).reduceat(values, ends - parts)

@@ -16,7 +16,7 @@ from .._runtime.kernels import load_numba, load_triton
 from .._runtime.threads import parallel_map
 from .._runtime.tiles import tile_size
 from .condensed import condensed_index
-from .formulas import Formula, Term
+from .measures import Measure, Summand
 
 #: A matrix product cannot be interrupted, so on a CPU none has more terms than this.
 _PRODUCT_TERMS = 2**31
@@ -43,25 +43,28 @@ def _in_pieces(function: Callable[[slice], Array], pieces: list[slice], like: Ar
 class Targets:
     """The rows `y`, laid out for measuring other rows against them.
 
-    `work` is the number of terms in the whole job, which decides whether kernels are worth loading.
+    About so many `rows` will be measured: by default, as many as `y` has.
     """
 
-    def __init__(self, formula: Formula, y: Array, work: float) -> None:
-        self.formula, self.y, self.count = formula, y, y.shape[0]
+    def __init__(
+        self, measure: Measure, y: Array, work: float | None = None, *, rows: int | None = None
+    ) -> None:
+        self.measure, self.y, self.count = measure, y, y.shape[0]
         self.kernels: Any = None
         self.by_product = False
-        if formula.transform is None:
-            gpu = load_triton(__name__, y, formula.weights)
+        terms = (rows or self.count) * self.count * y.shape[1]
+        if measure.transform is None:
+            gpu = load_triton(__name__, y, measure.weights)
             self.kernels = (
                 gpu
-                if gpu and gpu.suits(formula, y)
-                else load_numba(__name__, y, formula.plain, operations=work)
+                if gpu and gpu.suits(measure, y)
+                else load_numba(__name__, y, measure.plain, operations=work)
             )
-            self.by_product = formula.term == Term.SQUARE and y.shape[1] > 4 and work > 2**15
+            self.by_product = measure.summand == Summand.SQUARE and y.shape[1] > 4 and terms > 2**15
         # A backward pass must cut a tile as the forward pass did, whatever memory is free by then.
         self.cube = _cube_size(y)
         if self.kernels:
-            self.panels = self.kernels.Panels(formula, y)
+            self.panels = self.kernels.Panels(measure, y)
         elif self.by_product:
             self.centre = widen(column_medians(detach(y)))
             self.centred, self.norms = self._centred(y)
@@ -119,17 +122,17 @@ class Targets:
         variables, pairs = self.variables[:, columns], max(1, self.cube // x.shape[1])
         pieces = spans(variables.shape[1], pairs)
 
-        def measure(rows: slice) -> Array:
+        def compute(rows: slice) -> Array:
             a = x[rows, :].T[:, :, None]
-            return _joined([self.formula(a, variables[:, piece][:, None, :]) for piece in pieces], axis=1)
+            return _joined([self.measure(a, variables[:, piece][:, None, :]) for piece in pieces], axis=1)
 
         like = x if tracks_gradient(x) else self.y
-        return _in_pieces(measure, spans(x.shape[0], pairs // variables.shape[1]), like)
+        return _in_pieces(compute, spans(x.shape[0], pairs // variables.shape[1]), like)
 
     def _centred(self, x: Array) -> tuple[Array, Array]:
         xp, centred = namespace(x), widen(x) - self.centre
-        if self.formula.weights is not None:
-            centred = centred * xp.sqrt(widen(self.formula.weights))
+        if self.measure.weights is not None:
+            centred = centred * xp.sqrt(widen(self.measure.weights))
         return centred, squared_norms(centred)
 
     def _from_products(self, x: Array, columns: slice) -> Array:
@@ -143,12 +146,12 @@ class Targets:
         close = xp.nonzero(xp.reshape(squares <= digits_to_spare * norms[:, None], (-1,)))[0]
         squares = xp.astype(squares, x.dtype, copy=False)
         if close.shape[0]:
-            exact, y = Formula(Term.SQUARE, self.formula.weights), self.y[columns, :]
+            exact, y = Measure(Summand.SQUARE, self.measure.weights), self.y[columns, :]
             i, j = close // y.shape[0], close % y.shape[0]
 
-            def measure(piece: slice) -> Array:
+            def compute(piece: slice) -> Array:
                 return exact(take(x, i[piece]).T, take(y, j[piece]).T)
 
             pieces = spans(i.shape[0], self.cube // x.shape[1])
-            put_entries(squares, i, j, _in_pieces(measure, pieces, squares))
-        return self.formula.finish(squares)
+            put_entries(squares, i, j, _in_pieces(compute, pieces, squares))
+        return self.measure.finish(squares)

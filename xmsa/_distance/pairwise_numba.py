@@ -9,7 +9,7 @@ from .._arrays.indexing import spans
 from .._runtime.jit import borrowing, frozen, kernel
 from .._runtime.simd import fma, full_strip, lanes, load_strip, maximum, sqrt, store, where_less
 from .._runtime.threads import parallel_map
-from .formulas import Formula, Term
+from .measures import Measure, Summand
 from .panels_numba import four_squares, pack
 from .powers_numba import power
 
@@ -27,31 +27,31 @@ def _ratio(part: Any, whole: Any) -> Any:
 def _strip(term: int, row: Any, panels: Any, at: int, width: int, weights: Any, exponent: float) -> Any:
     """The unfinished distances from `row` to the targets of the panel that starts `at` an offset."""
     p, value, whole = row.size, full_strip(panels, 0), full_strip(panels, 0)
-    if term == Term.SQUARE.value:
+    if term == Summand.SQUARE.value:
         for k in range(p):
             difference = load_strip(panels, at + k * width) - row[k]
             value = fma(difference * weights[k], difference, value)
-    elif term == Term.ABSOLUTE.value:
+    elif term == Summand.ABSOLUTE.value:
         for k in range(p):
             value = fma(abs(load_strip(panels, at + k * width) - row[k]), weights[k], value)
-    elif term == Term.UNEQUAL.value:
+    elif term == Summand.UNEQUAL.value:
         for k in range(p):
             value += where_less(0.0, abs(load_strip(panels, at + k * width) - row[k]), weights[k], 0.0)
-    elif term == Term.CANBERRA.value:
+    elif term == Summand.CANBERRA.value:
         for k in range(p):
             target = load_strip(panels, at + k * width)
             value = fma(_ratio(abs(target - row[k]), abs(target) + abs(row[k])), weights[k], value)
-    elif term in (Term.BRAY_CURTIS.value, Term.JACCARD.value):
+    elif term in (Summand.BRAY_CURTIS.value, Summand.JACCARD.value):
         for k in range(p):
             target = load_strip(panels, at + k * width)
             value = fma(abs(target - row[k]), weights[k], value)
-            both = maximum(target, row[k]) if term == Term.JACCARD.value else abs(target + row[k])
+            both = maximum(target, row[k]) if term == Summand.JACCARD.value else abs(target + row[k])
             whole = fma(both, weights[k], whole)
         value = _ratio(value, whole)
     else:
         for k in range(p):
             whole = maximum(abs(load_strip(panels, at + k * width) - row[k]), whole)
-        if term == Term.LARGEST.value:
+        if term == Summand.LARGEST.value:
             return whole
         repeats = int(exponent) if exponent <= 16 and exponent == int(exponent) else 0
         # A product is cheaper than a quotient, but a large power would magnify its rounding.
@@ -133,15 +133,15 @@ def _fill(
 class Panels:
     """The tuned form of `Targets`."""
 
-    def __init__(self, formula: Formula, y: np.ndarray) -> None:
+    def __init__(self, measure: Measure, y: np.ndarray) -> None:
         self.panels = pack(y)
         self.step = max(1, _CACHED_BYTES // (y.shape[1] * lanes(y.dtype) * y.itemsize))
-        self.finish = formula.root, float(formula.divisor)
-        self.most_terms = TERMS // 8 if formula.term == Term.POWER else TERMS
+        self.finish = measure.root, float(measure.divisor)
+        self.most_terms = TERMS // 8 if measure.summand == Summand.POWER else TERMS
         self.terms: tuple[Any, ...] = ()
-        if not formula.plain:
-            weights = np.ones(y.shape[1], y.dtype) if formula.weights is None else formula.weights
-            self.terms = int(formula.term), frozen(weights), float(formula.power)
+        if not measure.plain:
+            weights = np.ones(y.shape[1], y.dtype) if measure.weights is None else measure.weights
+            self.terms = int(measure.summand), frozen(weights), float(measure.power)
 
     def fill(
         self, out: np.ndarray, starts: np.ndarray, x: np.ndarray, columns: slice, slope: int = 0

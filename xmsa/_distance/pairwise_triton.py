@@ -9,12 +9,12 @@ from .._arrays.floats import item_size
 from .._arrays.transfer import from_host
 from .._arrays.types import Array
 from .._runtime.triton_launch import launch, panels
-from .formulas import Formula, Term
+from .measures import Measure, Summand
 
 WIDTH = 512  # Targets in a panel: four for each thread, which measures them against every row of a block.
 
 _SQUARE, _LARGEST, _POWER, _CANBERRA, _BRAY_CURTIS, _UNEQUAL, _JACCARD = (
-    tl.constexpr(int(Term[name]))
+    tl.constexpr(int(Summand[name]))
     for name in ("SQUARE", "LARGEST", "POWER", "CANBERRA", "BRAY_CURTIS", "UNEQUAL", "JACCARD")
 )
 
@@ -85,30 +85,30 @@ def _fill(
         tl.store(out + tl.load(starts + i, mask=i < n, other=0) + j, total, mask=wanted)
 
 
-def suits(formula: Formula, y: Array) -> bool:
+def suits(measure: Measure, y: Array) -> bool:
     """A panel is mostly padding for a few very long rows, and long squares are faster as matrix products."""
-    return y.shape[1] <= (2048 // item_size(y) if formula.term == Term.SQUARE else 2**14)
+    return y.shape[1] <= (2048 // item_size(y) if measure.summand == Summand.SQUARE else 2**14)
 
 
 class Panels:
     """The fused form of `Targets`."""
 
-    def __init__(self, formula: Formula, y: Array) -> None:
-        self.formula, self.panels = formula, panels(y, WIDTH)
+    def __init__(self, measure: Measure, y: Array) -> None:
+        self.measure, self.panels = measure, panels(y, WIDTH)
         # Triton would round a Python float to float32.
-        self.numbers = from_host([formula.power, formula.divisor], y, y.dtype)
-        simple = formula.term in (Term.SQUARE, Term.ABSOLUTE, Term.LARGEST, Term.UNEQUAL)
+        self.numbers = from_host([measure.power, measure.divisor], y, y.dtype)
+        simple = measure.summand in (Summand.SQUARE, Summand.ABSOLUTE, Summand.LARGEST, Summand.UNEQUAL)
         self.rows = (128 if simple else 32) // item_size(y)  # As many as a thread's registers hold.
 
     def fill(self, out: Array, starts: Array, x: Array, columns: slice, slope: int = 0) -> None:
         """Set item ``starts[i] + j`` of `out`, for each j in `columns` but the first ``slope * i``."""
-        formula, (n, p) = self.formula, x.shape
+        measure, (n, p) = self.measure, x.shape
         programs = triton.cdiv(n, self.rows) * (triton.cdiv(columns.stop, WIDTH) - columns.start // WIDTH)
-        arrays = out, starts, panels(x, self.rows), self.panels, formula.weights, self.numbers
+        arrays = out, starts, panels(x, self.rows), self.panels, measure.weights, self.numbers
         kind: dict[str, Any] = {
-            "TERM": int(formula.term),
-            "ROOT": formula.root,
-            "DIVIDED": formula.divisor != 1,
+            "TERM": int(measure.summand),
+            "ROOT": measure.root,
+            "DIVIDED": measure.divisor != 1,
         }
         launch(
             _fill,

@@ -13,12 +13,12 @@ from .._input.checks import as_like, require_finite
 from .._input.host import host_view
 from .._input.types import Names
 from .extent import Extent
-from .formulas import Formula
+from .measures import Measure
 from .paired import paired
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Observations:
     """All the rows to be compared, and what messages call them. Rows from `split` on are those of y."""
 
     x: Array
@@ -54,7 +54,7 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """Rows whose distances under `formula`, once passed through `restore`, are those of the metric.
+    """Rows whose distances under `measure`, once passed through `restore`, are those of the metric.
 
     Transforming a row rounds it, which spoils its distances to rows very near. So transformed rows come with
     their `remainder`, or else with their rounding `error` and a `precise` form for close pairs.
@@ -70,38 +70,42 @@ class Prepared:
     """
 
     rows: Array
-    formula: Formula
+    measure: Measure
     unit: float = 1.0
     remainder: Array = None
     error: Array = None
     precise: Callable[[Array], "Prepared"] | None = None
 
+    @property
+    def formula(self) -> Measure:
+        return self.measure
+
     def on_host(self) -> "Prepared":
         """NumPy views of what is in main memory and needs no gradient, to reach the CPU's kernels."""
-        formula = self.formula
-        arrays = self.rows, self.remainder, self.error, formula.weights, formula.transform
+        measure = self.measure
+        arrays = self.rows, self.remainder, self.error, measure.weights, measure.transform
         if (view := host_view(self.rows)) is None or view is self.rows or tracks_gradient(*arrays):
             return self
         rows, remainder, error, weights, transform = (None if a is None else host_view(a) for a in arrays)
-        formula = replace(formula, weights=weights, transform=transform)
-        return replace(self, rows=rows, formula=formula, remainder=remainder, error=error)
+        measure = replace(measure, weights=weights, transform=transform)
+        return replace(self, rows=rows, measure=measure, remainder=remainder, error=error)
 
     def take(self, index: Array) -> "Prepared":
         remainder = None if self.remainder is None else take(self.remainder, index)
-        return Prepared(take(self.rows, index), self.formula, self.unit, remainder)
+        return Prepared(take(self.rows, index), self.measure, self.unit, remainder)
 
-    def paired(self, i: Array, j: Array, work: float) -> Array:
-        return paired(self.formula, self.rows, i, j, work, self.remainder)
+    def paired(self, i: Array, j: Array) -> Array:
+        return paired(self.measure, self.rows, i, j, offsets=self.remainder)
 
     def restore(self, distances: Array) -> Array:
         if self.unit == 1:
             return distances
         with quiet_overflow():
-            return distances * self.unit * self.unit if self.formula.squared else distances * self.unit
+            return distances * self.unit * self.unit if self.measure.squared else distances * self.unit
 
 
-def close_limit(error: Array, formula: Formula, like: Array) -> Array:
+def close_limit(error: Array, measure: Measure, like: Array) -> Array:
     """The distances up to which a rounding `error` would show in an array `like` the given one."""
     xp = namespace(error)
     reach = error * (2.0**16 if like.dtype == xp.float32 else 2.0**42)
-    return xp.astype(reach * reach / formula.divisor if formula.squared else reach, like.dtype, copy=False)
+    return xp.astype(reach * reach / measure.divisor if measure.squared else reach, like.dtype, copy=False)

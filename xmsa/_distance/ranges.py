@@ -1,4 +1,4 @@
-"""Choosing a dtype, a unit and a formula in which no distance overflows or vanishes on its way."""
+"""Choosing a dtype, a unit and a measure in which no distance overflows or vanishes on its way."""
 
 import math
 from dataclasses import replace
@@ -11,8 +11,8 @@ from .._arrays.types import Array
 from .blocks import map_rows
 from .duplicates import tells_apart
 from .extent import Extent, extent_of
-from .formulas import Formula, Term
-from .prepared import Prepared, Sample
+from .measures import Measure, Summand
+from .prepared import Observations, Prepared
 
 #: Weights beyond this factor from 1 could take float32's sums out of range.
 _MODERATE = 2.0**24
@@ -59,19 +59,19 @@ def _keeps_squares(x: Array, smallest: float, unit: float, info: Any) -> bool:
     return tells_apart(map_rows(coarsen, x)[0], x)
 
 
-def in_unit(x: Array, formula: Formula, unit: float, dtype: Any) -> Prepared:
+def in_unit(x: Array, measure: Measure, unit: float, dtype: Any) -> Prepared:
     """`x` over `unit`, with it and the weights in `dtype`. The rows are copied only if they must be."""
     xp = namespace(x)
 
     def convert(rows: Array) -> tuple[Array]:
         return (xp.astype(rows if unit == 1 else widen(rows) / unit, dtype, copy=False),)
 
-    if formula.weights is not None:
-        formula = formula.with_weights(xp.astype(formula.weights, dtype, copy=False))
-    return Prepared(x if unit == 1 and x.dtype == dtype else map_rows(convert, x)[0], formula, unit)
+    if measure.weights is not None:
+        measure = measure.with_weights(xp.astype(measure.weights, dtype, copy=False))
+    return Prepared(x if unit == 1 and x.dtype == dtype else map_rows(convert, x)[0], measure, unit)
 
 
-def squares_at_limit(x: Array, formula: Formula, largest: float) -> Prepared:
+def squares_at_limit(x: Array, measure: Measure, largest: float) -> Prepared:
     """The rows for a squared distance, where float64 cannot hold the squares of all their differences.
 
     Squares that would vanish in the user's own unit may be lost. Others may not.
@@ -80,23 +80,23 @@ def squares_at_limit(x: Array, formula: Formula, largest: float) -> Prepared:
     unit = unit_for_squares(largest, math.prod(x.shape), namespace(x).finfo(dtype))
     if unit > 1:
         raise ValueError(TOO_WIDE)
-    return in_unit(x, formula, unit, dtype)
+    return in_unit(x, measure, unit, dtype)
 
 
-def working_dtype(sample: Sample, weights: Array = None) -> Any:
+def working_dtype(data: Observations, weights: Array = None) -> Any:
     """That of the rows, unless precision or extreme weights ask for the widest."""
-    xp, widest = namespace(sample.x), widest_float(sample.x)
-    if sample.precise or sample.x.dtype == widest:
+    xp, widest = namespace(data.x), widest_float(data.x)
+    if data.precise or data.x.dtype == widest:
         return widest
     moderate = weights is None or bool(xp.all((weights > 1 / _MODERATE) & (weights < _MODERATE)))
-    return sample.x.dtype if moderate else widest
+    return data.x.dtype if moderate else widest
 
 
-def in_range(x: Array, formula: Formula, extent: Extent, dtype: Any) -> Prepared:
-    """`x` ready for `formula`, by the cheapest route that loses no distance. Squares need weights near 1."""
+def in_range(x: Array, measure: Measure, extent: Extent, dtype: Any) -> Prepared:
+    """`x` ready for `measure`, by the cheapest route that loses no distance. Squares need weights near 1."""
     xp, widest = namespace(x), widest_float(x)
     smallest, largest = extent
-    squares = formula.term == Term.SQUARE
+    squares = measure.summand == Summand.SQUARE
     for choice in dict.fromkeys([dtype, widest]):
         info = xp.finfo(choice)
         unit = _plain_unit(largest, info)
@@ -105,22 +105,22 @@ def in_range(x: Array, formula: Formula, extent: Extent, dtype: Any) -> Prepared
         else:
             fits = unit <= 1 or smallest / unit >= float(info.smallest_normal)
         if fits:
-            return in_unit(x, formula, unit, choice)
+            return in_unit(x, measure, unit, choice)
     if squares:
         unit = unit_for_squares(largest, math.prod(x.shape), info)
         if _keeps_squares(x, smallest, unit, info):
-            return in_unit(x, formula, unit, widest)
-        if formula.squared:
-            return squares_at_limit(x, formula, largest)
+            return in_unit(x, measure, unit, widest)
+        if measure.squared:
+            return squares_at_limit(x, measure, largest)
         # Minkowski's formula divides each pair's differences by their largest before it squares them.
-        formula = replace(formula, term=Term.POWER, power=2.0, root=False)
-    return in_unit(x, formula, unit_for_sums(largest, info), widest)
+        measure = replace(measure, summand=Summand.POWER, power=2.0, root=False)
+    return in_unit(x, measure, unit_for_sums(largest, info), widest)
 
 
-def in_column_units(x: Array, units: Array, formula: Formula, dtype: Any) -> Prepared:
+def in_column_units(x: Array, units: Array, measure: Measure, dtype: Any) -> Prepared:
     """`in_range` of the columns over their `units`: powers of two, so that every difference is kept."""
     (scaled,) = map_rows(lambda rows: (widen(rows) / units,), x)
     extent = extent_of(scaled)
     if extent.largest == math.inf:
         raise ValueError("x overflows once its columns are weighted. Divide x by a common factor.")
-    return in_range(scaled, formula, extent, dtype)
+    return in_range(scaled, measure, extent, dtype)

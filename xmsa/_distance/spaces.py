@@ -25,8 +25,8 @@ from .._runtime.tiles import tile_size
 from .condensed import condensed_entries, condensed_rows
 from .extent import extent_of
 from .forms import asymmetry, order_of, require_symmetric, rounding_allowance, value_range
-from .formulas import Formula, Term
 from .groups import Members, linked
+from .measures import Measure, Summand
 from .metrics import METRICS, prepare
 from .paired import paired
 from .pairwise import Targets
@@ -41,10 +41,14 @@ class Space:
 
     n: int
     like: Array  # An array of the distances' dtype and device.
-    work: float  # The size of the whole job, which decides whether kernels are worth loading.
+    operations: float  # What all the distances take: the size of a `job` that needs them.
     tile_size: int
     factors: tuple[float, ...]
     block_size: int = field(default=2**22, kw_only=True)  # The most entries in a block of whole rows.
+
+    @property
+    def work(self) -> float:
+        return self.operations
 
     @property
     def euclidean(self) -> bool:
@@ -95,17 +99,23 @@ class Space:
 
 @dataclass(frozen=True, eq=False)
 class Points(Space):
-    """The distances under `formula` between the rows of `x`, to which any `remainder` is added unrounded."""
+    """The distances under `measure` between the rows of `x`, to which any `remainder` is added unrounded."""
 
     x: Array
-    formula: Formula
+    formula: Measure
     remainder: Array = None
 
     @property
+    def measure(self) -> Measure:
+        return self.formula
+
+    @property
     def euclidean(self) -> bool:
-        formula = self.formula
+        measure = self.measure
         return (
-            formula.root if formula.term == Term.SQUARE else formula.term == Term.POWER and formula.power == 2
+            measure.root
+            if measure.summand == Summand.SQUARE
+            else measure.summand == Summand.POWER and measure.power == 2
         )
 
     @cached_property
@@ -116,7 +126,7 @@ class Points(Space):
     def _with_close_pairs(self, tile: Array, rows: Array, first_column: int) -> Array:
         """`tile`, which was measured without the remainders, with them where they matter."""
         if self.remainder is not None:
-            close = tile <= close_limit(self.error[rows], self.formula, tile)[:, None]
+            close = tile <= close_limit(self.error[rows], self.measure, tile)[:, None]
             at = where_true(namespace(tile).reshape(close, (-1,)))
             i, j = at // tile.shape[1], at % tile.shape[1]
             put_entries(tile, i, j, self.paired(rows[i], j + first_column))
@@ -127,7 +137,7 @@ class Points(Space):
         state = vars(self)
         with state.setdefault("lock", threading.Lock()):  # Or each thread would lay out its own copy.
             if "targets" not in state:
-                state["targets"] = Targets(self.formula, self.x, self.work)
+                state["targets"] = Targets(self.measure, self.x, self.work)
         return state["targets"]
 
     def tiles(self, rows: Array, columns: slice) -> Iterator[tuple[slice, Array]]:
@@ -140,14 +150,14 @@ class Points(Space):
         return self._with_close_pairs(self._targets.tile(take(self.x, rows), columns), rows, columns.start)
 
     def paired(self, i: Array, j: Array) -> Array:
-        return paired(self.formula, self.x, i, j, self.work, self.remainder)
+        return paired(self.measure, self.x, i, j, self.work, self.remainder)
 
     def linked(self, members: Members, a: Array, b: Array, reduction: Reduction) -> Array:
-        if self.formula.plain and (
+        if self.measure.plain and (
             cpu := load_numba(paired.__module__, self.x, "linked", operations=self.work)
         ):
             return cpu.linked_squares(
-                self.x, self.remainder, members, a, b, self.formula.root, reduction == "maximum"
+                self.x, self.remainder, members, a, b, self.measure.root, reduction == "maximum"
             )
         return super().linked(members, a, b, reduction)
 
@@ -158,15 +168,19 @@ class Points(Space):
     def squared(self) -> "Points":
         """Squared Euclidean distances, with any weights taken into the points."""
         x, remainder, factors = self.x, self.remainder, self.factors
-        formula = Formula(Term.SQUARE, transform=self.formula.transform)
+        measure = Measure(Summand.SQUARE, transform=self.measure.transform)
         with quiet_overflow():
-            if self.formula.term != Term.SQUARE:
-                prepared = squares_at_limit(x, formula, largest_magnitude(x))
+            if self.measure.summand != Summand.SQUARE:
+                prepared = squares_at_limit(x, measure, largest_magnitude(x))
                 x, factors = prepared.rows, (*factors, prepared.unit)
                 remainder = None if remainder is None else remainder / prepared.unit
-            if self.formula.weights is not None:
-                x, remainder = scaled(x, namespace(x).sqrt(self.formula.weights))
-        return replace(self, x=x, formula=formula, remainder=remainder, factors=factors)
+            if self.measure.weights is not None:
+                x, remainder = scaled(x, namespace(x).sqrt(self.measure.weights))
+        return replace(self, x=x, formula=measure, remainder=remainder, factors=factors)
+
+    def with_measure(self, measure: Measure, x: Array | None = None) -> "Points":
+        """The same points, or the rows `x` in their place, under another measure."""
+        return replace(self, formula=measure, x=self.x if x is None else x)
 
     def matrix(self) -> Array:
         return self._matrix(self._targets.height(self.tile_size))
@@ -297,12 +311,12 @@ def open_space(
     } | params
     prepared = prepare(metric, params, x, columns=columns, precise=True)
     _warn_of_distances(x)
-    rows, formula = prepared.rows, prepared.formula
-    formula = replace(formula, weights=detach(formula.weights), transform=detach(formula.transform))
+    rows, measure = prepared.rows, prepared.measure
+    measure = replace(measure, weights=detach(measure.weights), transform=detach(measure.transform))
     rows = contiguous(detach(rows))
     remainder = None if prepared.remainder is None else contiguous(prepared.remainder)
-    squared = formula.squared
-    factors = (prepared.unit,) * (1 + squared) + (1 / formula.divisor,) * squared
-    formula = replace(formula, divisor=1.0) if squared else formula
-    work = n * n * (6 + (p / 8 if formula.term == Term.SQUARE else p))
-    return Points(n, rows[0, :1], work, tile_size(rows), factors, rows, formula, remainder), given
+    squared = measure.squared
+    factors = (prepared.unit,) * (1 + squared) + (1 / measure.divisor,) * squared
+    measure = replace(measure, divisor=1.0) if squared else measure
+    work = n * n * (6 + (p / 8 if measure.summand == Summand.SQUARE else p))
+    return Points(n, rows[0, :1], work, tile_size(rows), factors, rows, measure, remainder), given

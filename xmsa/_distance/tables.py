@@ -16,6 +16,7 @@ from .._input.checks import as_matrix, require_same_place
 from .._input.frames import column_names
 from .._input.names import column_order
 from .._input.rounding import judged_together
+from .._runtime.kernels import job
 from .._runtime.memory import require_memory
 from .._runtime.threads import parallel_map
 from .._runtime.tiles import tile_size
@@ -42,7 +43,7 @@ def _filled(
     """The table of the prepared rows, in the library of `like` and at least in its precision."""
     prepared = prepared.on_host()
     xp, rows, (shape, pieces, piece, write) = namespace(prepared.rows), prepared.rows, lay_out(prepared)
-    if tracks_gradient(rows, prepared.formula.weights):
+    if tracks_gradient(rows, prepared.measure.weights):
         return xp.concat(list(map(functools.partial(recomputed, piece) if pieces[1:] else piece, pieces)))
     narrow = item_size(like) == 4 and prepared.unit == 1
     out = xp.empty(shape, dtype=xp.float32 if narrow else rows.dtype, device=device(rows))
@@ -60,12 +61,12 @@ def _table(
     prepared: Prepared, lay_out: Callable[[Prepared], _Layout], places: Places, work: float, like: Array
 ) -> Array:
     """The metric's distances, as an array `like` the input."""
-    formula = prepared.formula
+    measure = prepared.measure
     close = None if prepared.error is None else ClosePairs(prepared, places)
-    with quiet_overflow():
-        if has_pullback(formula, prepared.rows, work):
+    with quiet_overflow(), job(work):
+        if has_pullback(measure, prepared.rows, work):
             out = with_pullback(
-                formula, prepared.rows, lambda rows: _filled(Prepared(rows, formula), lay_out, rows)
+                measure, prepared.rows, lambda rows: _filled(Prepared(rows, measure), lay_out, rows)
             )
         else:
             out = _filled(prepared, lay_out, like, close)
@@ -130,7 +131,7 @@ def cdist(x: Any, y: Any, metric: str = "euclidean", **params: Any) -> Array:
     def lay_out(prepared: Prepared) -> _Layout:
         left, targets = (
             prepared.rows[:n, :],
-            Targets(prepared.formula, prepared.rows[0 if same else n :, :], work),
+            Targets(prepared.measure, prepared.rows[0 if same else n :, :], rows=n),
         )
         return _Layout(
             (n, m),
@@ -182,7 +183,7 @@ def pdist(x: Any, metric: str = "euclidean", **params: Any) -> Array:
     require_memory(size * item_size(x), x, f"The condensed matrix of {n:,} rows", remedy)
 
     def lay_out(prepared: Prepared) -> _Layout:
-        targets = Targets(prepared.formula, prepared.rows, size * p)
+        targets = Targets(prepared.measure, prepared.rows, rows=n // 2)
         return _Layout((size,), _pieces(n, targets), targets.upper, targets.write_upper)
 
     places = Places(n - 1, lambda i: condensed_index(n, i, i + 1), lambda i: i + 1)

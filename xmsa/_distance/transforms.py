@@ -78,29 +78,29 @@ def _without_crowding(prepared: Prepared) -> Prepared | None:
     if crowded_rows(images, float(namespace(images).max(rounded.error)), first).shape[0]:
         return None
     _equalise_copies(first, images)
-    return Prepared(images, rounded.formula, rounded.unit)
+    return Prepared(images, rounded.measure, rounded.unit)
 
 
 def with_precise_images(prepared: Prepared) -> Prepared:
-    """`prepared` with its formula's transform applied to the rows, unless that would lose a distance."""
+    """`prepared` with its measure's transform applied to the rows, unless that would lose a distance."""
     if (rounded := _without_crowding(prepared)) is not None:
         return rounded
-    x, formula = detach(prepared.rows), prepared.formula
+    x, measure = detach(prepared.rows), prepared.measure
     if prepared.remainder is None and not _fits_double_words(x):
         return prepared
-    high, low = transformed(x, prepared.remainder, detach(formula.transform))
-    return Prepared(high, replace(formula, transform=None), prepared.unit, remainder=low)
+    high, low = transformed(x, prepared.remainder, detach(measure.transform))
+    return Prepared(high, replace(measure, transform=None), prepared.unit, remainder=low)
 
 
 def with_rounded_images(prepared: Prepared) -> Prepared:
-    """`prepared` with its formula's transform applied to the rows, and itself kept for the close pairs."""
-    formula, origin = prepared.formula, column_medians(detach(prepared.rows))
-    stretch = namespace(origin).sqrt(squared_norms(detach(formula.transform)))
+    """`prepared` with its measure's transform applied to the rows, and itself kept for the close pairs."""
+    measure, origin = prepared.measure, column_medians(detach(prepared.rows))
+    stretch = namespace(origin).sqrt(squared_norms(detach(measure.transform)))
 
     def images(rows: Array, remainder: Array = None) -> tuple[Array, Array]:
         rows = rows - origin if remainder is None else (rows - origin) + remainder
-        return matmul(rows, formula.transform), rounding_error(detach(rows) * stretch)
+        return matmul(rows, measure.transform), rounding_error(detach(rows) * stretch)
 
     parts = [part for part in (prepared.rows, prepared.remainder) if part is not None]
     rows, error = map_rows(images, *parts)
-    return Prepared(rows, replace(formula, transform=None), prepared.unit, error=error, precise=prepared.take)
+    return Prepared(rows, replace(measure, transform=None), prepared.unit, error=error, precise=prepared.take)

@@ -18,8 +18,8 @@ from .._input.names import name_of
 from .._moments.results import Moments
 from .._moments.tables import column_moments, product_moments
 from .blocks import map_rows
-from .formulas import Formula, Term
-from .prepared import Prepared, Sample
+from .measures import Measure, Summand
+from .prepared import Observations, Prepared
 from .ranges import in_column_units
 from .transforms import transformed, with_precise_images, with_rounded_images
 
@@ -27,10 +27,10 @@ from .transforms import transformed, with_precise_images, with_rounded_images
 _ROUNDS = 100
 
 
-def _square_root(VI: Any, sample: Sample) -> Array:
+def _square_root(VI: Any, data: Observations) -> Array:
     """A matrix W for which W W' is `VI`."""
-    xp, p = namespace(sample.x), sample.x.shape[1]
-    VI = as_like(VI, "VI", sample.x)
+    xp, p = namespace(data.x), data.x.shape[1]
+    VI = as_like(VI, "VI", data.x)
     if tuple(VI.shape) != (p, p):
         raise ValueError(f"VI must be the {p} x {p} inverse covariance, but has shape {tuple(VI.shape)}.")
     require_finite(VI, "VI")
@@ -128,15 +128,15 @@ def _decorrelated(x: Array, units: Array) -> DoubleWord | None:
     return None
 
 
-def _estimated(sample: Sample) -> tuple[Array, Array, Array]:
+def _estimated(data: Observations) -> tuple[Array, Array, Array]:
     """The rows, their remainders or None, and a matrix W for which W W' is their inverse covariance."""
-    xp, n = namespace(sample.x), sample.x.shape[0]
-    varying = where_true(~column_moments(sample.x).constant)
-    if n <= (p := varying.shape[0] or sample.x.shape[1]):
+    xp, n = namespace(data.x), data.x.shape[0]
+    varying = where_true(~column_moments(data.x).constant)
+    if n <= (p := varying.shape[0] or data.x.shape[1]):
         raise ValueError(f"The covariance of {p} columns in {n} rows is singular. Add rows, or pass VI.")
     if varying.shape[0] == 0:
         raise ValueError("The covariance is singular: every column is constant. Pass VI.")
-    x = sample.x if p == sample.x.shape[1] else take(sample.x, varying, axis=1)
+    x = data.x if p == data.x.shape[1] else take(data.x, varying, axis=1)
     summary = product_moments(widen(x))
     values, vectors = xp.linalg.eigh(detach(summary.wide_corr))
     lowest, weakest, units = float(values[0]), vectors[:, 0], detach(summary.spread())
@@ -153,26 +153,26 @@ def _estimated(sample: Sample) -> tuple[Array, Array, Array]:
     if full_rank and (rows := _decorrelated(x, leading_power(units))) is not None:
         return *rows, _whitening(product_moments(_centred(rows)))
     involved = to_host(varying[xp.abs(weakest) > 1e-3])[:9].tolist()
-    names = ", ".join(name_of(j, sample.columns) for j in involved)
+    names = ", ".join(repr(name_of(j, data.columns)) for j in involved)
     raise ValueError(
         f"The covariance is singular: column(s) {names} are collinear. Drop the redundant ones, or pass VI."
     )
 
 
-def _by_differences(sample: Sample, VI: Any) -> Prepared:
-    """The rows, with a formula that whitens each pair's difference."""
-    xp = namespace(sample.x)
-    x, remainder, W = _estimated(sample) if VI is None else (sample.x, None, _square_root(VI, sample))
+def _by_differences(data: Observations, VI: Any) -> Prepared:
+    """The rows, with a measure that whitens each pair's difference."""
+    xp = namespace(data.x)
+    x, remainder, W = _estimated(data) if VI is None else (data.x, None, _square_root(VI, data))
     # In these units of the columns the transform is balanced, and lengthens no difference.
     size = largest_along(W, 1)[:, 0]
     units = xp.where(size > 0, leading_power(0.5 / x.shape[1] / size), math.inf)
     transform = W * xp.where(size > 0, units, 0.0)[:, None]
-    prepared = in_column_units(x, units, Formula(Term.SQUARE, root=True, transform=transform), W.dtype)
+    prepared = in_column_units(x, units, Measure(Summand.SQUARE, root=True, transform=transform), W.dtype)
     if remainder is not None:
         remainder /= units * prepared.unit
     return replace(prepared, remainder=remainder)
 
 
-def mahalanobis(sample: Sample, *, VI: Any = None) -> Prepared:
-    prepared = _by_differences(sample, VI)
-    return with_precise_images(prepared) if sample.precise else with_rounded_images(prepared)
+def mahalanobis(data: Observations, *, VI: Any = None) -> Prepared:
+    prepared = _by_differences(data, VI)
+    return with_precise_images(prepared) if data.precise else with_rounded_images(prepared)

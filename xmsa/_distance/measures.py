@@ -1,0 +1,110 @@
+"""The measure of each distance, as portable array code."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+from .._arrays.autograd import detach, root, tracks_gradient
+from .._arrays.linalg import matmul
+from .._arrays.namespace import namespace
+from .._arrays.types import Array
+
+
+class Summand(IntEnum):
+    """What a distance adds up over the columns."""
+
+    SQUARE = 0
+    ABSOLUTE = 1
+    LARGEST = 2
+    POWER = 3
+    CANBERRA = 4
+    BRAY_CURTIS = 5
+    UNEQUAL = 6
+    JACCARD = 7
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """A distance between prepared rows: the weighted `term`, its square `root` if asked, over `divisor`.
+
+    If there is a `transform`, each difference is first multiplied by that matrix.
+    """
+
+    summand: Summand
+    weights: Array = None
+    power: float = 2.0
+    root: bool = False
+    divisor: float = 1.0
+    transform: Array = None
+
+    @property
+    def plain(self) -> bool:
+        """Whether this is the unweighted Euclidean distance, or its square."""
+        return self.summand == Summand.SQUARE and self.weights is None and self.transform is None
+
+    @property
+    def squared(self) -> bool:
+        """Whether this is the square of a distance."""
+        return self.summand == Summand.SQUARE and not self.root
+
+    @property
+    def term(self) -> Summand:
+        return self.summand
+
+    @property
+    def obeys_triangle_inequality(self) -> bool:
+        """Whether the distance does, or its square root if it is `squared`."""
+        if self.summand == Summand.POWER:
+            return self.power >= 1
+        return self.summand != Summand.BRAY_CURTIS
+
+    def with_weights(self, weights: Array) -> "Measure":
+        return replace(self, weights=weights)
+
+    def finish(self, total: Array) -> Array:
+        if self.root:
+            total = root(total) if tracks_gradient(total) else namespace(total).sqrt(total)
+        return total if self.divisor == 1 else total / self.divisor
+
+    def __call__(self, a: Array, b: Array) -> Array:
+        """The portable definition. `a` and `b` broadcast, and have the variables along their first axis."""
+        xp, difference = namespace(a), a - b
+        if self.transform is not None:
+            images = matmul(self.transform.T, xp.reshape(difference, (difference.shape[0], -1)))
+            difference = xp.reshape(images, difference.shape)
+
+        def total(terms: Array) -> Array:
+            if self.weights is not None:
+                terms = terms * xp.reshape(self.weights, (-1,) + (1,) * (terms.ndim - 1))
+            return xp.sum(terms, axis=0)
+
+        def ratio(part: Array, whole: Array) -> Array:
+            return part / xp.where(whole == 0, 1.0, whole)
+
+        if self.summand == Summand.SQUARE:
+            return self.finish(total(difference * difference))
+        gap = xp.abs(difference)
+        match self.summand:
+            case Summand.ABSOLUTE:
+                value = total(gap)
+            case Summand.LARGEST:
+                value = xp.max(gap, axis=0)
+            case Summand.POWER:
+                # Powers of the gaps themselves would overflow or vanish long before the distance does.
+                largest = detach(xp.max(gap, axis=0))
+                value = largest * _power(total(_power(ratio(gap, largest), self.power)), 1 / self.power)
+            case Summand.CANBERRA:
+                value = total(ratio(gap, xp.abs(a) + xp.abs(b)))
+            case Summand.BRAY_CURTIS:
+                value = ratio(total(gap), total(xp.abs(a + b)))
+            case Summand.UNEQUAL:
+                value = total(xp.where(gap > 0, 1.0, gap))
+            case Summand.JACCARD:
+                value = ratio(total(gap), total(xp.maximum(a, b)))
+        return self.finish(value)
+
+
+def _power(x: Array, exponent: float) -> Array:
+    if not tracks_gradient(x):
+        return x**exponent
+    xp = namespace(x)
+    return xp.where(x > 0, xp.where(x > 0, x, 1.0) ** exponent, 0.0)
