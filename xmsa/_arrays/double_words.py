@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .autograd import detach
 from .floats import digits, largest_along, leading_power
@@ -15,10 +15,10 @@ class DoubleWord(NamedTuple):
     """The sum ``high + low``, which is never rounded."""
 
     high: Array
-    low: Array = 0.0
+    low: Any = 0.0
 
 
-def rounded_to(x: Array, unit: Array, bits: int) -> Array:
+def rounded_to(x: Array, unit: Array, bits: int) -> Any:
     """`x` rounded to `bits` binary places of `unit`, which is a power of two."""
     return namespace(x).round(x / unit * 2.0**bits) * 2.0**-bits * unit
 

@@ -5,10 +5,9 @@ import sys
 from collections.abc import Callable
 from typing import Any, Literal
 
-import array_api_compat as compat
 import numpy as np
 
-from .namespace import device, is_array, is_tensor, namespace
+from .namespace import device, is_array, is_cupy, is_tensor, namespace
 from .transfer import from_host, to_host
 from .types import Array
 
@@ -17,7 +16,7 @@ _TORCH_REDUCTIONS = {"add": "sum", "maximum": "amax", "minimum": "amin"}
 
 
 def _assigns_by_index(x: Array) -> bool:
-    return isinstance(x, np.ndarray) or is_tensor(x) or compat.is_cupy_array(x)
+    return isinstance(x, np.ndarray) or is_tensor(x) or is_cupy(x)
 
 
 def _through_host(write: Callable[..., None], x: Array, *arguments: Any) -> None:
@@ -27,35 +26,35 @@ def _through_host(write: Callable[..., None], x: Array, *arguments: Any) -> None
     x[...] = from_host(copy, x)
 
 
-def positions(count: int, like: Array) -> Array:
+def positions(count: int, like: Array) -> Any:
     """``0, 1, ..., count - 1`` on the device of `like`."""
     return namespace(like).arange(count, device=device(like))
 
 
-def filled(shape: int | tuple[int, ...], value: float, like: Array) -> Array:
+def filled(shape: int | tuple[int, ...], value: float, like: Array) -> Any:
     """An array full of `value`, with the dtype and device of `like`."""
     shape = (shape,) if isinstance(shape, int) else shape
     return namespace(like).full(shape, value, dtype=like.dtype, device=device(like))
 
 
-def empty(shape: tuple[int, ...], like: Array) -> Array:
+def empty(shape: tuple[int, ...], like: Array) -> Any:
     return namespace(like).empty(shape, dtype=like.dtype, device=device(like))
 
 
-def where_true(mask: Array) -> Array:
+def where_true(mask: Array) -> Any:
     """The indices at which a 1-D `mask` holds. A GPU must report their count to the host."""
     return mask.nonzero()[0] if isinstance(mask, np.ndarray) else namespace(mask).nonzero(mask)[0]
 
 
-def first_true(mask: Array) -> Array:
+def first_true(mask: Array) -> Any:
     """The first column at which each row of `mask` holds."""
     xp = namespace(mask)
-    if compat.is_cupy_array(mask):  # Its `argmax` takes two seconds to compile, and its `min` none.
+    if is_cupy(mask):  # Its `argmax` takes two seconds to compile, and its `min` none.
         return xp.min(xp.where(mask, positions(mask.shape[1], mask), mask.shape[1] - 1), axis=1)
     return xp.argmax(mask.view(xp.uint8) if hasattr(mask, "view") else xp.astype(mask, xp.uint8), axis=1)
 
 
-def take(x: Array, index: Array | slice, axis: int = 0) -> Array:
+def take(x: Array, index: Any, axis: int = 0) -> Any:
     """The rows (or, with ``axis=1``, the columns) of `x` at `index`, which may have any shape."""
     if isinstance(index, slice):
         return x[:, index] if axis else x[index, ...]
@@ -90,14 +89,14 @@ def put_entries(x: Array, rows: Array, columns: Array, values: Any) -> None:
         _through_host(put_entries, x, rows, columns, values)
 
 
-def reduce_into(x: Array, index: Array, values: Array, reduction: Reduction) -> None:
+def reduce_into(x: Array, index: Array, values: Any, reduction: Reduction) -> None:
     """Fold each of `values` into the 1-D float array `x` at its `index`. Indices may repeat.
 
     For a maximum or minimum, no value may be negative.
     """
     if isinstance(x, np.ndarray):
         getattr(np, reduction).at(x, index, values)
-    elif compat.is_cupy_array(x):
+    elif is_cupy(x):
         if reduction != "add" and x.dtype == np.float64:
             # CuPy would round these to float32. The bits of positive floats have the floats' own order.
             x, values = x.view(np.uint64), abs(values).view(np.uint64)
@@ -108,7 +107,7 @@ def reduce_into(x: Array, index: Array, values: Array, reduction: Reduction) -> 
         _through_host(reduce_into, x, index, values, reduction)
 
 
-def smallest_indices(x: Array, count: int) -> Array:
+def smallest_indices(x: Array, count: int) -> Any:
     """Where the `count` smallest values of each row are, the largest of them last. Ties fall either way."""
     if isinstance(x, np.ndarray):
         return x.argpartition(count - 1, axis=1)[:, :count]
@@ -127,13 +126,13 @@ def smallest_indices(x: Array, count: int) -> Array:
     return pick(columns, smallest_indices(pick(x, columns), count))
 
 
-def pick(x: Array, columns: Array) -> Array:
+def pick(x: Array, columns: Array) -> Any:
     """``x[i, columns[i]]`` for each row i, where `columns` has one or several entries a row."""
     rows = positions(x.shape[0], x)
     return x[rows if columns.ndim == 1 else rows[:, None], columns]
 
 
-def inverse_permutation(order: Array) -> Array:
+def inverse_permutation(order: Array) -> Any:
     """The place of each index in `order`."""
     if not isinstance(order, np.ndarray):
         return namespace(order).argsort(order, stable=False)

@@ -3,19 +3,19 @@
 import contextlib
 import os
 import sys
+from typing import Any
 
-import array_api_compat as compat
 import numpy as np
 
 from .autograd import detach
 from .floats import quiet_overflow
-from .namespace import device, is_tensor, namespace, widen
+from .namespace import device, is_cupy, is_tensor, namespace, widen
 from .types import Array
 
 _INVERTED_DIRECTLY = 48
 
 
-def r_factor(a: Array) -> Array:
+def r_factor(a: Array) -> Any:
     """The R of Householder's QR, without forming Q. Not differentiable."""
     if isinstance(a, np.ndarray):
         n, p = a.shape
@@ -25,14 +25,14 @@ def r_factor(a: Array) -> Array:
         return np.concat([r, matmul(q.T, a[:, n:])], axis=1)
     if is_tensor(a):
         return sys.modules["torch"].linalg.qr(a, mode="r")[1]
-    if compat.is_cupy_array(a):
+    if is_cupy(a):
         return sys.modules["cupy"].linalg.qr(a, mode="r")
     return namespace(a).linalg.qr(a)[1]
 
 
 def _reporting_failure(a: Array) -> contextlib.AbstractContextManager[None]:
     """CuPy ignores its solvers' status unless it is told not to."""
-    if not compat.is_cupy_array(a):
+    if not is_cupy(a):
         return contextlib.nullcontext()
     import cupyx
 
@@ -54,13 +54,13 @@ def upper_cholesky(a: Array) -> Array | None:
     return lower.T if isinstance(a, np.ndarray) or bool(xp.all(xp.linalg.diagonal(lower) > 0)) else None
 
 
-def invert_upper(r: Array) -> Array:
+def invert_upper(r: Array) -> Any:
     """The inverse of an upper triangle with no zero on its diagonal, by halves and matrix products."""
     xp, size = namespace(r), r.shape[0]
     if is_tensor(r):
         identity = xp.eye(size, dtype=r.dtype, device=r.device)
         return sys.modules["torch"].linalg.solve_triangular(r, identity, upper=True)
-    if compat.is_cupy_array(r) and size:  # Its `inv` pivots the transpose, which spoils the triangle.
+    if is_cupy(r) and size:  # Its `inv` pivots the transpose, which spoils the triangle.
         from cupyx.scipy.linalg import solve_triangular
 
         return solve_triangular(r, xp.eye(size, dtype=r.dtype))
@@ -74,7 +74,7 @@ def invert_upper(r: Array) -> Array:
     return inverse
 
 
-def column_norms(a: Array) -> Array:
+def column_norms(a: Array) -> Any:
     """The length of each column, safe from overflow and underflow, and with a zero gradient at zero."""
     xp = namespace(a)
     if a.shape[0] == 0 or a.shape[1] == 0:
@@ -99,10 +99,10 @@ def torch_rounds_products(device_type: str) -> bool:
 def _float32_products_are_rounded(x: Array) -> bool:
     if is_tensor(x):
         return torch_rounds_products(x.device.type)
-    return compat.is_cupy_array(x) and os.environ.get("CUPY_TF32", "0") != "0"
+    return is_cupy(x) and os.environ.get("CUPY_TF32", "0") != "0"
 
 
-def matmul(a: Array, b: Array) -> Array:
+def matmul(a: Array, b: Array) -> Any:
     """``a @ b`` at full precision, whatever the TF32 and autocast settings. For every float32 product."""
     if isinstance(a, np.ndarray):
         return a @ b
@@ -117,6 +117,6 @@ def matmul(a: Array, b: Array) -> Array:
     return xp.matmul(a, b)
 
 
-def squared_norms(x: Array) -> Array:
+def squared_norms(x: Array) -> Any:
     """The sum of squares of each row. Autocast would take `vecdot` in half precision."""
     return np.vecdot(x, x) if isinstance(x, np.ndarray) else namespace(x).sum(x * x, axis=-1)

@@ -2,20 +2,24 @@
 
 import functools
 import sys
-from typing import Any
+from typing import Any, TypeGuard
 
 import array_api_compat as compat
 import numpy as np
 
-from .types import Array, Namespace
+from .types import A, Array, Namespace
 
 #: Tensors on any other kind of device take a GPU's path. Tests empty this, to send CPU tensors down it too.
 CPU_DEVICES = frozenset({"cpu"})
 
 
-def is_tensor(x: object) -> bool:
+def is_tensor(x: object) -> TypeGuard[Any]:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(x, torch.Tensor)
+
+
+def is_cupy(x: object) -> TypeGuard[Any]:
+    return compat.is_cupy_array(x)
 
 
 def is_array(x: object) -> bool:
@@ -54,12 +58,12 @@ def _widest_float(xp: Namespace, place: Any) -> Any:
 def widest_float(x: Array) -> Any:
     """float64, or float32 where the device of `x` has nothing wider."""
     xp = namespace(x)
-    if on_cpu(x) or compat.is_cupy_array(x):
+    if on_cpu(x) or is_cupy(x):
         return xp.float64
     return _widest_float(xp, device(x))
 
 
-def widen(x: Array) -> Array:
+def widen(x: A) -> A:
     """`x` in the widest float of its device; not copied if it already is."""
     return namespace(x).astype(x, widest_float(x), copy=False)
 
@@ -71,9 +75,9 @@ def float_dtype(x: Array) -> Any:
     return xp.float32 if narrow and xp.isdtype(x.dtype, "real floating") else widest_float(x)
 
 
-def contiguous(x: Array) -> Array:
+def contiguous(x: A) -> A:
     """`x` in C order where its library has a say in that; not copied if it already is."""
     if is_tensor(x):
         return x.contiguous()
-    has_order = isinstance(x, np.ndarray) or compat.is_cupy_array(x)
+    has_order = isinstance(x, np.ndarray) or is_cupy(x)
     return namespace(x).ascontiguousarray(x) if has_order else x

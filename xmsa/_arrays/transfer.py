@@ -8,11 +8,11 @@ from typing import Any
 import array_api_compat as compat
 import numpy as np
 
-from .namespace import device, is_array, is_tensor, namespace, widest_float
+from .namespace import device, is_array, is_cupy, is_tensor, namespace, widest_float
 from .types import Array, Namespace
 
 
-def to_host(x: Array) -> np.ndarray:
+def to_host(x: Any) -> np.ndarray:
     """`x` as a NumPy array, without its gradient. Shares memory with `x` where it can.
 
     NumPy has no bfloat16, so that becomes float32.
@@ -21,7 +21,7 @@ def to_host(x: Array) -> np.ndarray:
         return np.asarray(x)
     if is_tensor(x):
         return (x.float() if x.dtype == sys.modules["torch"].bfloat16 else x).numpy(force=True)
-    if compat.is_cupy_array(x):
+    if is_cupy(x):
         return x.get()
     return np.from_dlpack(x, device="cpu")
 
@@ -35,10 +35,10 @@ def require_recent_cupy() -> None:
         )
 
 
-def move(x: Array, xp: Namespace, place: Any) -> Array:
+def move(x: Array, xp: Namespace, place: Any) -> Any:
     """`x` in library `xp` on device `place`, with the same dtype if that device has it."""
-    if namespace(x) is xp and xp is not np and not compat.is_cupy_array(x):
-        result = x
+    if namespace(x) is xp and xp is not np and not is_cupy(x):
+        result: Any = x
     else:
         result = to_host(x)
         if xp is np:
@@ -56,7 +56,7 @@ def move(x: Array, xp: Namespace, place: Any) -> Array:
     return compat.to_device(result, device(target))
 
 
-def from_host(values: Any, like: Array, dtype: Any = None) -> Array:
+def from_host(values: Any, like: Array, dtype: Any = None) -> Any:
     """A NumPy array, list or number in the library and on the device of `like`."""
     xp = namespace(like)
     result = move(np.asarray(values), xp, device(like))

@@ -243,7 +243,7 @@ def _batches(source: Iterable[Any], y: Any, weights: Any, paired: bool) -> Itera
         shares.require_end(start)
 
 
-def _no_rows(x: Array) -> Array:
+def _no_rows(x: Array | None) -> Any:
     return None if x is None else from_host(np.empty((0, *x.shape[1:])), x)
 
 

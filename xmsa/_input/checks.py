@@ -11,7 +11,7 @@ import numpy as np
 
 from .._arrays.autograd import detach, tracks_gradient
 from .._arrays.floats import quiet_overflow
-from .._arrays.namespace import device, float_dtype, is_array, is_tensor, library_name, namespace
+from .._arrays.namespace import device, float_dtype, is_array, is_cupy, is_tensor, library_name, namespace
 from .._arrays.transfer import from_host, require_recent_cupy, to_host
 from .._arrays.types import Array
 from .._errors import InputError, InputTypeError
@@ -140,7 +140,7 @@ def _require_exact_integers(x: Array, name: str) -> None:
         require_resolved(x, name, precision=precision)
 
 
-def _require_plain_tensor(x: Array, name: str) -> None:
+def _require_plain_tensor(x: Any, name: str) -> None:
     if "strided" not in str(x.layout):
         raise InputTypeError(
             name, f"{name} is a sparse tensor, but dense data is needed. Pass {name}.to_dense()."
@@ -151,7 +151,7 @@ def _require_plain_tensor(x: Array, name: str) -> None:
         )
 
 
-def as_array(x: Any, name: str, *, cast: bool = True) -> Array:
+def as_array(x: Any, name: str, *, cast: bool = True) -> Any:
     """`x` as a non-empty float array of any shape. Lists and tables become NumPy arrays.
 
     The result may be `x` itself, so never write to it. With ``cast=False`` the dtype is left alone, for
@@ -166,7 +166,7 @@ def as_array(x: Any, name: str, *, cast: bool = True) -> Array:
         )
     elif is_tensor(x):
         _require_plain_tensor(x, name)
-    elif compat.is_cupy_array(x):
+    elif is_cupy(x):
         require_recent_cupy()
     xp = namespace(x)
     ready = x.dtype == xp.float64 or x.dtype == xp.float32
@@ -181,7 +181,7 @@ def as_array(x: Any, name: str, *, cast: bool = True) -> Array:
     return x if ready or not cast else xp.astype(x, float_dtype(x))
 
 
-def as_matrix(x: Any, name: str, *, cast: bool = True) -> Array:
+def as_matrix(x: Any, name: str, *, cast: bool = True) -> Any:
     """`as_array`, for observations in rows and variables in columns."""
     x = as_array(x, name, cast=cast)
     if x.ndim != 2:
@@ -194,7 +194,7 @@ def as_matrix(x: Any, name: str, *, cast: bool = True) -> Array:
     return x
 
 
-def as_predictors(x: Any, name: str) -> Array:
+def as_predictors(x: Any, name: str) -> Any:
     """`as_matrix` in the original dtype, where a vector can only be a single column."""
     x = as_array(x, name, cast=False)
     return x[:, None] if x.ndim == 1 else as_matrix(x, name, cast=False)
@@ -216,7 +216,7 @@ def require_same_place(x: Array, name: str, other: Array, other_name: str) -> No
         )
 
 
-def as_like(value: Any, name: str, like: Array, like_name: str = "x") -> Array:
+def as_like(value: Any, name: str, like: Array, like_name: str = "x") -> Any:
     """`as_array` for a second argument. An array must live where `like` does, and keeps its own precision.
 
     Lists, numbers and series are placed there, as the widest float.

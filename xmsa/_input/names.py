@@ -71,4 +71,4 @@ def name_of(position: int, names: Names | None) -> str | int:
 
 def names_where(mask: Array, names: Names | None) -> Listed:
     """The rows or columns at which `mask` holds, for a message."""
-    return Listed(name_of(j, names) for j in np.flatnonzero(to_host(mask)))
+    return Listed(name_of(j, names) for j in np.flatnonzero(to_host(mask)).tolist())

@@ -69,7 +69,7 @@ Pool = dict[Key, Sample]
 _pool: contextvars.ContextVar[Pool | None] = contextvars.ContextVar("xmsa.rounding", default=None)
 
 
-def _refusal(key: Key, flagged: np.ndarray, problem: Message) -> InputError:
+def _refusal(key: Key, flagged: Any, problem: Message) -> InputError:
     """The error for the first column that is `flagged`."""
     name, label, row_shape = key
     if label is None and len(row_shape) != 1:

@@ -6,6 +6,8 @@ No array matches any option but `A`, which is how a checker finds the array type
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
+
 from .._arrays.types import A
 
 #: The names of rows or of columns.
@@ -32,7 +34,7 @@ class Loader(Protocol):
 
 Numbers: TypeAlias = Sequence[float | None] | Sequence[Sequence[float | None]]
 #: A table or a vector in memory.
-Data: TypeAlias = A | Frame | Series | Numbers
+Data: TypeAlias = A | Frame | Series | Numbers | np.ndarray[Any, np.dtype[np.bool_]]
 Part: TypeAlias = A | Frame | tuple[A, Any] | tuple[Frame, Any]
 #: A table, whole or in batches.
 Rows: TypeAlias = Data[A] | Sequence[Part[A]] | Iterator[Part[A]] | Lazy | Loader

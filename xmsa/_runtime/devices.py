@@ -7,8 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import array_api_compat as compat
-
+from .._arrays.namespace import is_cupy
 from .._arrays.types import Array
 
 _DEEPEST = 4
@@ -18,7 +17,7 @@ _left: contextvars.ContextVar[tuple[Any, ...]] = contextvars.ContextVar("devices
 
 def on_device_of(x: Array) -> contextlib.AbstractContextManager[Any]:
     """A context in which the device of a CuPy array is current. Other arrays need none."""
-    return x.device if compat.is_cupy_array(x) else contextlib.nullcontext()
+    return x.device if is_cupy(x) else contextlib.nullcontext()
 
 
 def _parts(value: Any) -> Iterable[Any]:

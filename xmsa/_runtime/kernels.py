@@ -12,11 +12,10 @@ import math
 from collections.abc import Hashable, Iterator
 from typing import Any, Literal, NamedTuple
 
-import array_api_compat as compat
 import numpy as np
 
 from .._arrays.autograd import tracks_gradient
-from .._arrays.namespace import is_tensor, on_cpu
+from .._arrays.namespace import is_cupy, is_tensor, on_cpu
 from .._arrays.types import Array
 from .._context import holding
 from .._options import require_option
@@ -119,7 +118,7 @@ def _has_triton() -> bool:
 
 
 def triton_runs_on(x: Array) -> bool:
-    on_gpu = not on_cpu(x) and (is_tensor(x) or compat.is_cupy_array(x))
+    on_gpu = not on_cpu(x) and (is_tensor(x) or is_cupy(x))
     return on_gpu and _has_triton() and load(f"{__package__}.triton_launch").runs_on(x)
 
 

@@ -4,10 +4,9 @@ import math
 import sys
 from typing import Any
 
-import array_api_compat as compat
 import numpy as np
 
-from .._arrays.namespace import is_tensor
+from .._arrays.namespace import is_cupy, is_tensor
 from .._arrays.types import Array
 from .._messages import Message
 from . import thresholds
@@ -43,7 +42,7 @@ def free_memory(like: Array) -> int:
     """Bytes that can still be allocated on the device of `like`, within every limit on this process."""
     if is_tensor(like) and like.device.type == "cuda":
         room = _torch_room(like.device)
-    elif compat.is_cupy_array(like):
+    elif is_cupy(like):
         room = _cupy_room(like.device)
     else:
         room = min([load("psutil").virtual_memory().available, *container_room(), *address_space_room()])

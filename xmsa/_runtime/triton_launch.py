@@ -29,7 +29,7 @@ def _ordinal(x: Array) -> int:
 class _Pointer:
     """All that Triton asks of a tensor, for a CuPy array."""
 
-    def __init__(self, x: Array) -> None:
+    def __init__(self, x: Any) -> None:
         self.array, self.dtype = x, getattr(torch, x.dtype.name)
 
     def data_ptr(self) -> int:
