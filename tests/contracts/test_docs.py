@@ -1,11 +1,14 @@
 """Every example in the README and the manual runs, and prints what it says."""
 
 import doctest
+import inspect
 import re
-import runpy
 from pathlib import Path
+from types import FunctionType
 
 import pytest
+
+import xmsa
 
 ROOT = Path(__file__).resolve().parents[2]
 BLOCK = re.compile(r"^```(pycon|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -30,20 +33,36 @@ def test_examples_run(page, tmp_path, monkeypatch):
             names = example.globs
 
 
-def test_the_reference_matches_the_docstrings():
-    expected = runpy.run_path(str(ROOT / "docs/make_api.py"))["page"]()
-    assert (ROOT / "docs/api.md").read_text("utf-8") == expected, "run: python docs/make_api.py"
+def public_members():
+    for module in (xmsa, xmsa.plot, xmsa.estimators, xmsa.nn, xmsa.distributed):
+        for name in module.__all__:
+            yield name, (export := getattr(module, name))
+            owners = export.__mro__ if inspect.isclass(export) else ()
+            for owner in [owner for owner in owners if owner.__module__.startswith("xmsa")]:
+                for key, member in vars(owner).items():
+                    if not key.startswith("_") and isinstance(member, property | FunctionType | classmethod):
+                        yield f"{name}.{key}", getattr(export, key)
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
-)
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#\s]+)#?([^)\s]*)\)", page.read_text("utf-8")):
-        target = page.parent / path
-        assert target.exists()
+def test_every_public_name_has_a_docstring():
+    assert [name for name, member in public_members() if not inspect.getdoc(member)] == []
+
+
+def test_every_method_gives_its_formula_and_a_reference():
+    plumbing = {"kernel_policy", "load", "save", "squareform", "warm_up"}
+    functions = [getattr(xmsa, name) for name in sorted({*xmsa.__all__} - plumbing) if name.islower()]
+    lacking = [f.__name__ for f in functions if "$" not in f.__doc__ or "References" not in f.__doc__]
+    assert lacking == []
+
+
+def test_the_links_of_the_readme_lead_somewhere():
+    """The build of the manual checks its own."""
+    for path, anchor in re.findall(
+        r"\]\((?!http)([^)#\s]+)#?([^)\s]*)\)", (ROOT / "README.md").read_text("utf-8")
+    ):
+        assert (ROOT / path).exists()
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", (ROOT / path).read_text("utf-8"), re.MULTILINE)
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
             ]
