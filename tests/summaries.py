@@ -3,8 +3,8 @@
 import operator
 
 from xmsa._input.batches import reduce_batches
-from xmsa._moments.measure import measure
 from xmsa._moments.results import Moments
+from xmsa._moments.tables import measure
 
 
 def joint_moments(x, y=None, weights=None):

@@ -7,24 +7,23 @@ from typing import Any, Self
 from .._arrays.floats import precision_of, quiet_overflow
 from .._arrays.namespace import namespace
 from .._arrays.transfer import from_host
-from .._arrays.types import Array
+from .._arrays.types import Array, ArrayT
 from .._input.batches import Batch, addable, reduce_batches
 from .._input.frames import in_pieces
 from .._input.types import Names
 from .._results.base import Result
 from .._results.summary import Summary, Table
-from .constants import constant_columns
-from .floats import eps_of, indistinct
+from .floats import constant_columns, eps_of, indistinct
 from .reductions import extremes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Extremes(Result):
+class Extremes(Result[ArrayT]):
     """The `low` and `high` ends of the columns of `n` rows. ``a + b`` gives those of the rows of both."""
 
     n: int
-    low: Array
-    high: Array
+    low: ArrayT
+    high: ArrayT
     columns: Names | None
 
     @property

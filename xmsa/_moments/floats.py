@@ -1,4 +1,4 @@
-"""Floating-point care: exact sums, exact rescaling, and what is lost in rounding."""
+"""Floating-point care for moments: exact rescaling, and which columns and directions rounding hides."""
 
 from typing import Any, NamedTuple
 
@@ -6,21 +6,30 @@ import numpy as np
 
 from .._arrays.autograd import detach
 from .._arrays.double_words import two_sum
-from .._arrays.floats import bounded, power_of_two, precision_of
+from .._arrays.floats import leading_power, precision_of, quiet_overflow
+from .._arrays.linalg import upper_cholesky
 from .._arrays.namespace import device, namespace
 from .._arrays.transfer import from_host
 from .._arrays.types import Array, Namespace
+from .._runtime import thresholds
+from .._runtime.threads import serial_blas
 
 #: Values count as equal if they differ by at most this many machine epsilons of their magnitude.
 ROUNDING = 4
 EPS = {"float64": 2.0**-52, "float32": 2.0**-23}
+#: Spreads within this factor of their median are taken to be in one unit.
+_ALIKE = 100
+#: A spread under this many epsilons of the median is dead.
+_DEAD = 10
+#: Beside a larger median, a spread that only float32's rounding would hide may be in a unit of its own.
+_MODERATE = 10.0
 
 
 def eps_of(x: Array) -> float:
     return EPS[precision_of(x)]
 
 
-def indistinct(a: Array, b: Array, eps: Array) -> Array:
+def indistinct(a: Array, b: Array, eps: Array | float) -> Array:
     """Whether `a` and `b` differ by no more than rounding at their own magnitude."""
     xp = namespace(a)
     return xp.abs(a - b) <= ROUNDING * eps * xp.maximum(xp.abs(a), xp.abs(b))
@@ -32,16 +41,12 @@ def safe_range(xp: Namespace, dtype: Any) -> tuple[float, float]:
     return 1 / high, high
 
 
-def unit_for(magnitude: Array, dtype: Any) -> Array:
+def unit_for(magnitude: Array, dtype: Any) -> Array | None:
     """A power of two near each `magnitude` outside the `safe_range`, else 1. None if all are inside."""
     xp, magnitude = namespace(magnitude), detach(magnitude)
     low, high = safe_range(xp, dtype)
     extreme = (magnitude > high) | ((magnitude < low) & (magnitude > 0))
-    if not bool(xp.any(extreme)):
-        return None
-    smallest = float(xp.finfo(dtype).smallest_normal)
-    exponent = xp.floor(xp.log2(bounded(magnitude, smallest, 1 / smallest)))
-    return xp.where(extreme, power_of_two(exponent), 1.0)
+    return xp.where(extreme, leading_power(magnitude, dtype), 1.0) if bool(xp.any(extreme)) else None
 
 
 def diagonal(products: Array) -> Array:
@@ -103,3 +108,39 @@ class Mean(NamedTuple):
         total, gap = heavy.weight + light.weight, heavy.gap_to(light)
         share = light.weight / total
         return Mean(total, *two_sum(heavy.center, heavy.remainder + gap * share)), gap, heavy.weight * share
+
+
+def constant_columns(spread: Array, precision: str) -> Array:
+    """The mask of the columns that have no `spread`, or are dead, as some dimensions of embeddings are.
+
+    `spread` holds the standard deviations or the ranges over the whole table, with 0 where a column varies
+    only by rounding. A column is dead if nine-tenths of those that vary share a unit, and it is lost in
+    their rounding. A summary must not store the verdict: a column that is dead so far may vary later.
+    """
+    xp, spread = namespace(spread), detach(spread)
+    flat = spread == 0
+    if spread.shape[0] < 10 or bool(xp.min(spread) > _DEAD * EPS["float32"] * xp.max(spread)):
+        return flat
+    varying = xp.count_nonzero(spread)
+    rising = xp.sort(xp.where(flat, xp.inf, spread))
+    median = xp.take(rising, xp.reshape(varying // 2, (1,)))
+    with quiet_overflow():
+        alike = xp.count_nonzero((spread >= median / _ALIKE) & (spread / _ALIKE <= median))
+    moderate = xp.where(median < _MODERATE, median, _MODERATE)
+    rounding = xp.maximum(EPS[precision] * moderate, EPS["float64"] * median)
+    has_dead = (10 * alike >= 9 * varying) & (rising[:1] < _DEAD * rounding)
+    # Once one column is dead, float32's epsilon serves for the rest, since embeddings are often widened.
+    return flat | (has_dead & (spread < _DEAD * EPS["float32"] * median))
+
+
+def resolves(products: Array, level: float) -> bool:
+    """Whether the correlations of the columns that vary have no eigenvalue under `level`."""
+    xp, products = namespace(products), detach(products)
+    squares, p = diagonal(products), products.shape[0]
+    on_diagonal = xp.eye(p, dtype=xp.bool, device=device(products))
+    # Cholesky's method is indifferent to the units, so the products serve as well as the correlations.
+    shifted = xp.where(on_diagonal, xp.where(squares > 0, (1 - level) * squares, 1.0), products)
+    if p < thresholds.BLAS_WAKES:
+        return upper_cholesky(shifted.T) is not None
+    with serial_blas(p, products):
+        return upper_cholesky(shifted.T) is not None

@@ -3,10 +3,14 @@
 from collections.abc import Iterable
 
 from .._arrays.autograd import root
+from .._arrays.columns import deviations
 from .._arrays.floats import reciprocal
-from .._arrays.linalg import matmul
+from .._arrays.linalg import matmul, r_factor, upper_cholesky
 from .._arrays.namespace import device, namespace
 from .._arrays.types import Array
+from .._input.batches import Batch
+from .._runtime.tiles import row_tiles
+from .floats import Mean
 
 
 def equilibrated_eigh(gram: Array, norms: Array) -> tuple[Array, Array]:
@@ -18,6 +22,8 @@ def equilibrated_eigh(gram: Array, norms: Array) -> tuple[Array, Array]:
 
 def gram_root(gram: Array, norms: Array) -> Array:
     """A root whose error in each column is relative to that column's entry in `norms`."""
+    if (upper := upper_cholesky(gram)) is not None:
+        return upper
     values, vectors = equilibrated_eigh(gram, norms)
     return (vectors * root(values)).T * norms
 
@@ -32,7 +38,8 @@ def refined_gram_root(gram: Array, tiles: Iterable[Array]) -> Array:
     norms = root(xp.linalg.diagonal(gram))
     values, vectors = equilibrated_eigh(gram, norms)
     k = int(xp.count_nonzero(values < xp.finfo(gram.dtype).eps ** 0.5))
-    weak, strong, lengths = vectors[:, :k], vectors[:, k:], xp.sqrt(values[k:])
+    weak, strong = vectors[:, :k], vectors[:, k:]
+    lengths = xp.sqrt(values[k:])
     upper = (strong * lengths).T
     if k == 0:
         return upper * norms
@@ -48,3 +55,19 @@ def refined_gram_root(gram: Array, tiles: Iterable[Array]) -> Array:
     schur = inner - matmul(coupling.T, coupling)
     lower = gram_root(schur, root(xp.linalg.diagonal(inner)))
     return xp.concat([upper + matmul(coupling, weak.T), matmul(lower, weak.T)]) * norms
+
+
+def centred_root(batch: Batch, mean: Mean, gram: Array, unit: Array | None) -> Array:
+    """A root, as accurate as a QR's, of the `gram` matrix of the rows of `batch` over `unit`, less `mean`."""
+    n, p = batch.x.shape
+
+    def centred(rows: slice) -> Array:
+        z = deviations(batch.x[rows, :], mean.center, unit)
+        z -= mean.remainder
+        if batch.weights is not None:
+            z *= namespace(z).sqrt(batch.weights[rows])[:, None]
+        return z
+
+    if n <= 2 * p:
+        return r_factor(centred(slice(0, n)))
+    return refined_gram_root(gram, map(centred, row_tiles(batch.x, least=512)))

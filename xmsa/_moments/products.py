@@ -14,14 +14,12 @@ from .._runtime import thresholds
 from .._runtime.kernels import load_numba
 from .._runtime.threads import interruptible, parallel_map, thread_count
 from .._runtime.tiles import map_tiles, tile_items, whole_runs
-
-#: Beyond this many columns BLAS keeps the cores busy by itself, and a matrix for each thread costs too much.
-WIDE = 1536
+from . import thresholds as tuning
 
 
 def _left_to_blas(n: int, p: int) -> bool:
-    """Whether to use BLAS's own threads. In a short table they are still awake from the p x p algebra."""
-    return p > WIDE or (p > thresholds.BLAS_GAINS and n < 64 * p)
+    """Whether to use BLAS's own threads."""
+    return p > tuning.THREADED_GRAM_COLUMNS or (p > thresholds.BLAS_GAINS and n < tuning.SHORT_GRAM_RATIO * p)
 
 
 def _total(parts: Iterable[Sequence[Array]]) -> Sequence[Array]:
@@ -79,7 +77,7 @@ def shifted_products(
     x, p = blocks[0], shift.shape[0]
     n = x.shape[0]
     kernels = None
-    if unit is None and not _left_to_blas(*x.shape) and n * p > 2**10:
+    if unit is None and not _left_to_blas(*x.shape):
         kernels = load_numba(__name__, shift, operations=(rows_before + n) * p * (2 + p / 32))
     if kernels is not None:
         tiles = kernels.row_tiles(blocks, shift)
@@ -97,9 +95,7 @@ def shifted_products(
         share = None if weights is None else weights[rows]
         return _tile_sums([block[rows, :] for block in blocks], shift, share, unit, run)
 
-    sums, products = _in_shares(lambda share: _total(map(tile, interruptible(share))), tiles, x)
-    # Only NumPy's product of an array with itself is exactly symmetric.
-    return sums, products if weights is None and isinstance(x, np.ndarray) else (products + products.T) / 2
+    return _in_shares(lambda share: _total(map(tile, interruptible(share))), tiles, x)
 
 
 def long_product(a: Array, b: Array) -> Array:

@@ -1,22 +1,23 @@
 """What cross-products can resolve, and what the rounding of stored values and of huge rows hides."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from .._arrays.autograd import detach
 from .._arrays.floats import precision_of, quiet_overflow, reciprocal
-from .._arrays.indexing import spans
-from .._arrays.linalg import upper_cholesky
-from .._arrays.namespace import device, namespace, widen
+from .._arrays.namespace import namespace, widen
 from .._arrays.transfer import to_host
 from .._arrays.types import Array
 from .._errors import warn
 from .._input.batches import Batch
-from .._runtime.threads import serial_blas
-from .._runtime.tiles import tile_items
-from .floats import EPS, diagonal, eps_of, lower_quantile
-from .variances import ColumnMoments
+from .._messages import Listed
+from .._runtime.tiles import row_tiles
+from .floats import EPS, eps_of, lower_quantile
+from .floats import resolves as resolves
+
+if TYPE_CHECKING:
+    from .results import ColumnMoments
 
 #: Products give the eigenvalues of a correlation matrix to about 4 and 8 digits, down to these.
 RESOLVED = {"float32": 3e-3, "float64": 1e-8}
@@ -29,16 +30,6 @@ _NARROWER_BITS = {"float32": 11, "float64": 24}
 _LARGEST_ERROR = 1e-3
 _HEAVIEST = 100
 _SAMPLE = 32
-
-
-def resolves(products: Array, level: float) -> bool:
-    """Whether the correlations of the columns that vary have no eigenvalue under `level`."""
-    xp, products, p = namespace(products), detach(products), products.shape[0]
-    squares, on_diagonal = diagonal(products), xp.eye(p, dtype=xp.bool, device=device(products))
-    # Cholesky's method is indifferent to the units, so the products serve as well as the correlations.
-    shifted = xp.where(on_diagonal, xp.where(squares > 0, (1 - level) * squares, 1.0), products)
-    with serial_blas(p, products):
-        return upper_cholesky(shifted.T) is not None
 
 
 def _fits_in_bits(values: Array, bits: int) -> bool:
@@ -77,20 +68,20 @@ class Sample(NamedTuple):
         return cls(rows, median, distances, lower_quantile(distances, 0.75))
 
 
-def _typical_weight(batch: Batch, error: Array) -> Array:
+def _typical_weight(x: Array, weights: Array, error: Array) -> Array:
     """The upper quartile of the weights, or in a short table the lightest that a component depends on.
 
     The last of r components needs the r + 1 heaviest rows. The rank r does not depend on the weights, so
     it is that of the unweighted rows, whose values are off by up to `error`.
     """
-    xp = namespace(batch.x)
-    rows = xp.nonzero(batch.weights > 0)[0]
-    n, p = rows.shape[0], batch.x.shape[1]
-    rising = xp.sort(xp.take(detach(batch.weights), rows))
+    xp = namespace(x)
+    rows = xp.nonzero(weights > 0)[0]
+    n, p = rows.shape[0], x.shape[1]
+    rising = xp.sort(xp.take(detach(weights), rows))
     quartile = lower_quantile(rising, 0.75)
     if n > 4 * (p + 1) or float(quartile) <= 4 * float(rising[0]):
         return quartile
-    x = xp.astype(xp.take(detach(batch.x), rows, axis=0), error.dtype)
+    x = xp.astype(xp.take(detach(x), rows, axis=0), error.dtype)
     values = xp.linalg.svdvals((x[1:, :] - x[0, :]) * reciprocal(error))
     rank = int(xp.count_nonzero(values > 2 * (n * p) ** 0.5))
     return xp.minimum(quartile, rising[n - 1 - rank])
@@ -110,8 +101,9 @@ def storage_noise(batch: Batch, sample: Sample, magnitude: Array) -> Array:
     error = xp.where(limited & (2 * large <= sizes.shape[0]), limit, share * magnitude)
     if batch.weights is None:
         return error * n**0.5
+    typical_weight = _typical_weight(batch.x, batch.weights, error)
     weights = detach(batch.weights)[batch.weights > 0]
-    return error * xp.sqrt(xp.sum(xp.minimum(weights, _HEAVIEST * _typical_weight(batch, error))))
+    return error * xp.sqrt(xp.sum(xp.minimum(weights, _HEAVIEST * typical_weight)))
 
 
 def joint_noise(most: Array, few: Array, growth: Array, norms: Array) -> Array:
@@ -125,45 +117,29 @@ def joint_noise(most: Array, few: Array, growth: Array, norms: Array) -> Array:
     return xp.hypot(most, xp.where(most > 0, xp.minimum(few, limit), few))
 
 
-def _swamps(distances: Array, spread: Array, usual: Array) -> Array:
+def swamps(distances: Array, spread: Array, usual: Array) -> Array:
     """Whether rounding at these `distances` from the centre hides the `spread` of two columns or more.
 
     They must also dwarf the `usual` largest distance in a row, which rows of probabilities do not.
     """
-    xp = namespace(spread)
     hidden = (spread > 0) & (distances * eps_of(spread) > 2e-3 * spread) & (distances > 1e3 * usual)
-    return xp.count_nonzero(hidden, axis=-1) > 1
+    return namespace(spread).count_nonzero(hidden, axis=-1) > 1
 
 
-def _warn_of_swamping(culprits: str) -> None:
-    warn(
-        f"{culprits} of x are so large that the other rows are lost in their rounding, and with them the "
-        "smaller components. If they hold a code for missing values, drop them."
-    )
-
-
-def warn_of_huge_rows(batch: Batch, sample: Sample, summary: ColumnMoments) -> None:
+def warn_of_huge_rows(batch: Batch, sample: Sample, summary: "ColumnMoments") -> None:
     """Name the few rows of `batch`, which has this `summary`, that swamp the rest."""
-    xp, (n, p) = namespace(batch.x), batch.x.shape
-    median, spread = sample.median, sample.spread
+    xp = namespace(batch.x)
     usual = lower_quantile(xp.max(sample.distances, axis=1), 0.75)
     with quiet_overflow():
-        if not bool(_swamps(detach(summary._norms()), spread, usual)):
+        if not bool(swamps(detach(summary._norms()), sample.spread, usual)):
             return
-        tiles = (widen(detach(batch.x[rows, :])) for rows in spans(n, tile_items(batch.x) // p))
-        huge = xp.concat([_swamps(xp.abs(tile - median), spread, usual) for tile in tiles])
+        tiles = (widen(detach(batch.x[rows, :])) for rows in row_tiles(batch.x))
+        huge = xp.concat([swamps(xp.abs(tile - sample.median), sample.spread, usual) for tile in tiles])
     rows = np.flatnonzero(to_host(huge if batch.weights is None else huge & (batch.weights > 0)))
-    if 0 < len(rows) <= n / 4:
-        named = ", ".join(map(str, batch.first_row + rows[:10])) + (", ..." if len(rows) > 10 else "")
-        _warn_of_swamping(f"Row(s) {named}")
-
-
-def warn_of_huge_part(few: ColumnMoments, most: ColumnMoments) -> None:
-    """`warn_of_huge_rows` for a part that is too short for any row to stand out within it."""
-    if (few.n or 0) >= 4:
-        return
-    xp = namespace(most.center)
-    with quiet_overflow():
-        spread = detach(most._norms(most.total_weight))
-        if bool(_swamps(xp.abs(detach(few.center - most.center)), spread, xp.max(spread))):
-            _warn_of_swamping(f"Some among {few.n} added row(s)")
+    if 0 < len(rows) <= batch.x.shape[0] / 4:
+        warn(
+            "Row(s) {rows} of {argument} are so large that the other rows are lost in their rounding, and "
+            "with them the smaller components. If they hold a code for missing values, drop them.",
+            argument="x",
+            rows=Listed((batch.first_row + rows).tolist()),
+        )

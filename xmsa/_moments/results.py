@@ -1,4 +1,4 @@
-"""The moments of a table: its cross-products and, where those are not enough, their square root."""
+"""The moments of a table, and how they merge."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -10,23 +10,221 @@ import numpy as np
 from .._arrays.autograd import detach, root, with_gradient
 from .._arrays.floats import bounded, quiet_overflow, reciprocal
 from .._arrays.linalg import r_factor
-from .._arrays.namespace import device, namespace
+from .._arrays.namespace import device, is_array, namespace
 from .._arrays.transfer import from_host, to_host
-from .._arrays.types import Array
-from .._input.names import name_of
+from .._arrays.types import A, Array, ArrayT
+from .._errors import InputError, warn
+from .._input.batches import addable
+from .._input.names import column_positions, name_of, names_where
+from .._input.types import Data, Names
 from .._options import require_count
-from .._results.summary import Table
+from .._results.base import Result
+from .._results.summary import Summary, Table
+from .._runtime.loading import cached_property
 from .._runtime.threads import serial_blas
-from .floats import EPS, diagonal, rescale, unit_for, zero_out
+from .floats import (
+    EPS,
+    Mean,
+    constant_columns,
+    diagonal,
+    indistinct,
+    outer,
+    rescale,
+    resolves,
+    unit_for,
+    zero_out,
+)
 from .gram_roots import gram_root
 from .matrices import read_scale, read_symmetric, read_vector
-from .resolution import RESOLVED, STORAGE, joint_noise, resolves, warn_of_huge_part
-from .variances import ColumnMoments
+from .resolution import RESOLVED, STORAGE, joint_noise, swamps
+
+
+def require_mean(has_mean: bool) -> None:
+    if not has_mean:
+        raise InputError(
+            "mean",
+            "The Moments come from a matrix, so the means are unknown. Give them, with the standard "
+            "deviations if it holds correlations: Moments.from_matrix(m, mean=..., std=...). "
+            "For centred rows, that is mean=0; for z-scores, mean=0, std=1.",
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Moments(ColumnMoments):
-    """All that linear methods need to know about a table. ``a + b`` gives the moments of the rows of both.
+class ColumnMoments(Result[ArrayT]):
+    """The count, means and variances of columns: `Moments` whose `products` are only the diagonal."""
+
+    n: int | None
+    total_weight: Any = field(repr=False)  # A float, or a 0-d array if it carries a gradient.
+    center: ArrayT
+    #: What rounding took from `center`. Without it, merging data with a large mean would lose digits.
+    remainder: Array = field(repr=False)
+    #: Centred cross-products, of the columns divided by `unit` if squaring them would leave the range.
+    products: ArrayT = field(repr=False)
+    unit: Array | None = field(repr=False)
+    columns: Names | None
+    precision: str
+    has_mean: bool = field(default=True, repr=False)
+    weighted: bool = field(default=False, repr=False)
+
+    @property
+    def dtype(self) -> Any:
+        """The dtype of `mean`, `std`, `cov` and `corr`."""
+        return namespace(self.center).float32 if self.precision == "float32" else self.center.dtype
+
+    def _rounded(self, values: Array) -> Any:
+        """A fresh array in the dtype of results."""
+        with quiet_overflow():
+            return namespace(values).astype(values, self.dtype)
+
+    def divisor(self, correction: float = 1) -> Any:
+        """The total weight less `correction`, which must leave something."""
+        total = float(detach(self.total_weight))
+        if total == self.n and total <= correction:
+            template = "{argument} has {n} row(s), but a variance needs more than {correction:g}. Add rows."
+            raise InputError("x", template, n=self.n, correction=correction)
+        if total != self.n and total <= correction * (1 + 1e-6):
+            template = (
+                "The weights count repeated rows, and sum to {total:.6g}, but a variance needs more than "
+                "{correction:g}. Scale them to sum to the number of observations."
+            )
+            raise InputError("weights", template, total=total, correction=correction)
+        return self.total_weight - correction
+
+    def _require_mean(self) -> None:
+        require_mean(self.has_mean)
+
+    @property
+    def mean(self) -> ArrayT:
+        """The mean of each column, shape (p,)."""
+        self._require_mean()
+        return self._rounded(self.center)
+
+    def _norms(self, divisor: Any = 1) -> Array:
+        """The lengths of the centred columns, dead or not, over the square root of `divisor`."""
+        norms = root(diagonal(self.products) / divisor)
+        return norms if self.unit is None else norms * self.unit
+
+    @cached_property
+    def constant(self) -> ArrayT:
+        """The mask of the columns that vary only by rounding: their own, or that of the other columns."""
+        # A heavy weight would shrink every spread, so the rows are counted instead.
+        count = min(float(detach(self.total_weight)), self.n or 2)
+        with quiet_overflow():
+            return constant_columns(self._norms(count), self.precision)
+
+    def spread(self, correction: float = 1) -> ArrayT:
+        """The standard deviations in the widest float, dividing by the total weight less `correction`."""
+        spread = self._norms(self.divisor(correction))
+        return namespace(spread).where(self.constant, 0.0, spread)
+
+    @property
+    def std(self) -> ArrayT:
+        """The standard deviations, with the divisor ``total_weight - 1``, shape (p,)."""
+        return self._rounded(self.spread())
+
+    def select(self, indices: Sequence[int | str] | Array) -> Self:
+        """The moments of some columns, given by position, by name or as a mask, in that order."""
+        p = self.center.shape[0]
+        keys: list[Any] = to_host(indices).tolist() if is_array(indices) else list(indices)
+        if len(keys) == p and all(isinstance(key, bool | np.bool_) for key in keys):
+            return self._at(np.flatnonzero(keys))
+        return self._at(column_positions(keys, self.columns, p, "The selection"))
+
+    def _at(self, positions: Sequence[int] | np.ndarray) -> Self:
+        xp, index = namespace(self.center), from_host(np.array(positions, dtype=np.int64), self.center)
+        products = xp.take(self.products, index, axis=0)
+        return dataclasses.replace(
+            self,
+            center=xp.take(self.center, index),
+            remainder=xp.take(self.remainder, index),
+            products=products if products.ndim == 1 else xp.take(products, index, axis=1),
+            unit=None if self.unit is None else xp.take(self.unit, index),
+            columns=self.columns and tuple(self.columns[j] for j in positions),
+        )
+
+    def _without_cross_products(self) -> "ColumnMoments":
+        shared = {part.name: getattr(self, part.name) for part in dataclasses.fields(ColumnMoments)}
+        return ColumnMoments(**shared | {"products": diagonal(self.products)})
+
+    def magnitude(self) -> ArrayT:
+        """About how large the values of each column are."""
+        xp = namespace(self.center)
+        return xp.maximum(xp.abs(self.center), self._norms(self.total_weight))
+
+    def _in_units(self, unit: Array | None) -> tuple[Mean, Array]:
+        """The mean and the `products` of the columns divided by `unit`, which may be None."""
+        if unit is None and self.unit is None:
+            return Mean(self.total_weight, self.center, self.remainder), self.products
+        xp, new = namespace(self.center), 1.0 if unit is None else unit
+        old: Any = 1.0 if self.unit is None else self.unit
+        factor = xp.where(diagonal(self.products) == 0, 1.0, old / new)
+        mean = Mean(self.total_weight, self.center / new, self.remainder / new)
+        return mean, rescale(self.products, factor)
+
+    def __add__(self, other: Self) -> Self:
+        """The moments of the rows of both."""
+        return self._merged(self._aligned(other)) if type(other) is type(self) else NotImplemented
+
+    def _aligned(self, other: Self) -> Self:
+        """`other` with its columns in our order, if it can be added."""
+        if not (self.has_mean and other.has_mean and self.n and other.n):
+            raise InputError(
+                None,
+                "Moments with no means or no count cannot be added. "
+                "Give both: Moments.from_matrix(m, n=..., mean=...).",
+            )
+        order = addable(self.center, self.columns, other.center, other.columns)
+        return other if order is None else other._at(order)
+
+    def _merged(self, other: Self) -> Self:
+        """Chan, Golub and LeVeque's update."""
+        xp = namespace(self.center)
+        precision = max(self.precision, other.precision)
+        unit = None
+        with quiet_overflow():
+            if self.unit is not None or other.unit is not None:
+                unit = unit_for(xp.maximum(self.magnitude(), other.magnitude()), self.center.dtype)
+            a, products_a = self._in_units(unit)
+            b, products_b = other._in_units(unit)
+        (total, center, remainder), gap, weight = a.joined(b)
+        products = products_a + products_b + outer(gap, gap, products_a) * weight
+        flat = (diagonal(self.products) == 0) & (diagonal(other.products) == 0)
+        if bool(xp.any(flat)):
+            products = zero_out(products, flat & indistinct(a.center, b.center, EPS[precision]))
+        if unit is not None:
+            center, remainder = center * unit, remainder * unit
+        n = (self.n or 0) + (other.n or 0)
+        columns = self.columns or other.columns
+        weighted = self.weighted or other.weighted
+        return type(self)(n, total, center, remainder, products, unit, columns, precision, weighted=weighted)
+
+    def __radd__(self, other: int) -> Self:
+        """Lets `sum` start from 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def _summary_parts(self) -> list[str | Table]:
+        p = self.center.shape[0]
+        table: dict[str, Any] = {"Column": self.columns or range(p)}
+        if self.has_mean:
+            table["Mean"] = self.mean
+        total = float(detach(self.total_weight))
+        if total > 1 + 1e-6:
+            table["Std"] = self.std
+        parts: list[str | Table] = [] if self.n in (None, total) else [f"Total weight: {total:.6g}"]
+        parts.append(Table("", table))
+        if constant := names_where(self.constant, self.columns):
+            parts.append(f"Constant: {constant}")
+        return parts
+
+    def summary(self) -> Summary:
+        """The result as text, which a notebook shows as tables."""
+        rows = "" if self.n is None else f"{self.n} rows and "
+        return Summary(f"Moments of {rows}{self.center.shape[0]} columns", self._summary_parts())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Moments(ColumnMoments[ArrayT]):
+    r"""All that linear methods need to know about a table. ``a + b`` gives the moments of the rows of both.
 
     Attributes
     ----------
@@ -34,15 +232,8 @@ class Moments(ColumnMoments):
         The number of rows with a positive weight; None if it was not given with a matrix.
     total_weight : float
         The sum of the weights: `n` without weights. If `n` is unknown it is 2, so that `scatter` is `cov`.
-    mean, std : array (p,)
-        Means, and standard deviations with the divisor ``total_weight - 1``.
-    cov, corr : array (p, p)
-        Covariances and correlations. A constant column has correlation 0 with all, itself included.
-    constant : array of bool (p,)
-        The columns whose values differ by no more than rounding at their own magnitude, and the dead
-        ones, which are lost in the rounding of the others. Their variances and covariances are 0.
-    center, scatter, wide_cov, wide_corr : array
-        Means, centred cross-products, covariances and correlations in the device's widest float.
+    center : array (p,)
+        The means in the device's widest float.
     has_mean : bool
         False for `from_matrix` without `mean`: `center` is then zero, and `mean` raises an error.
     weighted : bool
@@ -51,15 +242,28 @@ class Moments(ColumnMoments):
         The names of the columns of a data frame.
     precision : str
         The name of `dtype`, which `mean`, `std`, `cov` and `corr` have.
+
+    Notes
+    -----
+    Parts with total weights $W_a$ and $W_b$, whose means differ by $\delta$, have the joint `scatter`
+
+    $$S = S_a + S_b + \frac{W_a W_b}{W_a + W_b} \delta \delta^\top.$$
+
+    References
+    ----------
+    Chan, T. F., Golub, G. H. and LeVeque, R. J. (1983). Algorithms for computing the sample variance:
+    analysis and recommendations. *The American Statistician* 37, 242-247.
     """
 
     #: If `products` cannot resolve the weakest directions, R with ``R.T @ R`` the correlations, which can.
-    corr_root: Array = field(default=None, repr=False)
+    corr_root: Array | None = field(default=None, repr=False)
     #: With `corr_root`, the `storage_noise` of the rows.
-    noise: Array = field(default=None, repr=False)
+    noise: Array | None = field(default=None, repr=False)
 
     @classmethod
-    def from_matrix(cls, m: Any, *, n: int | None = None, mean: Any = None, std: Any = None) -> "Moments":
+    def from_matrix(
+        cls, m: Data[A], *, n: int | None = None, mean: Any = None, std: Any = None
+    ) -> "Moments[A]":
         """Moments from a covariance or correlation matrix.
 
         Parameters
@@ -93,7 +297,7 @@ class Moments(ColumnMoments):
         unit = unit_for(root(diagonal(matrix)) * scale, matrix.dtype)
         products = rescale(matrix, scale if unit is None else scale / unit) * (total - 1)
         products = products / 2 + products.T / 2
-        return cls(n, total, center, zeros, products, unit, names, precision, has_mean=mean is not None)
+        return Moments(n, total, center, zeros, products, unit, names, precision, has_mean=mean is not None)
 
     def _at(self, positions: Sequence[int] | np.ndarray) -> Self:
         xp, chosen = namespace(self.center), super()._at(positions)
@@ -138,44 +342,61 @@ class Moments(ColumnMoments):
             steady = norms <= earlier * (now / before)
             return bool(xp.all(steady | (xp.floor(xp.log2(norms)) == xp.floor(xp.log2(earlier)))))
 
-    def _with_root(self) -> Self:
-        """The same with a `corr_root`, which is no better than the products if it must come from them."""
-        if self.corr_root is not None:
-            return self
+    def _root_and_noise(self) -> tuple[Array, Array]:
+        """`corr_root` and `noise`, or else what the products can give in their place."""
+        if self.corr_root is None or self.noise is None:
+            return self._from_products
+        return self.corr_root, self.noise
+
+    @cached_property
+    def _from_products(self) -> tuple[Array, Array]:
         xp, products = namespace(self.center), detach(self.products)
-        norms, total = root(diagonal(products)), float(detach(self.total_weight))
+        norms = root(diagonal(products))
+        total = float(detach(self.total_weight))
         # Columns that vary here are in no dependency, so a heavy weight among them need not count.
         error = STORAGE[self.precision] * detach(self.magnitude())
         noise = xp.where(norms > 0, error * min(total, self.n or 2) ** 0.5, error * total**0.5)
         if self.n == 1:
-            return dataclasses.replace(self, corr_root=products[:0, :], noise=noise)
+            return products[:0, :], noise
         # A sum may have drifted a little under the level. Only a matrix, with no rows, lies far under it.
         if not self._is_resolved(drift=30):
             noise = xp.maximum(noise, 8 * EPS[self.precision] ** 0.5 * detach(self._norms()))
         with serial_blas(norms.shape[0], norms):
-            corr_root = gram_root(products, norms) * reciprocal(norms)
-        return dataclasses.replace(self, corr_root=corr_root, noise=noise)
+            return gram_root(products, norms) * reciprocal(norms), noise
 
     def _with_roots_of(self, first: Self, second: Self) -> Self:
         """This sum of two parts, with their roots stacked on a row for the gap between their means."""
-        xp, rows, means = namespace(self.center), [], []
-        few, most = sorted((first._with_root(), second._with_root()), key=lambda part: part.n or 0)
-        for part in (few, most):
-            with quiet_overflow():
+        xp = namespace(self.center)
+        small, large = sorted((first, second), key=lambda part: part.n or 0)
+        rows, means, noises = [], [], []
+        with quiet_overflow():
+            for part in (small, large):
                 mean, products = part._in_units(self.unit)
-            rows.append(part.corr_root * root(detach(diagonal(products))))
-            means.append(mean)
-        _, gap, weight = means[0].joined(means[1])
-        rows.append(detach(gap * weight**0.5)[None, :])
-        corr_root = xp.concat(rows) * reciprocal(root(detach(diagonal(self.products))))
-        if 4 * (few.n or 0) <= (self.n or 0):
-            warn_of_huge_part(few, most)
-            with quiet_overflow():
-                growth = detach(few.magnitude()) * reciprocal(detach(most.magnitude()))
-                noise = joint_noise(most.noise, few.noise, growth, detach(most._norms()))
-        else:
-            noise = xp.hypot(most.noise, few.noise)
+                corr_root, noise = part._root_and_noise()
+                rows.append(corr_root * root(detach(diagonal(products))))
+                means.append(mean)
+                noises.append(noise)
+            _, gap, weight = means[0].joined(means[1])
+            rows.append(detach(gap * weight**0.5)[None, :])
+            corr_root = xp.concat(rows) * reciprocal(root(detach(diagonal(self.products))))
+            if 4 * (small.n or 0) > (self.n or 0):
+                return dataclasses.replace(self, corr_root=corr_root, noise=xp.hypot(*noises))
+            large._warn_if_swamped_by(small)
+            growth = detach(small.magnitude()) * reciprocal(detach(large.magnitude()))
+            noise = joint_noise(noises[1], noises[0], growth, detach(large._norms()))
         return dataclasses.replace(self, corr_root=corr_root, noise=noise)
+
+    def _warn_if_swamped_by(self, part: Self) -> None:
+        """`warn_of_huge_rows` for an added `part` that is too short for any row to stand out within it."""
+        xp, spread = namespace(self.center), detach(self._norms(self.total_weight))
+        if (part.n or 0) < 4 and swamps(xp.abs(detach(part.center - self.center)), spread, xp.max(spread)):
+            warn(
+                "Some among {n} added row(s) of {argument} are so large that the other rows are lost in "
+                "their rounding, and with them the smaller components. If they hold a code for missing "
+                "values, drop them.",
+                argument="x",
+                n=part.n,
+            )
 
     def _compressed(self) -> Self:
         """The same with a triangular `corr_root`, which tells no more of single rows than `products` do."""
@@ -184,32 +405,37 @@ class Moments(ColumnMoments):
         with serial_blas(self.center.shape[0], self.center):
             return dataclasses.replace(self, corr_root=r_factor(self.corr_root))
 
-    def _in_range(self, matrix: Array) -> Array:
+    def _in_range(self, matrix: Any) -> Any:
         xp, squares = namespace(matrix), detach(diagonal(matrix))
         fits = xp.isfinite(squares) & (self.constant | (squares >= xp.finfo(matrix.dtype).smallest_normal))
         if not bool(xp.all(fits)):
-            column = name_of(int(xp.nonzero(~fits)[0][0]), self.columns)
-            raise ValueError(
-                f"The variance of column {column} is too large or too small for {matrix.dtype}. "
-                "Change its unit, or work with correlations."
+            raise InputError(
+                "x",
+                "The variance of column {column!r} is too large or too small for {dtype}. "
+                "Change its unit, or work with correlations.",
+                column=name_of(int(xp.nonzero(~fits)[0][0]), self.columns),
+                dtype=str(matrix.dtype),
             )
         return matrix
 
     @property
-    def scatter(self) -> Array:
+    def scatter(self) -> ArrayT:
+        """The centred cross-products, shape (p, p), in the device's widest float."""
         if self.unit is None:
             return self.products
         with quiet_overflow():
             return self._in_range(rescale(self.products, self.unit))
 
     @property
-    def wide_cov(self) -> Array:
+    def wide_cov(self) -> ArrayT:
+        """`cov` in the device's widest float."""
         return zero_out(self.scatter, self.constant) / self.divisor()
 
     @property
-    def wide_corr(self) -> Array:
+    def wide_corr(self) -> ArrayT:
+        """`corr` in the device's widest float."""
         if self.n == 1:
-            raise ValueError("x has 1 row, but a correlation needs at least 2. Add rows.")
+            raise InputError("x", "{argument} has 1 row, but a correlation needs at least 2. Add rows.")
         xp, constant = namespace(self.center), self.constant
         norm = xp.sqrt(xp.where(constant, 1.0, diagonal(self.products)))
         corr = zero_out(self.products, constant) / (norm[:, None] * norm)
@@ -219,11 +445,13 @@ class Moments(ColumnMoments):
         return with_gradient(xp.where(on_diagonal, 1.0, exact), corr)
 
     @property
-    def cov(self) -> Array:
+    def cov(self) -> ArrayT:
+        """The covariances, with the divisor ``total_weight - 1``, shape (p, p). A constant column's are 0."""
         return self._in_range(self._rounded(self.wide_cov))
 
     @property
-    def corr(self) -> Array:
+    def corr(self) -> ArrayT:
+        """The correlations, shape (p, p). A constant column has 0 with all, itself included."""
         return self._rounded(self.wide_corr)
 
     def _summary_parts(self) -> list[str | Table]:

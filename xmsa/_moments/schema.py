@@ -2,8 +2,7 @@
 
 from .._results.schema import ARRAY, Record, added, declare, migration
 from .extremes import Extremes
-from .results import Moments
-from .variances import ColumnMoments
+from .results import ColumnMoments, Moments
 
 _COLUMNS = {
     "n": int | None,

@@ -1,86 +1,212 @@
-"""The moments of a whole table, resolved down to the rounding of its values."""
+"""The moments of a table, by the corrected two-pass algorithm with a sample's medians as its first pass."""
 
 import dataclasses
+import functools
+import math
 import operator
-from typing import Any
+from typing import Any, TypeVar
 
-from .._arrays.autograd import detach, root
-from .._arrays.columns import deviations
+import numpy as np
+
+from .._arrays.autograd import detach, root, tracks_gradient
+from .._arrays.double_words import two_sum
 from .._arrays.floats import precision_of, quiet_overflow, reciprocal
-from .._arrays.indexing import spans
-from .._arrays.linalg import r_factor
-from .._arrays.namespace import namespace
-from .._arrays.types import Array
-from .._errors import warn
+from .._arrays.linalg import matmul
+from .._arrays.namespace import float_dtype, is_array, is_tensor, namespace, widen, widest_float
+from .._arrays.transfer import from_host, map_arrays
+from .._arrays.types import A, Array
+from .._errors import InputError, InputTypeError, warn
 from .._input.batches import Batch, is_batched, reduce_batches
 from .._input.checks import as_matrix
 from .._input.frames import in_pieces
-from .._input.host import through_numpy
+from .._input.host import host_view, through_numpy
+from .._input.types import Rows
+from .._messages import Code, Message
 from .._runtime.memory import require_memory
 from .._runtime.threads import serial_blas
-from .._runtime.tiles import tile_items
-from .floats import diagonal
-from .gram_roots import refined_gram_root
+from . import thresholds as tuning
+from .floats import ROUNDING, diagonal, eps_of, indistinct, outer, rescale, safe_range, unit_for, zero_out
+from .gram_roots import centred_root
 from .matrices import looks_like_matrix
-from .measure import M, measure
+from .products import shifted_products
+from .reductions import all_zero, extremes, shifted_squares
 from .resolution import Sample, storage_noise, warn_of_huge_rows
-from .results import Moments
-from .variances import ColumnMoments
+from .results import ColumnMoments, Moments
+
+M = TypeVar("M", bound=ColumnMoments)
+
+#: The rows whose medians are the shift.
+_SAMPLE = 15
+#: A shift this many variances from the mean (in squared distance) costs four bits: it is then replaced.
+_FAR = 16
+#: A row with more than this share of the total weight all but fixes the mean.
+_DOMINANT = 0.25
 
 
-def _corr_root(batch: Batch, summary: Moments) -> Array:
-    """The `corr_root` of a batch, given its moments in the widest float. Neither has a gradient."""
-    xp, (n, p) = namespace(batch.x), batch.x.shape
-    require_memory(64 * p * min(n, p), batch.x, f"Resolving {p} collinear columns", "Use fewer columns.")
-    mean = summary._in_units(summary.unit)[0]
+def _has_host_view(batch: Batch) -> bool:
+    return is_tensor(batch.x) and all(host_view(array) is not None for array in batch.arrays.values())
 
-    def centred(rows: slice) -> Array:
-        z = deviations(batch.x[rows, :], mean.center, summary.unit)
-        z -= mean.remainder
-        if batch.weights is not None:
-            z *= xp.sqrt(batch.weights[rows])[:, None]
-        return z
 
-    if n <= 2 * p:
-        factor = r_factor(centred(slice(0, n)))
+def _sample_medians(blocks: list[Array], rows: Array | None, dtype: Any) -> Array:
+    """The medians of a few evenly spaced `rows` (None for all): data values, so exact for a constant."""
+    xp = namespace(blocks[0])
+    n = (blocks[0] if rows is None else rows).shape[0]
+    spaced = slice(None, None, -(-n // _SAMPLE))
+    picks = [b[spaced, :] if rows is None else xp.take(b, rows[spaced], axis=0) for b in map(detach, blocks)]
+    sample = xp.concat([xp.astype(pick, dtype) for pick in picks], axis=1)
+    return xp.sort(sample, axis=0)[sample.shape[0] // 2, :]
+
+
+def _about(
+    shift: Array, batch: Batch, total: Any, squares_only: bool, unit: Array | None = None
+) -> tuple[Array, Array, Array]:
+    """The mean less `shift`, the centred products and the variances, of the columns divided by `unit`."""
+    xp, weights = namespace(shift), batch.weights
+    if batch.x.shape[0] * shift.shape[0] <= tuning.SMALL_TABLE:
+        rows = xp.concat([xp.astype(block, shift.dtype, copy=False) for block in batch.blocks], axis=1)
+        d = (rows if unit is None else rows / unit) - shift
+        weighted = d if weights is None else d * weights[:, None]
+        sums = xp.sum(weighted, axis=0)
+        products = xp.sum(weighted * d, axis=0) if squares_only else matmul(weighted.T, d)
+    elif squares_only:
+        sums, products = shifted_squares(batch.x, shift, weights, unit)
     else:
-        tiles = spans(n, max(512, tile_items(batch.x) // p))
-        factor = refined_gram_root(summary.products, map(centred, tiles))
-    return factor * reciprocal(root(diagonal(summary.products)))
+        sums, products = shifted_products(batch.blocks, shift, weights, unit, rows_before=batch.first_row)
+    # Only NumPy's product of an array with itself is exactly symmetric.
+    if not squares_only and (weights is not None or xp is not np):
+        products = (products + products.T) / 2
+    offset = sums / total
+    products = products - outer(offset, offset, products) * total
+    return offset, products, detach(diagonal(products) / total)
 
 
-def _resolved(batch: Batch, *, wide: bool = False) -> Moments:
+def _is_reliable(batch: Batch, shift: Array, offset: Array, variance: Array) -> bool:
+    """Whether every column is finite, of moderate size, near its shift, and constant or clearly not."""
+    xp = namespace(shift)
+    size = xp.abs(widen(shift))
+    least, most = safe_range(xp, shift.dtype)
+    noise = (ROUNDING * eps_of(batch.x) * size) ** 2
+    varies = (variance > noise + least**2) & (variance < most**2) & (detach(offset) ** 2 <= _FAR * variance)
+    if bool(xp.all(varies & (size < most))):
+        return True
+    # No variance means a constant, unless the values are so small that their squares underflowed.
+    constant = (variance == 0) & (offset == 0) & ((size > least) | (size == 0))
+    zero, p = constant & (size == 0), batch.x.shape[1]
+    if not (bool(xp.all((varies | constant) & (size < most))) and all_zero(batch.x, zero[:p])):
+        return False
+    return batch.y is None or all_zero(batch.blocks[1], zero[p:])
+
+
+def _centred(
+    batch: Batch, shift: Array, total: Any, squares_only: bool
+) -> tuple[Array, Array, Array, Array | None]:
+    """The mean and what its rounding lost, the centred products, and the unit of the products if not 1."""
+    xp, dtype = namespace(shift), shift.dtype
+    offset, products, variance = _about(shift, batch, total, squares_only)
+    if _is_reliable(batch, shift, offset, variance):
+        return *two_sum(widen(shift), offset), products, None
+
+    batch.require_finite(variance)
+    counted = None if batch.weights is None else batch.weights > 0
+    ends = [extremes(detach(block), counted) for block in batch.blocks]
+    low, high = (xp.concat([xp.astype(end, dtype) for end in side]) for side in zip(*ends, strict=True))
+    eps = np.concat([np.full(block.shape[1], eps_of(block)) for block in batch.blocks])
+    constant = indistinct(low, high, from_host(eps, low, dtype))
+    unit = unit_for(xp.maximum(xp.abs(low), xp.abs(high)), dtype)
+    if unit is not None:
+        shift = shift / unit
+        offset, products, variance = _about(shift, batch, total, squares_only, unit)
+    if bool(xp.any((detach(offset) ** 2 > _FAR * variance) & ~constant)):
+        shift = xp.astype(widen(shift) + detach(offset), dtype)
+        offset, products, variance = _about(shift, batch, total, squares_only, unit)
+    center, remainder = two_sum(widen(shift), offset)
+    products = zero_out(products, constant)
+    if unit is None:
+        return center, remainder, products, None
+    unit = widen(unit)
+    if dtype != unit.dtype:  # What is extreme for float32 is ordinary for float64.
+        return center * unit, remainder * unit, rescale(products, unit), None
+    return center * unit, remainder * unit, products, unit
+
+
+def measure(batch: Batch, kind: type[M], *, widest: bool = False) -> M:
+    """The moments of ``[x | y]`` in one batch, from products in its own or the `widest` float."""
+    if _has_host_view(batch):
+        return through_numpy(measure)(batch, kind, widest=widest)
+    xp, blocks, weights = namespace(batch.x), batch.blocks, batch.weights
+    n, p = batch.x.shape[0], sum(block.shape[1] for block in blocks)
+    if kind is Moments and p * p > tuning.SMALL_TABLE:
+        what = Message("The covariance matrix of {p} columns", p=p)
+        require_memory(32 * p * p, batch.x, what, Message("Use fewer columns."))
+    widest = widest or math.prod(batch.x.shape) <= tuning.SMALL_TABLE
+    total: Any = float(n)
+    sampled = None
+    lightest = heaviest = weight_unit = 1.0
+    with quiet_overflow():
+        if weights is not None:
+            total = xp.sum(weights) if tracks_gradient(weights) else float(xp.sum(weights))
+            if total == math.inf:
+                raise InputError("weights", "weights are too large to sum. Divide them by a common factor.")
+            lightest, heaviest = float(xp.min(detach(weights))), float(xp.max(detach(weights)))
+            if lightest == 0:
+                sampled = xp.nonzero(weights > 0)[0]
+                n = sampled.shape[0]
+            if heaviest > _DOMINANT * float(detach(total)):
+                sampled = xp.argmax(detach(weights), keepdims=True)
+                widest = True
+            if not 1e-3 < heaviest < 1e6:
+                weight_unit = 2.0 ** math.floor(math.log2(heaviest))  # Exact, and lets float32 hold them.
+                batch = dataclasses.replace(batch, weights=weights / weight_unit)
+
+        dtype = widest_float(batch.x) if widest else xp.result_type(*map(float_dtype, blocks))
+        shift = _sample_medians(blocks, sampled, dtype)
+        if dtype != widest_float(shift) and unit_for(xp.abs(shift), dtype) is not None:
+            shift = widen(shift)  # Products that underflow are slow, and lost.
+        center, remainder, products, unit = _centred(batch, shift, total / weight_unit, kind is not Moments)
+        if weights is not None:
+            products = products * weight_unit
+            if not bool(xp.all(xp.isfinite(diagonal(products)))):
+                raise InputError(
+                    "weights", "weights are too extreme to sum with x. Divide them by a common factor."
+                )
+    columns = batch.columns if batch.y is None else None
+    weighted = not lightest == heaviest == 1
+    return kind(n, total, center, remainder, products, unit, columns, precision_of(batch.x), True, weighted)
+
+
+def _resolved(batch: Batch, *, widest: bool = False) -> Moments:
     """The moments of a batch: from products in its own precision if they suffice, else with a `corr_root`."""
-
-    def compute(batch: Batch) -> Moments:
-        n, p = batch.x.shape
-        widened = wide or n <= p
-        summary = measure(batch, Moments, wide=widened)
-        if summary._is_resolved():
-            return summary
-        if not widened and summary.precision != precision_of(summary.center):
-            summary = measure(batch, Moments, wide=True)
-        plain = summary._map_arrays(detach)
-        rows = dataclasses.replace(batch, **{name: detach(a) for name, a in batch.arrays.items()})
-        sample = Sample.of(rows.x)
-        warn_of_huge_rows(rows, sample, plain)
-        with serial_blas(p, rows.x), quiet_overflow():
-            corr_root, noise = _corr_root(rows, plain), storage_noise(rows, sample, plain.magnitude())
-        return dataclasses.replace(summary, corr_root=corr_root, noise=noise)
-
-    return through_numpy(compute)(batch)
+    if _has_host_view(batch):
+        return through_numpy(_resolved)(batch, widest=widest)
+    n, p = batch.x.shape
+    widest = widest or n <= p
+    summary = measure(batch, Moments, widest=widest)
+    if summary._is_resolved():
+        return summary
+    if not widest and summary.precision != precision_of(summary.center):
+        summary = measure(batch, Moments, widest=True)
+    what = Message("Resolving {p} collinear columns", p=p)
+    require_memory(64 * p * min(n, p), batch.x, what, Message("Use fewer columns."))
+    batch, plain = map_arrays(detach, (batch, summary))
+    sample = Sample.of(batch.x)
+    with serial_blas(p, batch.x), quiet_overflow():
+        warn_of_huge_rows(batch, sample, plain)
+        factor = centred_root(batch, *plain._in_units(plain.unit), plain.unit)
+        corr_root = factor * reciprocal(root(diagonal(plain.products)))
+        noise = storage_noise(batch, sample, plain.magnitude())
+    return dataclasses.replace(summary, corr_root=corr_root, noise=noise)
 
 
 def _extended(total: Moments, batch: Batch) -> Moments:
     """`total` with the rows of `batch`, which need no root while it is resolved. Its own may be left tall."""
     if total.corr_root is None:
-        part = measure(batch, Moments, wide=total.precision == "float64")
+        part = measure(batch, Moments, widest=total.precision == "float64")
         merged = total._merged(total._aligned(part))
         if merged._stays_resolved(total) or merged._is_resolved():
             return merged
-    part = total._aligned(_resolved(batch, wide=True))
+    part = total._aligned(_resolved(batch, widest=True))
     merged = total._merged(part)._with_roots_of(total, part)
-    rows, p = merged.corr_root.shape
+    rows, p = merged._root_and_noise()[0].shape
     if rows <= 2 * p:
         return merged
     if merged._is_resolved():
@@ -88,8 +214,8 @@ def _extended(total: Moments, batch: Batch) -> Moments:
     return merged._compressed()
 
 
-def moments(x: Any, *, weights: Any = None) -> Moments:
-    """The count, means and covariances of the columns of `x`, without a copy. Batches are read once.
+def moments(x: Rows[A] | Moments[A], *, weights: Rows[Any] | None = None) -> Moments[A]:
+    r"""The count, means and covariances of the columns of `x`, without a copy. Batches are read once.
 
     Parameters
     ----------
@@ -103,6 +229,19 @@ def moments(x: Any, *, weights: Any = None) -> Moments:
     -------
     Moments
 
+    Notes
+    -----
+    With $W = \sum_i w_i$, and $d_i = x_i - c$ for a shift $c$ near the mean,
+
+    $$\bar x = c + \bar d, \qquad S = \sum_i w_i d_i d_i^\top - W \bar d \bar d^\top,$$
+
+    and the covariances are $S / (W - 1)$. It takes $O(np^2)$ time.
+
+    References
+    ----------
+    Chan, T. F., Golub, G. H. and LeVeque, R. J. (1983). Algorithms for computing the sample variance:
+    analysis and recommendations. *The American Statistician* 37, 242-247.
+
     Examples
     --------
     >>> import xmsa
@@ -115,7 +254,7 @@ def moments(x: Any, *, weights: Any = None) -> Moments:
     """
     if isinstance(x, Moments):
         return _as_given(x, weights)
-    x = in_pieces(x)
+    x = x if is_array(x) else in_pieces(x)
     total = reduce_batches(x, _resolved, operator.add, weights=weights, extend=_extended)
     return total._compressed() if is_batched(x) else total
 
@@ -131,9 +270,8 @@ def column_moments(x: Any, *, weights: Any = None) -> ColumnMoments:
     """`moments` without the cross-products, in O(np) time."""
     if isinstance(x, ColumnMoments):
         return _as_given(x, weights)
-    return reduce_batches(
-        in_pieces(x), lambda batch: measure(batch, ColumnMoments), operator.add, weights=weights
-    )
+    summarise = functools.partial(measure, kind=ColumnMoments)
+    return reduce_batches(x if is_array(x) else in_pieces(x), summarise, operator.add, weights=weights)
 
 
 def product_moments(x: Array) -> Moments:
@@ -144,16 +282,20 @@ def product_moments(x: Array) -> Moments:
 def variable_moments(x: Any) -> Moments:
     """`moments` for a method that users often hand a correlation matrix, with a warning if they seem to."""
     summary = moments(x)
-    table = not (isinstance(x, Moments) or is_batched(x))
-    if table and summary.n == summary.center.shape[0] and looks_like_matrix(as_matrix(x, "x")):
+    square = summary.n == summary.center.shape[0] and not (isinstance(x, Moments) or is_batched(x))
+    if square and looks_like_matrix(as_matrix(x, "x")):
         warn(
-            "x looks like a covariance or correlation matrix, but its rows are taken as observations. "
-            "To analyse the matrix, pass Moments.from_matrix(x, n=...)."
+            "{argument} looks like a covariance or correlation matrix, but its rows are taken as "
+            "observations. To analyse the matrix, pass {option}.",
+            argument="x",
+            option=Code("Moments.from_matrix(x, n=...)"),
         )
     return summary
 
 
 def _as_given(summary: M, weights: Any) -> M:
     if weights is not None:
-        raise TypeError("weights cannot be applied to Moments. Pass them to moments() with the rows.")
+        raise InputTypeError(
+            "weights", "weights cannot be applied to Moments. Pass them to moments() with the rows."
+        )
     return summary

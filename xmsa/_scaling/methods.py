@@ -18,8 +18,8 @@ from .._input.dask import is_lazy
 from .._input.names import name_of
 from .._moments.extremes import Extremes, column_extremes
 from .._moments.floats import EPS, ROUNDING, diagonal, eps_of, indistinct, unit_for
+from .._moments.results import ColumnMoments
 from .._moments.tables import column_moments
-from .._moments.variances import ColumnMoments
 from .._options import require_option
 from .fitted import Scaler
 from .kinds import ideals, merit, per_column

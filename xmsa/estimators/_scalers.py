@@ -12,8 +12,8 @@ from .._arrays.namespace import namespace
 from .._arrays.types import Array
 from .._input.types import Names
 from .._moments.extremes import Extremes, column_extremes
+from .._moments.results import ColumnMoments
 from .._moments.tables import column_moments
-from .._moments.variances import ColumnMoments
 from .._scaling.fitted import Scaler
 from .._scaling.methods import scaler
 from ._base import SummaryEstimator, row_weights
