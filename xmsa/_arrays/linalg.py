@@ -1,4 +1,4 @@
-"""Triangular factors and column norms, which the array API standard lacks or leaves to each library."""
+"""Products at full precision, triangular factors and norms, which the standard leaves to each library."""
 
 import contextlib
 import os

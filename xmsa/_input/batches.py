@@ -96,7 +96,8 @@ def _require_same_rows(x: Any, y: Any, weights: Any) -> None:
 
 
 def _checked_weights(weights: Any, x: Array, first_row: int) -> Array:
-    xp, weights = namespace(x), widen(as_like(weights, "weights", x))
+    xp = namespace(x)
+    weights = widen(as_like(weights, "weights", x))
     if weights.shape != (x.shape[0],):
         raise InputError(
             "weights",
@@ -147,7 +148,8 @@ class _Alongside:
         listed = isinstance(values, list | tuple) and len(values) > 0
         parted = is_batched(values) or (listed and len(getattr(values[0], "shape", ())) > 0)
         self.parts = iter(values) if parted else None
-        self.values, self.name = values, name
+        self.values = values
+        self.name = name
 
     def take(self, start: int, count: int) -> Any:
         if self.values is None:
@@ -219,7 +221,8 @@ def _conform(batch: Batch, first: Batch) -> Batch:
 
 def _batches(source: Iterable[Any], y: Any, weights: Any, paired: bool) -> Iterator[Batch]:
     responses, shares = _Alongside(y, "y"), _Alongside(weights, "weights")
-    first, start = None, 0
+    first = None
+    start = 0
     for item in on_their_devices(source):
         rows, response = _unpack(item, paired and y is None)
         count = _length(rows)

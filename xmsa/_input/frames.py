@@ -126,12 +126,14 @@ class FramePieces:
     """A frame as matrices of consecutive rows, each of which overwrites the last, and its `columns`."""
 
     def __init__(self, frame: Any, dtype: Any) -> None:
-        self.source, self.columns = frame.to_native(), _names(frame.columns)
-        self.vectors, self.dtype = _columns(frame, "x"), dtype
+        self.source = frame.to_native()
+        self.columns = _names(frame.columns)
+        self.vectors = _columns(frame, "x")
+        self.dtype = dtype
 
     def __iter__(self) -> Iterator[np.ndarray]:
         n = len(self.vectors[0])
-        buffer = np.empty((-(-n // 16), len(self.vectors)), self.dtype, order="F")
+        buffer = np.empty((math.ceil(n / thresholds.FRAME_PIECES), len(self.vectors)), self.dtype, order="F")
         for rows in spans(n, len(buffer)):
             yield _stacked([vector[rows] for vector in self.vectors], buffer[: rows.stop - rows.start])
 
@@ -140,7 +142,7 @@ def in_pieces(x: Any, cells: int = 0) -> Any:
     """A large, tall frame of over `cells` whose matrix would be a copy, in pieces. Else `x` as it is."""
     frame: Any = as_frame(x) if hasattr(x, "shape") else None
     n, p = frame.shape if hasattr(frame, "columns") else (0, 0)
-    if n * p <= max(cells, thresholds.LARGE_FRAME) or n < 32 * p:
+    if n * p <= max(cells, thresholds.LARGE_FRAME) or n < 2 * thresholds.FRAME_PIECES * p:
         return x
     with unjudged():
         head, again = frame_values(frame[:2], "x"), frame_values(frame[:2], "x")

@@ -100,7 +100,9 @@ def load_numba(module: str, x: Array, variant: Hashable = None, *, operations: f
         return None
     kernels = _Kernels(module, x.dtype, variant)
     if kernels not in _loaded:
-        own_job = (_job.get() if operations is None else None) or _Job(operations or 0, {})
+        own_job = _job.get()
+        if operations is not None or own_job is None:
+            own_job = _Job(operations or 0, {})
         if kernels not in own_job.choices:
             own_job.choices[kernels] = chosen_policy == "always" or _repays_loading(
                 kernels, own_job.operations

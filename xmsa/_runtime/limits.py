@@ -65,7 +65,8 @@ def _unmapped() -> list[int]:
     """The bytes that ``ulimit -v`` and ``ulimit -d`` still allow, where they are set."""
     if sys.platform != "linux":  # Other systems do not apply them to large allocations.
         return []
-    resource, room = load("resource"), []
+    resource = load("resource")
+    room = []
     for kind, field in ((resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")):
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             room.append(limit - getattr(load("psutil").Process().memory_info(), field))

@@ -38,6 +38,8 @@ PROGRESS_DELAY = 2.0
 
 #: Cells. A larger frame is converted in pieces, where a method can take batches, to spare a whole copy.
 LARGE_FRAME = 2**23
+#: The pieces of such a frame, each of which must still be twice as tall as wide.
+FRAME_PIECES = 16
 #: Bytes. A memory map is read in batches of this size, so that a second look at one finds it in memory.
 MAPPED_BYTES = 2**29
 #: Summaries that one Dask task adds up. More would make a shallower tree that holds more memory.
