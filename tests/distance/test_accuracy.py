@@ -9,7 +9,7 @@ import xmsa
 from tests import hard_tables
 from tests.distance import exact
 from xmsa._distance import spaces, tables
-from xmsa._distance.crowding import crowded_rows
+from xmsa._distance.close_pairs import crowded_rows
 from xmsa._runtime import thresholds
 
 N, P = 15, 5

@@ -8,7 +8,7 @@ from scipy.spatial import distance
 
 import xmsa
 from tests.optional import optional
-from xmsa._distance import metrics, pairwise, tables
+from xmsa._distance import condensed, metrics, pairwise, tables
 from xmsa._distance.duplicates import first_copies
 from xmsa._runtime.kernels import kernel_policy
 
@@ -26,7 +26,7 @@ def sample(n, p, metric="", seed=0):
 @pytest.fixture
 def small_tiles(monkeypatch):
     monkeypatch.setattr(tables, "tile_size", lambda _: 1500)
-    monkeypatch.setattr(pairwise, "_cube_size", lambda _: 700)
+    monkeypatch.setattr(pairwise, "tile_size", lambda _, arrays: 700)
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -184,7 +184,7 @@ def test_squareform_allows_for_rounding():
 
 def test_condensed_index_beyond_32_bits(backend64):
     i, j = backend64.array([69998], np.int64), backend64.array([69999], np.int64)
-    assert backend64.host(pairwise.condensed_index(70000, i, j)).tolist() == [2_449_964_999]
+    assert backend64.host(condensed.condensed_index(70000, i, j)).tolist() == [2_449_964_999]
 
 
 @pytest.mark.parametrize("policy", ["never", "always"])
@@ -234,7 +234,7 @@ def test_gradient_through_weights():
 
 @pytest.mark.parametrize(("metric", "p"), [("euclidean", 2), ("cityblock", 1)])
 def test_backward_keeps_no_cube(monkeypatch, metric, p):
-    monkeypatch.setattr(pairwise, "_cube_size", lambda _: 2000)
+    monkeypatch.setattr(pairwise, "tile_size", lambda _, arrays: 2000)
     rows = np.r_[sample(60, 40), 1e4 + sample(30, 40)]
     x, saved = torch.tensor(np.r_[rows, rows[:5]], requires_grad=True), {}
 

@@ -8,12 +8,13 @@ import torch
 
 import xmsa
 from xmsa._distance import gradients as pullback
+from xmsa._distance import thresholds as tuning
 from xmsa._runtime.kernels import kernel_policy
 
 
 @pytest.fixture(autouse=True, params=["never", "always"])
 def by_formula(request, monkeypatch):
-    monkeypatch.setattr(pullback, "FEW_TERMS", 0)
+    monkeypatch.setattr(tuning, "RECORDED_TERMS", 0)
     monkeypatch.setattr(pullback, "tile_size", lambda _: 300)
     with kernel_policy(request.param):
         yield

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import xmsa
-from xmsa._distance import forms, pairwise
+from xmsa._distance import condensed, pairwise
+from xmsa._distance import thresholds as tuning
 from xmsa._distance.groups import Members
 from xmsa._distance.spaces import open_space
 from xmsa._runtime import threads as tiling
@@ -28,7 +29,7 @@ def test_kernels_are_called_on_pieces_of_bounded_work(monkeypatch, power):
         kernel(out, starts, x, panels, wanted, chunks, *others)
 
     monkeypatch.setattr(cpu, name, counted)
-    monkeypatch.setattr(cpu, "TERMS", 50_000)
+    monkeypatch.setattr(tuning, "LONGEST_PAIRWISE", 50_000)
     d, options = (
         np.sum(np.abs(X[:, None] - X) ** power, axis=2) ** (1 / power),
         {"metric": "minkowski", "p": power},
@@ -46,7 +47,7 @@ def test_large_clusters_are_measured_in_pieces(monkeypatch, reduction):
     from xmsa._distance import paired_numba as cpu
 
     monkeypatch.setattr(cpu, "_linked", kernel := mock.Mock(wraps=cpu._linked))
-    monkeypatch.setattr(cpu, "TERMS", 300 * 56)
+    monkeypatch.setattr(tuning, "LONGEST_LINKED", 300 * 56)
     start, sizes = np.array([0, 80, 147, 149]), np.array([80, 67, 2, 1])
     a, b = np.triu_indices(4, 1)
     with xmsa.kernel_policy("always"):
@@ -60,7 +61,7 @@ def test_large_clusters_are_measured_in_pieces(monkeypatch, reduction):
 
 def test_products_are_taken_in_pieces(monkeypatch):
     monkeypatch.setattr(pairwise, "matmul", product := mock.Mock(wraps=pairwise.matmul))
-    monkeypatch.setattr(pairwise, "_PRODUCT_TERMS", 50_000)
+    monkeypatch.setattr(tuning, "LONGEST_PRODUCT", 50_000)
     with xmsa.kernel_policy("never"):
         np.testing.assert_allclose(xmsa.cdist(X, X), np.linalg.norm(X[:, None] - X, axis=2), rtol=1e-13)
     assert max(len(a) * b.size for (a, b), _ in product.call_args_list) <= 50_000
@@ -69,7 +70,7 @@ def test_products_are_taken_in_pieces(monkeypatch):
 def peak_copies(monkeypatch, x, metric):
     """The most memory that opening a space takes, in float64 copies of `x`."""
     monkeypatch.setattr(thresholds, "CPU_TILE", 2**13)
-    monkeypatch.setattr(forms, "tile_size", lambda _: 2**14)
+    monkeypatch.setattr(condensed, "tile_size", lambda _: 2**14)
     monkeypatch.setattr(tiling, "thread_count", lambda: 1)
     with xmsa.kernel_policy("never"):
         tracemalloc.start()

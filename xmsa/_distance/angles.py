@@ -13,13 +13,20 @@ from .._arrays.indexing import filled, put, take, where_true
 from .._arrays.linalg import squared_norms
 from .._arrays.namespace import namespace, widen, widest_float
 from .._arrays.types import Array
+from .._errors import InputError
 from .blocks import block_height, equal_spans, map_rows
-from .crowding import crowded_rows
+from .close_pairs import crowded_rows
 from .duplicates import first_copies
 from .measures import Measure, Summand
 from .prepared import Observations, Prepared
 
 _HALF_SQUARE = Measure(Summand.SQUARE, divisor=2.0)
+_UNDEFINED = {
+    "cosine": "The cosine distance is undefined: row {row} of {argument} is all zeros. "
+    "Drop it, or change the metric.",
+    "correlation": "The correlation distance is undefined: row {row} of {argument} is constant. "
+    "Drop it, or change the metric.",
+}
 
 
 def _coarse_and_fine(x: DoubleWord) -> tuple[Array, Array]:
@@ -32,18 +39,20 @@ def _coarse_and_fine(x: DoubleWord) -> tuple[Array, Array]:
 class _Directions:
     """How rows become unit vectors. Dividing by the largest value first makes parallel rows equal."""
 
-    weights: Array
+    weights: Array | None
     #: For a correlation, the column that is subtracted before the mean is: that with the most weight.
     base: slice | None
 
     def rounded(self, rows: Array) -> tuple[Array, Array]:
         """The unit vectors in the widest float, and a mask of the rows that have none."""
-        xp, w, x = namespace(rows), self.weights, widen(rows)
-        size, rounding = largest_along(x, 1), 0.0
+        xp, w = namespace(rows), self.weights
+        x = widen(rows)
+        size = largest_along(x, 1)
         if self.base is not None:
             x = x / leading_power(size)
             x = x - detach(x[:, self.base])
-            size, rounding = largest_along(x, 1), 4 * float(xp.finfo(rows.dtype).eps)
+            size = largest_along(x, 1)
+        rounding = 0.0 if self.base is None else 4 * float(xp.finfo(rows.dtype).eps)
         x = x / size
         if self.base is not None:
             x = x - (xp.mean(x, axis=1) if w is None else xp.sum(x * w, axis=1) / xp.sum(w))[:, None]
@@ -78,7 +87,7 @@ class _Directions:
         return DoubleWord(*two_sum(x.high, x.low - x.high * (excess[:, None] / 2)))
 
 
-def angular(data: Observations, w: Any, metric: str) -> Prepared:
+def angular(metric: str, data: Observations, *, w: Any = None) -> Prepared:
     xp, (x, w) = namespace(data.x), data.weighted(w, relative=True)
     heaviest = 0 if w is None else int(xp.argmax(w))
     directions = _Directions(w, slice(heaviest, heaviest + 1) if metric == "correlation" else None)
@@ -90,9 +99,8 @@ def angular(data: Observations, w: Any, metric: str) -> Prepared:
 
     vectors, undefined = map_rows(rounded, x)
     if (undefined := where_true(undefined)).shape[0]:
-        row = data.row(undefined[0])
-        cause = "is constant" if metric == "correlation" else "is all zeros"
-        raise ValueError(f"The {metric} distance is undefined: {row} {cause}. Drop it, or change the metric.")
+        argument, row = data.locate(int(undefined[0]))
+        raise InputError(argument, _UNDEFINED[metric], row=row)
 
     def precise(index: Array) -> Prepared:
         rows = take(x, index)

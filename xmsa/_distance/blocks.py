@@ -1,19 +1,23 @@
 """Work on rows a block at a time, so that no intermediate result is as large as the table."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from .._arrays.autograd import recomputed, tracks_gradient
 from .._arrays.indexing import empty, spans
+from .._arrays.namespace import namespace
 from .._arrays.types import Array
 from .._runtime.threads import parallel_map
 from .._runtime.tiles import tile_items
+from . import thresholds as tuning
 
 
 def block_height(x: Array) -> int:
     height = tile_items(x) // x.shape[1]
     if isinstance(x, np.ndarray):  # A dozen intermediate results must fit the cache, and a memory limit.
-        height = max(height // 8, min(height, 64))
+        height = max(height // 8, min(height, tuning.LEAST_BLOCK_ROWS))
     return max(1, height)
 
 
@@ -27,7 +31,7 @@ def equal_spans(n: int, height: int) -> list[slice]:
 
 def map_rows(function: Callable[..., Sequence[Array]], x: Array, *others: Array) -> Sequence[Array]:
     """The arrays of ``function(x, *others)``, for a function that treats each row by itself."""
-    n, blocks = x.shape[0], equal_spans(x.shape[0], block_height(x))
+    blocks = equal_spans(x.shape[0], block_height(x))
     if len(blocks) == 1:
         return function(x, *others)
 
@@ -39,7 +43,18 @@ def map_rows(function: Callable[..., Sequence[Array]], x: Array, *others: Array)
             out[rows, ...] = part
 
     first = results(blocks[0])
-    outputs = [empty((n, *part.shape[1:]), part) for part in first]
+    outputs = [empty((x.shape[0], *part.shape[1:]), part) for part in first]
     write(blocks[0], first)
     parallel_map(lambda rows: write(rows, results(rows)), blocks[1:], x)
     return outputs
+
+
+def map_pieces(
+    function: Callable[[slice], Array], pieces: list[slice], like: Array, *others: Array | None
+) -> Array:
+    """`function` of each piece, joined. If any array has a gradient, no piece's intermediates are kept."""
+    if len(pieces) == 1:
+        return function(pieces[0])
+    if tracks_gradient(like, *others):
+        function = functools.partial(recomputed, function)
+    return namespace(like).concat(parallel_map(function, pieces, like))

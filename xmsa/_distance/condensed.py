@@ -1,10 +1,59 @@
-"""Symmetric matrices that are given by one triangle."""
+"""Distance matrices in their square and condensed forms."""
 
-from .._arrays.indexing import positions, spans, take
-from .._arrays.namespace import namespace, on_cpu
-from .._arrays.types import Array
+import math
+from typing import Any, NamedTuple
+
+from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.floats import item_size, quiet_overflow
+from .._arrays.indexing import empty, positions, spans, take
+from .._arrays.namespace import device, namespace
+from .._arrays.transfer import to_host
+from .._arrays.types import A, Array, Mask
+from .._errors import InputError
+from .._input.checks import as_array, require_finite
+from .._input.host import through_numpy
+from .._input.types import Data
 from .._runtime.kernels import load_numba
+from .._runtime.memory import require_memory
 from .._runtime.threads import parallel_map
+from .._runtime.tiles import tile_size
+from . import thresholds as tuning
+
+
+def condensed_index(n: int, i: Any, j: Any) -> Any:
+    """Where the pair ``i < j`` of `n` rows is in a condensed matrix. For ints and int64 arrays."""
+    return i * (2 * n - 3 - i) // 2 + j - 1
+
+
+class Layout(NamedTuple):
+    """How a table lists its entries: row after row, and if `condensed`, only those right of the diagonal."""
+
+    height: int
+    width: int
+    condensed: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.start(self.height)
+
+    def offset(self, i: Any) -> Any:
+        """What to add to a column of row `i` to get that entry's place in the list."""
+        return condensed_index(self.width, i, 0) if self.condensed else i * self.width
+
+    def start(self, i: Any) -> Any:
+        """The place of the first entry of row `i`."""
+        return self.offset(i) + i + 1 if self.condensed else self.offset(i)
+
+    def span(self, rows: slice) -> slice:
+        return slice(self.start(rows.start), self.start(rows.stop))
+
+    def columns(self, rows: slice) -> slice:
+        """The columns of the tile that holds `rows`. If condensed, it starts on the diagonal."""
+        return slice(rows.start if self.condensed else 0, self.width)
+
+
+def above_diagonal(tile: Array) -> Mask:
+    return positions(tile.shape[0], tile)[:, None] < positions(tile.shape[1], tile)
 
 
 def condensed_entries(d: Array, n: int, i: Array, j: Array) -> Array:
@@ -23,20 +72,153 @@ def condensed_rows(d: Array, n: int, rows: Array, out: Array) -> None:
         out[...] = namespace(d).astype(entries, out.dtype, copy=False)
 
 
+def _upper_blocks(d: Array) -> list[tuple[slice, slice]]:
+    """Blocks that cover the upper triangle of a square matrix, small enough to transpose in the cache."""
+    edges = spans(d.shape[0], math.isqrt(tile_size(d) // 8))
+    return [(rows, columns) for k, rows in enumerate(edges) for columns in edges[k:]]
+
+
 def mirror(d: Array) -> None:
-    """Copy the upper triangle of the C-ordered square matrix `d` to its lower one."""
-    xp, n, cpu = namespace(d), d.shape[0], load_numba(__name__, d, "mirror", operations=d.shape[0] ** 2)
+    """Copy the upper triangle of the square matrix `d` to its lower one."""
 
-    def copy(rows: slice) -> None:
-        if cpu:
-            return cpu.mirror_rows(d, rows.start, rows.stop)
-        d[rows, : rows.start] = d[: rows.start, rows].T
-        d[rows, rows] = xp.triu(d[rows, rows]) + xp.triu(d[rows, rows], k=1).T
-        return None
+    def copy(block: tuple[slice, slice]) -> None:
+        rows, columns = block
+        tile = d[block]
+        d[columns, rows] = (
+            namespace(d).where(above_diagonal(tile), tile, tile.T) if rows == columns else tile.T
+        )
 
-    parallel_map(copy, spans(n, 64 if on_cpu(d) else 4096)[::-1], d)
+    parallel_map(copy, _upper_blocks(d), d)
 
 
-def condensed_index(n: int, i: Array, j: Array) -> Array:
-    """Where the pair ``i < j`` of `n` rows is in a condensed matrix. For ints and int64 arrays."""
-    return i * (2 * n - 3 - i) // 2 + j - 1
+def order_of(d: Array, name: str) -> int:
+    """The number of rows between which a square or condensed matrix gives distances."""
+    if d.ndim == 1:
+        n = (1 + math.isqrt(1 + 8 * d.shape[0])) // 2
+        if n * (n - 1) // 2 != d.shape[0]:
+            raise InputError(
+                name,
+                f"{name} has {d.shape[0]} values, but a condensed matrix has n(n - 1)/2, such as "
+                f"{n * (n - 1) // 2} or {n * (n + 1) // 2}. Pass the result of pdist, or a square matrix.",
+            )
+        return n
+    if d.ndim != 2 or d.shape[0] != d.shape[1]:
+        template = "{argument} must be a square or condensed matrix, but has shape {shape}."
+        raise InputError(name, template, shape=tuple(d.shape))
+    return int(d.shape[0])
+
+
+def value_range(d: Array, name: str) -> tuple[float, float]:
+    """The least and the greatest entry, all of which must be finite."""
+    xp, d = namespace(d), detach(d)
+    pieces = spans(d.shape[0], tile_size(d) // math.prod(d.shape[1:]))
+    ends = xp.stack(
+        parallel_map(lambda rows: xp.stack([xp.min(d[rows, ...]), xp.max(d[rows, ...])]), pieces, d)
+    )
+    require_finite(d, name, checksum=ends)
+    return float(xp.min(ends)), float(xp.max(ends))
+
+
+def rounding_allowance(d: Array, largest: float) -> float:
+    """How far rounding may have moved an entry, as in ``1 - corr``, from symmetry or from zero."""
+    return (1e-5 if item_size(d) == 4 else 1e-7) * largest
+
+
+def asymmetry(d: Array) -> tuple[float, int, int]:
+    """The largest gap between a square matrix and its transpose, with its row and column."""
+    xp, blocks = namespace(d), _upper_blocks(d)
+
+    def gaps(block: tuple[slice, slice]) -> Array:
+        return xp.abs(d[block] - d[block[::-1]].T)
+
+    with quiet_overflow():
+        largest = to_host(xp.stack(parallel_map(lambda block: xp.max(gaps(block)), blocks, d)))
+        rows, columns = blocks[largest.argmax()]
+        i, j = divmod(int(xp.argmax(gaps((rows, columns)))), columns.stop - columns.start)
+    return float(largest.max()), rows.start + i, columns.start + j
+
+
+def require_symmetric(d: Array, name: str, allowance: float) -> bool:
+    """Refuse a square matrix that is not symmetric with a zero diagonal. Returns whether it is exactly so."""
+    xp, d = namespace(d), detach(d)
+    diagonal = xp.abs(xp.linalg.diagonal(d))
+    if (worst := float(xp.max(diagonal))) > allowance:
+        i = int(xp.argmax(diagonal))
+        template = (
+            "{argument} has {value:.6g} on its diagonal, in row {row}, not 0. "
+            "Pass distances, not similarities or observations."
+        )
+        raise InputError(name, template, value=float(d[i, i]), row=i, column=i)
+    gap, i, j = asymmetry(d)
+    if gap > allowance:
+        template = (
+            "{argument} is not symmetric: entry [{row}, {column}] is {upper:.9g}, but [{column}, {row}] is "
+            "{lower:.9g}. Pass distances, not similarities or observations, or average it with its transpose."
+        )
+        raise InputError(name, template, row=i, column=j, upper=float(d[i, j]), lower=float(d[j, i]))
+    return gap == worst == 0
+
+
+def _to_square(d: Array, n: int) -> Array:
+    everything = positions(n, d)
+    if tracks_gradient(d):
+        return condensed_entries(d, n, everything[:, None], everything)
+    out = empty((n, n), d)
+    pieces = spans(n, max(tuning.LEAST_BLOCK_ROWS, tile_size(d) // n))
+    parallel_map(lambda rows: condensed_rows(d, n, everything[rows], out[rows, :]), pieces, d)
+    return out
+
+
+def _to_condensed(d: Array, n: int) -> Array:
+    if tracks_gradient(d):
+        return d[above_diagonal(d)]
+    layout = Layout(n, n, condensed=True)
+    out = empty((layout.size,), d)
+
+    def write(rows: slice) -> None:
+        tile = d[rows, layout.columns(rows)]
+        out[layout.span(rows)] = tile[above_diagonal(tile)]
+
+    parallel_map(write, spans(n, tile_size(d) // n), d)
+    return out
+
+
+@through_numpy
+def _other_form(d: Array) -> Any:
+    n = order_of(d, "d")
+    size = n * n if d.ndim == 1 else n * n // 2
+    remedy = "Keep the present form: linkage takes either."
+    require_memory(size * item_size(d), d, f"The other form of {n:,} rows' distances", remedy)
+    low, high = value_range(d, "d")
+    if d.ndim == 1:
+        return _to_square(d, n)
+    require_symmetric(d, "d", rounding_allowance(d, max(high, -low)))
+    return _to_condensed(d, n)
+
+
+def squareform(d: Data[A]) -> A:
+    r"""A condensed distance matrix as a square one, or the other way round.
+
+    Parameters
+    ----------
+    d : array (n(n - 1)/2,) or (n, n)
+        A square matrix must be symmetric with a zero diagonal, up to rounding. Its upper triangle is kept.
+
+    Returns
+    -------
+    array (n, n) or (n(n - 1)/2,)
+
+    Notes
+    -----
+    Counting from 0, entry $(i, j)$ with $i < j$ is at $i(2n - 3 - i)/2 + j - 1$ in the condensed form.
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> xmsa.squareform([1, 2, 3]).tolist()
+    [[0.0, 1.0, 2.0], [1.0, 0.0, 3.0], [2.0, 3.0, 0.0]]
+    """
+    given: Any = d
+    if getattr(given, "shape", None) == (0,):  # What pdist gives for a single row.
+        return namespace(given).zeros((1, 1), dtype=given.dtype, device=device(given))
+    return _other_form(as_array(d, "d"))

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from .._runtime.jit import frozen, kernel
-from .._runtime.simd import REGISTER_BYTES, item_bytes, transpose
 
 _GROUP = 64
 
@@ -33,15 +32,3 @@ def _unfold(d: Any, rows: Any, out: Any) -> None:
 
 def unfold(d: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     _unfold(frozen(d), frozen(rows), out)
-
-
-@kernel
-def mirror_rows(d: Any, first: int, last: int) -> None:
-    n, width = len(d), REGISTER_BYTES // item_bytes(d)
-    whole, left = last - (last - first) % width, first - first % width
-    for j in range(0, left, width):
-        for i in range(first, whole, width):
-            transpose(d, j * n + i, n, width, d, i * n + j, n)
-    for i in range(first, last):
-        for j in range(left if i < whole else 0, i):
-            d[i, j] = d[j, i]

@@ -8,11 +8,11 @@ from .._arrays.floats import quiet_overflow
 from .._arrays.indexing import positions, put, spans, take, where_true
 from .._arrays.namespace import namespace
 from .._arrays.transfer import from_host
-from .._arrays.types import Array
+from .._arrays.types import Array, Mask
 from .blocks import block_height, map_rows
 
 
-def _run_starts(values: Array) -> Array:
+def _run_starts(values: Array) -> Mask:
     xp = namespace(values)
     return xp.concat([xp.ones_like(values[:1], dtype=xp.bool), values[1:] != values[:-1]])
 
@@ -38,7 +38,7 @@ def _telling_column(x: Array, i: Array, j: Array) -> Array | None:
     return None
 
 
-def first_copies(x: Array, remainder: Array = None) -> Array | None:
+def first_copies(x: Array, remainder: Array | None = None) -> Array | None:
     """For each row of `x`, the first row that equals it, and has the same `remainder`; None if all differ."""
     xp, (n, p) = namespace(x), x.shape
     if n == 1:

@@ -5,53 +5,44 @@ from typing import Any
 import numpy as np
 
 from .._arrays.indexing import spans
-from .._runtime.jit import borrowing, frozen, kernel
-from .._runtime.simd import aligned_zeros, lanes, load_strip, store, where_less
+from .._runtime.jit import frozen, kernel
+from .._runtime.simd import accumulate, full_strip, lanes, lanes_of, load_strip, total, where_less
 from .._runtime.threads import parallel_map
-
-_ROWS = 64  # Their slopes for a panel stay in the cache while every variable passes.
-
-
-@borrowing
-def _add_signs(sums: Any, panel: Any, others: Any, slopes: Any, first: int, count: int) -> None:
-    p, width = panel.shape
-    for k in range(p):
-        values, total = load_strip(panel, k * width), load_strip(sums, k * width)
-        for i in range(count):
-            other, slope = others[first + i, k], load_strip(slopes, i * width)
-            total += where_less(other, values, slope, 0.0) - where_less(values, other, slope, 0.0)
-        store(sums, k * width, total)
+from . import thresholds as tuning
 
 
 @kernel
-def _sums(out: Any, x: Any, others: Any, slope: Any, start: int, stop: int, scratch: Any) -> None:
-    sums, panel, slopes = scratch
-    p, width = panel.shape
-    for low in range(start, stop, width):
-        taken = min(width, stop - low)
-        sums[:] = 0
-        for lane in range(taken):
-            for k in range(p):
-                panel[k, lane] = x[low + lane, k]
-        for first in range(0, len(others), _ROWS):
-            count = min(_ROWS, len(others) - first)
-            for i in range(count):
-                for lane in range(taken):
-                    slopes[i, lane] = slope[first + i, low + lane]
-            _add_signs(sums, panel, others, slopes, first, count)
-        for lane in range(taken):
-            for k in range(p):
-                out[low + lane, k] = sums[k, lane]
+def _sums(to_x: Any, to_y: Any, x: Any, y: Any, slope: Any) -> None:
+    """`y` and `to_y` are transposed. Their rows, and those of `slope`, are padded to whole strips."""
+    (n, p), m = x.shape, y.shape[1]
+    for i in range(n):
+        for k in range(p):
+            a, sums = x[i, k], full_strip(x, 0)
+            for j in range(0, m, lanes_of(x)):
+                b, slopes = load_strip(y, k * m + j), load_strip(slope, i * m + j)
+                signed = where_less(b, a, slopes, 0.0) - where_less(a, b, slopes, 0.0)
+                sums += signed
+                accumulate(to_y, k * m + j, signed)
+            to_x[i, k] = total(sums)
 
 
-def sign_sums(x: np.ndarray, others: np.ndarray, slope: np.ndarray) -> np.ndarray:
-    """For each row j of `x`, the sum over i of ``slope[i, j] * sign(x[j] - others[i])``."""
-    out, width, (n, p) = np.empty(x.shape, x.dtype), lanes(x.dtype), x.shape
-    arrays = frozen(x), frozen(others), np.lib.stride_tricks.as_strided(slope, writeable=False)
-
-    def run(rows: slice) -> None:
-        scratch = tuple(aligned_zeros((height, width), x.dtype) for height in (p, p, _ROWS))
-        _sums(out, *arrays, rows.start, rows.stop, scratch)
-
-    parallel_map(run, spans(n, width * max(1, 2**24 // (width * others.size))), x)
+def _padded(a: np.ndarray) -> np.ndarray:
+    out = np.zeros((len(a), a.shape[1] + -a.shape[1] % lanes(a.dtype)), a.dtype)
+    out[:, : a.shape[1]] = a
     return out
+
+
+def sign_sums(x: np.ndarray, y: np.ndarray, slope: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sums of ``slope[i, j] * sign(x[i] - y[j])`` over j, and those of its negative over i."""
+    x, to_y = frozen(x), np.empty(y.shape, y.dtype)
+
+    def part(rows: slice) -> np.ndarray:
+        variables = _padded(y[rows].T)
+        to_x, sums = np.empty_like(x), np.zeros_like(variables)
+        _sums(to_x, sums, x, variables, _padded(slope[:, rows]))
+        np.negative(sums.T[: rows.stop - rows.start], out=to_y[rows])
+        return to_x
+
+    # Each part makes an array like `x`, so it must have enough rows to pay for that.
+    height = max(8 * tuning.LEAST_BLOCK_ROWS, tuning.CACHED_TARGET_BYTES // (sum(x.shape) * x.itemsize))
+    return np.sum(parallel_map(part, spans(len(y), height), x), axis=0), to_y

@@ -25,7 +25,7 @@ def reduce_groups(
 
     `out` is C-ordered, and the rows of a group are adjacent.
     """
-    if cpu := load_numba(__name__, tile, "reduce", operations=work):
+    if cpu := load_numba(__name__, tile, "reduce"):
         cpu.reduce_groups(out, tile, *rows, *columns, reduction == "maximum")
         return
     if gpu := load_triton(__name__, tile):
@@ -82,7 +82,7 @@ def smallest(
 
     Where there are too few, that is infinite and the spare columns are -1. Ties fall either way.
     """
-    if cpu := load_numba(__name__, tile, "smallest", operations=work):
+    if cpu := load_numba(__name__, tile, "smallest"):
         return cpu.smallest(tile, count, row_group, column_group)
     xp = namespace(tile)
     tile = xp.where(row_group[:, None] == column_group, math.inf, tile)

@@ -1,40 +1,44 @@
-"""The measure of each distance, as portable array code."""
+"""The formula of each distance, as portable array code."""
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from .._arrays.autograd import detach, root, tracks_gradient
+from .._arrays.floats import zero_as_one
 from .._arrays.linalg import matmul
 from .._arrays.namespace import namespace
 from .._arrays.types import Array
 
 
 class Summand(IntEnum):
-    """What a distance adds up over the columns."""
+    """What a distance adds up over the columns of two rows a and b."""
 
-    SQUARE = 0
-    ABSOLUTE = 1
-    LARGEST = 2
-    POWER = 3
-    CANBERRA = 4
-    BRAY_CURTIS = 5
-    UNEQUAL = 6
-    JACCARD = 7
+    SQUARE = 0  # (a - b)²
+    ABSOLUTE = 1  # |a - b|
+    LARGEST = 2  # |a - b|, with the maximum in place of the sum
+    POWER = 3  # |a - b|^power, with that root of the sum
+    CANBERRA = 4  # |a - b| / (|a| + |b|)
+    BRAY_CURTIS = 5  # |a - b|, over the sum of |a + b|
+    UNEQUAL = 6  # 1 where a and b differ
+    JACCARD = 7  # |a - b|, over the sum of max(a, b)
+
+
+_NORMS = Summand.SQUARE, Summand.ABSOLUTE, Summand.LARGEST, Summand.POWER
 
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    """A distance between prepared rows: the weighted `term`, its square `root` if asked, over `divisor`.
+    """A distance between prepared rows: the weighted sum, its square `root` if asked, over `divisor`.
 
     If there is a `transform`, each difference is first multiplied by that matrix.
     """
 
     summand: Summand
-    weights: Array = None
+    weights: Array | None = None
     power: float = 2.0
     root: bool = False
     divisor: float = 1.0
-    transform: Array = None
+    transform: Array | None = None
 
     @property
     def plain(self) -> bool:
@@ -47,6 +51,13 @@ class Measure:
         return self.summand == Summand.SQUARE and not self.root
 
     @property
+    def degree(self) -> int:
+        """Multiplying the rows by c multiplies their distances by c to this power."""
+        if self.squared:
+            return 2
+        return 1 if self.summand in _NORMS else 0
+
+    @property
     def term(self) -> Summand:
         return self.summand
 
@@ -57,10 +68,11 @@ class Measure:
             return self.power >= 1
         return self.summand != Summand.BRAY_CURTIS
 
-    def with_weights(self, weights: Array) -> "Measure":
+    def with_weights(self, weights: Array | None) -> "Measure":
         return replace(self, weights=weights)
 
     def finish(self, total: Array) -> Array:
+        """The distances, from the sums over the columns."""
         if self.root:
             total = root(total) if tracks_gradient(total) else namespace(total).sqrt(total)
         return total if self.divisor == 1 else total / self.divisor
@@ -77,9 +89,6 @@ class Measure:
                 terms = terms * xp.reshape(self.weights, (-1,) + (1,) * (terms.ndim - 1))
             return xp.sum(terms, axis=0)
 
-        def ratio(part: Array, whole: Array) -> Array:
-            return part / xp.where(whole == 0, 1.0, whole)
-
         if self.summand == Summand.SQUARE:
             return self.finish(total(difference * difference))
         gap = xp.abs(difference)
@@ -91,20 +100,22 @@ class Measure:
             case Summand.POWER:
                 # Powers of the gaps themselves would overflow or vanish long before the distance does.
                 largest = detach(xp.max(gap, axis=0))
-                value = largest * _power(total(_power(ratio(gap, largest), self.power)), 1 / self.power)
+                value = largest * _power(
+                    total(_power(gap / zero_as_one(largest), self.power)), 1 / self.power
+                )
             case Summand.CANBERRA:
-                value = total(ratio(gap, xp.abs(a) + xp.abs(b)))
+                value = total(gap / zero_as_one(xp.abs(a) + xp.abs(b)))
             case Summand.BRAY_CURTIS:
-                value = ratio(total(gap), total(xp.abs(a + b)))
+                value = total(gap) / zero_as_one(total(xp.abs(a + b)))
             case Summand.UNEQUAL:
                 value = total(xp.where(gap > 0, 1.0, gap))
             case Summand.JACCARD:
-                value = ratio(total(gap), total(xp.maximum(a, b)))
+                value = total(gap) / zero_as_one(total(xp.maximum(a, b)))
         return self.finish(value)
 
 
 def _power(x: Array, exponent: float) -> Array:
+    """``x ** exponent``, with a zero gradient at zero."""
     if not tracks_gradient(x):
         return x**exponent
-    xp = namespace(x)
-    return xp.where(x > 0, xp.where(x > 0, x, 1.0) ** exponent, 0.0)
+    return namespace(x).where(x > 0, zero_as_one(x) ** exponent, 0.0)

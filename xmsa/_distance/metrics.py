@@ -1,29 +1,35 @@
 """Each metric as a preparation of the rows, followed by a `Measure`."""
 
+import functools
 import inspect
 import math
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from .._arrays.autograd import detach
-from .._arrays.floats import largest_magnitude, leading_power, quiet_overflow
-from .._arrays.indexing import filled, pick, positions, reduce_into, where_true
+from .._arrays.floats import (
+    largest_magnitude,
+    leading_power,
+    quiet_overflow,
+    zero_as_one,
+)
+from .._arrays.indexing import filled, pick, put, where_true
 from .._arrays.namespace import namespace, widest_float
 from .._arrays.types import Array
+from .._errors import InputError, InputTypeError
 from .._input.checks import require_finite
 from .._input.names import name_of
+from .._input.types import Data, Names
 from .._moments.tables import column_moments
 from .._options import require_option
 from .angles import angular
 from .blocks import map_rows
 from .duplicates import first_copies
-from .extent import Extent, extent_of
+from .mahalanobis import mahalanobis
 from .measures import Measure, Summand
-from .prepared import Observations, Prepared
-from .ranges import in_column_units, in_range, in_unit, working_dtype
-from .whitening import mahalanobis
+from .prepared import Observations, Prepared, in_column_units, in_range, in_unit
+from .ranges import Extent, extent_of
 
 Metric = Literal[
     "euclidean",
@@ -42,38 +48,28 @@ Metric = Literal[
 ]
 
 
-def _squares(*, root: bool) -> Callable[..., Prepared]:
-    def prepare(data: Observations, *, w: Any = None) -> Prepared:
-        x, w = data.weighted(w)
-        if w is None:
-            return in_range(x, Measure(Summand.SQUARE, root=root), data.extent, working_dtype(data))
-        units = leading_power(1 / namespace(w).sqrt(w))
-        return in_column_units(
-            x, units, Measure(Summand.SQUARE, w * units * units, root=root), working_dtype(data)
-        )
-
-    return prepare
+class MetricParams(TypedDict, total=False):
+    p: float
+    w: Data[Any] | None
+    V: Data[Any] | None
+    VI: Data[Any] | None
 
 
-def _summed(data: Observations, w: Any, measure: Measure, *, relative: bool = False) -> Prepared:
-    x, w = data.weighted(w, relative=relative)
-    return in_range(x, measure.with_weights(w), data.extent, working_dtype(data, w))
-
-
-def _cityblock(data: Observations, *, w: Any = None) -> Prepared:
-    return _summed(data, w, Measure(Summand.ABSOLUTE))
-
-
-def _chebyshev(data: Observations, *, w: Any = None) -> Prepared:
-    return _summed(data, w, Measure(Summand.LARGEST))
+def _summed(measure: Measure, data: Observations, *, w: Any = None) -> Prepared:
+    """For a metric that is its `measure` of the rows as they are."""
+    x, w = data.weighted(w, relative=measure.summand == Summand.BRAY_CURTIS)
+    if w is None or measure.summand != Summand.SQUARE:
+        return in_range(x, measure.with_weights(w), data.extent, data.working_dtype(w))
+    units = leading_power(1 / namespace(w).sqrt(w))
+    return in_column_units(x, units, measure.with_weights(w * units * units), data.working_dtype())
 
 
 def _minkowski(data: Observations, *, p: float = 2, w: Any = None) -> Prepared:
     if isinstance(p, bool) or not isinstance(p, Real) or not float(p) > 0:
-        raise ValueError(f"p must be a positive number or infinity, not {p!r}.")
+        raise InputError("p", f"p must be a positive number or infinity, not {p!r}.")
     if special := {1.0: "cityblock", 2.0: "euclidean", math.inf: "chebyshev"}.get(float(p)):
         return METRICS[special](data, w=w)
-    return _summed(data, w, Measure(Summand.POWER, power=float(p)))
+    return _summed(Measure(Summand.POWER, power=float(p)), data, w=w)
 
 
 def _seuclidean(data: Observations, *, V: Any = None) -> Prepared:
@@ -81,61 +77,48 @@ def _seuclidean(data: Observations, *, V: Any = None) -> Prepared:
     if V is None:
         spread = column_moments(data.x).spread()
     else:
-        spread = data.per_column(V, "V")
-        if bool(xp.any(spread <= 0)):
-            column = name_of(int(xp.argmin(spread)), data.columns)
-            raise ValueError(f"V must be positive, but is not for column {column}. Drop that column.")
-        spread = xp.sqrt(spread)
-    varies = spread > 0
-    spread = xp.where(varies, spread, 1.0)
-    units = leading_power(spread)
-    measure = Measure(Summand.SQUARE, (units / spread) ** 2, root=True)
-    return in_column_units(data.x, xp.where(varies, units, math.inf), measure, working_dtype(data))
-
-
-def _cosine(data: Observations, *, w: Any = None) -> Prepared:
-    return angular(data, w, "cosine")
-
-
-def _correlation(data: Observations, *, w: Any = None) -> Prepared:
-    return angular(data, w, "correlation")
-
-
-def _canberra(data: Observations, *, w: Any = None) -> Prepared:
-    return replace(_summed(data, w, Measure(Summand.CANBERRA)), unit=1.0)
+        V = data.per_column(V, "V")
+        if bool(xp.any(V <= 0)):
+            template = "{argument} must be positive, but is not for column {column!r}. Drop that column."
+            raise InputError("V", template, column=name_of(int(xp.argmin(V)), data.columns))
+        spread = xp.sqrt(V)
+    units = leading_power(zero_as_one(spread))
+    measure = Measure(Summand.SQUARE, (units / zero_as_one(spread)) ** 2, root=True)
+    return in_column_units(data.x, xp.where(spread > 0, units, math.inf), measure, data.working_dtype())
 
 
 def _refuse_opposite_rows(x: Array, data: Observations) -> None:
     xp, n = namespace(x), x.shape[0]
 
     def oriented(rows: Array) -> tuple[Array, Array]:
-        """The rows with their first value that is not zero made positive, and those values."""
-        leading = pick(rows, xp.argmax(xp.astype(rows != 0, xp.int8), axis=1))
-        return xp.where(leading[:, None] < 0, -rows, rows), leading
+        """The rows with their first value that is not zero made positive, and which were negated."""
+        negative = pick(rows, xp.argmax(xp.astype(rows != 0, xp.int8), axis=1)) < 0
+        return xp.where(negative[:, None], -rows, rows), negative
 
-    rows, leading = map_rows(oriented, x)
+    rows, negated = map_rows(oriented, x)
     if (first := first_copies(rows)) is None:
         return
-    # Each row gets a number, which only its negative shares with the opposite sign.
-    own = 2 * first + xp.astype(leading < 0, first.dtype)
-    opposite = 2 * first + xp.astype(leading >= 0, first.dtype)
-    in_x = filled(2 * n, 0, x)
-    reduce_into(in_x, own[: data.split], filled(data.split, 1, x), "add")
-    in_y = positions(n, x) >= data.split % n
-    if (found := where_true((in_x[opposite] > 0) & in_y)).shape[0]:
-        partner = where_true(own == opposite[found[0]])[0]
-        raise ValueError(
-            f"The Bray-Curtis distance is infinite: {data.row(partner)} is the negative of "
-            f"{data.row(found[0])}. It is meant for counts; choose another metric."
+    # Equal rows share a number from 1 up, and their negatives have its negative.
+    number = xp.where(negated, -(first + 1), first + 1)
+    start_of_y = data.split % n  # With no y, each row is on both sides.
+    in_x = filled(2 * n + 1, 0, first)
+    put(in_x, n + number[: data.split], 1)
+    if (found := where_true(in_x[n - number[start_of_y:]] > 0)).shape[0]:
+        j = start_of_y + int(found[-1])
+        argument, row = data.locate(j)
+        template = (
+            "The Bray-Curtis distance is infinite: row {row} of {argument} is the negative of row {other}. "
+            "It is meant for counts; choose another metric."
         )
+        raise InputError(argument, template, row=row, other=int(where_true(number == -number[j])[0]))
 
 
 def _braycurtis(data: Observations, *, w: Any = None) -> Prepared:
-    prepared = _summed(data, w, Measure(Summand.BRAY_CURTIS), relative=True)
+    prepared = _summed(Measure(Summand.BRAY_CURTIS), data, w=w)
     x = detach(prepared.rows)
     if float(namespace(x).min(x)) < 0:
         _refuse_opposite_rows(x, data)
-    return replace(prepared, unit=1.0)
+    return prepared
 
 
 def _hamming(data: Observations, *, w: Any = None) -> Prepared:
@@ -144,42 +127,54 @@ def _hamming(data: Observations, *, w: Any = None) -> Prepared:
         measure = Measure(Summand.UNEQUAL, divisor=x.shape[1])
     else:
         measure = Measure(Summand.UNEQUAL, w / namespace(w).sum(w))
-    return in_unit(x, measure, 1.0, working_dtype(data, w))
+    return in_unit(x, measure, 1.0, data.working_dtype(w))
 
 
 def _jaccard(data: Observations, *, w: Any = None) -> Prepared:
     xp, (x, w) = namespace(data.x), data.weighted(w, relative=True)
-    dtype = working_dtype(data, w)
+    dtype = data.working_dtype(w)
     (present,) = map_rows(lambda rows: (xp.astype(xp.where(rows != 0, 1.0, xp.abs(rows)), dtype),), x)
     return in_unit(present, Measure(Summand.JACCARD, w), 1.0, dtype)
 
 
+#: Each takes the observations, and the metric's parameters by keyword.
 METRICS: dict[str, Callable[..., Prepared]] = {
-    "euclidean": _squares(root=True),
-    "sqeuclidean": _squares(root=False),
+    "euclidean": functools.partial(_summed, Measure(Summand.SQUARE, root=True)),
+    "sqeuclidean": functools.partial(_summed, Measure(Summand.SQUARE)),
     "seuclidean": _seuclidean,
-    "cityblock": _cityblock,
-    "chebyshev": _chebyshev,
+    "cityblock": functools.partial(_summed, Measure(Summand.ABSOLUTE)),
+    "chebyshev": functools.partial(_summed, Measure(Summand.LARGEST)),
     "minkowski": _minkowski,
     "mahalanobis": mahalanobis,
-    "cosine": _cosine,
-    "correlation": _correlation,
-    "canberra": _canberra,
+    "cosine": functools.partial(angular, "cosine"),
+    "correlation": functools.partial(angular, "correlation"),
+    "canberra": functools.partial(_summed, Measure(Summand.CANBERRA)),
     "braycurtis": _braycurtis,
     "hamming": _hamming,
     "jaccard": _jaccard,
 }
 
 
+@functools.cache
+def _parameters(metric: str) -> list[str]:
+    return list(inspect.signature(METRICS[metric]).parameters)[1:]
+
+
 def prepare(
-    metric: str, params: dict[str, Any], x: Array, y: Array = None, columns: Any = None, precise: bool = False
+    metric: str,
+    params: Mapping[str, Any],
+    x: Array,
+    y: Array | None = None,
+    columns: Names | None = None,
+    precise: bool = False,
 ) -> Prepared:
     """The rows of `x`, followed by those of `y`, checked and ready for `metric`."""
     require_option(metric, "metric", METRICS)
-    if params:
-        accepted = list(inspect.signature(METRICS[metric]).parameters)[1:]
-        if unknown := [name for name in params if name not in accepted]:
-            raise TypeError(f"The {metric} metric has no parameter {unknown[0]!r}. It takes {accepted}.")
+    for name in params:
+        if name not in _parameters(metric):
+            raise InputTypeError(
+                name, f"The {metric} metric has no parameter {name!r}. It takes {_parameters(metric)}."
+            )
     rows = x if y is None else namespace(x).concat([x, y])
     with quiet_overflow():
         if precise and rows.dtype != widest_float(rows):  # No float32 is too small for float64.
@@ -188,5 +183,5 @@ def prepare(
             extent = extent_of(rows)
         if not math.isfinite(extent.largest):
             require_finite(x, "x", columns=columns)
-            require_finite(y, "y", columns=columns)
+            require_finite(rows[x.shape[0] :, :], "y", columns=columns)
         return METRICS[metric](Observations(rows, extent, x.shape[0], columns, precise), **params)

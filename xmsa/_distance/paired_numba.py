@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.indexing import spans
 from .._runtime.jit import borrowing, frozen, kernel
 from .._runtime.simd import (
     REGISTER_BYTES,
@@ -18,10 +19,8 @@ from .._runtime.simd import (
     total,
 )
 from .._runtime.threads import parallel_map
+from . import thresholds as tuning
 from .groups import expand
-
-#: A kernel cannot be interrupted, so one call takes about this many terms.
-TERMS = 2**25
 
 
 @borrowing
@@ -59,9 +58,10 @@ def _paired(out: Any, x: Any, offsets: Any, i: Any, j: Any) -> None:
         out[k] = 0.0 if i[k] == j[k] else squared_gap(x, offsets, i[k], j[k])
 
 
-def paired_squares(x: np.ndarray, offsets: Any, i: np.ndarray, j: np.ndarray, pieces: list[slice]) -> Any:
+def paired_squares(x: np.ndarray, offsets: Any, i: np.ndarray, j: np.ndarray) -> Any:
     out = np.empty(i.size, x.dtype)
     x, offsets, i, j = map(frozen, (x, x[:0] if offsets is None else offsets, i, j))
+    pieces = spans(i.size, tuning.LONGEST_PAIRED // (x.shape[1] + 16))
     parallel_map(lambda piece: _paired(out[piece], x, offsets, i[piece], j[piece]), pieces, x)
     return out
 
@@ -87,7 +87,8 @@ def linked_squares(
 ) -> Any:
     """`linked` for a plain measure. Long jobs are cut, between pairs of clusters and within them."""
     x, offsets, *groups = map(frozen, (x, x[:0] if offsets is None else offsets, *groups))
-    start, count, most_pairs = groups[1][a], groups[2], max(1, TERMS // (x.shape[1] + 16))
+    start, count = groups[1][a], groups[2]
+    most_pairs = max(1, tuning.LONGEST_LINKED // (x.shape[1] + 16))
 
     def compute(first: np.ndarray, last: np.ndarray, others: np.ndarray) -> np.ndarray:
         out = np.empty(first.size, x.dtype)
@@ -99,7 +100,7 @@ def linked_squares(
         return compute(start, start + count[a], b)
     parts = np.minimum(pairs // most_pairs + 1, count[a])
     ends = np.cumsum(parts)
-    pair, k = expand(parts, ends, slice(0, ends[-1]))
+    pair, k = map(np.asarray, expand(parts, ends, slice(0, ends[-1])))
     first, last = (start[pair] + count[a][pair] * edge // parts[pair] for edge in (k, k + 1))
     others = b[pair]
     call = np.cumsum((last - first) * count[others]) // most_pairs

@@ -1,71 +1,47 @@
-"""The leaf primitives of distances: all pairs of two sets of rows, and listed pairs."""
+"""The distances between all pairs of two sets of rows."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .._arrays.autograd import detach, recomputed, tracks_gradient
+from .._arrays.autograd import detach
 from .._arrays.columns import column_medians
-from .._arrays.indexing import empty, positions, put_entries, spans, take
+from .._arrays.indexing import empty, positions, put_entries, spans, take, where_true
 from .._arrays.linalg import matmul, squared_norms
 from .._arrays.namespace import namespace, on_cpu, widen
 from .._arrays.types import Array
 from .._runtime.kernels import load_numba, load_triton
-from .._runtime.threads import parallel_map
 from .._runtime.tiles import tile_size
-from .condensed import condensed_index
+from . import thresholds as tuning
+from .blocks import map_pieces
+from .condensed import Layout, above_diagonal
 from .measures import Measure, Summand
 
-#: A matrix product cannot be interrupted, so on a CPU none has more terms than this.
-_PRODUCT_TERMS = 2**31
-
-
-def _cube_size(like: Array) -> int:
-    """The entries in a block of broadcast differences: a CPU's cache, or enough to keep a GPU busy."""
-    if on_cpu(like):
-        return 2**16 if isinstance(like, np.ndarray) else 2**20
-    return max(2**16, tile_size(like) // 4)
-
-
-def _joined(parts: list[Array], axis: int = 0) -> Array:
-    return parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts, axis=axis)
-
-
-def _in_pieces(function: Callable[[slice], Array], pieces: list[slice], like: Array) -> Array:
-    """`function` of each piece, joined. A gradient keeps no piece's intermediate results."""
-    if tracks_gradient(like) and len(pieces) > 1:
-        function = functools.partial(recomputed, function)
-    return _joined(parallel_map(function, pieces, like))
+#: Below this share of |a|², the sum |a|² + |b|² - 2a·b has lost too many digits to cancellation...
+_CANCELLED = 2.0**-6
+#: ...or below this share, if the rows are float32 and the sum is float64.
+_CANCELLED_IF_WIDENED = 2.0**-24
 
 
 class Targets:
     """The rows `y`, laid out for measuring other rows against them.
 
+    That is done by a kernel; else by matrix products, for many long squares; else by broadcast differences.
     About so many `rows` will be measured: by default, as many as `y` has.
     """
 
-    def __init__(
-        self, measure: Measure, y: Array, work: float | None = None, *, rows: int | None = None
-    ) -> None:
-        self.measure, self.y, self.count = measure, y, y.shape[0]
-        self.kernels: Any = None
-        self.by_product = False
-        terms = (rows or self.count) * self.count * y.shape[1]
-        if measure.transform is None:
-            gpu = load_triton(__name__, y, measure.weights)
-            self.kernels = (
-                gpu
-                if gpu and gpu.suits(measure, y)
-                else load_numba(__name__, y, measure.plain, operations=work)
-            )
-            self.by_product = measure.summand == Summand.SQUARE and y.shape[1] > 4 and terms > 2**15
-        # A backward pass must cut a tile as the forward pass did, whatever memory is free by then.
-        self.cube = _cube_size(y)
+    def __init__(self, measure: Measure, y: Array, work: Any = None, *, rows: int | None = None) -> None:
+        self.measure, self.y = measure, y
+        self.count, p = y.shape
+        self.kernels = _kernels(measure, y)
+        squares = measure.summand == Summand.SQUARE and measure.transform is None
+        terms = (rows or self.count) * self.count * p
+        self.by_products = squares and p > tuning.PRODUCT_COLUMNS and terms > tuning.PRODUCT_TERMS
+        # Fixed now: a backward pass must cut a tile as the forward pass did, whatever is free by then.
+        self.pairs_at_once = max(1, tile_size(y, arrays=8) // p)
         if self.kernels:
             self.panels = self.kernels.Panels(measure, y)
-        elif self.by_product:
+        elif self.by_products:
             self.centre = widen(column_medians(detach(y)))
             self.centred, self.norms = self._centred(y)
         else:
@@ -78,80 +54,69 @@ class Targets:
             return rows
         if on_cpu(self.y):  # Long rows make much work of a small table, which the threads must share.
             rows = min(rows, 32 * tile_size // (self.count * self.y.shape[1]))
-        # A kernel needs no room for a tile, but many rows to pay for reading the targets.
-        return max(rows, 64) // 4 * 4
+        return max(rows, tuning.LEAST_BLOCK_ROWS) // 4 * 4  # A kernel takes four rows at a time.
 
     def tile(self, x: Array, columns: slice | None = None) -> Array:
         """The distances from each row of `x` to the targets in `columns`, as a new array."""
         columns = columns or slice(0, self.count)
+        (n, p), width = x.shape, columns.stop - columns.start
         if self.kernels:
-            out = empty((x.shape[0], columns.stop - columns.start), x)
-            self.panels.fill(out, positions(x.shape[0], x) * out.shape[1] - columns.start, x, columns)
+            out = empty((n, width), x)
+            self.panels.fill(out, positions(n, x) * width - columns.start, x, columns)
             return out
-        if not self.by_product:
-            return self._from_differences(x, columns)
-        terms = (columns.stop - columns.start) * x.shape[1]
-        pieces = spans(x.shape[0], _PRODUCT_TERMS // terms if on_cpu(x) else x.shape[0])
-        return _joined(parallel_map(lambda rows: self._from_products(x[rows, :], columns), pieces, x))
+        if self.by_products:
+            pieces = spans(n, tuning.LONGEST_PRODUCT // (width * p) if on_cpu(x) else n)
+            return map_pieces(lambda rows: self._from_products(x[rows, :], columns), pieces, x)
+        pieces = spans(n, self.pairs_at_once // width)
+        return map_pieces(lambda rows: self._from_differences(x[rows, :], columns), pieces, x, self.y)
 
-    def write(self, out: Array, x: Array, rows: slice) -> None:
-        """Put `tile` of `x` in the `rows` of the C-ordered matrix `out`."""
+    def entries(self, x: Array, rows: slice, layout: Layout) -> Array:
+        """The distances from some `rows` of `x` to the targets, as `layout` lists them."""
+        tile = self.tile(x[rows, :], layout.columns(rows))
+        return tile[above_diagonal(tile)] if layout.condensed else namespace(x).reshape(tile, (-1,))
+
+    def write(self, out: Array, x: Array, rows: slice, layout: Layout) -> None:
+        """Put those `entries` in their place in the flat table `out`."""
         if self.kernels and out.dtype == x.dtype:
-            self.panels.fill(
-                out, (positions(x.shape[0], x) + rows.start) * self.count, x, slice(0, self.count)
-            )
+            offsets = layout.offset(positions(rows.stop - rows.start, x) + rows.start)
+            columns = slice(rows.start + 1 if layout.condensed else 0, self.count)
+            self.panels.fill(out, offsets, x[rows, :], columns, slope=int(layout.condensed))
         else:
-            out[rows, :] = namespace(x).astype(self.tile(x), out.dtype, copy=False)
-
-    def upper(self, rows: slice) -> Array:
-        """The distances from the targets in `rows` to each later target, row after row."""
-        tile = self.tile(self.y[rows, :], slice(rows.start, self.count))
-        return tile[positions(tile.shape[0], tile)[:, None] < positions(tile.shape[1], tile)]
-
-    def write_upper(self, out: Array, rows: slice) -> None:
-        """Put `upper` in its place in the condensed matrix `out`."""
-        n = self.count
-        if self.kernels and out.dtype == self.y.dtype:
-            starts = condensed_index(n, positions(rows.stop - rows.start, out) + rows.start, 0)
-            self.panels.fill(out, starts, self.y[rows], slice(rows.start + 1, n), slope=1)
-        else:
-            first, last = (condensed_index(n, i, i + 1) for i in (rows.start, rows.stop))
-            out[first:last] = namespace(out).astype(self.upper(rows), out.dtype, copy=False)
+            out[layout.span(rows)] = namespace(x).astype(self.entries(x, rows, layout), out.dtype, copy=False)
 
     def _from_differences(self, x: Array, columns: slice) -> Array:
-        variables, pairs = self.variables[:, columns], max(1, self.cube // x.shape[1])
-        pieces = spans(variables.shape[1], pairs)
-
-        def compute(rows: slice) -> Array:
-            a = x[rows, :].T[:, :, None]
-            return _joined([self.measure(a, variables[:, piece][:, None, :]) for piece in pieces], axis=1)
-
-        like = x if tracks_gradient(x) else self.y
-        return _in_pieces(compute, spans(x.shape[0], pairs // variables.shape[1]), like)
+        a, b = x.T[:, :, None], self.variables[:, None, columns]
+        parts = [self.measure(a, b[..., piece]) for piece in spans(b.shape[2], self.pairs_at_once)]
+        return parts[0] if len(parts) == 1 else namespace(x).concat(parts, axis=1)
 
     def _centred(self, x: Array) -> tuple[Array, Array]:
-        xp, centred = namespace(x), widen(x) - self.centre
+        centred = widen(x) - self.centre
         if self.measure.weights is not None:
-            centred = centred * xp.sqrt(widen(self.measure.weights))
+            centred = centred * namespace(x).sqrt(widen(self.measure.weights))
         return centred, squared_norms(centred)
 
     def _from_products(self, x: Array, columns: slice) -> Array:
         """Squares as |a|² + |b|² - 2a·b in the widest float, but from differences wherever that cancels."""
-        xp, (centred, norms) = namespace(x), self._centred(x)
+        xp, y = namespace(x), self.y[columns, :]
+        centred, norms = self._centred(x)
         squares = matmul(-2 * centred, self.centred[columns, :].T)
         squares += norms[:, None]
         squares += self.norms[columns]
         # Cancellation needs |b| close to |a|, so the norm of `a` alone tells where it can happen.
-        digits_to_spare = 2.0**-6 if centred.dtype == x.dtype else 2.0**-24
-        close = xp.nonzero(xp.reshape(squares <= digits_to_spare * norms[:, None], (-1,)))[0]
+        share = _CANCELLED if centred.dtype == x.dtype else _CANCELLED_IF_WIDENED
+        close = where_true(xp.reshape(squares <= share * norms[:, None], (-1,)))
         squares = xp.astype(squares, x.dtype, copy=False)
         if close.shape[0]:
-            exact, y = Measure(Summand.SQUARE, self.measure.weights), self.y[columns, :]
             i, j = close // y.shape[0], close % y.shape[0]
-
-            def compute(piece: slice) -> Array:
-                return exact(take(x, i[piece]).T, take(y, j[piece]).T)
-
-            pieces = spans(i.shape[0], self.cube // x.shape[1])
-            put_entries(squares, i, j, _in_pieces(compute, pieces, squares))
+            square = Measure(Summand.SQUARE, self.measure.weights)
+            pieces = spans(close.shape[0], self.pairs_at_once)
+            exact = map_pieces(lambda some: square(take(x, i[some]).T, take(y, j[some]).T), pieces, squares)
+            put_entries(squares, i, j, exact)
         return self.measure.finish(squares)
+
+
+def _kernels(measure: Measure, y: Array) -> Any:
+    if measure.transform is not None:
+        return None
+    gpu = load_triton(__name__, y, measure.weights)
+    return gpu if gpu and gpu.suits(measure, y) else load_numba(__name__, y, measure.plain)

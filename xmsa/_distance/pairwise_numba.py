@@ -9,13 +9,10 @@ from .._arrays.indexing import spans
 from .._runtime.jit import borrowing, frozen, kernel
 from .._runtime.simd import fma, full_strip, lanes, load_strip, maximum, sqrt, store, where_less
 from .._runtime.threads import parallel_map
+from . import thresholds as tuning
 from .measures import Measure, Summand
 from .panels_numba import four_squares, pack
 from .powers_numba import power
-
-_CACHED_BYTES = 2**18
-#: A kernel cannot be interrupted, so one call takes no more terms than this.
-TERMS = 2**24
 
 
 @borrowing
@@ -24,34 +21,35 @@ def _ratio(part: Any, whole: Any) -> Any:
 
 
 @borrowing
-def _strip(term: int, row: Any, panels: Any, at: int, width: int, weights: Any, exponent: float) -> Any:
+def _strip(terms: Any, row: Any, panels: Any, at: int, width: int) -> Any:
     """The unfinished distances from `row` to the targets of the panel that starts `at` an offset."""
-    p, value, whole = row.size, full_strip(panels, 0), full_strip(panels, 0)
-    if term == Summand.SQUARE.value:
+    (summand, weights, exponent), p = terms, row.size
+    value = whole = full_strip(panels, 0)
+    if summand == Summand.SQUARE.value:
         for k in range(p):
             difference = load_strip(panels, at + k * width) - row[k]
             value = fma(difference * weights[k], difference, value)
-    elif term == Summand.ABSOLUTE.value:
+    elif summand == Summand.ABSOLUTE.value:
         for k in range(p):
             value = fma(abs(load_strip(panels, at + k * width) - row[k]), weights[k], value)
-    elif term == Summand.UNEQUAL.value:
+    elif summand == Summand.UNEQUAL.value:
         for k in range(p):
             value += where_less(0.0, abs(load_strip(panels, at + k * width) - row[k]), weights[k], 0.0)
-    elif term == Summand.CANBERRA.value:
+    elif summand == Summand.CANBERRA.value:
         for k in range(p):
             target = load_strip(panels, at + k * width)
             value = fma(_ratio(abs(target - row[k]), abs(target) + abs(row[k])), weights[k], value)
-    elif term in (Summand.BRAY_CURTIS.value, Summand.JACCARD.value):
+    elif summand in (Summand.BRAY_CURTIS.value, Summand.JACCARD.value):
         for k in range(p):
             target = load_strip(panels, at + k * width)
             value = fma(abs(target - row[k]), weights[k], value)
-            both = maximum(target, row[k]) if term == Summand.JACCARD.value else abs(target + row[k])
+            both = maximum(target, row[k]) if summand == Summand.JACCARD.value else abs(target + row[k])
             whole = fma(both, weights[k], whole)
         value = _ratio(value, whole)
     else:
         for k in range(p):
             whole = maximum(abs(load_strip(panels, at + k * width) - row[k]), whole)
-        if term == Summand.LARGEST.value:
+        if summand == Summand.LARGEST.value:
             return whole
         repeats = int(exponent) if exponent <= 16 and exponent == int(exponent) else 0
         # A product is cheaper than a quotient, but a large power would magnify its rounding.
@@ -107,16 +105,7 @@ def _fill_squares(out: Any, starts: Any, x: Any, panels: Any, columns: Any, chun
 
 @kernel
 def _fill(
-    out: Any,
-    starts: Any,
-    x: Any,
-    panels: Any,
-    columns: Any,
-    chunks: Any,
-    finish: Any,
-    term: int,
-    weights: Any,
-    exponent: float,
+    out: Any, starts: Any, x: Any, panels: Any, columns: Any, chunks: Any, finish: Any, terms: Any
 ) -> None:
     (rows, p), width = x.shape, panels.shape[2]
     first, last, slope = columns
@@ -126,22 +115,22 @@ def _fill(
         for i in range(rows):
             row = x[i]
             for panel in range(chunk, min(chunk + step, end)):
-                value = _strip(term, row, panels, panel * p * width, width, weights, exponent)
+                value = _strip(terms, row, panels, panel * p * width, width)
                 _emit(value, out, starts[i], panel * width, first + slope * i, last, finish, edge)
 
 
 class Panels:
-    """The tuned form of `Targets`."""
+    """The compiled form of `Targets`."""
 
     def __init__(self, measure: Measure, y: np.ndarray) -> None:
         self.panels = pack(y)
-        self.step = max(1, _CACHED_BYTES // (y.shape[1] * lanes(y.dtype) * y.itemsize))
+        self.step = max(1, tuning.CACHED_TARGET_BYTES // (y.shape[1] * lanes(y.dtype) * y.itemsize))
         self.finish = measure.root, float(measure.divisor)
-        self.most_terms = TERMS // 8 if measure.summand == Summand.POWER else TERMS
+        self.most_terms = tuning.LONGEST_PAIRWISE // (8 if measure.summand == Summand.POWER else 1)
         self.terms: tuple[Any, ...] = ()
         if not measure.plain:
-            weights = np.ones(y.shape[1], y.dtype) if measure.weights is None else measure.weights
-            self.terms = int(measure.summand), frozen(weights), float(measure.power)
+            weights = np.ones(y.shape[1], y.dtype) if measure.weights is None else np.asarray(measure.weights)
+            self.terms = ((int(measure.summand), frozen(weights), float(measure.power)),)
 
     def fill(
         self, out: np.ndarray, starts: np.ndarray, x: np.ndarray, columns: slice, slope: int = 0

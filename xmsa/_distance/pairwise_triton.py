@@ -1,7 +1,5 @@
 """Tiles of distances from differences, which stay in registers until they are finished."""
 
-from typing import Any
-
 import triton
 import triton.language as tl
 
@@ -105,21 +103,6 @@ class Panels:
         measure, (n, p) = self.measure, x.shape
         programs = triton.cdiv(n, self.rows) * (triton.cdiv(columns.stop, WIDTH) - columns.start // WIDTH)
         arrays = out, starts, panels(x, self.rows), self.panels, measure.weights, self.numbers
-        kind: dict[str, Any] = {
-            "TERM": int(measure.summand),
-            "ROOT": measure.root,
-            "DIVIDED": measure.divisor != 1,
-        }
-        launch(
-            _fill,
-            programs,
-            *arrays,
-            n,
-            p,
-            columns.start,
-            columns.stop,
-            slope,
-            **kind,
-            ROWS=self.rows,
-            COLUMNS=WIDTH,
-        )
+        sizes = n, p, columns.start, columns.stop, slope
+        kind = {"TERM": int(measure.summand), "ROOT": measure.root, "DIVIDED": measure.divisor != 1}
+        launch(_fill, programs, *arrays, *sizes, **kind, ROWS=self.rows, COLUMNS=WIDTH)

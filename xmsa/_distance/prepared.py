@@ -1,60 +1,69 @@
-"""What a metric is given, and what it makes of it."""
+"""The rows that a metric is given, and the dtype, unit and measure in which it compares them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._arrays.autograd import tracks_gradient
-from .._arrays.floats import quiet_overflow
 from .._arrays.indexing import take, where_true
-from .._arrays.namespace import namespace, widen
+from .._arrays.namespace import namespace, widen, widest_float
 from .._arrays.types import Array
+from .._errors import InputError
 from .._input.checks import as_like, require_finite
-from .._input.host import host_view
 from .._input.types import Names
-from .extent import Extent
-from .measures import Measure
-from .paired import paired
+from .blocks import map_rows
+from .measures import Measure, Summand
+from .ranges import Extent, extent_of, keeps_squares, plain_unit, too_wide, unit_for_squares, unit_for_sums
+
+#: Weights beyond this factor from 1 could take float32's sums out of range.
+_MODERATE = 2.0**24
 
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """All the rows to be compared, and what messages call them. Rows from `split` on are those of y."""
+    """All the rows to be compared. Those from `split` on are the rows of y."""
 
     x: Array
     extent: Extent
     split: int
     columns: Names | None
-    #: Whether the prepared rows must be in the widest float, and give every distance with no second look.
+    #: Whether the prepared rows must be in the widest float, and give every distance without a correction.
     precise: bool
 
-    def row(self, i: Any) -> str:
-        return f"row {int(i)} of x" if int(i) < self.split else f"row {int(i) - self.split} of y"
+    def locate(self, i: int) -> tuple[str, int]:
+        """The argument that row `i` came from, and its position there."""
+        return ("x", i) if i < self.split else ("y", i - self.split)
 
     def per_column(self, values: Any, name: str) -> Array:
         values, p = as_like(values, name, self.x), self.x.shape[1]
-        if tuple(values.shape) != (p,):
-            raise ValueError(
-                f"{name} must hold one value for each of {p} columns, not {tuple(values.shape)}."
-            )
+        if (shape := tuple(values.shape)) != (p,):
+            raise InputError(name, f"{name} must hold one value for each of {p} columns, not {shape}.")
         require_finite(values, name)
         return widen(values)
 
-    def weighted(self, w: Any, *, relative: bool = False) -> tuple[Array, Array]:
+    def weighted(self, w: Any, *, relative: bool = False) -> tuple[Array, Array | None]:
         """The columns that have a positive weight, and those weights; if `relative`, over the largest."""
         if w is None:
             return self.x, None
         xp, w = namespace(self.x), self.per_column(w, "w")
         kept = where_true(w > 0)
         if bool(xp.any(w < 0)) or kept.shape[0] == 0:
-            raise ValueError("w must have no negative weight and at least one positive weight.")
+            raise InputError("w", "w must have no negative weight and at least one positive weight.")
         w = w / xp.max(w) if relative else w
         return (self.x, w) if kept.shape[0] == w.shape[0] else (take(self.x, kept, axis=1), w[kept])
+
+    def working_dtype(self, weights: Array | None = None) -> Any:
+        """That of the rows, unless precision or extreme weights ask for the widest."""
+        xp, widest = namespace(self.x), widest_float(self.x)
+        if self.precise or self.x.dtype == widest:
+            return widest
+        moderate = weights is None or bool(xp.all((weights > 1 / _MODERATE) & (weights < _MODERATE)))
+        return self.x.dtype if moderate else widest
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """Rows whose distances under `measure`, once passed through `restore`, are those of the metric.
+    """Rows whose distances under `measure`, times each of `factors`, are those of the metric.
 
     Transforming a row rounds it, which spoils its distances to rows very near. So transformed rows come with
     their `remainder`, or else with their rounding `error` and a `precise` form for close pairs.
@@ -72,40 +81,77 @@ class Prepared:
     rows: Array
     measure: Measure
     unit: float = 1.0
-    remainder: Array = None
-    error: Array = None
+    remainder: Array | None = None
+    error: Array | None = None
     precise: Callable[[Array], "Prepared"] | None = None
+
+    @property
+    def factors(self) -> tuple[float, ...]:
+        """They are kept apart because the square of the unit could overflow."""
+        return () if self.unit == 1 else (self.unit,) * self.measure.degree
 
     @property
     def formula(self) -> Measure:
         return self.measure
 
-    def on_host(self) -> "Prepared":
-        """NumPy views of what is in main memory and needs no gradient, to reach the CPU's kernels."""
-        measure = self.measure
-        arrays = self.rows, self.remainder, self.error, measure.weights, measure.transform
-        if (view := host_view(self.rows)) is None or view is self.rows or tracks_gradient(*arrays):
-            return self
-        rows, remainder, error, weights, transform = (None if a is None else host_view(a) for a in arrays)
-        measure = replace(measure, weights=weights, transform=transform)
-        return replace(self, rows=rows, measure=measure, remainder=remainder, error=error)
-
     def take(self, index: Array) -> "Prepared":
         remainder = None if self.remainder is None else take(self.remainder, index)
         return Prepared(take(self.rows, index), self.measure, self.unit, remainder)
 
-    def paired(self, i: Array, j: Array) -> Array:
-        return paired(self.measure, self.rows, i, j, offsets=self.remainder)
 
-    def restore(self, distances: Array) -> Array:
-        if self.unit == 1:
-            return distances
-        with quiet_overflow():
-            return distances * self.unit * self.unit if self.measure.squared else distances * self.unit
+def in_unit(x: Array, measure: Measure, unit: float, dtype: Any) -> Prepared:
+    """`x` over `unit`, with it and the weights in `dtype`. The rows are copied only if they must be."""
+    xp = namespace(x)
+
+    def convert(rows: Array) -> tuple[Array]:
+        return (xp.astype(rows if unit == 1 else widen(rows) / unit, dtype, copy=False),)
+
+    if measure.weights is not None:
+        measure = measure.with_weights(xp.astype(measure.weights, dtype, copy=False))
+    return Prepared(x if unit == 1 and x.dtype == dtype else map_rows(convert, x)[0], measure, unit)
 
 
-def close_limit(error: Array, measure: Measure, like: Array) -> Array:
-    """The distances up to which a rounding `error` would show in an array `like` the given one."""
-    xp = namespace(error)
-    reach = error * (2.0**16 if like.dtype == xp.float32 else 2.0**42)
-    return xp.astype(reach * reach / measure.divisor if measure.squared else reach, like.dtype, copy=False)
+def squares_at_limit(x: Array, measure: Measure, largest: float) -> Prepared:
+    """The rows for a squared distance, where float64 cannot hold the squares of all their differences.
+
+    Squares that would vanish in the user's own unit may be lost. Others may not.
+    """
+    dtype = widest_float(x)
+    unit = unit_for_squares(largest, math.prod(x.shape), namespace(x).finfo(dtype))
+    if unit > 1:
+        raise too_wide()
+    return in_unit(x, measure, unit, dtype)
+
+
+def in_range(x: Array, measure: Measure, extent: Extent, dtype: Any) -> Prepared:
+    """`x` ready for `measure`, by the cheapest route that loses no distance. Squares need weights near 1."""
+    xp, widest = namespace(x), widest_float(x)
+    smallest, largest = extent
+    squares = measure.summand == Summand.SQUARE
+    for choice in dict.fromkeys([dtype, widest]):
+        info = xp.finfo(choice)
+        unit = plain_unit(largest, info)
+        if squares:
+            fits = keeps_squares(x, smallest, unit, info)
+        else:
+            fits = unit <= 1 or smallest / unit >= float(info.smallest_normal)
+        if fits:
+            return in_unit(x, measure, unit, choice)
+    if squares:
+        unit = unit_for_squares(largest, math.prod(x.shape), info)
+        if keeps_squares(x, smallest, unit, info):
+            return in_unit(x, measure, unit, widest)
+        if measure.squared:
+            return squares_at_limit(x, measure, largest)
+        # Minkowski's formula divides each pair's differences by their largest before it squares them.
+        measure = replace(measure, summand=Summand.POWER, power=2.0, root=False)
+    return in_unit(x, measure, unit_for_sums(largest, info), widest)
+
+
+def in_column_units(x: Array, units: Array, measure: Measure, dtype: Any) -> Prepared:
+    """`in_range` of the columns over their `units`: powers of two, so that every difference is kept."""
+    (scaled,) = map_rows(lambda rows: (widen(rows) / units,), x)
+    extent = extent_of(scaled)
+    if extent.largest == math.inf:
+        raise InputError("x", "x overflows once its columns are weighted. Divide x by a common factor.")
+    return in_range(scaled, measure, extent, dtype)

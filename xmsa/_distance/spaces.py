@@ -9,30 +9,40 @@ from typing import Any
 
 from .._arrays.autograd import detach
 from .._arrays.floats import largest_magnitude, quiet_overflow
-from .._arrays.indexing import Reduction, empty, positions, put_entries, spans, take, where_true
+from .._arrays.indexing import Reduction, empty, positions, spans, take
 from .._arrays.namespace import contiguous, device, is_array, namespace, on_cpu, widen, widest_float
-from .._arrays.transfer import from_host, to_host
+from .._arrays.transfer import from_host, map_arrays, to_host
 from .._arrays.types import Array
-from .._errors import warn
+from .._errors import InputError, InputTypeError, warn
 from .._input.checks import as_array, as_matrix
 from .._input.frames import column_names
 from .._input.host import host_view
+from .._messages import Code
 from .._options import require_option
 from .._runtime.kernels import load_numba
 from .._runtime.loading import cached_property
 from .._runtime.threads import parallel_map
 from .._runtime.tiles import tile_size
-from .condensed import condensed_entries, condensed_rows
-from .extent import extent_of
-from .forms import asymmetry, order_of, require_symmetric, rounding_allowance, value_range
+from . import thresholds as tuning
+from .close_pairs import correct_tile, rounding_error
+from .condensed import (
+    Layout,
+    asymmetry,
+    condensed_entries,
+    condensed_rows,
+    order_of,
+    require_symmetric,
+    rounding_allowance,
+    value_range,
+)
 from .groups import Members, linked
+from .mahalanobis import scaled
 from .measures import Measure, Summand
 from .metrics import METRICS, prepare
 from .paired import paired
 from .pairwise import Targets
-from .prepared import close_limit
-from .ranges import TOO_WIDE, squares_at_limit, unit_below, unit_for_squares, unit_for_sums
-from .transforms import rounding_error, scaled
+from .prepared import squares_at_limit
+from .ranges import extent_of, too_wide, unit_below, unit_for_squares, unit_for_sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +104,7 @@ class Space:
 
     def block_rows(self) -> int:
         """How many whole rows of distances to handle at a time."""
-        return max(1, self.tile_size // self.n, min(64, self.block_size // self.n))
+        return max(1, self.tile_size // self.n, min(tuning.LEAST_BLOCK_ROWS, self.block_size // self.n))
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +113,7 @@ class Points(Space):
 
     x: Array
     formula: Measure
-    remainder: Array = None
+    remainder: Array | None = None
 
     @property
     def measure(self) -> Measure:
@@ -111,25 +121,21 @@ class Points(Space):
 
     @property
     def euclidean(self) -> bool:
-        measure = self.measure
-        return (
-            measure.root
-            if measure.summand == Summand.SQUARE
-            else measure.summand == Summand.POWER and measure.power == 2
-        )
+        if self.measure.summand == Summand.POWER:
+            return self.measure.power == 2
+        return self.measure.summand == Summand.SQUARE and self.measure.root
 
     @cached_property
-    def error(self) -> Array:
+    def error(self) -> Array | None:
         """For each row, the most that leaving out the remainders moves an unsquared distance; or None."""
         return None if self.remainder is None else rounding_error(self.x)
 
     def _with_close_pairs(self, tile: Array, rows: Array, first_column: int) -> Array:
         """`tile`, which was measured without the remainders, with them where they matter."""
-        if self.remainder is not None:
-            close = tile <= close_limit(self.error[rows], self.measure, tile)[:, None]
-            at = where_true(namespace(tile).reshape(close, (-1,)))
-            i, j = at // tile.shape[1], at % tile.shape[1]
-            put_entries(tile, i, j, self.paired(rows[i], j + first_column))
+        if self.error is not None:
+            correct_tile(
+                tile, self.error[rows], self.measure, lambda i, j: self.paired(rows[i], j + first_column)
+            )
         return tile
 
     @property
@@ -137,7 +143,7 @@ class Points(Space):
         state = vars(self)
         with state.setdefault("lock", threading.Lock()):  # Or each thread would lay out its own copy.
             if "targets" not in state:
-                state["targets"] = Targets(self.measure, self.x, self.work)
+                state["targets"] = Targets(self.measure, self.x)
         return state["targets"]
 
     def tiles(self, rows: Array, columns: slice) -> Iterator[tuple[slice, Array]]:
@@ -150,15 +156,12 @@ class Points(Space):
         return self._with_close_pairs(self._targets.tile(take(self.x, rows), columns), rows, columns.start)
 
     def paired(self, i: Array, j: Array) -> Array:
-        return paired(self.measure, self.x, i, j, self.work, self.remainder)
+        return paired(self.measure, self.x, i, j, offsets=self.remainder)
 
     def linked(self, members: Members, a: Array, b: Array, reduction: Reduction) -> Array:
-        if self.measure.plain and (
-            cpu := load_numba(paired.__module__, self.x, "linked", operations=self.work)
-        ):
-            return cpu.linked_squares(
-                self.x, self.remainder, members, a, b, self.measure.root, reduction == "maximum"
-            )
+        if self.measure.plain and (cpu := load_numba(paired.__module__, self.x, "linked")):
+            farthest = reduction == "maximum"
+            return cpu.linked_squares(self.x, self.remainder, members, a, b, self.measure.root, farthest)
         return super().linked(members, a, b, reduction)
 
     def take(self, index: Array) -> "Points":
@@ -186,24 +189,26 @@ class Points(Space):
         return self._matrix(self._targets.height(self.tile_size))
 
     def _write(self, out: Array, rows: slice) -> None:
-        self._targets.write(out, self.x[rows, :], rows)
+        self._targets.write(namespace(out).reshape(out, (-1,)), self.x, rows, Layout(self.n, self.n))
         if self.remainder is not None:
             self._with_close_pairs(out[rows, :], positions(self.n, out)[rows], 0)
 
 
 @dataclass(frozen=True, eq=False)
 class Precomputed(Space):
+    """The entries of a square or condensed matrix `d`, over `unit` and to a `power`."""
+
     d: Array
     order: int  # Of `d`.
-    index: Array  # The rows of `d` that we stand for; None for all.
-    tidy: bool  # Whether `d` is exactly symmetric and never negative.
+    index: Array | None  # The rows of `d` that this space holds; None for all.
+    exact: bool  # Whether `d` is exactly symmetric and never negative.
     largest: float  # Of `d`.
     unit: float
     power: int = 1
 
     def _finish(self, d: Array) -> Array:
-        if not self.tidy:
-            d = namespace(d).where(d > 0, d, 0.0)
+        if not self.exact:
+            d[...] = namespace(d).where(d > 0, d, 0.0)
         if self.unit != 1:
             d /= self.unit
         if self.power == 2:
@@ -213,7 +218,7 @@ class Precomputed(Space):
     def _rows(self, rows: Array | slice, out: Array) -> Array:
         if self.d.ndim == 1:
             condensed_rows(self.d, self.order, take(positions(self.order, out), rows), out)
-        elif self.tidy:
+        elif self.exact:
             out[...] = widen(take(self.d, rows))
         else:
             out[...] = widen(take(self.d, rows)) / 2 + widen(take(self.d, rows, axis=1).T) / 2
@@ -231,7 +236,7 @@ class Precomputed(Space):
         if self.d.ndim == 1:
             return self._finish(widen(condensed_entries(self.d, self.order, i, j)))
         d = widen(self.d[i, j])
-        return self._finish(d if self.tidy else d / 2 + widen(self.d[j, i]) / 2)
+        return self._finish(d if self.exact else d / 2 + widen(self.d[j, i]) / 2)
 
     def take(self, index: Array) -> "Precomputed":
         return replace(self, n=index.shape[0], index=index if self.index is None else self.index[index])
@@ -244,18 +249,17 @@ class Precomputed(Space):
             unit = unit_for_squares(self.largest, self.order, info)
             smallest = extent_of(self.d).smallest
             if unit > 1 and smallest / unit < math.sqrt(float(info.smallest_normal)):
-                raise ValueError(TOO_WIDE)
+                raise too_wide()
         return replace(self, power=2, unit=unit, factors=(unit,))
 
     def diameter(self) -> float:
         return (self.largest / self.unit) ** self.power
 
     def _write(self, out: Array, rows: slice) -> None:
-        target = out[rows, :]
-        if self.index is not None:
+        if self.index is None:
+            self._rows(rows, out[rows, :])
+        else:
             out[rows, :] = self.tile(positions(self.n, out)[rows], slice(0, self.n))
-        elif (finished := self._rows(rows, target)) is not target:
-            out[rows, :] = finished
 
 
 def _precomputed(d: Array) -> Precomputed:
@@ -263,11 +267,12 @@ def _precomputed(d: Array) -> Precomputed:
     low, high = value_range(d, "x")
     allowance = rounding_allowance(d, high)
     if low < -allowance:
-        raise ValueError(f"x has a negative distance, {low:.6g}. Pass distances, such as 1 - similarity.")
-    tidy = (d.ndim == 1 or require_symmetric(d, "x", allowance)) and low >= 0
+        template = "{argument} has a negative distance, {value:.6g}. Pass distances, such as 1 - similarity."
+        raise InputError("x", template, value=low)
+    exact = (d.ndim == 1 or require_symmetric(d, "x", allowance)) and low >= 0
     like = xp.zeros(1, dtype=widest_float(d), device=device(d))
     unit = unit_for_sums(high, xp.finfo(like.dtype))
-    return Precomputed(n, like, 6.0 * n * n, tile_size(d), (unit,), d, n, None, tidy, high, unit)
+    return Precomputed(n, like, 6.0 * n * n, tile_size(d), (unit,), d, n, None, exact, high, unit)
 
 
 def _warn_of_distances(x: Array) -> None:
@@ -276,11 +281,13 @@ def _warn_of_distances(x: Array) -> None:
     if x.shape[1] != n or n < 3 or not (largest := float(xp.max(x[0, :]))) > 0:
         return
     allowance = rounding_allowance(x, largest)
-    hollow = float(xp.max(xp.abs(xp.linalg.diagonal(x)))) <= allowance
-    if hollow and float(xp.min(x)) >= -allowance and asymmetry(x)[0] <= allowance:
+    zero_diagonal = float(xp.max(xp.abs(xp.linalg.diagonal(x)))) <= allowance
+    if zero_diagonal and float(xp.min(x)) >= -allowance and asymmetry(x)[0] <= allowance:
         warn(
-            "x is symmetric with a zero diagonal, so it looks like distances, but it was taken as "
-            "observations. If it holds distances, pass metric='precomputed'."
+            "{argument} is symmetric with a zero diagonal, so it looks like distances, but it was taken as "
+            "observations. If it holds distances, pass {option}.",
+            argument="x",
+            option=Code("metric", "precomputed"),
         )
 
 
@@ -296,12 +303,14 @@ def open_space(
     x = given if (view := host_view(given)) is None else view
     if metric == "precomputed":
         if params:
-            raise TypeError(f"Precomputed distances take no parameter {next(iter(params))!r}. Leave it out.")
+            name = next(iter(params))
+            raise InputTypeError(name, f"Precomputed distances take no parameter {name!r}. Leave it out.")
         return _precomputed(x), given
     if x.ndim == 1:
-        raise ValueError(
+        raise InputError(
+            "x",
             f"x has shape {tuple(x.shape)}. For condensed distances, pass metric='precomputed'; "
-            "for one variable, reshape it to (-1, 1)."
+            "for one variable, reshape it to (-1, 1).",
         )
     n, p = as_matrix(x, "x").shape
     if view is not None:
@@ -311,12 +320,11 @@ def open_space(
     } | params
     prepared = prepare(metric, params, x, columns=columns, precise=True)
     _warn_of_distances(x)
-    rows, measure = prepared.rows, prepared.measure
-    measure = replace(measure, weights=detach(measure.weights), transform=detach(measure.transform))
-    rows = contiguous(detach(rows))
+    measure, factors = map_arrays(detach, prepared.measure), prepared.factors
+    if measure.squared:  # Then the square root of a distance is Euclidean.
+        factors += (1 / measure.divisor,)
+        measure = replace(measure, divisor=1.0)
+    rows = contiguous(detach(prepared.rows))
     remainder = None if prepared.remainder is None else contiguous(prepared.remainder)
-    squared = measure.squared
-    factors = (prepared.unit,) * (1 + squared) + (1 / measure.divisor,) * squared
-    measure = replace(measure, divisor=1.0) if squared else measure
-    work = n * n * (6 + (p / 8 if measure.summand == Summand.SQUARE else p))
-    return Points(n, rows[0, :1], work, tile_size(rows), factors, rows, measure, remainder), given
+    operations = n * n * (6 + (p / 8 if measure.summand == Summand.SQUARE else p))
+    return Points(n, rows[0, :1], operations, tile_size(rows), factors, rows, measure, remainder), given

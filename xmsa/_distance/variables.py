@@ -3,24 +3,30 @@
 from typing import Any
 
 from .._arrays.autograd import detach
-from .._arrays.floats import bounded
+from .._arrays.floats import bounded, zero_as_one
 from .._arrays.indexing import positions, put_entries, take, where_true
 from .._arrays.namespace import namespace, widen
 from .._arrays.types import Array
+from .._errors import InputError
 from .._input.batches import is_batched
 from .._input.checks import as_matrix
 from .._input.names import name_of
 from .._input.types import Names
 from .._moments.results import Moments
 from .._moments.tables import variable_moments
+from .metrics import Metric
 from .tables import cdist
 
 #: What a tree of variables calls its metric, for each similarity and whether its sign is dropped.
-VARIABLE_METRICS = {
+VARIABLE_METRICS: dict[str, tuple[Metric, bool]] = {
     "1 - |correlation|": ("correlation", True),
     "1 - correlation": ("correlation", False),
     "1 - |cosine|": ("cosine", True),
     "1 - cosine": ("cosine", False),
+}
+_UNDEFINED = {
+    "correlation": "Column {column!r} of {argument} is constant, so its correlation is undefined. Drop it.",
+    "cosine": "Column {column!r} of {argument} is all zeros, so its cosine is undefined. Drop it.",
 }
 #: Below this, 1 - r has lost six digits.
 _CLOSE = 2.0**-20
@@ -30,11 +36,11 @@ def _cosines(summary: Moments) -> tuple[Array, Array]:
     """The cosines between the columns, from the shares of each one's length in its spread and in its mean."""
     xp, spread = namespace(summary.center), summary.spread(0)
     length = xp.hypot(spread, summary.center)
-    varying, level = (part / xp.where(length > 0, length, 1.0) for part in (spread, summary.center))
+    varying, level = spread / zero_as_one(length), summary.center / zero_as_one(length)
     return summary.wide_corr * (varying[:, None] * varying) + level[:, None] * level, length == 0
 
 
-def _measure_close_columns(d: Array, r: Array, x: Any, similarity: str) -> None:
+def _measure_close_columns(d: Array, r: Array, x: Any, similarity: Metric) -> None:
     """Replace the distances in `d` that are near 0 by those between the columns themselves."""
     xp, p = namespace(d), d.shape[0]
     close = where_true(xp.reshape(d < _CLOSE, (-1,)))
@@ -59,8 +65,7 @@ def variable_distances(x: Any, metric: str) -> tuple[Array, Names | None, Any]:
     r, undefined = (summary.wide_corr, summary.constant) if similarity == "correlation" else _cosines(summary)
     if bool(xp.any(undefined)):
         column = name_of(int(where_true(undefined)[0]), summary.columns)
-        cause = "constant" if similarity == "correlation" else "all zeros"
-        raise ValueError(f"Column {column} of x is {cause}, so its {similarity} is undefined. Drop it.")
+        raise InputError("x", _UNDEFINED[similarity], column=column)
     d = 1 - bounded(xp.abs(r) if absolute else r, -1.0, 1.0)
     put_entries(d, positions(d.shape[0], d), positions(d.shape[0], d), 0.0)
     d = xp.minimum(d, d.T)

@@ -1,27 +1,34 @@
-"""The Mahalanobis distance: the length of each difference once it is whitened."""
+"""The Mahalanobis distance: the Euclidean distance between whitened rows.
+
+First a whitening matrix is found, from the given inverse covariance or from the rows. Then it is applied to
+the rows, in a way that keeps the differences between close ones.
+"""
 
 import math
 from dataclasses import replace
 from typing import Any
 
-from .._arrays.autograd import detach
+from .._arrays.autograd import detach, root, tracks_gradient, with_gradient
 from .._arrays.columns import column_medians
-from .._arrays.double_words import DoubleWord
-from .._arrays.floats import largest_along, largest_magnitude, leading_power
-from .._arrays.indexing import pick, positions, take, where_true
-from .._arrays.linalg import matmul
+from .._arrays.double_words import DoubleWord, multiplier, rounded_to, two_product
+from .._arrays.floats import digits, largest_along, largest_magnitude, leading_power, zero_as_one
+from .._arrays.indexing import pick, positions, put, spans, take, where_true
+from .._arrays.linalg import matmul, squared_norms
 from .._arrays.namespace import namespace, widen, widest_float
 from .._arrays.transfer import to_host
 from .._arrays.types import Array
+from .._errors import InputError
 from .._input.checks import as_like, require_finite
 from .._input.names import name_of
+from .._messages import Code, Listed
+from .._moments.reductions import extremes
 from .._moments.results import Moments
 from .._moments.tables import column_moments, product_moments
-from .blocks import map_rows
+from .blocks import block_height, map_rows
+from .close_pairs import crowded_rows, rounding_error
+from .duplicates import first_copies, tells_apart
 from .measures import Measure, Summand
-from .prepared import Observations, Prepared
-from .ranges import in_column_units
-from .transforms import transformed, with_precise_images, with_rounded_images
+from .prepared import Observations, Prepared, in_column_units
 
 #: Each round of `_decorrelated` gains half the digits of a float, so this many cross its whole range.
 _ROUNDS = 100
@@ -32,20 +39,23 @@ def _square_root(VI: Any, data: Observations) -> Array:
     xp, p = namespace(data.x), data.x.shape[1]
     VI = as_like(VI, "VI", data.x)
     if tuple(VI.shape) != (p, p):
-        raise ValueError(f"VI must be the {p} x {p} inverse covariance, but has shape {tuple(VI.shape)}.")
+        raise InputError(
+            "VI", f"VI must be the {p} x {p} inverse covariance, but has shape {tuple(VI.shape)}."
+        )
     require_finite(VI, "VI")
-    allowance, VI = 16 * p * float(xp.finfo(VI.dtype).eps), widen(VI)
-    scale = xp.sqrt(xp.abs(xp.linalg.diagonal(detach(VI))))
-    scale = xp.where(scale > 0, scale, 1.0)
+    allowance = 16 * p * float(xp.finfo(VI.dtype).eps)
+    VI = widen(VI)
+    scale = zero_as_one(xp.sqrt(xp.abs(xp.linalg.diagonal(detach(VI)))))
     balanced = (VI / 2 + VI.T / 2) / scale / scale[:, None]
     values, vectors = xp.linalg.eigh(balanced)
     if (lowest := float(detach(values)[0])) < -allowance:
-        raise ValueError("VI has a negative eigenvalue, so it gives no distance. Pass an inverse covariance.")
+        raise InputError(
+            "VI", "VI has a negative eigenvalue, so it gives no distance. Pass an inverse covariance."
+        )
     rounding = 16 * p * float(xp.finfo(VI.dtype).eps)
     if lowest > rounding:  # Cholesky's factor has a gradient even at equal eigenvalues.
         return xp.linalg.cholesky(balanced) * scale[:, None]
-    roots = xp.where(values > rounding, xp.sqrt(xp.where(values > rounding, values, 1.0)), 0.0)
-    return vectors * roots * scale[:, None]
+    return vectors * root(xp.where(values > rounding, values, 0.0)) * scale[:, None]
 
 
 def _whitening(summary: Moments) -> Array:
@@ -108,8 +118,7 @@ def _principal_axes(x: DoubleWord) -> tuple[Array, Array]:
     xp, centred = namespace(x.high), detach(_centred(x))
     centred /= largest_magnitude(centred)
     centred -= xp.mean(centred, axis=0)
-    values, vectors = xp.linalg.eigh(matmul(centred.T, centred))
-    return values, vectors
+    return xp.linalg.eigh(matmul(centred.T, centred))
 
 
 def _decorrelated(x: Array, units: Array) -> DoubleWord | None:
@@ -124,23 +133,26 @@ def _decorrelated(x: Array, units: Array) -> DoubleWord | None:
         if float(values[0]) > _well_conditioned(values) * float(values[-1]):
             return rows
         floor = xp.maximum(values[0], 16 * eps * values[-1])
-        rows = transformed(*rows, vectors * xp.sqrt(floor / xp.maximum(values, floor)))
+        rows = _transformed(*rows, vectors * xp.sqrt(floor / xp.maximum(values, floor)))
     return None
 
 
-def _estimated(data: Observations) -> tuple[Array, Array, Array]:
+def _estimated(data: Observations) -> tuple[Array, Array | None, Array]:
     """The rows, their remainders or None, and a matrix W for which W W' is their inverse covariance."""
     xp, n = namespace(data.x), data.x.shape[0]
     varying = where_true(~column_moments(data.x).constant)
     if n <= (p := varying.shape[0] or data.x.shape[1]):
-        raise ValueError(f"The covariance of {p} columns in {n} rows is singular. Add rows, or pass VI.")
+        template = "The covariance of {p} columns in {n} rows is singular. Add rows, or pass {option}."
+        raise InputError("x", template, p=p, n=n, option=Code("VI"))
     if varying.shape[0] == 0:
-        raise ValueError("The covariance is singular: every column is constant. Pass VI.")
+        raise InputError(
+            "x", "The covariance is singular: every column is constant. Pass {option}.", option=Code("VI")
+        )
     x = data.x if p == data.x.shape[1] else take(data.x, varying, axis=1)
     summary = product_moments(widen(x))
     values, vectors = xp.linalg.eigh(detach(summary.wide_corr))
-    lowest, weakest, units = float(values[0]), vectors[:, 0], detach(summary.spread())
-
+    lowest, weakest = float(values[0]), vectors[:, 0]
+    units = detach(summary.spread())
     eps = float(xp.finfo(x.dtype).eps)
     # Far from the origin, the rounding of the values alone gives every direction this much variance.
     noise = float(xp.sum((weakest * eps * detach(summary.magnitude()) / units) ** 2))
@@ -152,15 +164,58 @@ def _estimated(data: Observations) -> tuple[Array, Array, Array]:
         full_rank = _spans_all_directions(detach(x), origin, units)
     if full_rank and (rows := _decorrelated(x, leading_power(units))) is not None:
         return *rows, _whitening(product_moments(_centred(rows)))
-    involved = to_host(varying[xp.abs(weakest) > 1e-3])[:9].tolist()
-    names = ", ".join(repr(name_of(j, data.columns)) for j in involved)
-    raise ValueError(
-        f"The covariance is singular: column(s) {names} are collinear. Drop the redundant ones, or pass VI."
-    )
+    involved = Listed(name_of(j, data.columns) for j in to_host(varying[xp.abs(weakest) > 1e-3]))
+    template = "The covariance is singular: column(s) {columns} are collinear. Drop some, or pass {option}."
+    raise InputError("x", template, columns=involved, option=Code("VI"))
 
 
-def _by_differences(data: Observations, VI: Any) -> Prepared:
-    """The rows, with a measure that whitens each pair's difference."""
+def _exact_origin(x: Array) -> Array:
+    """An origin that subtracts exactly: 0, or a value of a column that spans under a factor of two."""
+    low, high = extremes(x)
+    return namespace(x).where((high <= 2 * low) | (2 * high <= low), low, 0.0)
+
+
+def _equalise_copies(first: Array | None, *images: Array) -> None:
+    """Give each row the image of its `first` copy, because a product may round equal rows differently."""
+    if first is None:
+        return
+    copies = where_true(first != positions(first.shape[0], first))
+    for piece in spans(copies.shape[0], block_height(images[0])):
+        for image in images:
+            put(image, copies[piece], take(image, first[copies[piece]]))
+
+
+def scaled(x: Array, factors: Array) -> DoubleWord:
+    """The columns of `x` times their `factors`, exactly, up to a shift."""
+    origin = _exact_origin(x)
+    return DoubleWord(*map_rows(lambda rows: two_product(rows - origin, factors), x))
+
+
+def _transformed(x: Array, remainder: Array | None, matrix: Array) -> DoubleWord:
+    """``(x + remainder) @ matrix`` with twice the digits, up to a shift. The matrix has no gradient."""
+    rows, product = detach(x), multiplier(matrix)
+    if remainder is None:
+        origin = _exact_origin(rows)
+        high, low = map_rows(lambda high: product(DoubleWord(high - origin)), rows)
+    else:
+        high, low = map_rows(lambda *parts: product(DoubleWord(*parts)), rows, remainder)
+    _equalise_copies(first_copies(rows, remainder), high, low)
+    return DoubleWord(with_gradient(high, matmul(x, matrix)) if tracks_gradient(x) else high, low)
+
+
+def _fits_double_words(x: Array) -> bool:
+    """Whether rows that differ do so within the digits that `_transformed` keeps."""
+    origin = _exact_origin(x)
+
+    def coarsen(rows: Array) -> tuple[Array]:
+        rows = rows - origin
+        return (rounded_to(rows, leading_power(largest_along(rows, 1)), digits(x) + 7),)
+
+    return tells_apart(map_rows(coarsen, x)[0], x)
+
+
+def mahalanobis(data: Observations, *, VI: Any = None) -> Prepared:
+    """The whitened rows, or else the rows with a measure that whitens each difference."""
     xp = namespace(data.x)
     x, remainder, W = _estimated(data) if VI is None else (data.x, None, _square_root(VI, data))
     # In these units of the columns the transform is balanced, and lengthens no difference.
@@ -170,9 +225,37 @@ def _by_differences(data: Observations, VI: Any) -> Prepared:
     prepared = in_column_units(x, units, Measure(Summand.SQUARE, root=True, transform=transform), W.dtype)
     if remainder is not None:
         remainder /= units * prepared.unit
-    return replace(prepared, remainder=remainder)
+    return (_whitened_precisely if data.precise else _whitened)(
+        replace(prepared, remainder=remainder), transform
+    )
 
 
-def mahalanobis(data: Observations, *, VI: Any = None) -> Prepared:
-    prepared = _by_differences(data, VI)
-    return with_precise_images(prepared) if data.precise else with_rounded_images(prepared)
+def _whitened(prepared: Prepared, transform: Array) -> Prepared:
+    """The rounded images of the rows under their measure's `transform`. `prepared` serves the close pairs."""
+    origin = column_medians(detach(prepared.rows))
+    stretch = namespace(origin).sqrt(squared_norms(detach(transform)))
+
+    def images(rows: Array, remainder: Array | None = None) -> tuple[Array, Array]:
+        rows = rows - origin if remainder is None else (rows - origin) + remainder
+        return matmul(rows, transform), rounding_error(detach(rows) * stretch)
+
+    parts = [part for part in (prepared.rows, prepared.remainder) if part is not None]
+    rows, error = map_rows(images, *parts)
+    return Prepared(
+        rows, replace(prepared.measure, transform=None), prepared.unit, error=error, precise=prepared.take
+    )
+
+
+def _whitened_precisely(prepared: Prepared, transform: Array) -> Prepared:
+    """The images, with as many digits as they need; `prepared` itself if double words have too few."""
+    x, rounded = detach(prepared.rows), _whitened(prepared, transform)
+    images, measure = detach(rounded.rows), rounded.measure
+    first = first_copies(x, prepared.remainder)
+    if crowded_rows(images, float(namespace(x).max(rounded.error)), first).shape[0] == 0:
+        _equalise_copies(first, images)
+        return Prepared(images, measure, prepared.unit)
+    del rounded, images  # They are as large as the table.
+    if prepared.remainder is None and not _fits_double_words(x):
+        return prepared
+    high, low = _transformed(x, prepared.remainder, detach(transform))
+    return Prepared(high, measure, prepared.unit, remainder=low)
