@@ -5,7 +5,7 @@ import pytest
 
 import xmsa
 from tests.optional import optional
-from xmsa._decomposition import composite as ranking
+from xmsa._decomposition import thresholds
 
 pd = optional("pandas")
 
@@ -146,7 +146,7 @@ def test_constant_and_dead_columns_change_nothing(backend, n):
 @pytest.mark.filterwarnings("ignore:The sign of")
 @pytest.mark.parametrize("host_cells", [0, 100])
 def test_bootstrap_matches_refitting_by_hand(backend64, monkeypatch, host_cells):
-    monkeypatch.setattr(ranking, "_HOST_CELLS", host_cells)
+    monkeypatch.setattr(thresholds, "HOST_BOOTSTRAP_CELLS", host_cells)
     x = indicators(25) * [1, 2, 3, 4]
     x[:, 3] += 5 * np.random.default_rng(3).normal(size=25)
     result = xmsa.composite(backend64.array(x), 2, bootstrap=40, seed=7)

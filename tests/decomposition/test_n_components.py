@@ -5,7 +5,7 @@ import pytest
 
 import xmsa
 from tests.hard_tables import in_turn
-from xmsa._decomposition import n_components as retention
+from xmsa._decomposition import thresholds
 
 NOISE = np.random.default_rng(0).normal(size=(300, 8))
 
@@ -110,7 +110,7 @@ def test_scree_says_whose_thresholds_it_draws():
 def test_single_draws_agree_with_batches(backend, monkeypatch):
     fit = xmsa.pca(backend.array(NOISE[:40, :4]))
     batched = backend.host(fit.parallel_thresholds())
-    monkeypatch.setattr(retention, "_JOB_CELLS", 1)
+    monkeypatch.setattr(thresholds, "PARALLEL_ANALYSIS_CELLS", 1)
     backend.assert_close(fit.parallel_thresholds(), batched, rtol=0.06)
 
 
@@ -118,7 +118,7 @@ def test_no_draw_reaches_the_jacobi_solver(stand_in, backend64, monkeypatch):
     fit = xmsa.pca(backend64.array(NOISE[:40, :4]))
     with stand_in.counting() as batched:
         fit.parallel_thresholds()
-    monkeypatch.setattr(retention, "_JOB_CELLS", 1)
+    monkeypatch.setattr(thresholds, "PARALLEL_ANALYSIS_CELLS", 1)
     with stand_in.counting() as single:
         fit.parallel_thresholds()
     assert not any("syev" in routine for routine in batched.routines)

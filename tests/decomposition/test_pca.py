@@ -183,7 +183,7 @@ def test_signs_survive_any_row_order(backend):
 
 
 def test_sign_rule(backend):
-    from xmsa._decomposition.signs import signs
+    from xmsa._decomposition.spectrum import signs
 
     columns = backend.array([[-1, 1e-12, 1, 0, 3], [-2, -1, -1, 0, -1], [2, 1, -1e-12, 0, -1]])
     backend.assert_close(signs(columns, backend.precision), [-1, -1, 1, 1, 1])

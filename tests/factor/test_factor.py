@@ -7,7 +7,8 @@ import pytest
 
 import xmsa
 from tests.optional import optional
-from xmsa._factor import correlations, extraction
+from xmsa._decomposition import thresholds
+from xmsa._factor import extraction
 
 pd = optional("pandas")
 
@@ -136,7 +137,7 @@ def test_no_nearby_model_has_a_higher_likelihood(seed):
 
 @pytest.mark.parametrize("method", ["ml", "minres", "pa"])
 def test_heywood_case_is_named_and_proper(backend, method):
-    with pytest.warns(xmsa.StatisticalWarning, match="Heywood case.*variable 0 "):
+    with pytest.warns(xmsa.StatisticalWarning, match=r"Heywood case.*variable\(s\) 0 "):
         fit = xmsa.factor(matrix(backend.array(HEYWOOD)), 1, method=method)
     assert (fit.heywood, fit.converged) == ((0,), True)
     backend.assert_close(fit.communalities + fit.uniquenesses, np.ones(3), atol=1e-4)
@@ -231,7 +232,7 @@ def test_a_rounded_total_does_not_swamp_the_scores(backend, terms, decimals):
 
 @pytest.mark.parametrize("host_width", [0, 256])
 def test_nearly_singular_correlations(backend, monkeypatch, host_width):
-    monkeypatch.setattr(correlations, "HOST_WIDTH", host_width)
+    monkeypatch.setattr(thresholds, "HOST_FACTOR_COLUMNS", host_width)
     generator = np.random.default_rng(0)
     x = (generator.normal(size=(500, 1)) + 1e-3 * generator.normal(size=(500, 6))).astype(backend.precision)
     r = np.corrcoef(x.astype(float).T)

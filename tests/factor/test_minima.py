@@ -5,7 +5,7 @@ import pytest
 
 import xmsa
 from tests.hard_tables import in_turn
-from xmsa._factor import correlations
+from xmsa._decomposition import thresholds
 from xmsa._factor.discrepancy import Point
 
 pytestmark = pytest.mark.filterwarnings("ignore:Heywood")
@@ -37,7 +37,7 @@ def discrepancy(uniquenesses, r, k, method):
 
 def test_two_equal_blocks(backend, monkeypatch):
     for host_width in in_turn(backend, [0, 256]):
-        monkeypatch.setattr(correlations, "HOST_WIDTH", host_width)
+        monkeypatch.setattr(thresholds, "HOST_FACTOR_COLUMNS", host_width)
         r = backend.array(blocks([3, 3], 0.7, 0.3))
         fit = xmsa.factor(xmsa.Moments.from_matrix(r, n=200), 1, method="ml")
         assert fit.converged

@@ -33,8 +33,8 @@ class Dependency:
         if len(labels) == 1:
             return f"{labels[0]} is constant"
         kind = f"nearly collinear (variance {self.variance:.2g})" if self.variance else "collinear"
-        listed = ", ".join(labels[:12]) + f" and {len(labels) - 12} more" * (len(labels) > 12)
-        return f"{listed} are {kind}"
+        more = f" and {len(labels) - 12} more" if len(labels) > 12 else ""
+        return f"{', '.join(labels[:12])}{more} are {kind}"
 
 
 def _separated(basis: np.ndarray) -> np.ndarray:
@@ -58,8 +58,8 @@ def dependencies(summary: Moments, threshold: float) -> list[Dependency]:
     """One dependency for each eigenvalue of the correlation matrix up to `threshold`, exact ones first."""
     p = summary.center.shape[0]
     names = summary.columns or range(p)
-    values, vectors, rank = correlation_spectrum(summary)
-    values, vectors = (to_host(a).astype(np.float64) for a in (values, vectors))
+    *eigenpairs, rank = correlation_spectrum(summary)
+    values, vectors = (to_host(a).astype(np.float64) for a in eigenpairs)
     level = null_level(values, summary.precision)
     null = np.arange(p) >= rank
     found = []

@@ -3,20 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from .._arrays.autograd import detach
 from .._arrays.columns import deviations
+from .._arrays.floats import zero_as_one
 from .._arrays.linalg import matmul, squared_norms
 from .._arrays.namespace import namespace, widen
 from .._arrays.transfer import to_host
-from .._arrays.types import Array
+from .._arrays.types import Array, ArrayT
+from .._errors import InputError, InputTypeError
 from .._input.batches import Batch
 from .._input.dask import is_lazy
 from .._input.names import names_where, require_same_rows
-from .._input.types import Names
-from .._moments.results import Moments
-from .._moments.variances import ColumnMoments
+from .._input.types import Names, Rows
+from .._moments.results import ColumnMoments, Moments
 from .._results.affine import affine
 from .._results.base import Result
 from .._results.new_rows import map_affine, map_rows
@@ -25,23 +26,27 @@ from .._runtime.memory import require_memory
 from .collinearity import Dependency, dependencies
 from .n_components import parallel_thresholds, sample_size
 
-
-def _ratio(a: Array, b: Array) -> Array:
-    """``a / b``, or 0 where `b` is 0. A NaN is passed on."""
-    xp = namespace(a)
-    return a * xp.astype(b != 0, a.dtype) / xp.where(b != 0, b, 1.0)
+Whitening: TypeAlias = bool | Literal["zca"]
 
 
-def _like(a: Array, rows: Array) -> Array:
-    return namespace(a).astype(a, rows.dtype, copy=False)
+def _cast(a: Array, like: Array) -> Any:
+    return namespace(a).astype(a, like.dtype, copy=False)
 
 
 def _times(rows: Array, matrix: Array) -> Array:
-    return matmul(rows, _like(matrix, rows))
+    return matmul(rows, _cast(matrix, rows))
+
+
+def zca_matrix(weights: Array, components: Array, whiten: Whitening) -> Array | None:
+    """The p x p matrix for ZCA, unless so few components are kept that applying them twice is cheaper."""
+    k, p = components.shape
+    return (
+        _cast(matmul(widen(weights), widen(components)), weights) if whiten == "zca" and 2 * k > p else None
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PCA(Result):
+class PCA(Result[ArrayT]):
     """The principal components of a table of p variables, of which k are kept.
 
     Attributes
@@ -50,155 +55,160 @@ class PCA(Result):
         k.
     rank : int
         The number of components whose variance is not zero. Any kept beyond it are rows of zeros.
-    eigenvalues, explained_ratio : array (p,)
-        The variance of every component, kept or not, and its share of the total.
+    eigenvalues : array (p,)
+        The variance of every component, kept or not.
     components : array (k, p)
         Unit eigenvectors as rows, each with a positive sum.
-    loadings : array (p, k)
-        The correlation of each variable with each component.
-    cos2, communalities : array (p, k), (p,)
-        The share of each variable's variance that each component, and all kept ones, account for.
-    contributions : array (p, k)
-        Each variable's share in each component. Columns sum to 1.
     deviations : array (k,)
         The standard deviations of the kept components.
-    mean, scale : array (p,)
-        What is subtracted from each column, and what it is then divided by: 1 unless standardised.
-        For a matrix without means, `mean` is 0 and no method takes rows.
-    projection : array (p, k), or (p, p) for ZCA
-        The whole linear map: ``transform(x)`` is ``(x - mean) @ projection``.
+    scale : array (p,)
+        What each centred column is divided by: 1 unless standardised.
     thresholds : array (p,) or None
         What the eigenvalues had to exceed under ``"kaiser"`` or ``"parallel"``.
     standardize : bool
+        Whether the correlations were analysed.
     whiten : bool or "zca"
-    n : int or None
-        The number of observations.
-    columns : tuple or None
-        The names of the variables.
-    constant : array of bool (p,)
-        The constant and dead variables, which are in no component.
+        How the scores are whitened.
     moments : Moments
-        The summary that was analysed. With fewer rows than columns, it has no cross-products.
+        The summary that was analysed. With fewer rows than columns, it has no cross-products. Nor has it
+        once saved, if there are over 512 columns and fewer than a quarter as many components.
+
+    Notes
+    -----
+    The properties are `explained_ratio`, `loadings`, `cos2`, `communalities`, `contributions`, `mean`,
+    `projection`, `constant`, `n` and `columns`.
     """
 
     n_components: int
     rank: int
-    eigenvalues: Array
-    components: Array
+    eigenvalues: ArrayT
+    components: ArrayT
     standardize: bool
-    whiten: bool | str
-    thresholds: Array = field(repr=False)
-    explained_ratio: Array = field(repr=False)
-    deviations: Array = field(repr=False)
-    scale: Array = field(repr=False)
+    whiten: Whitening
+    thresholds: ArrayT | None = field(repr=False)
+    deviations: ArrayT = field(repr=False)
+    scale: ArrayT = field(repr=False)
     #: Maps centred rows to scores, which are whitened if asked but not yet turned back for ZCA.
     #: It and `zca` stay in the widest float if float32 would lose the scores of the smaller components.
     weights: Array = field(repr=False)
-    #: The ZCA matrix, unless so few components are kept that applying them twice is cheaper.
-    zca: Array = field(repr=False)
+    zca: Array | None = field(repr=False, compare=False)
     moments: ColumnMoments = field(repr=False)
 
     @property
+    def explained_ratio(self) -> ArrayT:
+        """Every component's share of the total variance, shape (p,)."""
+        return self.eigenvalues / zero_as_one(namespace(self.scale).sum(self.eigenvalues))
+
+    @property
     def n(self) -> int | None:
+        """The number of observations, if it is known."""
         return self.moments.n
 
     @property
     def columns(self) -> Names | None:
+        """The names of the variables, if they have any."""
         return self.moments.columns
 
     @property
-    def constant(self) -> Array:
+    def constant(self) -> ArrayT:
+        """The mask of the constant and dead variables, which are in no component, shape (p,)."""
         return self.moments.constant
 
     @property
-    def mean(self) -> Array:
+    def mean(self) -> ArrayT:
+        """What is subtracted from each column, shape (p,). For a matrix without means it is 0."""
         return namespace(self.scale).astype(self.moments.center, self.scale.dtype)
 
     @property
-    def projection(self) -> Array:
-        if self.whiten != "zca":
-            return _like(self.weights, self.scale)
-        if self.zca is not None:
-            return _like(self.zca, self.scale)
+    def projection(self) -> ArrayT:
+        """The map of ``transform(x)``, which is ``(x - mean) @ projection``: (p, k), or (p, p) for ZCA."""
+        if (matrix := self._matrix()) is not None:
+            return _cast(matrix, self.scale)
         p = self.scale.shape[0]
         require_memory(8 * p * p, self.scale, f"The ZCA matrix of {p} columns", "Use transform() instead.")
-        return matmul(_like(self.weights, self.scale), self.components)
+        return _cast(matmul(_cast(self.weights, self.scale), self.components), self.scale)
+
+    def _matrix(self) -> Array | None:
+        """The `projection` as it is held, if it is."""
+        return self.zca if self.whiten == "zca" else self.weights
 
     def _analysed_std(self) -> Array:
         """The standard deviations of the columns after scaling, in the widest float."""
         if self.standardize:
-            return namespace(self.scale).astype(~self.constant, self.moments.center.dtype)
+            return namespace(self.scale).astype(~self.moments.constant, self.moments.center.dtype)
         return self.moments.spread()
 
     @property
-    def loadings(self) -> Array:
-        loadings = _ratio(widen(self.components.T * self.deviations), self._analysed_std()[:, None])
-        return namespace(loadings).astype(loadings, self.scale.dtype, copy=False)
+    def loadings(self) -> ArrayT:
+        r"""The correlations $v_{ij} \sqrt{\lambda_j} / s_i$ of variables with components, shape (p, k)."""
+        covariances = widen(self.components.T * self.deviations)
+        return _cast(covariances / zero_as_one(self._analysed_std())[:, None], self.scale)
 
     @property
-    def cos2(self) -> Array:
+    def cos2(self) -> ArrayT:
+        """The squared `loadings`: the share of each variable's variance in each component."""
         return self.loadings**2
 
     @property
-    def communalities(self) -> Array:
+    def communalities(self) -> ArrayT:
+        """The share of each variable's variance that the kept components account for, shape (p,)."""
         return namespace(self.scale).sum(self.cos2, axis=1)
 
     @property
-    def contributions(self) -> Array:
+    def contributions(self) -> ArrayT:
+        """Each variable's share $v_{ij}^2$ in each component, shape (p, k). Columns sum to 1."""
         return self.components.T**2
 
-    def _map(self, function: Callable[[Array], Array], x: Any) -> Array:
+    def _map(self, function: Callable[[Array], Array], x: Any) -> Any:
         self.moments._require_mean()
         return map_rows(function, x, "x", like=self.scale, width=self.scale.shape[0], columns=self.columns)
 
     def _standard_weights(self) -> Array:
-        return self.weights if self.whiten else _ratio(self.weights, self.deviations)
-
-    def _has_wide_weights(self) -> bool:
-        return bool(self.weights.dtype != self.scale.dtype)
+        return self.weights if self.whiten else self.weights / zero_as_one(self.deviations)
 
     def _scores(self, rows: Array, weights: Array) -> Array:
-        weights = weights if self._has_wide_weights() else _like(weights, rows)
-        return _like(affine(rows, weights, subtract=self.moments.center), rows)
+        if self.weights.dtype == self.scale.dtype:  # Wider weights stay so.
+            weights = _cast(weights, rows)
+        return _cast(affine(rows, weights, subtract=self.moments.center), rows)
 
     def _scaled(self, rows: Array) -> Array:
         center = self.moments.center
-        z = deviations(rows, rounded := _like(center, rows))
+        rounded = _cast(center, rows)
+        z = deviations(rows, rounded)
         if rows.dtype != center.dtype:
-            z += _like(detach(widen(rounded) - center), rows)
-        return z / _like(self.scale, rows) if self.standardize else z
+            z += _cast(detach(widen(rounded) - center), rows)
+        return z / _cast(self.scale, rows) if self.standardize else z
 
-    def transform(self, x: Any) -> Array:
+    def transform(self, x: Rows[ArrayT]) -> ArrayT:
         """The scores of the rows of `x`, shape (n, k), or (n, p) for ZCA. Columns are matched by name."""
         self.moments._require_mean()
-        if self.whiten == "zca" and self.zca is None:
+        if (matrix := self._matrix()) is None:
             return self._map(lambda rows: _times(self._scores(rows, self.weights), self.components), x)
-        if self._has_wide_weights():
-            return self._map(
-                lambda rows: self._scores(rows, self.weights if self.zca is None else self.zca), x
-            )
-        return map_affine(self.projection, x, "x", subtract=self.moments.center, columns=self.columns)
+        if matrix.dtype != self.scale.dtype:
+            return self._map(lambda rows: self._scores(rows, matrix), x)
+        return map_affine(matrix, x, "x", subtract=self.moments.center, columns=self.columns)
 
-    def inverse_transform(self, scores: Any) -> Array:
+    def inverse_transform(self, scores: Rows[ArrayT]) -> ArrayT:
         """The rows, in the original units, that the kept components rebuild from what `transform` gave."""
         self.moments._require_mean()
-        weights, center = self.components * self.scale, self.moments.center
+        center = self.moments.center
+        weights = self.components * self.scale
         if self.whiten:
             weights = weights * self.deviations[:, None]
         if self.whiten != "zca":
             return map_affine(weights, scores, "scores", add=center, columns=None)
 
         def rebuild(rows: Array) -> Array:
-            return affine(_times(rows, self.components.T), _like(weights, rows), add=center)
+            return affine(_times(rows, self.components.T), _cast(weights, rows), add=center)
 
         return map_rows(rebuild, scores, "scores", like=center, width=center.shape[0], columns=None)
 
-    def hotelling_t2(self, x: Any) -> Array:
+    def hotelling_t2(self, x: Rows[ArrayT]) -> ArrayT:
         """Each row's squared Mahalanobis distance from the mean within the kept components, shape (n,)."""
         weights = self._standard_weights()
         return self._map(lambda rows: squared_norms(self._scores(rows, weights)), x)
 
-    def reconstruction_error(self, x: Any) -> Array:
+    def reconstruction_error(self, x: Rows[ArrayT]) -> ArrayT:
         """Each row's squared distance from the kept components, after scaling (Q, or SPE), shape (n,)."""
 
         def error(rows: Array) -> Array:
@@ -207,52 +217,64 @@ class PCA(Result):
 
         return self._map(error, x)
 
-    def row_cos2(self, x: Any) -> Array:
+    def row_cos2(self, x: Rows[ArrayT]) -> ArrayT:
         """The share of each row's squared distance from the mean that each component holds, shape (n, k)."""
 
         def cos2(rows: Array) -> Array:
             z = self._scaled(rows)
-            return _ratio(_times(z, self.components.T) ** 2, squared_norms(z)[:, None])
+            return _times(z, self.components.T) ** 2 / zero_as_one(squared_norms(z))[:, None]
 
         return self._map(cos2, x)
 
-    def row_contributions(self, x: Any, *, weights: Any = None) -> Array:
+    def row_contributions(self, x: Rows[ArrayT], *, weights: Any = None) -> ArrayT:
         """Each row's share in each component's variance, shape (n, k). Over the fitted rows they sum to 1.
 
         A fit to weighted rows needs the `weights` of the rows of `x`, or 1 for the share of a single repeat.
         """
         if weights is None and self.moments.weighted:
-            raise ValueError(
+            raise InputError(
+                "weights",
                 "The fitted rows had weights, on which their contributions depend. Pass those of the rows "
-                "of x as weights=..., or weights=1 for the share of a single repeat."
+                "of x as weights=..., or weights=1 for the share of a single repeat.",
             )
         axes = self._standard_weights() / (sample_size(self.moments, "A row's contribution") - 1) ** 0.5
         shares = self._map(lambda rows: self._scores(rows, axes) ** 2, x)
         if weights is None or (isinstance(weights, Real) and weights == 1):
             return shares
         if is_lazy(x):
-            raise TypeError("x is a Dask collection. Pass weights=1, and multiply each row by its weight.")
+            raise InputTypeError(
+                "x", "x is a Dask collection. Pass weights=1, and multiply each row by its weight."
+            )
         require_same_rows(weights, "weights", x)
-        return shares * _like(Batch.of(shares, weights=weights).weights, shares)[:, None]
+        checked: Any = Batch.of(shares, weights=weights).weights
+        return shares * _cast(checked, shares)[:, None]
 
-    def parallel_thresholds(self, seed: int = 0) -> Array:
+    def parallel_thresholds(self, seed: int = 0) -> ArrayT:
         """What each eigenvalue exceeds 5% of the time if the variables are independent, shape (p,)."""
-        thresholds = parallel_thresholds(detach(self._analysed_std()), self.moments, seed)
-        return namespace(thresholds).astype(thresholds, self.scale.dtype)
+        return _cast(parallel_thresholds(detach(self._analysed_std()), self.moments, seed), self.scale)
 
     def collinearity(self, threshold: float = 0.01) -> list[Dependency]:
         """The variables behind each eigenvalue of the correlation matrix that is at most `threshold`.
 
         Exact dependencies come first. A constant column is a dependency of one variable.
+        It needs the cross-products in `moments`.
         """
         if not 0 <= threshold < 1:
-            raise ValueError(f"threshold must be at least 0 and below 1, not {threshold!r}.")
-        if not isinstance(self.moments, Moments):
-            raise ValueError(
-                f"With {self.n} rows and {self.scale.shape[0]} columns, any {self.n} of the columns are "
-                "collinear, so there is nothing to single out. Fit fewer columns than rows."
+            raise InputError("threshold", f"threshold must be at least 0 and below 1, not {threshold!r}.")
+        if isinstance(self.moments, Moments):
+            return dependencies(self.moments, threshold)
+        p = self.scale.shape[0]
+        if self.n is not None and self.n < p:
+            raise InputError(
+                None,
+                f"With {self.n} rows and {p} columns, any {self.n} of the columns are collinear, so there is "
+                "nothing to single out. Fit fewer columns than rows.",
             )
-        return dependencies(self.moments, threshold)
+        raise InputError(
+            None,
+            f"This fit was saved without the cross-products of its {p} columns, which collinearity() needs. "
+            "Call it before saving, or save fit.moments too and pass them to pca().",
+        )
 
     def summary(self) -> Summary:
         """The variances, the loadings and any collinearity, as text that a notebook shows as tables."""

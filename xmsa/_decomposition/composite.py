@@ -10,13 +10,14 @@ from .._arrays.indexing import inverse_permutation
 from .._arrays.linalg import matmul
 from .._arrays.namespace import device, namespace, widen
 from .._arrays.transfer import from_host, to_host
-from .._arrays.types import Array
-from .._errors import warn
+from .._arrays.types import A, Array, ArrayT
+from .._errors import InputTypeError, warn
 from .._input.batches import is_batched
 from .._input.checks import as_matrix, require_finite
 from .._input.frames import column_names, row_names
-from .._input.host import host_view
-from .._input.types import Names
+from .._input.host import through_numpy
+from .._input.types import Data, Names
+from .._messages import Code, Message
 from .._moments.floats import eps_of
 from .._moments.results import Moments
 from .._options import require_count
@@ -25,16 +26,15 @@ from .._results.base import Result
 from .._results.summary import Summary, Table
 from .._runtime.memory import require_memory
 from .._scaling.kinds import orient
+from . import thresholds as tuning
 from .components import PCA
 from .fragility import fragile_components
-from .pca import pca, pca_and_spectrum
-
-#: A table of up to this many cells is resampled on the host, since each fit would wait for a GPU many times.
-_HOST_CELLS = 2**17
+from .n_components import Request, check_request
+from .pca import Options, decompose
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Composite(Result):
+class Composite(Result[ArrayT]):
     """The scores and ranks of n rows, from k principal components.
 
     Attributes
@@ -56,29 +56,29 @@ class Composite(Result):
     sign_flips : array (k,) or None
         With `bootstrap`, the share of the resamples in which each component pointed the other way.
     rows : tuple or None
-        The index of a pandas table.
-    ranking : tuple
-        The rows best first: by name if they have names, else by position.
+        The index of a pandas table. `ranking` has it best first.
     """
 
-    scores: Array
-    ranks: Array
-    order: Array
-    weights: Array
-    pca: PCA
+    scores: ArrayT
+    ranks: ArrayT
+    order: ArrayT
+    weights: ArrayT
+    pca: PCA[ArrayT]
     fragile: tuple[int, ...]
-    rank_intervals: Array
-    sign_flips: Array = field(repr=False)
+    rank_intervals: ArrayT | None
+    sign_flips: ArrayT | None = field(repr=False)
     rows: Names | None
 
     @property
     def ranking(self) -> Names:
+        """The rows best first: by name if they have names, else by position."""
         order = to_host(self.order).tolist()
         return tuple(order if self.rows is None else (self.rows[i] for i in order))
 
     def summary(self) -> Summary:
         """The ranking and the weights, as text that a notebook shows as tables."""
-        order, weights = to_host(self.order), to_host(self.weights)
+        order = to_host(self.order)
+        weights = to_host(self.weights)
         ranking = {
             "Row": order if self.rows is None else self.ranking,
             "Rank": to_host(self.ranks)[order],
@@ -101,12 +101,14 @@ class Composite(Result):
         return Summary(f"Composite scores of {len(order)} rows and {self.pca.scale.shape[0]} columns", parts)
 
 
-def _fragile_message(fragile: tuple[int, ...]) -> str:
-    names = ", ".join(f"PC{j + 1}" for j in fragile[:10]) + ", ..." * (len(fragile) > 10)
-    return (
-        f"The sign of {names} is fragile: within sampling error, its entries sum to zero or its variance is "
-        "tied. Another sample of rows could flip it and change the ranks. Keep fewer components, or pass "
-        "bootstrap=1000 to see how far the ranks move."
+def _fragile_message(fragile: tuple[int, ...]) -> Message:
+    names = [f"PC{j + 1}" for j in fragile]
+    return Message(
+        "The sign of {components} is fragile: within sampling error, its entries sum to zero or its variance "
+        "is tied. Another sample of rows could flip it and change the ranks. Keep fewer components, or pass "
+        "{option} to see how far the ranks move.",
+        components=", ".join(names if len(names) <= 10 else [*names[:10], "..."]),
+        option=Code("bootstrap", 1000),
     )
 
 
@@ -116,12 +118,11 @@ def _scores(fit: PCA, x: Array) -> Array:
     return affine(x, combined, subtract=fit.moments.center)[:, 0]
 
 
+@through_numpy
 def _rank(scores: Array) -> tuple[Array, Array]:
     """The competition ranks of `scores`, and the positions from best to worst."""
-    if not isinstance(scores, np.ndarray) and (view := host_view(scores)) is not None:
-        ranks, order = _rank(view)
-        return from_host(ranks, scores), from_host(order, scores)
-    xp, n = namespace(scores), scores.shape[0]
+    xp = namespace(scores)
+    n = scores.shape[0]
     order = xp.argsort(-scores, stable=False)
     ordered = xp.take(scores, order)
     rounding = 64 * eps_of(scores) * max(float(ordered[0]), -float(ordered[-1]))
@@ -136,32 +137,31 @@ def _rank(scores: Array) -> tuple[Array, Array]:
 
 def _bootstrap(fit: PCA, x: Array, resamples: int, seed: int) -> tuple[Array, Array]:
     """Fit again to rows drawn with replacement, and rank the original rows by each of those fits."""
-    if not isinstance(x, np.ndarray) and x.shape[0] * x.shape[1] <= _HOST_CELLS:
+    if not isinstance(x, np.ndarray) and x.shape[0] * x.shape[1] <= tuning.HOST_BOOTSTRAP_CELLS:
         intervals, flips = _bootstrap(fit.to("numpy"), to_host(x), resamples, seed)
         return from_host(intervals, x), from_host(flips, x)
-    xp, n, k = namespace(x), x.shape[0], fit.n_components
-    require_memory(12 * n * resamples, x, f"Keeping {resamples} rankings of {n} rows", "Lower bootstrap.")
+    xp = namespace(x)
+    n = x.shape[0]
+    what = Message("Keeping {count} rankings of {n} rows", count=resamples, n=n)
+    require_memory(12 * n * resamples, x, what, Message("Lower {option}.", option=Code("bootstrap")))
     generator = np.random.default_rng(require_count(seed, "seed", 0))
     components = detach(fit.components)
     ranks = xp.empty((resamples, n), dtype=xp.int32, device=device(x))
     flips = xp.zeros_like(components[:, 0])
     for i in range(resamples):
-        again = pca(xp.take(x, from_host(generator.integers(n, size=n), x), axis=0), k, standardize=True)
+        resample = xp.take(x, from_host(generator.integers(n, size=n), x), axis=0)
+        again, _ = decompose(resample, Options(fit.n_components, standardize=True))
         ranks[i, :] = xp.astype(_rank(_scores(again, x))[0], xp.int32)
         flips += xp.astype(xp.sum(again.components * components, axis=1) < 0, flips.dtype)
-    ranks, tail = xp.sort(ranks, axis=0, stable=False), resamples // 40
+    ranks = xp.sort(ranks, axis=0, stable=False)
+    tail = resamples // 40
     return xp.astype(xp.stack([ranks[tail, :], ranks[-1 - tail, :]], axis=1), xp.int64), flips / resamples
 
 
 def composite(
-    x: Any,
-    n_components: int | float | str | None = 0.85,
-    *,
-    kinds: Any = None,
-    bootstrap: int = 0,
-    seed: int = 0,
-) -> Composite:
-    """Rank the rows of `x` by their principal components, each weighted by its share of the variance.
+    x: Data[A], n_components: Request = 0.85, *, kinds: Any = None, bootstrap: int = 0, seed: int = 0
+) -> Composite[A]:
+    r"""Rank the rows of `x` by their principal components, each weighted by its share of the variance.
 
     The columns are oriented so that larger is better, and z-scored. The weights are not renormalised.
 
@@ -188,6 +188,16 @@ def composite(
     StatisticalWarning
         If the sign of a kept component is fragile, or a rule keeps a component that it did not choose.
 
+    Notes
+    -----
+    With the eigenpairs $\lambda_j, v_j$ of the correlations, a row with the z-scores $z$ scores
+
+    $$\sum_{j \le k} \frac{\lambda_j}{\sum_l \lambda_l} \, z^\top v_j.$$
+
+    References
+    ----------
+    OECD and JRC (2008). *Handbook on Constructing Composite Indicators*. OECD Publishing.
+
     Examples
     --------
     >>> import xmsa
@@ -197,19 +207,31 @@ def composite(
     ([2, 1, 4, 3], [0.52, 1.59, -1.69, -0.42])
     """
     if isinstance(x, Moments) or is_batched(x):
-        raise TypeError("composite ranks rows, so it needs them all at once. Pass an array or a data frame.")
+        raise InputTypeError(
+            "x", "composite ranks rows, so it needs them all at once. Pass an array or a data frame."
+        )
     resamples = require_count(bootstrap, "bootstrap", 0)
-    columns, rows, matrix = column_names(x), row_names(x), as_matrix(x, "x")
+    check_request(n_components)
+    columns = column_names(x)
+    matrix = as_matrix(x, "x")
     if kinds is not None or columns is not None:
         require_finite(matrix, "x", columns=columns)
-    matrix = orient(matrix, kinds, columns)
-    fit, spectrum = pca_and_spectrum(matrix, n_components, standardize=True, whiten=False, seed=seed)
+    options = Options(n_components, standardize=True, seed=seed)
+    return _composite(orient(matrix, kinds, columns), options, resamples, columns, row_names(x))
+
+
+@through_numpy
+def _composite(
+    matrix: Array, options: Options, resamples: int, columns: Names | None, rows: Names | None
+) -> Composite:
+    fit, spectrum = decompose(matrix, options)
     fit = replace(fit, moments=replace(fit.moments, columns=columns))
     scores = _scores(fit, matrix)
     ranks, order = _rank(detach(scores))
     if fragile := fragile_components(fit, spectrum, detach(matrix), order):
-        warn(_fragile_message(fragile))
-    intervals, flips = _bootstrap(fit, detach(matrix), resamples, seed) if resamples else (None, None)
+        message = _fragile_message(fragile)
+        warn(message.template, **message.values)
+    intervals, flips = _bootstrap(fit, detach(matrix), resamples, options.seed) if resamples else (None, None)
     scores = namespace(scores).astype(scores, matrix.dtype, copy=False)
     weights = fit.explained_ratio[: fit.n_components]
     return Composite(scores, ranks, order, weights, fit, fragile, intervals, flips, rows)

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from .._arrays.linalg import matmul
@@ -30,27 +31,35 @@ def graded_svd(a: Array) -> tuple[Array, Array]:
 
 
 @functools.cache
-def _eigenpairs_function() -> Any:
+def differentiable_eigenpairs() -> Callable[[Array, Array, Array, bool, float], tuple[Array, Array, Array]]:
+    """A function of ``(source, values, vectors, rows, tie)`` that lets gradients flow to the tensor `source`.
+
+    It gives `values`, `vectors` and ``vectors / sqrt(values)``. They are all the non-zero eigenpairs of
+    `source`, or with `rows` of ``source.T @ source``, which is never formed. Values within a relative `tie`
+    count as equal. There, where plain ``eigh`` divides by zero, the gradient is finite, and exact for every
+    function that does not depend on the choice of basis.
+    """
     torch = sys.modules["torch"]
 
-    def forward(context: Any, source: Array, values: Array, vectors: Array, rows: bool, tie: float) -> Any:
+    def forward(context: Any, source: Array, values: Any, vectors: Any, rows: bool, tie: float) -> Any:
         outputs = values.clone(), vectors.clone(), vectors * values.rsqrt()
         context.save_for_backward(source, *outputs[:2])
-        context.rows, context.tie = rows, tie
+        context.rows = rows
+        context.tie = tie
         return outputs
 
-    def backward(context: Any, d_values: Array, d_vectors: Array, d_whitening: Array) -> Any:
+    def backward(context: Any, d_values: Any, d_vectors: Array, d_whitening: Array) -> Any:
         source, values, vectors = context.saved_tensors
         inverse_root = values.rsqrt()
         gap = values - values[:, None]
         tied = gap.abs() <= context.tie * values
-        pull = d_vectors + d_whitening * inverse_root
-        along = matmul(vectors.T, pull)
-        # Within a tie the vectors stand still, and the whitening follows the block's inverse square root.
+        d_total = d_vectors + d_whitening * inverse_root
+        coordinates = matmul(vectors.T, d_total)
+        # Within a tie the vectors are held fixed, and the whitening is the block's inverse square root.
         block = -0.5 * matmul(vectors.T, d_whitening) * inverse_root**3 + d_values.diag()
-        d_product = matmul(vectors, torch.where(tied, block, along / torch.where(tied, 1.0, gap)))
+        d_product = matmul(vectors, torch.where(tied, block, coordinates / torch.where(tied, 1.0, gap)))
         if vectors.shape[1] < vectors.shape[0]:  # The vectors can also turn into the null space.
-            d_product = d_product + (pull - matmul(vectors, along)) / values
+            d_product = d_product + (d_total - matmul(vectors, coordinates)) / values
         if context.rows:
             d_source = matmul(matmul(source, d_product), vectors.T)
             d_source = d_source + matmul(matmul(source, vectors), d_product.T)
@@ -60,16 +69,5 @@ def _eigenpairs_function() -> Any:
         return d_source, None, None, None, None
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-    return type("Eigenpairs", (torch.autograd.Function,), methods)
-
-
-def attach_eigenpairs(
-    source: Array, values: Array, vectors: Array, *, rows: bool, tie: float
-) -> tuple[Array, Array, Array]:
-    """`values`, `vectors` and ``vectors / sqrt(values)``, as differentiable functions of the tensor `source`.
-
-    They are all the non-zero eigenpairs of `source`, or with `rows` of ``source.T @ source``, which is never
-    formed. Values within a relative `tie` count as equal. There, where plain ``eigh`` divides by zero, the
-    gradient is finite, and exact for every function that does not depend on the choice of basis.
-    """
-    return _eigenpairs_function().apply(source, values, vectors, rows, tie)
+    function: Any = type("Eigenpairs", (torch.autograd.Function,), methods)
+    return function.apply

@@ -2,143 +2,53 @@
 
 import dataclasses
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays.autograd import detach, tracks_gradient
 from .._arrays.floats import reciprocal
-from .._arrays.linalg import column_norms, matmul
-from .._arrays.namespace import device, namespace
-from .._arrays.transfer import to_host
-from .._arrays.types import Array
+from .._arrays.indexing import filled
+from .._arrays.linalg import column_norms
+from .._arrays.namespace import is_tensor, namespace
+from .._arrays.types import A, Array
+from .._errors import InputError
 from .._input.batches import Batch, is_batched
 from .._input.checks import as_matrix
-from .._input.host import host_view
+from .._input.host import through_numpy
+from .._input.types import Rows
+from .._messages import Code
 from .._moments.floats import EPS
 from .._moments.resolution import Sample, warn_of_huge_rows
-from .._moments.results import Moments
-from .._moments.tables import column_moments, moments, variable_moments
-from .._moments.variances import ColumnMoments
+from .._moments.results import ColumnMoments, Moments
+from .._moments.tables import column_moments, variable_moments
 from .._options import require_flag
-from .._runtime.memory import require_memory
 from .._runtime.threads import serial_blas
-from .components import PCA
-from .eigenpairs import attach_eigenpairs
-from .n_components import check_request, retain
-from .signs import signs
-from .spectrum import Spectrum, moment_spectrum
+from .components import PCA, Whitening, zca_matrix
+from .eigenpairs import differentiable_eigenpairs
+from .n_components import Request, check_request, require_room, retain
+from .spectrum import Spectrum, matrix_spectrum, moment_root_spectrum, signs
 from .wide import WideRoot, wide_spectrum
 
 
-def _summarise(x: Any) -> tuple[Any, Array]:
-    """The moments of `x`; or, for a table in memory that is wider than tall, its variances and its rows."""
-    if isinstance(x, Moments) or is_batched(x):
-        return moments(x), None
-    if not hasattr(x, "shape"):
-        x = as_matrix(x, "x")
-    if len(x.shape) == 2 and x.shape[0] < x.shape[1]:
-        return column_moments(x), as_matrix(x, "x", cast=False)
-    return variable_moments(x), None
+class Options(NamedTuple):
+    """The checked arguments of `pca`."""
 
-
-def _padded(a: Array, size: int) -> Array:
-    """`a` with its last axis cut, or filled with zeros, to `size`."""
-    xp, missing = namespace(a), size - a.shape[-1]
-    if missing <= 0:
-        return a[..., :size]
-    return xp.concat([a, xp.zeros((*a.shape[:-1], missing), dtype=a.dtype, device=device(a))], axis=-1)
-
-
-def _require_in_range(std: Array, precision: str) -> None:
-    largest, limits = float(namespace(std).max(detach(std))), np.finfo(precision)
-    if largest and not float(limits.tiny) < largest * largest < float(limits.max) / std.shape[0]:
-        raise ValueError(
-            f"The variances of x are too large or too small for {precision}. "
-            "Change the units, or pass standardize=True."
-        )
-
-
-def _require_room(k: int, zca: bool, summary: ColumnMoments) -> None:
-    """Refuse k components that do not fit, with their weights and any p x p matrix for ZCA."""
-    p, itemsize = summary.center.shape[0], np.dtype(summary.precision).itemsize
-    size = 3 * itemsize * min(k, p) * p + (16 * p * p if zca and 2 * k > p else 0)
-    require_memory(size, summary.center, f"Keeping {k} components of {p} columns", "Lower n_components.")
-
-
-def _cancel_in_float32(values: Array, precision: str) -> bool:
-    """Whether scores with these falling variances would have fewer than three digits in float32."""
-    return precision == "float32" and bool(values[-1] < 1e-8 * values[0])
-
-
-def _fit(
-    summary: Any, rows: WideRoot | None, request: Any, standardize: bool, whiten: bool | str, seed: int
-) -> tuple[PCA, Spectrum]:
-    xp, std = namespace(summary.center), summary.spread()
-    if not standardize:
-        _require_in_range(std, summary.precision)
-    scale = xp.where(summary.constant, 1.0, std) if standardize else xp.ones_like(std)
-    if isinstance(request, Integral):
-        _require_room(int(request), whiten == "zca", summary)
-    differentiable = tracks_gradient(summary.center, summary.products)
-    plain = summary._map_arrays(detach) if differentiable else summary
-    if rows is None:
-        source = summary.wide_corr if standardize else summary.wide_cov
-        spectrum = moment_spectrum(detach(source), plain, detach(scale))
-    else:
-        source = rows.scaled(summary, scale)(slice(None)) if differentiable else None
-        spectrum = wide_spectrum(rows, plain, detach(scale))
-
-    values, leading = spectrum
-    rank = values.shape[0]
-    k, thresholds = retain(request, values, detach(std / scale), plain, seed)
-    real = min(k, rank)
-    vectors = leading(rank if differentiable else real)
-    vectors *= signs(vectors, summary.precision)
-    if differentiable:
-        tie = EPS[summary.precision] ** (2 / 3)
-        values, vectors, white = attach_eigenpairs(source, values, vectors, rows=rows is not None, tie=tie)
-        weights = white if whiten else vectors
-    else:
-        weights = vectors / xp.sqrt(values[:real]) if whiten else vectors
-    if standardize:
-        weights = weights / scale[:, None]
-
-    def finished(a: Array, size: int, dtype: Any = summary.dtype) -> Array:
-        return _padded(xp.astype(a, dtype, copy=False), size)
-
-    p = std.shape[0]
-    unresolved = rows is not None or summary.corr_root is not None
-    cancels = unresolved and real > 0 and _cancel_in_float32(values[:real], summary.precision)
-    weights_dtype = weights.dtype if cancels else summary.dtype
-    zca = matmul(weights[:, :real], vectors[:, :real].T) if whiten == "zca" and 2 * k > p else None
-    fit = PCA(
-        n_components=k,
-        rank=rank,
-        eigenvalues=finished(values, p),
-        components=finished(vectors, k).T,
-        standardize=standardize,
-        whiten=whiten,
-        thresholds=None if thresholds is None else finished(thresholds, p),
-        explained_ratio=finished(values / xp.sum(values), p),
-        deviations=finished(xp.sqrt(values), k),
-        scale=finished(scale, p),
-        weights=finished(weights, k, weights_dtype),
-        zca=None if zca is None else finished(zca, p, weights_dtype),
-        moments=summary,
-    )
-    return fit, spectrum
+    n_components: Request
+    standardize: bool
+    whiten: Whitening = False
+    seed: int = 0
 
 
 def pca(
-    x: Any,
-    n_components: int | float | str | None = None,
+    x: Rows[A] | Moments[A],
+    n_components: Request = None,
     *,
     standardize: bool = False,
-    whiten: bool | str = False,
+    whiten: Whitening = False,
     seed: int = 0,
-) -> PCA:
-    """Exact principal components of the covariances or the correlations of the columns of `x`.
+) -> PCA[A]:
+    r"""Exact principal components of the covariances or the correlations of the columns of `x`.
 
     Parameters
     ----------
@@ -161,9 +71,22 @@ def pca(
 
     Notes
     -----
-    O(np² + p³) work. With fewer rows than columns, no p x p matrix is formed. Components that the
-    covariances cannot resolve come from the SVD of a square root of them, which is taken from the rows.
+    The components are the unit eigenvectors $v_j$ of the covariance or correlation matrix $S$, and the
+    eigenvalues are the variances of the scores $t_{ij}$ of the centred, and perhaps scaled, rows $z_i$:
+
+    $$S v_j = \lambda_j v_j, \qquad t_{ij} = z_i^\top v_j.$$
+
+    Whitening divides the scores by $\sqrt{\lambda_j}$, and ZCA maps $z$ to $V \Lambda^{-1/2} V^\top z$.
+
+    The data decide the route. A table with fewer rows than columns goes through the n x n products of its
+    rows. If $S$ cannot resolve the smallest components, they come from the SVD of a square root of it, which
+    is taken from the rows. Otherwise $S$ is decomposed, in O(np² + p³) work in all.
+
     Gradients flow to `x`, and stay finite at constant columns and repeated eigenvalues.
+
+    References
+    ----------
+    Jolliffe, I. T. (2002). *Principal Component Analysis*, 2nd edition. Springer.
 
     Examples
     --------
@@ -175,29 +98,29 @@ def pca(
     >>> fit.transform(x)[:, 0].round(2).tolist()
     [-1.32, -1.2, 0.05, 0.5, 1.98]
     """
-    return pca_and_spectrum(x, n_components, standardize, whiten, seed)[0]
-
-
-def pca_and_spectrum(
-    x: Any, n_components: Any, standardize: bool, whiten: bool | str, seed: int
-) -> tuple[PCA, Spectrum]:
-    """`pca`, and the spectrum that gives further components. For a CPU tensor, that may be in NumPy."""
     check_request(n_components)
     if whiten not in (False, True, "zca"):
-        raise ValueError(f"whiten must be False, True or 'zca', not {whiten!r}.")
-    standardize = require_flag(standardize, "standardize")
-    options = n_components, standardize, "zca" if whiten == "zca" else bool(whiten), seed
-    summary, rows = _summarise(x)
-    like = summary.products
-    hosted = namespace(like) is not np and host_view(like) is not None
-    if hosted:  # NumPy's small operations cost far less.
-        summary, rows = summary.to("numpy"), None if rows is None else to_host(as_matrix(rows, "x"))
-    root = None if rows is None else WideRoot.of_rows(rows, summary)
-    with serial_blas((like if rows is None else rows).shape[0], summary.products):
-        fit, spectrum = _fit(summary, root, *options)
-    if rows is not None and fit.rank < rows.shape[0] - 1:
-        warn_of_huge_rows(Batch(rows), Sample.of(rows), summary)
-    return fit.to(like) if hosted else fit, spectrum
+        raise InputError("whiten", f"whiten must be False, True or 'zca', not {whiten!r}.")
+    whiten = "zca" if whiten == "zca" else bool(whiten)
+    return decompose(x, Options(n_components, require_flag(standardize, "standardize"), whiten, seed))[0]
+
+
+def is_wide(x: Any) -> bool:
+    """Whether `x` is a table in memory with fewer rows than columns."""
+    shape: Any = () if is_batched(x) else getattr(x, "shape", ())
+    return len(shape) == 2 and shape[0] < shape[1]
+
+
+def decompose(x: Any, options: Options) -> tuple[PCA, Spectrum]:
+    """`pca`, and the spectrum that gives further components. For a CPU tensor, those may be in NumPy."""
+    if not (hasattr(x, "shape") or isinstance(x, Moments) or is_batched(x)):
+        x = as_matrix(x, "x")
+    summary = column_moments(x) if is_wide(x) else variable_moments(x)
+    wide = None if isinstance(summary, Moments) else WideRoot(as_matrix(x, "x", cast=False))
+    fit, spectrum = (through_numpy(_fit) if is_tensor(summary.center) else _fit)(summary, wide, options)
+    if wide is not None and fit.rank < wide.height:
+        warn_of_huge_rows(Batch(wide.rows), Sample.of(wide.rows), summary)
+    return fit, spectrum
 
 
 def pca_of_root(summary: ColumnMoments, root: Array, standardize: bool, noise: Array) -> PCA:
@@ -207,11 +130,105 @@ def pca_of_root(summary: ColumnMoments, root: Array, standardize: bool, noise: A
     If `summary` lacks the cross-products, no p x p matrix is formed.
     """
     if not isinstance(summary, Moments):
-        unit = namespace(root).ones_like(summary.center) if summary.unit is None else summary.unit
-        wide = WideRoot(lambda span: root[:, span] * unit[span], root.shape[0], lambda: noise)
-        with serial_blas(root.shape[0], root):
-            return _fit(summary, wide, None, standardize, False, 0)[0]
+        wide = WideRoot(root if summary.unit is None else root * summary.unit, noise)
+        return _fit(summary, wide, Options(None, standardize))[0]
     if not summary._is_resolved():
         corr_root = detach(root) * reciprocal(column_norms(detach(root)))
         summary = dataclasses.replace(summary, corr_root=corr_root, noise=noise)._compressed()
     return pca(summary, standardize=standardize)
+
+
+def _fit(summary: Any, wide: WideRoot | None, options: Options) -> tuple[PCA, Spectrum]:
+    """The components of `Moments`, or of a `wide` table and its `ColumnMoments`."""
+    xp = namespace(summary.center)
+    std = summary.spread()
+    largest = float(xp.max(detach(std)))
+    _require_feasible(summary, largest, options)
+    scale = xp.where(summary.constant, 1.0, std) if options.standardize else xp.ones_like(std)
+    differentiable = tracks_gradient(summary.center, summary.products)
+    plain = summary._map_arrays(detach) if differentiable else summary
+    if wide is None:
+        source = summary.wide_corr if options.standardize else summary.wide_cov
+    else:
+        source = wide.scaled(summary, scale)(slice(None)) if differentiable else None
+
+    with serial_blas(std.shape[0] if wide is None else wide.height, std):
+        if largest == 0:  # Every column is constant.
+            spectrum = Spectrum.empty(detach(std))
+        elif wide is not None:
+            spectrum = wide_spectrum(wide, plain, detach(scale))
+        elif summary.corr_root is not None:  # The products cannot resolve the smallest components.
+            spectrum = moment_root_spectrum(plain, detach(scale))
+        else:
+            spectrum = matrix_spectrum(detach(source), plain, detach(scale))
+        return _components(summary, spectrum, source if differentiable else None, scale, options), spectrum
+
+
+def _require_feasible(summary: ColumnMoments, largest_std: float, options: Options) -> None:
+    """Refuse variances that the dtype cannot hold, and a count of components that the memory cannot."""
+    p = summary.center.shape[0]
+    limits = np.finfo(summary.precision)
+    in_range = float(limits.tiny) < largest_std * largest_std < float(limits.max) / p
+    if largest_std and not (in_range or options.standardize):
+        raise InputError(
+            "x",
+            "The variances of {argument} are too large or too small for {dtype}. "
+            "Change the units, or pass {option}.",
+            dtype=summary.precision,
+            option=Code("standardize", True),
+        )
+    if isinstance(options.n_components, Integral):
+        k = int(options.n_components)
+        zca_size = 16 * p * p if options.whiten == "zca" and 2 * k > p else 0
+        require_room(3 * limits.dtype.itemsize * min(k, p) * p + zca_size, k, summary.center)
+
+
+def _components(summary: Any, spectrum: Spectrum, source: Any, scale: Array, options: Options) -> PCA:
+    """The kept part of the `spectrum` as a result. Gradients flow to its `source`, unless that is None."""
+    xp = namespace(scale)
+    p = scale.shape[0]
+    values = spectrum.values
+    rank = values.shape[0]
+    k, thresholds = retain(
+        options.n_components, values, detach(summary.spread() / scale), summary, options.seed
+    )
+    nonzero = min(k, rank)
+    vectors = spectrum.leading(nonzero if source is None else rank)
+    vectors *= signs(vectors, summary.precision)
+    from_rows = not isinstance(summary, Moments)
+    if source is None:
+        weights = vectors / xp.sqrt(values[:nonzero]) if options.whiten else vectors
+    else:
+        tie = EPS[summary.precision] ** (2 / 3)
+        values, vectors, whitening = differentiable_eigenpairs()(source, values, vectors, from_rows, tie)
+        weights = whitening if options.whiten else vectors
+    if options.standardize:
+        weights = weights / scale[:, None]
+
+    def padded(a: Array, size: int, dtype: Any = summary.dtype) -> Array:
+        """`a` with its last axis cut, or filled with zeros, to `size`."""
+        a = xp.astype(a, dtype, copy=False)
+        if a.shape[-1] >= size:
+            return a[..., :size]
+        zeros = filled((*a.shape[:-1], size - a.shape[-1]), 0.0, a)
+        return xp.concat([a, zeros], axis=-1)
+
+    # Only a root resolves components so small that their scores would have under three digits in float32.
+    float32_root = summary.precision == "float32" and (from_rows or summary.corr_root is not None)
+    cancels = float32_root and nonzero > 0 and values[nonzero - 1] < 1e-8 * values[0]
+    weights = padded(weights, k, weights.dtype if cancels else summary.dtype)
+    components = padded(vectors, k).T
+    return PCA(
+        n_components=k,
+        rank=rank,
+        eigenvalues=padded(values, p),
+        components=components,
+        standardize=options.standardize,
+        whiten=options.whiten,
+        thresholds=None if thresholds is None else padded(thresholds, p),
+        deviations=padded(xp.sqrt(values), k),
+        scale=padded(scale, p),
+        weights=weights,
+        zca=zca_matrix(weights, components, options.whiten),
+        moments=summary,
+    )

@@ -1,14 +1,19 @@
 """Whether variables share enough to be worth factoring."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
 
 from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.floats import zero_as_one
+from .._arrays.linalg import matmul
 from .._arrays.namespace import device, namespace
 from .._arrays.transfer import move
-from .._arrays.types import Array
+from .._arrays.types import A, ArrayT
 from .._decomposition.n_components import sample_size
-from .._input.types import Names
+from .._errors import InputError
+from .._input.types import Names, Rows
+from .._messages import Message
+from .._moments.results import Moments
 from .._results.base import Result
 from .._results.summary import Summary, Table
 from .._runtime.loading import load
@@ -28,19 +33,21 @@ def chi_square_tail(statistic: float, dof: int) -> float:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class KMO(Result):
+class KMO(Result[ArrayT]):
     """The Kaiser-Meyer-Olkin measure of sampling adequacy, from 0 to 1.
 
     Attributes
     ----------
     overall : float
+        The measure over all pairs of variables.
     per_variable : array (p,)
+        The measure over the pairs that hold each variable.
     columns : tuple or None
         The names of the variables.
     """
 
     overall: float
-    per_variable: Array
+    per_variable: ArrayT
     columns: Names | None
 
     def summary(self) -> Summary:
@@ -60,8 +67,11 @@ class Sphericity(Result):
     Attributes
     ----------
     chi_square : float
+        The test statistic.
     dof : int
+        Its degrees of freedom.
     pvalue : float
+        The chance of so large a statistic from uncorrelated normal variables.
     """
 
     chi_square: float
@@ -74,8 +84,8 @@ class Sphericity(Result):
         return Summary("Bartlett's test of sphericity", [line])
 
 
-def kmo(x: Any) -> KMO:
-    """The Kaiser-Meyer-Olkin measure: squared correlations over themselves plus the squared partial ones.
+def kmo(x: Rows[A] | Moments[A]) -> KMO[A]:
+    r"""The Kaiser-Meyer-Olkin measure: squared correlations over themselves plus the squared partial ones.
 
     Parameters
     ----------
@@ -87,6 +97,16 @@ def kmo(x: Any) -> KMO:
     KMO
         A variable that is uncorrelated with all others gets 0.5, the limit for weak correlations.
 
+    Notes
+    -----
+    With the correlations $r_{ij}$, and the partial correlations $q_{ij}$ given all other variables,
+
+    $$\mathrm{KMO} = \frac{\sum_{i \ne j} r_{ij}^2}{\sum_{i \ne j} r_{ij}^2 + \sum_{i \ne j} q_{ij}^2}.$$
+
+    References
+    ----------
+    Kaiser, H. F. and Rice, J. (1974). Little Jiffy, Mark IV. *Educational and Psychological Measurement* 34.
+
     Examples
     --------
     >>> import xmsa
@@ -95,25 +115,30 @@ def kmo(x: Any) -> KMO:
     0.6923
     """
     correlations = Correlations.of_full_rank(x, "KMO")
-    summary, corr = correlations.summary, correlations.summary.wide_corr
+    summary = correlations.summary
+    corr = summary.wide_corr
     xp = namespace(corr)
-    # The eigenpairs give the more accurate inverse, but carry no gradient.
-    inverse = xp.linalg.inv(corr) if tracks_gradient(corr) else move(correlations.inverse(), xp, device(corr))
+    if tracks_gradient(corr):
+        inverse = xp.linalg.inv(corr)
+    else:  # The eigenpairs give the more accurate inverse, but carry no gradient.
+        inverse = move(
+            matmul(correlations.vectors / correlations.values, correlations.vectors.T), xp, device(corr)
+        )
     norm = xp.sqrt(xp.linalg.diagonal(inverse))
-    others = 1 - xp.eye(corr.shape[0], dtype=corr.dtype, device=device(corr))
-    plain = xp.sum((corr * others) ** 2, axis=0)
-    both = plain + xp.sum((inverse * others / norm / norm[:, None]) ** 2, axis=0)
-    each = xp.where(both > 0, plain / xp.where(both > 0, both, 1.0), 0.5)
-    total = float(xp.sum(detach(both)))
-    overall = float(xp.sum(detach(plain))) / total if total else 0.5
+    off_diagonal = 1 - xp.eye(corr.shape[0], dtype=corr.dtype, device=device(corr))
+    squares = xp.sum((corr * off_diagonal) ** 2, axis=0)
+    with_partial = squares + xp.sum((inverse * off_diagonal / norm / norm[:, None]) ** 2, axis=0)
+    each = xp.where(with_partial > 0, squares / zero_as_one(with_partial), 0.5)
+    total = float(xp.sum(detach(with_partial)))
+    overall = float(xp.sum(detach(squares))) / total if total else 0.5
     return KMO(overall, xp.astype(each, summary.dtype), summary.columns)
 
 
-def too_little_weight(test: str, total: float, p: int) -> str:
-    return (
-        f"{test} needs more observations than the {p} columns, but the weights count repeated rows, and sum "
-        f"to {total:.6g}. Scale them to sum to the number of observations."
-    )
+#: The template for a test that weighted rows cannot have.
+TOO_LITTLE_WEIGHT = (
+    "{test} needs more observations than the {p} columns, but the weights count repeated rows, and sum "
+    "to {total:.6g}. Scale them to sum to the number of observations."
+)
 
 
 def independence_statistic(correlations: Correlations, n: float) -> float:
@@ -121,8 +146,8 @@ def independence_statistic(correlations: Correlations, n: float) -> float:
     return max(0.0, -(n - 1 - (2 * p + 5) / 6) * correlations.log_determinant())
 
 
-def sphericity(x: Any) -> Sphericity:
-    """Bartlett's test of the hypothesis that the correlation matrix is the identity.
+def sphericity(x: Rows[A] | Moments[A]) -> Sphericity:
+    r"""Bartlett's test of the hypothesis that the correlation matrix is the identity.
 
     Parameters
     ----------
@@ -133,6 +158,17 @@ def sphericity(x: Any) -> Sphericity:
     -------
     Sphericity
 
+    Notes
+    -----
+    The statistic has $p (p - 1) / 2$ degrees of freedom:
+
+    $$\chi^2 = -\left(n - 1 - \frac{2p + 5}{6}\right) \ln \det R.$$
+
+    References
+    ----------
+    Bartlett, M. S. (1950). Tests of significance in factor analysis. *British Journal of Psychology,
+    Statistical Section* 3.
+
     Examples
     --------
     >>> import xmsa
@@ -140,9 +176,11 @@ def sphericity(x: Any) -> Sphericity:
     >>> round(test.chi_square, 3), test.dof, round(test.pvalue, 4)
     (11.899, 3, 0.0077)
     """
-    correlations = Correlations.of_full_rank(x, "Bartlett's test")
-    n, p = sample_size(correlations.summary, "Bartlett's test"), correlations.matrix.shape[0]
+    test = Message("Bartlett's test")
+    correlations = Correlations.of_full_rank(x, test)
+    n = sample_size(correlations.summary, test)
+    p = correlations.matrix.shape[0]
     if n <= p:
-        raise ValueError(too_little_weight("Bartlett's test", n, p))
-    statistic, dof = independence_statistic(correlations, n), p * (p - 1) // 2
-    return Sphericity(statistic, dof, chi_square_tail(statistic, dof))
+        raise InputError("weights", TOO_LITTLE_WEIGHT, test=test, p=p, total=n)
+    statistic = independence_statistic(correlations, n)
+    return Sphericity(statistic, math.comb(p, 2), chi_square_tail(statistic, math.comb(p, 2)))

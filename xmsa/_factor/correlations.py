@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays.autograd import detach
-from .._arrays.linalg import matmul
 from .._arrays.namespace import namespace
 from .._arrays.transfer import to_host
 from .._arrays.types import Array
+from .._decomposition import thresholds as tuning
 from .._decomposition.collinearity import dependencies
 from .._decomposition.spectrum import correlation_spectrum
+from .._errors import InputError
 from .._input.host import host_view
 from .._input.names import names_where
+from .._messages import Code, Message
 from .._moments.results import Moments
 from .._moments.tables import variable_moments
 from .._runtime.memory import require_memory
 
-#: Up to this many variables, the host solves a p x p problem sooner than a GPU's launches and waits allow.
-HOST_WIDTH = 256
 #: The p x p matrices that an extraction holds at once.
 _MATRICES = 14
 
@@ -27,17 +27,10 @@ _MATRICES = 14
 def _where_solved(summary: Moments) -> Moments:
     """`summary` in float64 with no gradient, on the host unless it is wide enough to gain from its device."""
     center = detach(summary.center)
-    if (
-        center.shape[0] > HOST_WIDTH
-        and center.dtype == namespace(center).float64
-        and host_view(center) is None
-    ):
+    wide = center.shape[0] > tuning.HOST_FACTOR_COLUMNS
+    if wide and center.dtype == namespace(center).float64 and host_view(center) is None:
         return summary._map_arrays(detach)
     return summary._map_arrays(lambda array: to_host(array).astype(np.float64, copy=False))
-
-
-def _singular(purpose: str, cause: str, alternative: str) -> ValueError:
-    return ValueError(f"{purpose} needs a correlation matrix of full rank, but {cause}{alternative}.")
 
 
 class Correlations(NamedTuple):
@@ -57,16 +50,24 @@ class Correlations(NamedTuple):
         summary = variable_moments(x)
         p = summary.center.shape[0]
         if p < 2:
-            raise ValueError("x has 1 column, but correlations need at least 2. Add columns.")
+            raise InputError("x", "{argument} has 1 column, but correlations need at least 2. Add columns.")
         if summary.n == 1:
-            raise ValueError("x has 1 row, but a correlation needs at least 2. Add rows.")
+            raise InputError("x", "{argument} has 1 row, but a correlation needs at least 2. Add rows.")
         local = _where_solved(summary)
         if constant := names_where(local.constant, local.columns):
-            raise ValueError(
-                f"x has constant column(s) {constant}, which vary by no more than rounding. Drop them."
+            raise InputError(
+                "x",
+                "{argument} has constant column(s) {columns}, which vary by no more than rounding. "
+                "Drop them.",
+                columns=constant,
             )
-        what = f"Analysing the correlations of {p} columns"
-        require_memory(8 * _MATRICES * p * p, local.center, what, "Use fewer columns, or pca().")
+        what = Message("Analysing the correlations of {p} columns", p=p)
+        require_memory(
+            8 * _MATRICES * p * p,
+            local.center,
+            what,
+            Message("Use fewer columns, or {option}.", option=Code("pca()")),
+        )
         return cls(summary, local.wide_corr, *correlation_spectrum(local))
 
     @classmethod
@@ -75,18 +76,19 @@ class Correlations(NamedTuple):
         summary = variable_moments(x)
         n, p = summary.n, summary.center.shape[0]
         if n is not None and n <= p:
-            cause = f"there are only {n} rows for {p} columns. Add rows or drop columns"
-            raise _singular(purpose, cause, alternative)
-        correlations = cls.of(summary)
-        if correlations.rank < p:
-            named = "; ".join(map(str, dependencies(summary, 0)[:3])) or "some columns are collinear"
-            raise _singular(purpose, f"{named}. Drop a redundant column", alternative)
-        return correlations
-
-    def inverse(self) -> Array:
-        """The inverse, or the pseudo-inverse if the matrix is singular."""
-        vectors = self.vectors[:, : self.rank]
-        return matmul(vectors / self.values[: self.rank], vectors.T)
+            cause = Message("there are only {n} rows for {p} columns. Add rows or drop columns", n=n, p=p)
+        elif (correlations := cls.of(summary)).rank < p:
+            named = "; ".join(map(str, dependencies(summary, 0)[:3])) or Message("some columns are collinear")
+            cause = Message("{dependencies}. Drop a redundant column", dependencies=named)
+        else:
+            return correlations
+        raise InputError(
+            "x",
+            "{purpose} needs a correlation matrix of full rank, but {cause}{alternative}.",
+            purpose=purpose,
+            cause=cause,
+            alternative=alternative,
+        )
 
     def log_determinant(self) -> float:
         xp = namespace(self.values)

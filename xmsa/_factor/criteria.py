@@ -19,15 +19,16 @@ _FLAT = 1e-9
 
 
 class _Points(NamedTuple):
-    """A stack of rotations, the criterion at each, and its gradient in steps divided by `stiffness`.
+    """A stack of rotations, the criterion at each, and its gradient in steps divided by `scaling`.
 
-    `stiffness` is about the root of the curvature along each entry, so weak factors turn as fast as any.
+    `scaling` is a diagonal preconditioner: about the root of the curvature along each entry, so that
+    weak factors turn as fast as any.
     """
 
     stack: np.ndarray
     value: np.ndarray
     gradient: np.ndarray
-    stiffness: np.ndarray
+    scaling: np.ndarray
 
 
 Evaluate = Callable[[np.ndarray], _Points]
@@ -62,31 +63,37 @@ def _descend(
     step need only beat a running mean of past values (Zhang and Hager).
     """
     here = evaluate(stack)
-    minima, lowest, ceiling = stack.copy(), here.value.copy(), here.value
-    live: np.ndarray = np.arange(len(stack))
+    minima, lowest = stack.copy(), here.value.copy()
+    reference = here.value
+    active: np.ndarray = np.arange(len(stack))
     length: np.ndarray = np.ones(len(stack))
     for iteration in range(most):
         slope = _inner(here.gradient, here.gradient)
         if not (moving := slope > tolerance**2).all():
-            minima[live], lowest[live] = here.stack, here.value
+            minima[active], lowest[active] = here.stack, here.value
             if not moving.any():
                 return minima, lowest, iteration
             here = _Points(*(part[moving] for part in here))
-            live, slope, length, ceiling = live[moving], slope[moving], length[moving], ceiling[moving]
-        step = here.gradient / here.stiffness
+            active, slope, length, reference = (
+                active[moving],
+                slope[moving],
+                length[moving],
+                reference[moving],
+            )
+        step = here.gradient / here.scaling
         length = np.minimum(length, 0.5 / np.sqrt(_inner(step, step)))
         trial = evaluate(move(here.stack, -length[:, None, None] * step))
-        accepted = trial.value <= ceiling - 1e-4 * length * slope + 1e-14
+        accepted = trial.value <= reference - 1e-4 * length * slope + 1e-14
         change = trial.gradient - here.gradient
         curvature = np.abs(_inner(change, here.gradient)) + 1e-300
         ratio = slope / curvature if iteration % 2 else curvature / (_inner(change, change) + 1e-300)
         length = length * np.where(accepted, np.minimum(ratio, 1e6), 0.25)
-        ceiling = np.where(accepted, 0.85 * ceiling + 0.15 * trial.value, ceiling)
+        reference = np.where(accepted, 0.85 * reference + 0.15 * trial.value, reference)
         if not accepted.all():
             for new, old in zip(trial, here, strict=True):
                 new[~accepted] = old[~accepted]
         here = trial
-    minima[live], lowest[live] = here.stack, here.value
+    minima[active], lowest[active] = here.stack, here.value
     return minima, lowest, most
 
 
@@ -115,18 +122,19 @@ def _unit_scale(loadings: np.ndarray) -> np.ndarray:
 
 
 def _orthomax_problem(loadings: np.ndarray, gamma: float) -> tuple[Evaluate, Move]:
-    a, (p, k) = _unit_scale(loadings), loadings.shape
+    a = _unit_scale(loadings)
+    p, k = loadings.shape
     eye = np.eye(k)
 
     def evaluate(stack: np.ndarray) -> _Points:
         rotated = stack.mT @ a
         squares = rotated * rotated
         fourth = np.vecdot(squares, squares) + _FLAT
-        stiffness = np.sqrt(fourth[:, :, None] + fourth[:, None, :])
+        scaling = np.sqrt(fourth[:, :, None] + fourth[:, None, :])
         squares -= gamma / p * np.vecdot(rotated, rotated)[..., None]
-        pull = rotated @ (rotated * squares).mT
+        products = rotated @ (rotated * squares).mT
         return _Points(
-            stack, -np.trace(pull, axis1=1, axis2=2) / 4, (pull.mT - pull) / 2 / stiffness, stiffness
+            stack, -np.trace(products, axis1=1, axis2=2) / 4, (products.mT - products) / 2 / scaling, scaling
         )
 
     def move(stack: np.ndarray, skew: np.ndarray) -> np.ndarray:
@@ -149,11 +157,11 @@ def oblimin(loadings: np.ndarray) -> Turn:
         rotated = inverse @ a
         squares = rotated * rotated
         common = squares.sum(axis=1, keepdims=True)
-        stiffness = np.sqrt(common @ squares.mT + _FLAT)
-        pull = (rotated * (common - squares)) @ rotated.mT
-        gradient = -inverse.mT @ pull
+        scaling = np.sqrt(common @ squares.mT + _FLAT)
+        products = (rotated * (common - squares)) @ rotated.mT
+        gradient = -inverse.mT @ products
         gradient -= stack * (stack * gradient).sum(axis=1, keepdims=True)
-        return _Points(stack, np.trace(pull, axis1=1, axis2=2) / 4, gradient / stiffness, stiffness)
+        return _Points(stack, np.trace(products, axis1=1, axis2=2) / 4, gradient / scaling, scaling)
 
     def move(stack: np.ndarray, step: np.ndarray) -> np.ndarray:
         axes = stack + step

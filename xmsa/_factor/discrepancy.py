@@ -20,7 +20,8 @@ class Point:
 
     def __init__(self, corr: Array, k: int, likelihood: bool, position: Array) -> None:
         xp = namespace(corr)
-        self.position, self.likelihood = position, likelihood
+        self.position = position
+        self.likelihood = likelihood
         self.eye = xp.eye(corr.shape[0], dtype=corr.dtype, device=device(corr))
         self.uniquenesses = xp.exp(position) if likelihood else position
         root = xp.sqrt(self.uniquenesses) if likelihood else xp.ones_like(position)
@@ -29,7 +30,7 @@ class Point:
         self.used = int(xp.count_nonzero(common))
         self.loadings = self.vectors[:, :k] * xp.sqrt(common) * root[:, None]
         self.gradient = (xp.sum(self.loadings**2, axis=1) + self.uniquenesses - 1) / root**2
-        if likelihood:  # Up to a constant, and without the logarithms of small, blurred eigenvalues.
+        if likelihood:  # Up to a constant, and without the logarithms of small, inaccurate eigenvalues.
             self.value = float(xp.sum(1 / self.uniquenesses + position) - xp.sum(common - xp.log1p(common)))
         else:
             self.value = float(xp.sum(self.excess[self.used :] ** 2)) / 2
@@ -41,13 +42,14 @@ class Point:
         return (self.eye - kept @ kept.T) ** 2
 
     def hessian(self) -> Array:
-        xp, k = namespace(self.excess), self.used
+        xp = namespace(self.excess)
+        k = self.used
         rate = self.excess + 1 if self.likelihood else xp.ones_like(self.excess)
-        rest, left_over = self.vectors[:, k:], self.excess[k:]
-        hessian = ((rest * rate[k:]) @ rest.T) * (rest @ rest.T)
+        left_over, trailing = self.excess[k:], self.vectors[:, k:]
+        hessian = ((trailing * rate[k:]) @ trailing.T) * (trailing @ trailing.T)
         for j in range(k):
             weights = left_over * (rate[k:] + rate[j]) / (left_over - self.excess[j] - 1e-12)
-            mixed = rest * self.vectors[:, j : j + 1]
+            mixed = trailing * self.vectors[:, j : j + 1]
             hessian += (mixed * weights) @ mixed.T
         return hessian
 
@@ -61,7 +63,8 @@ class Point:
         With P the projection on the vectors left over and h the greatest leverage on those kept, the
         elementwise products P * P and P * (I - P) have eigenvalues of at least 1 - 2h and at most h.
         """
-        xp, k = namespace(self.excess), self.used
+        xp = namespace(self.excess)
+        k = self.used
         leverage = float(xp.max(xp.sum(self.vectors[:, :k] ** 2, axis=1)))
         if k == 0 or leverage >= 0.5:
             return False
@@ -73,7 +76,8 @@ class Point:
 
     def gains(self) -> Array:
         """About how much each factor lowers the discrepancy."""
-        xp, squares = namespace(self.excess), self.loadings**2
+        xp = namespace(self.excess)
+        squares = self.loadings**2
         if not self.likelihood:
             return (xp.sum(squares, axis=0) ** 2 - xp.sum(squares**2, axis=0)) / 2
         ratios = squares / self.uniquenesses[:, None]

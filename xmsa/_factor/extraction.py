@@ -11,7 +11,7 @@ from .._arrays.floats import bounded
 from .._arrays.namespace import namespace
 from .._arrays.transfer import from_host, to_host
 from .._arrays.types import Array
-from .._decomposition.signs import signs
+from .._decomposition.spectrum import signs
 from .correlations import Correlations
 from .discrepancy import Point
 
@@ -28,14 +28,13 @@ _NEAR = 0.1
 
 
 class Extraction(NamedTuple):
-    """Unrotated loadings. `heywood` marks the uniquenesses that are held at the `FLOOR`."""
+    """Unrotated loadings. `discrepancy` is that of maximum likelihood, or None."""
 
     loadings: Array
     uniquenesses: Array
-    heywood: Array
-    discrepancy: float
-    iterations: int
-    converged: bool
+    discrepancy: float | None = None
+    iterations: int = 0
+    converged: bool = True
 
 
 class _Minimum(NamedTuple):
@@ -56,7 +55,7 @@ def _inverse_hessian(point: Point, free: Array, exact: bool) -> Array:
     return (axes / (xp.abs(curvature) + 1e-10)) @ axes.T
 
 
-def _negative_curvature(point: Point, free: Array) -> Array:
+def _negative_curvature(point: Point, free: Array) -> Array | None:
     """A direction that leads down from a stationary `point`, or None if that is a minimum."""
     if point.is_surely_convex():
         return None
@@ -67,21 +66,21 @@ def _negative_curvature(point: Point, free: Array) -> Array:
     return -axes[:, 0] * signs(axes[:, :1], "float32")
 
 
-def _is_just_above(point: Point, known: _Minimum, radius: float) -> bool:
-    if not known.converged or point.value < known.point.value:
-        return False
-    xp = namespace(point.position)
-    return float(xp.max(xp.abs(point.position - known.point.position))) < radius
-
-
 def _minimise(corr: Array, k: int, likelihood: bool, start: Array, known: _Minimum | None = None) -> _Minimum:
     """Projected Newton steps (Bertsekas, 1982) from the uniquenesses `start`, or until a `known` minimum."""
-    xp, start = namespace(corr), bounded(start, FLOOR, 1.0)
+    xp = namespace(corr)
+    start = bounded(start, FLOOR, 1.0)
     low, high, stride = (math.log(FLOOR), 0.0, 1.0) if likelihood else (FLOOR, 1.0, 0.25)
     point = Point(corr, k, likelihood, xp.log(start) if likelihood else start)
-    previous, was_free = math.inf, None
+    previous = math.inf
+    was_free = None
     for iteration in range(MOST_ITERATIONS):
-        if known is not None and _is_just_above(point, known, _NEAR * stride):
+        above_known = known is not None and known.converged and point.value >= known.point.value
+        if (
+            known
+            and above_known
+            and float(xp.max(xp.abs(point.position - known.point.position))) < _NEAR * stride
+        ):
             return known
         error = float(xp.max(xp.abs(bounded(point.position - point.gradient, low, high) - point.position)))
         free = (point.position > low + min(error, 1e-3)) | (point.gradient <= 0)
@@ -110,8 +109,9 @@ def _minimise(corr: Array, k: int, likelihood: bool, start: Array, known: _Minim
     return _Minimum(point, MOST_ITERATIONS, False)
 
 
-def _at_floor(point: Point) -> Array:
-    return point.uniquenesses < FLOOR * (1 + 1e-6)
+def at_floor(uniquenesses: Array) -> Array:
+    """The mask of the Heywood cases."""
+    return uniquenesses < FLOOR * (1 + 1e-6)
 
 
 def _other_starts(corr: Array, point: Point, unexplained: Array, seed: int) -> Iterator[Array]:
@@ -120,7 +120,9 @@ def _other_starts(corr: Array, point: Point, unexplained: Array, seed: int) -> I
     Most replace its weakest factor: by an eigenvector that was left over, or by one ill-fitted variable.
     The others are random shares of the variances that the other variables leave `unexplained`.
     """
-    xp, p, generator = namespace(corr), corr.shape[0], np.random.default_rng(seed)
+    xp = namespace(corr)
+    p = corr.shape[0]
+    generator = np.random.default_rng(seed)
     released = point.uniquenesses + point.loadings[:, int(xp.argmin(point.gains()))] ** 2
     residuals = corr - point.loadings @ point.loadings.T - point.eye * point.uniquenesses
     if point.likelihood:
@@ -138,27 +140,24 @@ def _other_starts(corr: Array, point: Point, unexplained: Array, seed: int) -> I
 def _starts_needed(best: _Minimum, distinct: int) -> int:
     """How many more starts must fail to beat the `best` of so many `distinct` minima."""
     point = best.point
-    xp, p = namespace(point.excess), point.excess.shape[0]
+    xp = namespace(point.excess)
     if best.converged and point.fits_exactly():
         return 0
     # The more minima have turned up, the more are still hidden.
     needed = min(12 * distinct, 60)
-    if (
-        distinct == 1
-        and best.converged
-        and best.iterations <= _FEW_ITERATIONS
-        and not bool(xp.any(_at_floor(point)))
-    ):
+    clear = distinct == 1 and best.converged and best.iterations <= _FEW_ITERATIONS
+    if clear and not bool(xp.any(at_floor(point.uniquenesses))):
         # Another minimum would need a further factor that gains nearly as much as the weakest of these.
         weakest, further = float(xp.min(point.gains())), point.next_gain()
         needed = 0 if further < 0.3 * weakest else 2 if further < 0.7 * weakest else 6
-    return min(needed, max(2, 1500 // p))  # A start costs O(p³).
+    return min(needed, max(2, 1500 // point.excess.shape[0]))  # A start costs O(p³).
 
 
 def _lowest_minimum(corr: Array, k: int, likelihood: bool, unexplained: Array) -> _Minimum:
     """An iterated local search: each better minimum suggests the next starts."""
     best = _minimise(corr, k, likelihood, unexplained * (1 - 0.5 * k / corr.shape[0]))
-    values, failures = [best.point.value], 0
+    values = [best.point.value]
+    failures = 0
     starts = _other_starts(corr, best.point, unexplained, 0)
     while failures < _starts_needed(best, len(values)):
         other = _minimise(corr, k, likelihood, next(starts), best)
@@ -166,7 +165,8 @@ def _lowest_minimum(corr: Array, k: int, likelihood: bool, unexplained: Array) -
             values.append(other.point.value)
         margin = _DISTINCT if other.converged and not best.converged else -_DISTINCT
         if other.point.value < best.point.value + margin:
-            best, failures = other, 0
+            best = other
+            failures = 0
             starts = _other_starts(corr, best.point, unexplained, len(values))
         else:
             failures += 1
@@ -185,26 +185,23 @@ def reduced_eigenvalues(correlations: Correlations) -> Array:
 
 def common_factors(correlations: Correlations, k: int, likelihood: bool) -> Extraction:
     """The `k` factors of maximum likelihood, or of least squared residuals off the diagonal."""
-    corr = correlations.matrix
-    xp, p = namespace(corr), corr.shape[0]
-    point, iterations, converged = _lowest_minimum(corr, k, likelihood, _unexplained(correlations))
-
-    heywood = _at_floor(point)
-    uniquenesses, discrepancy = point.uniquenesses, point.value
+    xp = namespace(correlations.matrix)
+    point, iterations, converged = _lowest_minimum(
+        correlations.matrix, k, likelihood, _unexplained(correlations)
+    )
     # A surplus factor of an exact fit holds only what the iteration left over.
     loadings = xp.where(xp.sum(point.loadings**2, axis=0) > 100 * _TOLERANCE, point.loadings, 0.0)
     if likelihood:
-        discrepancy = max(0.0, discrepancy - correlations.log_determinant() - p)
-    else:
-        # At the bound, least squares would still give a variable more common variance than it has.
-        communalities = bounded(xp.sum(loadings**2, axis=1), 1 - FLOOR, math.inf)
-        loadings = loadings * xp.sqrt((1 - FLOOR) / communalities)[:, None]
-    return Extraction(loadings, uniquenesses, heywood, discrepancy, iterations, converged)
+        discrepancy = max(0.0, point.value - correlations.log_determinant() - loadings.shape[0])
+        return Extraction(loadings, point.uniquenesses, discrepancy, iterations, converged)
+    # At the bound, least squares would still give a variable more common variance than it has.
+    communalities = bounded(xp.sum(loadings**2, axis=1), 1 - FLOOR, math.inf)
+    loadings = loadings * xp.sqrt((1 - FLOOR) / communalities)[:, None]
+    return Extraction(loadings, point.uniquenesses, None, iterations, converged)
 
 
 def principal_factors(correlations: Correlations, k: int) -> Extraction:
     """The first `k` principal components as factors."""
     xp = namespace(correlations.matrix)
     loadings = correlations.vectors[:, :k] * xp.sqrt(correlations.values[:k])
-    uniquenesses = bounded(1 - xp.sum(loadings**2, axis=1), 0.0, 1.0)
-    return Extraction(loadings, uniquenesses, uniquenesses < 0, math.nan, 0, True)
+    return Extraction(loadings, bounded(1 - xp.sum(loadings**2, axis=1), 0.0, 1.0))

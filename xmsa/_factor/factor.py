@@ -1,22 +1,28 @@
 """Exploratory factor analysis."""
 
-from typing import Any
-
-import numpy as np
+import math
+from typing import Any, Literal
 
 from .._arrays.autograd import detach
+from .._arrays.floats import bounded
 from .._arrays.namespace import namespace
 from .._arrays.transfer import from_host, to_host
-from .._arrays.types import Array
-from .._decomposition.n_components import RULES, count_above, factor_thresholds, rule_thresholds, sample_size
-from .._errors import warn
+from .._arrays.types import A, Array
+from .._decomposition.n_components import Rule, count_above, rule_thresholds, sample_size
+from .._errors import InputError, warn
+from .._input.names import names_where
+from .._input.types import Names, Rows
+from .._messages import Code, Message
+from .._moments.results import Moments
 from .._options import require_count, require_option
-from .adequacy import independence_statistic, too_little_weight
+from .adequacy import TOO_LITTLE_WEIGHT, independence_statistic
 from .correlations import Correlations
-from .extraction import common_factors, principal_factors, reduced_eigenvalues
+from .extraction import at_floor, common_factors, principal_factors, reduced_eigenvalues
 from .factors import Factors, heywood_message
-from .rotation import rotated, rotation_name
+from .rotation import RotationMethod, rotated, rotation_name
 from .scores import bartlett_weights, regression_weights
+
+Method = Literal["minres", "ml", "pa", "principal"]
 
 
 def _degrees_of_freedom(p: int, k: int) -> int:
@@ -24,46 +30,60 @@ def _degrees_of_freedom(p: int, k: int) -> int:
 
 
 def _thresholds(rule: str, correlations: Correlations, method: str, seed: int) -> Array:
+    """What the eigenvalues must exceed to count as factors."""
     values = correlations.values
-    thresholds = rule_thresholds(
-        rule, values, namespace(values).ones_like(values), correlations.summary, seed
-    )
+    xp = namespace(values)
+    thresholds = rule_thresholds(rule, values, xp.ones_like(values), correlations.summary, seed)
     if rule == "kaiser" or method == "principal":
         return thresholds
-    return factor_thresholds(thresholds, values, reduced_eigenvalues(correlations))
+    # Later factors are judged by the reduced eigenvalues, with one factor's communalities on the diagonal.
+    # In noise, those are about the first eigenvalue's excess over 1, shared among the columns.
+    for_reduced = bounded(thresholds - 1 + (thresholds[0] - 1) / values.shape[0], 0.0, math.inf)
+    return xp.concat([thresholds[:1], (for_reduced + values - reduced_eigenvalues(correlations))[1:]])
 
 
-def _count(request: Any, correlations: Correlations, method: str, seed: int) -> tuple[int, Array]:
+def _count(request: Any, correlations: Correlations, method: str, seed: int) -> tuple[int, Array | None]:
     """The number of factors to fit, and the thresholds of the rule that chose it, if one did."""
-    summary, values, rank = correlations.summary, correlations.values, correlations.rank
+    summary, _, values, _, rank = correlations
     p = values.shape[0]
     most = rank if method == "principal" else sum(_degrees_of_freedom(p, k) >= 0 for k in range(1, p))
-    k, thresholds = request, None
+    k = request
+    thresholds = None
     if request is None or isinstance(request, str):
         rule = request or ("kaiser" if summary.n is None else "parallel")
         thresholds = _thresholds(rule, correlations, method, seed)
         k = max(1, min(count_above(values[:rank], thresholds, summary.precision), most))
     if k > most and method != "principal":
-        raise ValueError(
-            f"{k} factor(s) are too many for {p} variables: the model has more parameters than there are "
-            f"correlations, so it is not identified. {f'Use at most {most}' if most else 'Add variables'}, "
-            "or pass method='principal'."
+        remedy = Message("Use at most {most}", most=most) if most else Message("Add variables")
+        raise InputError(
+            "n_factors",
+            "{k} factor(s) are too many for {p} variables: the model has more parameters than there are "
+            "correlations, so it is not identified. {remedy}, or pass {option}.",
+            k=k,
+            p=p,
+            remedy=remedy,
+            option=Code("method", "principal"),
         )
     if k > rank:
-        raise ValueError(f"{k} factors are too many: the correlations have rank {rank}. Use at most {rank}.")
+        raise InputError(
+            "n_factors",
+            "{k} factors are too many: the correlations have rank {rank}. Use at most {rank}.",
+            k=k,
+            rank=rank,
+        )
     return int(k), thresholds
 
 
 def factor(
-    x: Any,
-    n_factors: int | str | None = None,
+    x: Rows[A] | Moments[A],
+    n_factors: int | Rule | None = None,
     *,
-    method: str = "minres",
-    rotation: str | None = "varimax",
+    method: Method = "minres",
+    rotation: RotationMethod | None = "varimax",
     normalize: bool = True,
     seed: int = 0,
-) -> Factors:
-    """Exploratory factor analysis of the correlations of the columns of `x`.
+) -> Factors[A]:
+    r"""Exploratory factor analysis of the correlations of the columns of `x`.
 
     Parameters
     ----------
@@ -94,6 +114,21 @@ def factor(
         For a Heywood case, naming the variables; if the extraction or the rotation does not converge; and if
         the count is not the one that the rule found.
 
+    Notes
+    -----
+    The model of the correlations $R$ is $\Sigma = L \Phi L^\top + \Psi$, with the loadings $L$, the factors'
+    correlations $\Phi$ and the diagonal uniquenesses $\Psi$. Least squares minimises the sum of
+    $(r_{ij} - \sigma_{ij})^2$ off the diagonal, and maximum likelihood the discrepancy
+
+    $$F = \ln \det \Sigma - \ln \det R + \operatorname{tr}(R \Sigma^{-1}) - p.$$
+
+    References
+    ----------
+    Harman, H. H. (1976). *Modern Factor Analysis*, 3rd edition. University of Chicago Press.
+
+    Lawley, D. N. and Maxwell, A. E. (1971). *Factor Analysis as a Statistical Method*, 2nd edition.
+    Butterworths.
+
     Examples
     --------
     >>> import xmsa
@@ -102,20 +137,21 @@ def factor(
     >>> fit.n_factors, fit.loadings[:, 0].round(3).tolist(), fit.uniquenesses.round(3).tolist()
     (1, [0.9, 0.8, 0.7, 0.6], [0.19, 0.36, 0.51, 0.64])
     """
-    require_option(method, "method", ("minres", "ml", "pa", "principal"))
-    rotation = rotation_name(rotation, "rotation", normalize)
+    require_option(method, "method", Method)
+    criterion = rotation_name(rotation, "rotation", normalize)
     if isinstance(n_factors, str):
-        require_option(n_factors, "n_factors", RULES)
+        require_option(n_factors, "n_factors", Rule)
     elif n_factors is not None:
         require_count(n_factors, "n_factors")
     if method == "ml":
-        correlations = Correlations.of_full_rank(x, "Maximum likelihood", ", or pass method='minres'")
+        alternative = Message(", or pass {option}", option=Code("method", "minres"))
+        correlations = Correlations.of_full_rank(x, Message("Maximum likelihood"), alternative)
     else:
         correlations = Correlations.of(x)
     k, thresholds = _count(n_factors, correlations, method, seed)
-    fit = fit_factors(correlations, k, method, rotation, normalize, thresholds)
+    fit = fit_factors(correlations, k, method, criterion, normalize, thresholds)
     if caveat := fit._count_caveat():
-        warn(caveat)
+        warn(caveat.template, **caveat.values)
     return fit
 
 
@@ -125,27 +161,34 @@ def fit_factors(
     method: str,
     rotation: str,
     normalize: bool = True,
-    thresholds: Array = None,
+    thresholds: Array | None = None,
 ) -> Factors:
     """`factor` for any `k` up to the number of variables. A singular or unidentified model gets no test."""
-    summary, p = correlations.summary, correlations.matrix.shape[0]
-
+    summary = correlations.summary
+    p = correlations.matrix.shape[0]
+    heywood: Names = ()
     if method == "principal":
         found = principal_factors(correlations, k)
     else:
         found = common_factors(correlations, k, likelihood=method == "ml")
-    names = summary.columns or range(p)
-    if heywood := tuple(names[j] for j in np.flatnonzero(to_host(found.heywood)).tolist()):
-        warn(heywood_message(heywood))
+        heywood = tuple(names_where(at_floor(found.uniquenesses), summary.columns))
+    if heywood:
+        message = heywood_message(heywood)
+        warn(message.template, **message.values)
     if not found.converged:
-        warn(f"The {method} extraction did not converge in {found.iterations} iterations. Try fewer factors.")
+        warn(
+            "The {method} extraction did not converge in {count} iterations. Try fewer factors.",
+            method=method,
+            count=found.iterations,
+        )
     turned = rotated(to_host(found.loadings), rotation, normalize, summary.precision, summary.columns)
 
     n = None if summary.n is None else sample_size(summary, "The test of fit")
+    dof = _degrees_of_freedom(p, k)
     chi_square = null_chi_square = None
-    if method == "ml" and n is not None and correlations.rank == p and _degrees_of_freedom(p, k) >= 0:
+    if found.discrepancy is not None and n is not None and correlations.rank == p and dof >= 0:
         if n <= p:
-            warn(too_little_weight("The test of fit is left out. It", n, p))
+            warn(TOO_LITTLE_WEIGHT, test=Message("The test of fit is left out. It"), p=p, total=n)
         else:
             chi_square = max(0.0, n - 1 - (2 * p + 5) / 6 - 2 * k / 3) * found.discrepancy
             null_chi_square = independence_statistic(correlations, n)
@@ -162,7 +205,6 @@ def fit_factors(
         loadings=placed(turned.loadings),
         uniquenesses=placed(found.uniquenesses),
         phi=placed(turned.phi),
-        structure=placed(turned.structure),
         eigenvalues=placed(xp.where(correlations.values > 0, correlations.values, 0.0)),
         thresholds=None if thresholds is None else placed(thresholds),
         center=detach(summary.center),
@@ -175,8 +217,8 @@ def fit_factors(
         converged=found.converged and turned.converged,
         iterations=found.iterations,
         rmsr=(float(xp.sum(residuals**2)) * 2 / (p * (p - 1))) ** 0.5,
-        dof=_degrees_of_freedom(p, k),
-        discrepancy=found.discrepancy if method == "ml" else None,
+        dof=dof,
+        discrepancy=found.discrepancy,
         chi_square=chi_square,
         null_chi_square=null_chi_square,
         n=n,

@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Literal
 
 from .._arrays.floats import precision_of
+from .._arrays.linalg import matmul
 from .._arrays.namespace import namespace
-from .._arrays.types import Array
+from .._arrays.types import Array, ArrayT
 from .._decomposition.n_components import count_above, rule_caveat
-from .._input.types import Names
+from .._input.types import Names, Rows
+from .._messages import Code, Listed, Message
+from .._moments.results import require_mean
 from .._options import require_option
 from .._results.base import Result
 from .._results.new_rows import map_affine
@@ -17,33 +20,29 @@ from .adequacy import chi_square_tail
 from .extraction import FLOOR
 from .rotation import OBLIQUE, factor_names, loading_tables
 
+Scoring = Literal["regression", "bartlett"]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Factors(Result):
+class Factors(Result[ArrayT]):
     """k factors of the correlations of p variables, ordered by falling variance and with positive sums.
 
     Attributes
     ----------
     n_factors : int
         k.
-    n_suggested : int or None
-        The count that the rule found, if one chose k. It may be 0, or more than can be identified.
     loadings : array (p, k)
         The pattern: the coefficients of the factors in each z-scored variable.
     phi : array (k, k)
         The correlations of the factors: the identity unless the rotation is oblique.
-    structure : array (p, k)
-        The correlations of the variables with the factors, ``loadings @ phi``.
-    uniquenesses, communalities : array (p,)
-        The shares of each variable's variance that are its own, and that the factors account for.
-    variances, explained_ratio : array (k,)
-        What each factor accounts for, the diagonal of ``phi @ loadings.T @ loadings``, and that over p.
+    uniquenesses : array (p,)
+        The share of each variable's variance that is its own.
     eigenvalues : array (p,)
         Those of the correlation matrix, for a scree plot.
     thresholds : array (p,) or None
         What they had to exceed, if a rule chose k.
-    mean, scale : array (p,)
-        The means and standard deviations of the variables. For a matrix without means, `mean` is 0.
+    scale : array (p,)
+        The standard deviations of the variables.
     has_mean : bool
         Whether the means are known, as `transform` requires.
     regression_weights, bartlett_weights : array (p, k)
@@ -60,31 +59,35 @@ class Factors(Result):
         The degrees of freedom of the model.
     discrepancy : float or None
         The minimised maximum likelihood objective.
-    chi_square, pvalue, rmsea, tli, bic : float or None
-        For maximum likelihood with known `n`: the test of fit with Bartlett's correction, the root mean
-        square error of approximation, the Tucker-Lewis index and ``chi_square - dof * log(n)``.
-        `pvalue`, `rmsea` and `tli` need a positive `dof`.
+    chi_square : float or None
+        For maximum likelihood with known `n`: the test of fit, with Bartlett's correction.
     method, rotation : str
+        The names of the extraction and of the rotation.
     n : float or None
         The number of observations, or their total weight.
     columns : tuple or None
         The names of the variables.
+
+    Notes
+    -----
+    The properties are `n_suggested`, `structure`, `communalities`, `variances`, `explained_ratio`, `mean`,
+    `pvalue`, `rmsea`, `tli` and `bic`. The last four are None without `chi_square`, and all but `bic` are
+    without a positive `dof`.
     """
 
     n_factors: int
     method: str
     rotation: str
-    loadings: Array
-    uniquenesses: Array
-    phi: Array
-    structure: Array = field(repr=False)
-    eigenvalues: Array = field(repr=False)
-    thresholds: Array = field(repr=False)
+    loadings: ArrayT
+    uniquenesses: ArrayT
+    phi: ArrayT
+    eigenvalues: ArrayT = field(repr=False)
+    thresholds: ArrayT | None = field(repr=False)
     #: The means in the widest float.
     center: Array = field(repr=False)
-    scale: Array = field(repr=False)
-    regression_weights: Array = field(repr=False)
-    bartlett_weights: Array = field(repr=False)
+    scale: ArrayT = field(repr=False)
+    regression_weights: ArrayT = field(repr=False)
+    bartlett_weights: ArrayT = field(repr=False)
     heywood: Names
     converged: bool
     iterations: int = field(repr=False)
@@ -100,51 +103,66 @@ class Factors(Result):
 
     @property
     def n_suggested(self) -> int | None:
+        """The count that the rule found, if one chose k. It may be 0, or more than can be identified."""
         if self.thresholds is None:
             return None
         return count_above(self.eigenvalues, self.thresholds, precision_of(self.scale))
 
-    def _count_caveat(self) -> str | None:
+    def _count_caveat(self) -> Message | None:
         found = self.n_suggested
-        if found is None:
+        if found is None or self.thresholds is None:
             return None
         if found > self.n_factors:
-            return (
-                f"The rule finds {found} factors, but {self.scale.shape[0]} variables identify only "
-                f"{self.n_factors}. Add variables, or pass method='principal'."
+            return Message(
+                "The rule finds {found} factors, but {p} variables identify only {k}. "
+                "Add variables, or pass {option}.",
+                found=found,
+                p=self.scale.shape[0],
+                k=self.n_factors,
+                option=Code("method", "principal"),
             )
-        return rule_caveat(self.eigenvalues, self.thresholds, found, self.n, "factor")
+        return rule_caveat(self.eigenvalues, self.thresholds, found, self.n, Message("factor"))
 
     @property
-    def mean(self) -> Array:
+    def structure(self) -> ArrayT:
+        """The correlations of the variables with the factors, ``loadings @ phi``, shape (p, k)."""
+        return matmul(self.loadings, self.phi)
+
+    @property
+    def mean(self) -> ArrayT:
+        """The means of the variables, shape (p,). For a matrix without means they are 0."""
         return namespace(self.scale).astype(self.center, self.scale.dtype)
 
     @property
-    def communalities(self) -> Array:
+    def communalities(self) -> ArrayT:
+        """The share of each variable's variance that the factors account for, shape (p,)."""
         return namespace(self.scale).sum(self.loadings * self.structure, axis=1)
 
     @property
-    def variances(self) -> Array:
+    def variances(self) -> ArrayT:
+        """What each factor accounts for: the diagonal of ``phi @ loadings.T @ loadings``, shape (k,)."""
         return namespace(self.scale).sum(self.loadings * self.structure, axis=0)
 
     @property
-    def explained_ratio(self) -> Array:
+    def explained_ratio(self) -> ArrayT:
+        """The `variances` as shares of the total, which is p."""
         return self.variances / self.scale.shape[0]
 
     @property
     def pvalue(self) -> float | None:
-        return (
-            chi_square_tail(self.chi_square, self.dof) if self.chi_square is not None and self.dof else None
-        )
+        """The chance of so large a `chi_square` if k factors suffice."""
+        return None if self.chi_square is None or not self.dof else chi_square_tail(self.chi_square, self.dof)
 
     @property
     def rmsea(self) -> float | None:
+        r"""The root mean square error of approximation, $\sqrt{\max(\chi^2/d - 1, 0) / (n - 1)}$."""
         if self.chi_square is None or self.n is None or not self.dof:
             return None
         return math.sqrt(max(self.chi_square / self.dof - 1, 0) / (self.n - 1))
 
     @property
     def tli(self) -> float | None:
+        r"""The Tucker-Lewis index, $(\chi_0^2/d_0 - \chi^2/d) / (\chi_0^2/d_0 - 1)$; 0 is no factors."""
         if self.chi_square is None or self.null_chi_square is None or not self.dof:
             return None
         null = self.null_chi_square / math.comb(self.scale.shape[0], 2)
@@ -152,22 +170,18 @@ class Factors(Result):
 
     @property
     def bic(self) -> float | None:
+        r"""The Bayesian information criterion, $\chi^2 - d \ln n$, where $d$ is `dof`."""
         if self.chi_square is None or self.n is None:
             return None
         return self.chi_square - self.dof * math.log(self.n)
 
-    def transform(self, x: Any, method: str = "regression") -> Array:
+    def transform(self, x: Rows[ArrayT], method: Scoring = "regression") -> ArrayT:
         """The factor scores of the rows of `x`, shape (n, k). Columns are matched by name.
 
         ``"regression"`` (Thurstone's) scores have the least squared error; ``"bartlett"`` ones are unbiased.
         """
-        require_option(method, "method", ("regression", "bartlett"))
-        if not self.has_mean:
-            raise ValueError(
-                "The factors were fitted to a matrix, so the means are unknown. Give them, with the standard "
-                "deviations if it holds correlations: Moments.from_matrix(m, mean=..., std=...). "
-                "For centred rows, that is mean=0; for z-scores, mean=0, std=1."
-            )
+        require_option(method, "method", Scoring)
+        require_mean(self.has_mean)
         weights = self.regression_weights if method == "regression" else self.bartlett_weights
         return map_affine(weights / self.scale[:, None], x, "x", subtract=self.center, columns=self.columns)
 
@@ -199,9 +213,10 @@ class Factors(Result):
         return Summary(heading, [*parts, Table("Variance accounted for", variances)])
 
 
-def heywood_message(variables: Names) -> str:
-    names = ", ".join(map(repr, variables))
-    return (
-        f"Heywood case: the uniqueness of variable{'s' * (len(variables) > 1)} {names} is held at {FLOOR}, "
-        "as the fit would push it lower. Try fewer factors, or drop a redundant variable."
+def heywood_message(variables: Names) -> Message:
+    return Message(
+        "Heywood case: the uniqueness of variable(s) {columns} is held at {floor}, as the fit would push it "
+        "lower. Try fewer factors, or drop a redundant variable.",
+        columns=Listed(variables),
+        floor=FLOOR,
     )

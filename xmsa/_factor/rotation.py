@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from .._arrays.transfer import from_host, to_host
-from .._arrays.types import Array
-from .._decomposition.signs import signs
-from .._errors import warn
+from .._arrays.linalg import matmul
+from .._arrays.transfer import from_host, map_arrays, to_host
+from .._arrays.types import A, Array, ArrayT
+from .._decomposition.spectrum import signs
+from .._errors import InputError, warn
 from .._input.checks import as_matrix, require_finite
 from .._input.frames import column_names, row_names
-from .._input.types import Names
+from .._input.types import Data, Names
 from .._moments.floats import EPS
 from .._options import require_flag, require_option
 from .._results.base import Result
@@ -20,7 +21,7 @@ from .._results.summary import Summary, Table
 from .criteria import Turn, oblimin, orthomax, promax
 
 OBLIQUE = ("oblimin", "promax", "promax_kaiser")
-ROTATIONS = ("varimax", "quartimax", "equamax", *OBLIQUE, "none")
+RotationMethod = Literal["varimax", "quartimax", "equamax", "oblimin", "promax", "promax_kaiser", "none"]
 
 
 def factor_names(k: int) -> list[str]:
@@ -46,7 +47,7 @@ def loading_tables(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Rotation(Result):
+class Rotation(Result[ArrayT]):
     """Rotated loadings of p variables on k factors, ordered by falling variance and with positive sums.
 
     Attributes
@@ -54,26 +55,31 @@ class Rotation(Result):
     loadings : array (p, k)
         The pattern: the coefficients of the factors in each variable.
     phi : array (k, k)
-        The correlations of the factors: the identity for an orthogonal rotation.
-    structure : array (p, k)
-        The correlations of the variables with the factors, ``loadings @ phi``.
+        The correlations of the factors: the identity for an orthogonal rotation. See also `structure`.
     matrix : array (k, k)
         What the given loadings were multiplied by, order and signs included.
     method : str
+        The name of the rotation.
     converged : bool
+        Whether the gradient of its criterion vanished.
     iterations : int
+        The steps taken.
     columns : tuple or None
         The names of the variables, from the index of a pandas table.
     """
 
-    loadings: Array
-    phi: Array
-    structure: Array = field(repr=False)
-    matrix: Array = field(repr=False)
+    loadings: ArrayT
+    phi: ArrayT
+    matrix: ArrayT = field(repr=False)
     method: str
     converged: bool
     iterations: int
     columns: Names | None
+
+    @property
+    def structure(self) -> ArrayT:
+        """The correlations of the variables with the factors, ``loadings @ phi``, shape (p, k)."""
+        return matmul(self.loadings, self.phi)
 
     def summary(self) -> Summary:
         """The loadings sorted by size, as text that a notebook shows as tables."""
@@ -86,7 +92,7 @@ def rotation_name(method: Any, name: str, normalize: Any) -> str:
     """The checked name of a rotation."""
     require_flag(normalize, "normalize")
     method = "none" if method is None else method
-    require_option(method, name, ROTATIONS)
+    require_option(method, name, RotationMethod)
     return method
 
 
@@ -95,9 +101,12 @@ def _turn(loadings: np.ndarray, method: str, normalize: bool) -> Turn:
     if method == "none" or k < 2:
         return Turn(np.eye(k), 0, True)
     if method in OBLIQUE and np.linalg.matrix_rank(loadings, rtol=1e-7) < k:
-        raise ValueError(
-            f"The {k} columns of loadings are linearly dependent, so {method} has no solution. "
-            "Use fewer factors, or an orthogonal rotation."
+        raise InputError(
+            "loadings",
+            "The {k} columns of loadings are linearly dependent, so {method} has no solution. "
+            "Use fewer factors, or an orthogonal rotation.",
+            k=k,
+            method=method,
         )
     rows = loadings
     if normalize:
@@ -116,7 +125,8 @@ def _turn(loadings: np.ndarray, method: str, normalize: bool) -> Turn:
 def _order(pattern: np.ndarray, phi: np.ndarray, precision: str) -> Sequence[int]:
     """Factors by falling variance. Those with equal variances go in the order of their main variables."""
     slack = EPS[precision] ** 0.5 / 10
-    variances, sizes = np.sum(pattern @ phi * pattern, axis=0), np.abs(pattern)
+    variances = np.sum(pattern @ phi * pattern, axis=0)
+    sizes = np.abs(pattern)
     order = np.argsort(-variances, stable=True)
     tier = np.cumsum(np.diff(variances[order], prepend=np.inf) < -slack * variances.max())
     main = np.argmax(sizes >= sizes.max(axis=0) * (1 - slack), axis=0)
@@ -132,7 +142,11 @@ def rotated(
     used = np.flatnonzero(unit.any(axis=0))  # A factor without loadings has no direction to turn to.
     turn = _turn(unit[:, used], method, normalize)
     if not turn.converged:
-        warn(f"The {method} rotation did not converge in {turn.iterations} iterations. Try fewer factors.")
+        warn(
+            "The {method} rotation did not converge in {count} iterations. Try fewer factors.",
+            method=method,
+            count=turn.iterations,
+        )
     matrix, phi = np.eye(k), np.eye(k)
     matrix[np.ix_(used, used)] = turn.matrix
     # Order and signs go into the matrix, and all else is derived from it: nothing can get out of step.
@@ -143,12 +157,13 @@ def rotated(
         axes = np.linalg.inv(matrix)
         phi = axes @ axes.T
         np.fill_diagonal(phi, 1)
-    pattern = loadings @ matrix
-    return Rotation(pattern, phi, pattern @ phi, matrix, method, turn.converged, turn.iterations, names)
+    return Rotation(loadings @ matrix, phi, matrix, method, turn.converged, turn.iterations, names)
 
 
-def rotate(loadings: Any, method: str | None = "varimax", *, normalize: bool = True) -> Rotation:
-    """Rotate factor loadings towards simple structure.
+def rotate(
+    loadings: Data[A], method: RotationMethod | None = "varimax", *, normalize: bool = True
+) -> Rotation[A]:
+    r"""Rotate factor loadings towards simple structure.
 
     Parameters
     ----------
@@ -167,19 +182,36 @@ def rotate(loadings: Any, method: str | None = "varimax", *, normalize: bool = T
         The best of 12 fixed starts, or up to 60 if those disagree.
         It is detached: no gradient flows to `loadings`.
 
+    Notes
+    -----
+    The orthogonal rotations maximise the orthomax criterion, with $\gamma$ = 0 for quartimax, 1 for varimax
+    and $k / 2$ for equamax:
+
+    $$\sum_{ij} l_{ij}^4 - \frac{\gamma}{p} \sum_j \Bigl(\sum_i l_{ij}^2\Bigr)^2.$$
+
+    Oblimin minimises $\sum_i \sum_{j < m} l_{ij}^2 l_{im}^2$. Promax fits the varimax loadings to their
+    signed fourth powers by least squares.
+
+    References
+    ----------
+    Harman, H. H. (1976). *Modern Factor Analysis*, 3rd edition. University of Chicago Press.
+
+    Jennrich, R. I. (2001). A simple general procedure for orthogonal rotation. *Psychometrika* 66.
+
     Examples
     --------
     >>> import xmsa
     >>> xmsa.rotate([[0.6, 0.5], [0.6, 0.5], [0.6, -0.5], [0.6, -0.5]]).loadings.round(3).tolist()
     [[0.778, 0.071], [0.778, 0.071], [0.071, 0.778], [0.071, 0.778]]
     """
-    method, names = rotation_name(method, "method", normalize), row_names(loadings)
+    name = rotation_name(method, "method", normalize)
     matrix = as_matrix(loadings, "loadings")
     require_finite(matrix, "loadings", columns=column_names(loadings))
     if matrix.shape[0] < matrix.shape[1]:
-        raise ValueError(
-            f"loadings has shape {tuple(matrix.shape)}: more factors than variables. Put variables in rows."
+        raise InputError(
+            "loadings",
+            f"loadings has shape {tuple(matrix.shape)}: more factors than variables. Put variables in rows.",
         )
     host = to_host(matrix)
-    result = rotated(host.astype(np.float64), method, normalize, host.dtype.name, names)
-    return result._map_arrays(lambda array: from_host(array, matrix, matrix.dtype))
+    result = rotated(host.astype(np.float64), name, normalize, host.dtype.name, row_names(loadings))
+    return map_arrays(lambda array: from_host(array, matrix, matrix.dtype), result)

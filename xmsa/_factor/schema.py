@@ -14,7 +14,6 @@ declare(
         "loadings": ARRAY,
         "uniquenesses": ARRAY,
         "phi": ARRAY,
-        "structure": ARRAY,
         "eigenvalues": ARRAY,
         "thresholds": ARRAY | None,
         "center": ARRAY,
@@ -39,7 +38,6 @@ declare(
     {
         "loadings": ARRAY,
         "phi": ARRAY,
-        "structure": ARRAY,
         "matrix": ARRAY,
         "method": str,
         "converged": bool,
@@ -55,3 +53,8 @@ declare(Sphericity, {"chi_square": FLOAT, "dof": int, "pvalue": FLOAT})
 def _note_means(record: Record) -> None:
     """Version 1 stored a fit to a matrix like one to centred rows, so only a missing `n` tells them apart."""
     record.fields["has_mean"] = record.fields["n"] is not None
+
+
+@migration("Factors", "Rotation", to=3)
+def _drop_structure(record: Record) -> None:
+    del record.fields["structure"]

@@ -44,5 +44,5 @@ def regression_weights(correlations: Correlations, loadings: Array, method: str)
 
 def bartlett_weights(loadings: np.ndarray, uniquenesses: np.ndarray) -> np.ndarray:
     """Weighted least squares of the variables on the loadings."""
-    trust = 1 / np.sqrt(np.maximum(uniquenesses, 1e-12))[:, None]
-    return np.linalg.pinv(loadings * trust).T * trust
+    inverse_root = 1 / np.sqrt(np.maximum(uniquenesses, 1e-12))[:, None]
+    return np.linalg.pinv(loadings * inverse_root).T * inverse_root

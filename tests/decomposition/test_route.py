@@ -1,0 +1,37 @@
+"""A small `pca` takes a short way through the package."""
+
+import sys
+import traceback
+from pathlib import Path
+
+import numpy as np
+
+import xmsa
+
+PACKAGE = Path(xmsa.__file__).parent
+#: The basic operations on arrays count as one file.
+BASICS = {"namespace.py", "autograd.py", "floats.py", "transfer.py", "double_words.py"}
+
+
+def test_a_small_table_visits_few_files_and_frames():
+    x = np.random.default_rng(0).normal(size=(200, 5))
+    files, depths = set(), []
+
+    def in_package(frame):
+        return Path(frame.f_code.co_filename).is_relative_to(PACKAGE)
+
+    def note(frame, event, argument):
+        if event != "call" or not in_package(frame):
+            return
+        path = Path(frame.f_code.co_filename)
+        files.add("basics" if path.parent.name == "_arrays" and path.name in BASICS else path)
+        if frame.f_code.co_name == "matmul" and frame.f_locals["b"].shape[0] == len(x):
+            depths.append(sum(in_package(outer) for outer, _ in traceback.walk_stack(frame)))
+
+    sys.setprofile(note)
+    try:
+        xmsa.pca(x)
+    finally:
+        sys.setprofile(None)
+    assert len(files) <= 15, files
+    assert 0 < max(depths) <= 12
