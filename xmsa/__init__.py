@@ -12,7 +12,7 @@ from ._decomposition.collinearity import Dependency
 from ._decomposition.components import PCA
 from ._decomposition.composite import Composite, composite
 from ._decomposition.pca import pca
-from ._distance.forms import squareform
+from ._distance.condensed import squareform
 from ._distance.tables import cdist, pdist
 from ._errors import InputError, InputTypeError, StatisticalWarning
 from ._factor.adequacy import KMO, Sphericity, kmo, sphericity

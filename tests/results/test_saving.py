@@ -31,7 +31,8 @@ def assert_identical(loaded, result):
     if isinstance(result, Result):
         assert type(loaded) is type(result)
         for field in dataclasses.fields(result):
-            assert_identical(getattr(loaded, field.name), getattr(result, field.name))
+            if field.compare:  # The others are worked out again on loading.
+                assert_identical(getattr(loaded, field.name), getattr(result, field.name))
     elif is_array(result):
         assert type(loaded) is np.ndarray
         np.testing.assert_array_equal(loaded, to_host(result), strict=True)

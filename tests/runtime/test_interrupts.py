@@ -130,13 +130,11 @@ def test_a_fork_during_each_stage_of_another_thread_s_first_call(tmp_path):
 import os, signal, sys, threading, time, warnings
 os.environ["NUMBA_CACHE_DIR"] = {str(tmp_path)!r}
 import numpy as np, xmsa
-from xmsa._distance.condensed import mirror
 warnings.simplefilter("ignore", DeprecationWarning)
 
 def kernel():
     with xmsa.kernel_policy("always"):
-        mirror(square := np.array([[0, 5.0], [0, 0]]))
-    return square[1, 0] == 5
+        return xmsa.squareform([5.0])[1, 0] == 5
 
 def p_value():
     return 0 < xmsa.sphericity([[1, 2], [2, 1], [3, 5], [4, 4]]).pvalue < 1

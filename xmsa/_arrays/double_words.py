@@ -18,7 +18,7 @@ class DoubleWord(NamedTuple):
     low: Any = 0.0
 
 
-def rounded_to(x: Array, unit: Array, bits: int) -> Any:
+def rounded_to(x: Array, unit: Array | float, bits: int) -> Any:
     """`x` rounded to `bits` binary places of `unit`, which is a power of two."""
     return namespace(x).round(x / unit * 2.0**bits) * 2.0**-bits * unit
 

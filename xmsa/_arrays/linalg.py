@@ -96,24 +96,29 @@ def torch_rounds_products(device_type: str) -> bool:
     return engine.matmul.fp32_precision in ("tf32", "bf16")
 
 
-def _float32_products_are_rounded(x: Array) -> bool:
-    if is_tensor(x):
-        return torch_rounds_products(x.device.type)
-    return is_cupy(x) and os.environ.get("CUPY_TF32", "0") != "0"
+def _tensor_matmul(a: Any, b: Any) -> Any:
+    """`matmul` for tensors of one dtype, in a form that ``torch.compile`` can follow."""
+    torch, kind = sys.modules["torch"], a.device.type
+    if a.dtype == torch.float32 and kind in ("cpu", "cuda") and torch_rounds_products(kind):
+        return (a.double() @ b.double()).float()
+    if kind != "meta" and torch.is_autocast_enabled(kind):
+        with torch.autocast(kind, enabled=False):
+            return a @ b
+    return a @ b
 
 
 def matmul(a: Array, b: Array) -> Any:
-    """``a @ b`` at full precision, whatever the TF32 and autocast settings. For every float32 product."""
+    """``a @ b`` at full precision, whatever the TF32 and autocast settings. For every float32 product.
+
+    The settings are global, so changing them would reach into other threads.
+    """
     if isinstance(a, np.ndarray):
         return a @ b
+    if is_tensor(a) and a.dtype == b.dtype:
+        return _tensor_matmul(a, b)
     xp = namespace(a)
-    if a.dtype == b.dtype == xp.float32:
-        if _float32_products_are_rounded(a):
-            # The settings are global, so changing them would reach into other threads.
-            return xp.astype(widen(a) @ widen(b), a.dtype)
-        if is_tensor(a) and (torch := sys.modules["torch"]).is_autocast_enabled(a.device.type):
-            with torch.autocast(a.device.type, enabled=False):
-                return a @ b
+    if is_cupy(a) and a.dtype == b.dtype == xp.float32 and os.environ.get("CUPY_TF32", "0") != "0":
+        return xp.astype(widen(a) @ widen(b), a.dtype)
     return xp.matmul(a, b)
 
 

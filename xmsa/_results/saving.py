@@ -27,8 +27,9 @@ def _encode(value: Any, key: str, arrays: dict[str, np.ndarray]) -> Any:
     """`value` for the header. Its arrays go into `arrays`, under names that start with `key`."""
     if isinstance(value, Result):
         kind = type(value).__name__
+        stored = SCHEMAS[kind].store(value)
         fields = {
-            name: _encode(getattr(value, name), f"{key}.{name}".lstrip("."), arrays)
+            name: _encode(getattr(stored, name), f"{key}.{name}".lstrip("."), arrays)
             for name in SCHEMAS[kind].fields
         }
         return {"kind": kind, "fields": fields}

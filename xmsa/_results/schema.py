@@ -30,12 +30,13 @@ class Record:
 class Schema:
     """The `fields` that are stored of a `result`, with their types. Each is the attribute of that name.
 
-    `restore` makes the result from them, where that takes more than its constructor.
+    `store` gives the part of a result that is worth saving. `restore` makes the result from its fields.
     """
 
     result: type
     fields: dict[str, Any]
     restore: Callable[..., Any]
+    store: Callable[[Any], Any]
 
 
 Migration = Callable[[Record], None]
@@ -45,8 +46,13 @@ SCHEMAS: dict[str, Schema] = {}
 MIGRATIONS: dict[tuple[str, int], list[Migration]] = collections.defaultdict(list)
 
 
-def declare(result: type, fields: dict[str, Any], restore: Callable[..., Any] | None = None) -> None:
-    SCHEMAS[result.__name__] = Schema(result, fields, restore or result)
+def declare(
+    result: type,
+    fields: dict[str, Any],
+    restore: Callable[..., Any] | None = None,
+    store: Callable[[Any], Any] = lambda result: result,
+) -> None:
+    SCHEMAS[result.__name__] = Schema(result, fields, restore or result, store)
 
 
 def migration(*kinds: str, to: int) -> Callable[[Migration], Migration]:

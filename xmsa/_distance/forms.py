@@ -1,5 +1,0 @@
-"""The former home of `squareform`."""
-
-from .condensed import squareform
-
-__all__ = ["squareform"]
