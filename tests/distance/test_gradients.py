@@ -93,3 +93,11 @@ def test_a_table_can_be_written_to_and_used_twice(backend64, metric, p):
     expected = torch.autograd.grad(4 * torch.pdist(x, p).sum(), x)
     for _ in range(2):
         torch.testing.assert_close(torch.autograd.grad(d.sum(), x, retain_graph=True), expected)
+
+
+def test_city_block_gradient_across_parts_of_the_targets(monkeypatch):
+    monkeypatch.setattr(tuning, "CACHED_TARGET_BYTES", 0)
+    monkeypatch.setattr(tuning, "LEAST_BLOCK_ROWS", 5)
+    x, y = sample(9, 3).requires_grad_(), sample(99, 3, seed=1).requires_grad_()
+    tables, slope = (xmsa.cdist(x, y, "cityblock"), torch.cdist(x, y, 1)), sample(9, 99, seed=2)
+    torch.testing.assert_close(*(torch.autograd.grad(d, (x, y), slope) for d in tables))

@@ -44,7 +44,7 @@ def test_kernels_are_called_on_pieces_of_bounded_work(monkeypatch, power):
 
 @pytest.mark.parametrize("reduction", ["add", "maximum"])
 def test_large_clusters_are_measured_in_pieces(monkeypatch, reduction):
-    from xmsa._distance import paired_numba as cpu
+    from xmsa._distance import groups_numba as cpu
 
     monkeypatch.setattr(cpu, "_linked", kernel := mock.Mock(wraps=cpu._linked))
     monkeypatch.setattr(tuning, "LONGEST_LINKED", 300 * 56)

@@ -15,7 +15,7 @@ def launch_everything(torch):
     import xmsa
     from xmsa._distance.groups import reduce_groups
     from xmsa._distance.measures import Measure, Summand
-    from xmsa._distance.paired import paired
+    from xmsa._distance.pairwise import paired
     from xmsa._distance.search.screen import Query, Screen
 
     x, index = torch.rand(40, 384, dtype=torch.float64), torch.arange(40)
@@ -29,7 +29,7 @@ def launch_everything(torch):
     for offsets in (None, x):
         paired(Measure(Summand.SQUARE), x, index, index, offsets=offsets)
     for reduction in ("add", "maximum"):
-        reduce_groups(x, x[:, :40], (index, ones), (index, ones), reduction, 0)
+        reduce_groups(x, x[:, :40], (index, ones), (index, ones), reduction)
     for rows in (x[:, :32], x):
         Screen(rows, 0, 2**19).shortlist(Query(index, index, 16, index, 0 * ones, ones, ones))
 

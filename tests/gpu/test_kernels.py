@@ -17,8 +17,7 @@ from xmsa._cluster import plan as stages
 from xmsa._cluster.sources import shortlists
 from xmsa._distance.groups import reduce_groups
 from xmsa._distance.measures import Measure, Summand
-from xmsa._distance.paired import paired
-from xmsa._distance.pairwise import Targets
+from xmsa._distance.pairwise import Targets, paired
 from xmsa._distance.search.screen import Query, Screen
 from xmsa._runtime.kernels import kernel_policy
 
@@ -37,7 +36,7 @@ def test_tiles(backend, term, weighted):
     y[1] = y[520] = 0
     options = {"power": 2.5, "root": term == Summand.SQUARE, "divisor": 3.0 if weighted else 1.0}
     w = np.array([0.5, 2, 1]) if weighted else None
-    targets = Targets(Measure(term, backend.array(w) if weighted else None, **options), backend.array(y), 0)
+    targets = Targets(Measure(term, backend.array(w) if weighted else None, **options), backend.array(y))
     assert targets.kernels
     y = y.astype(backend.precision).astype(float)
     expected = Measure(term, w, **options)(y[:9].T[:, :, None], y[5:525].T[:, None, :])
@@ -79,9 +78,9 @@ def test_reduction_by_group(backend, reduction):
     )
     out = backend.array(expected)
     placed = [(backend.array(group, "int64"), backend.array(weight)) for group, weight in groups]
-    reduce_groups(out, backend.array(tile.T).T, *placed, reduction, 0)
+    reduce_groups(out, backend.array(tile.T).T, *placed, reduction)
     with kernel_policy("never"):
-        reduce_groups(expected, tile, *groups, reduction, 0)
+        reduce_groups(expected, tile, *groups, reduction)
     backend.assert_close(out, expected)
 
 

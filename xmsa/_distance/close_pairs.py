@@ -23,8 +23,7 @@ from .._runtime.tiles import tile_items
 from . import thresholds as tuning
 from .condensed import Layout
 from .measures import Measure, Summand
-from .paired import paired
-from .pairwise import Targets
+from .pairwise import Targets, paired
 from .prepared import Prepared
 
 #: A grid has this many axes, and its cells are this many times as wide as the radius of the search.
@@ -61,28 +60,23 @@ class ClosePairs:
     The table is of the first prepared rows against the last.
     """
 
-    def __init__(self, prepared: Prepared, layout: Layout) -> None:
-        self.prepared, self.layout = prepared, layout
+    def __init__(self, prepared: Prepared, error: Array, layout: Layout) -> None:
+        self.prepared, self.error, self.layout = prepared, error, layout
         self.blocks: list[slice] = []
         self.counts: list[int] = []
-        if prepared.error is not None:
-            self.involved = namespace(prepared.error).zeros_like(
-                prepared.error, dtype=namespace(prepared.error).bool
-            )
+        self.involved = namespace(error).zeros_like(error, dtype=namespace(error).bool)
 
     def _find(self, table: Array, rows: slice) -> tuple[Array, ...]:
         """The places in `table` of a block's close pairs, and their two rows; nothing if it has none."""
-        if (error := self.prepared.error) is None:
-            return ()
         xp, layout, span = namespace(table), self.layout, self.layout.span(rows)
-        limit = _close_limit(xp.max(error[rows]), self.prepared.measure, table)
+        limit = _close_limit(xp.max(self.error[rows]), self.prepared.measure, table)
         block = detach(table)[span]
         if block.shape[0] == 0 or bool(xp.min(block) > limit):
             return ()
         at = span.start + where_true(block <= limit)
         starts = layout.start(positions(rows.stop - rows.start, at) + rows.start)
         i = rows.start + xp.searchsorted(starts, at, side="right") - 1
-        j = at - layout.offset(i) + (error.shape[0] - layout.width)
+        j = at - layout.offset(i) + (self.error.shape[0] - layout.width)
         others = where_true(i != j)
         return (at[others], i[others], j[others]) if others.shape[0] else ()
 

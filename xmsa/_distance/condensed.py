@@ -34,7 +34,7 @@ class Layout(NamedTuple):
 
     @property
     def size(self) -> int:
-        return self.start(self.height)
+        return self.width * (self.width - 1) // 2 if self.condensed else self.height * self.width
 
     def offset(self, i: Any) -> Any:
         """What to add to a column of row `i` to get that entry's place in the list."""
@@ -42,7 +42,7 @@ class Layout(NamedTuple):
 
     def start(self, i: Any) -> Any:
         """The place of the first entry of row `i`."""
-        return self.offset(i) + i + 1 if self.condensed else self.offset(i)
+        return condensed_index(self.width, i, i + 1) if self.condensed else i * self.width
 
     def span(self, rows: slice) -> slice:
         return slice(self.start(rows.start), self.start(rows.stop))
@@ -84,9 +84,9 @@ def mirror(d: Array) -> None:
     def copy(block: tuple[slice, slice]) -> None:
         rows, columns = block
         tile = d[block]
-        d[columns, rows] = (
-            namespace(d).where(above_diagonal(tile), tile, tile.T) if rows == columns else tile.T
-        )
+        if rows == columns:
+            tile = namespace(d).where(above_diagonal(tile), tile, tile.T)
+        d[columns, rows] = tile.T
 
     parallel_map(copy, _upper_blocks(d), d)
 
@@ -124,18 +124,16 @@ def rounding_allowance(d: Array, largest: float) -> float:
     return (1e-5 if item_size(d) == 4 else 1e-7) * largest
 
 
-def asymmetry(d: Array) -> tuple[float, int, int]:
-    """The largest gap between a square matrix and its transpose, with its row and column."""
-    xp, blocks = namespace(d), _upper_blocks(d)
-
-    def gaps(block: tuple[slice, slice]) -> Array:
-        return xp.abs(d[block] - d[block[::-1]].T)
-
+def _gaps(d: Array, block: tuple[slice, slice]) -> Array:
     with quiet_overflow():
-        largest = to_host(xp.stack(parallel_map(lambda block: xp.max(gaps(block)), blocks, d)))
-        rows, columns = blocks[largest.argmax()]
-        i, j = divmod(int(xp.argmax(gaps((rows, columns)))), columns.stop - columns.start)
-    return float(largest.max()), rows.start + i, columns.start + j
+        return namespace(d).abs(d[block] - d[block[::-1]].T)
+
+
+def asymmetry(d: Array) -> tuple[float, tuple[slice, slice]]:
+    """The largest gap between a square matrix and its transpose, and the block that has it."""
+    xp, blocks = namespace(d), _upper_blocks(d)
+    largest = to_host(xp.stack(parallel_map(lambda block: xp.max(_gaps(d, block)), blocks, d)))
+    return float(largest.max()), blocks[largest.argmax()]
 
 
 def require_symmetric(d: Array, name: str, allowance: float) -> bool:
@@ -149,8 +147,11 @@ def require_symmetric(d: Array, name: str, allowance: float) -> bool:
             "Pass distances, not similarities or observations."
         )
         raise InputError(name, template, value=float(d[i, i]), row=i, column=i)
-    gap, i, j = asymmetry(d)
+    gap, block = asymmetry(d)
     if gap > allowance:
+        rows, columns = block
+        i, j = divmod(int(xp.argmax(_gaps(d, block))), columns.stop - columns.start)
+        i, j = rows.start + i, columns.start + j
         template = (
             "{argument} is not symmetric: entry [{row}, {column}] is {upper:.9g}, but [{column}, {row}] is "
             "{lower:.9g}. Pass distances, not similarities or observations, or average it with its transpose."

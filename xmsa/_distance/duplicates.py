@@ -53,7 +53,8 @@ def first_copies(x: Array, remainder: Array | None = None) -> Array | None:
     first, rows = positions(n, x), positions(n, x)
     while True:
         order = xp.argsort(keys, stable=True)
-        rows, starts = rows[order], _run_starts(keys[order])
+        rows = rows[order]
+        starts = _run_starts(keys[order])
         leaders = rows[where_true(starts)][xp.cumulative_sum(xp.astype(starts, rows.dtype)) - 1]
         followers = where_true(~starts)
         if followers.shape[0] == 0:

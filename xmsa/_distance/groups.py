@@ -62,12 +62,14 @@ def linked(
     step: int,
 ) -> Array:
     """The weighted sum, or the maximum, of `distance` over the members of clusters `a` and `b`."""
-    xp, (listed, start, sizes, weight) = namespace(a), members
-    size_b, start_a, start_b = sizes[b], start[a], start[b]
-    counts, out = sizes[a] * size_b, filled(a.shape[0], 0, weight)
+    listed, start, sizes, weight = members
+    start_a, start_b = start[a], start[b]
+    size_b = sizes[b]
+    counts = sizes[a] * size_b
+    out = filled(a.shape[0], 0, weight)
     if a.shape[0] == 0:
         return out
-    ends = xp.cumulative_sum(counts)
+    ends = namespace(a).cumulative_sum(counts)
     for piece in spans(int(ends[-1]), step):
         pair, k = expand(counts, ends, piece)
         i, j = listed[start_a[pair] + k // size_b[pair]], listed[start_b[pair] + k % size_b[pair]]
@@ -88,8 +90,8 @@ def smallest(
     tile = xp.where(row_group[:, None] == column_group, math.inf, tile)
     columns = smallest_indices(tile, min(count, tile.shape[1]))
     values = pick(tile, columns)
-    columns, bound = xp.where(values < math.inf, columns, -1), values[:, -1]
+    columns = xp.where(values < math.inf, columns, -1)
     if (spare := count - tile.shape[1]) > 0:
-        columns = xp.concat([columns] + spare * [xp.full_like(columns[:, :1], -1)], axis=1)
-        bound = xp.full_like(bound, math.inf)
-    return columns, bound
+        padding = filled((tile.shape[0], spare), -1, columns)
+        return xp.concat([columns, padding], axis=1), filled(tile.shape[0], math.inf, tile)
+    return columns, values[:, -1]

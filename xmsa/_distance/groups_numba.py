@@ -6,6 +6,10 @@ import numpy as np
 
 from .._runtime.jit import borrowing, frozen, kernel
 from .._runtime.simd import lanes, least, less, load_strip, lowest_bit, without_lowest_bit
+from .._runtime.threads import parallel_map
+from . import thresholds as tuning
+from .groups import expand
+from .pairwise_numba import squared_gap
 
 
 @kernel
@@ -66,3 +70,46 @@ def smallest(tile: np.ndarray, count: int, row_group: np.ndarray, column_group: 
     columns, values = np.full((len(tile), count), -1), np.full((len(tile), count), np.inf, tile.dtype)
     _smallest(columns, values, frozen(tile), frozen(row_group), frozen(column_group), lanes(tile.dtype))
     return columns, values[:, -1]
+
+
+@kernel
+def _linked(
+    out: Any, x: Any, offsets: Any, groups: Any, first: Any, last: Any, b: Any, root: bool, farthest: bool
+) -> None:
+    members, start, count, weight = groups
+    for k in range(out.size):
+        value = 0.0
+        for u in range(first[k], last[k]):
+            for v in range(start[b[k]], start[b[k]] + count[b[k]]):
+                i, j = members[u], members[v]
+                d = squared_gap(x, offsets, i, j)
+                d = np.sqrt(d) if root else d
+                value = max(value, d) if farthest else value + weight[i] * weight[j] * d
+        out[k] = value
+
+
+def linked_squares(
+    x: np.ndarray, offsets: Any, groups: Any, a: np.ndarray, b: np.ndarray, root: bool, farthest: bool
+) -> Any:
+    """`linked` for a plain measure. Long jobs are cut, between pairs of clusters and within them."""
+    x, offsets, *groups = map(frozen, (x, x[:0] if offsets is None else offsets, *groups))
+    start, count = groups[1][a], groups[2]
+    most_pairs = max(1, tuning.LONGEST_LINKED // (x.shape[1] + 16))
+
+    def compute(first: np.ndarray, last: np.ndarray, others: np.ndarray) -> np.ndarray:
+        out = np.empty(first.size, x.dtype)
+        _linked(out, x, offsets, tuple(groups), *map(frozen, (first, last, others)), root, farthest)
+        return out
+
+    pairs = count[a] * count[b]
+    if pairs.sum() <= most_pairs:
+        return compute(start, start + count[a], b)
+    parts = np.minimum(pairs // most_pairs + 1, count[a])
+    ends = np.cumsum(parts)
+    pair, k = map(np.asarray, expand(parts, ends, slice(0, ends[-1])))
+    first, last = (start[pair] + count[a][pair] * edge // parts[pair] for edge in (k, k + 1))
+    others = b[pair]
+    call = np.cumsum((last - first) * count[others]) // most_pairs
+    calls = np.split(np.arange(pair.size), np.flatnonzero(np.diff(call)) + 1)
+    values = np.concat(parallel_map(lambda some: compute(first[some], last[some], others[some]), calls, x))
+    return (np.maximum if farthest else np.add).reduceat(values, ends - parts)

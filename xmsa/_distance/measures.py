@@ -69,7 +69,7 @@ class Measure:
         return self.summand != Summand.BRAY_CURTIS
 
     def with_weights(self, weights: Array | None) -> "Measure":
-        return replace(self, weights=weights)
+        return self if weights is self.weights else replace(self, weights=weights)
 
     def finish(self, total: Array) -> Array:
         """The distances, from the sums over the columns."""

@@ -1,4 +1,4 @@
-"""The distances between all pairs of two sets of rows."""
+"""The leaves of all distances: between all pairs of two sets of rows, and between listed pairs."""
 
 from typing import Any
 
@@ -120,3 +120,19 @@ def _kernels(measure: Measure, y: Array) -> Any:
         return None
     gpu = load_triton(__name__, y, measure.weights)
     return gpu if gpu and gpu.suits(measure, y) else load_numba(__name__, y, measure.plain)
+
+
+def paired(
+    measure: Measure, x: Array, i: Array, j: Array, work: Any = None, offsets: Array | None = None
+) -> Array:
+    """The distances between rows `i` and `j` of ``x + offsets``, a sum that is never rounded."""
+    if measure.plain and (kernels := load_numba(__name__, x, "paired") or load_triton(__name__, x)):
+        return measure.finish(kernels.paired_squares(x, offsets, i, j))
+
+    def distances(piece: slice) -> Array:
+        a, b = take(x, i[piece]), take(x, j[piece])
+        if offsets is not None:
+            a, b = a - b, take(offsets, j[piece]) - take(offsets, i[piece])
+        return measure(a.T, b.T)
+
+    return map_pieces(distances, spans(i.shape[0], tile_size(x, arrays=8) // x.shape[1]) or [slice(0, 0)], x)

@@ -1,4 +1,4 @@
-"""Distances between all pairs of two sets of rows, always from differences."""
+"""Distances between rows, always from differences."""
 
 import itertools
 from typing import Any
@@ -7,12 +7,69 @@ import numpy as np
 
 from .._arrays.indexing import spans
 from .._runtime.jit import borrowing, frozen, kernel
-from .._runtime.simd import fma, full_strip, lanes, load_strip, maximum, sqrt, store, where_less
+from .._runtime.simd import (
+    REGISTER_BYTES,
+    _call,
+    _operation,
+    aligned_zeros,
+    fma,
+    full_register,
+    full_strip,
+    item_bytes,
+    lanes,
+    lanes_of,
+    less,
+    load_item,
+    load_register,
+    load_strip,
+    maximum,
+    minimum,
+    sqrt,
+    store,
+    total,
+    where_less,
+)
 from .._runtime.threads import parallel_map
 from . import thresholds as tuning
 from .measures import Measure, Summand
-from .panels_numba import four_squares, pack
-from .powers_numba import power
+
+power = _operation(2, lambda builder, a, b: _call(builder, "pow", a.type, a, b))
+
+
+def pack(y: np.ndarray) -> np.ndarray:
+    """`y` as panels, ``[panel, variable, lane]``: a strip holds a variable of many rows, or padding zeros."""
+    (n, p), width = y.shape, lanes(y.dtype)
+    panels = aligned_zeros((-(-n // width), p, width), y.dtype)
+    whole = n // width
+    panels[:whole] = y[: whole * width].reshape(whole, width, p).transpose(0, 2, 1)
+    if whole < len(panels):
+        panels[whole, :, : n % width] = y[whole * width :].T
+    return panels
+
+
+@borrowing
+def four_squares(x: Any, rows: Any, panels: Any, at: int, width: int, enough: float) -> Any:
+    """The squared distances from four `rows` of `x` to the panel that starts `at` an offset.
+
+    Four rows share each load, which keeps the arithmetic units busy. The sums may be left unfinished once
+    none is below `enough`.
+    """
+    (i, j, k, m), p = rows, x.shape[1]
+    a = b = c = d = full_strip(panels, 0)
+    first, step = 0, 48 if enough < np.inf else p
+    while first < p and (first == 0 or less(minimum(minimum(a, b), minimum(c, d)), enough)):
+        for variable in range(first, min(first + step, p)):
+            target = load_strip(panels, at + variable * width)
+            gap = target - load_item(x, i * p + variable)
+            a = fma(gap, gap, a)
+            gap = target - load_item(x, j * p + variable)
+            b = fma(gap, gap, b)
+            gap = target - load_item(x, k * p + variable)
+            c = fma(gap, gap, c)
+            gap = target - load_item(x, m * p + variable)
+            d = fma(gap, gap, d)
+        first += step
+    return a, b, c, d
 
 
 @borrowing
@@ -136,7 +193,8 @@ class Panels:
         self, out: np.ndarray, starts: np.ndarray, x: np.ndarray, columns: slice, slope: int = 0
     ) -> None:
         """Set item ``starts[i] + j`` of `out`, for each j in `columns` but the first ``slope * i``."""
-        flat, x, (_, p, width) = out.reshape(-1), frozen(x), self.panels.shape
+        flat, x = out.reshape(-1), frozen(x)
+        _, p, width = self.panels.shape
         fill = _fill if self.terms else _fill_squares
         begin, end = columns.start // width, -(-columns.stop // width)
         height = min(len(x), max(4, self.most_terms // (p * width) // 4 * 4))
@@ -149,3 +207,47 @@ class Panels:
 
         across = spans(end - begin, self.most_terms // (height * p * width))
         parallel_map(fill_piece, list(itertools.product(spans(len(x), height), across)), x)
+
+
+@borrowing
+def squared_gap(x: Any, offsets: Any, i: int, j: int) -> Any:
+    """The squared distance between two rows of ``x + offsets``, where `offsets` may have no rows."""
+    p, value = x.shape[1], 0.0
+    width, wide = REGISTER_BYTES // item_bytes(x), lanes_of(x)
+    strips, whole = p // wide * wide, p // width * width
+    if strips:
+        sums = full_strip(x, 0)
+        for k in range(0, strips, wide):
+            many = load_strip(x, i * p + k) - load_strip(x, j * p + k)
+            if offsets.shape[0]:
+                many += load_strip(offsets, i * p + k) - load_strip(offsets, j * p + k)
+            sums = fma(many, many, sums)
+        value += total(sums)
+    squares = full_register(x, 0)
+    for k in range(strips, whole, width):
+        gaps = load_register(x, i * p + k) - load_register(x, j * p + k)
+        if offsets.shape[0]:
+            gaps += load_register(offsets, i * p + k) - load_register(offsets, j * p + k)
+        squares = fma(gaps, gaps, squares)
+    if strips < whole:
+        value += total(squares)
+    for k in range(whole, p):
+        gap = load_item(x, i * p + k) - load_item(x, j * p + k)
+        if offsets.shape[0]:
+            gap += load_item(offsets, i * p + k) - load_item(offsets, j * p + k)
+        value += gap * gap
+    return value
+
+
+@kernel
+def _paired(out: Any, x: Any, offsets: Any, i: Any, j: Any) -> None:
+    for k in range(out.size):
+        out[k] = 0.0 if i[k] == j[k] else squared_gap(x, offsets, i[k], j[k])
+
+
+def paired_squares(x: np.ndarray, offsets: Any, i: np.ndarray, j: np.ndarray) -> Any:
+    out = np.empty(i.size, x.dtype)
+    x, offsets, i, j = map(frozen, (x, x[:0] if offsets is None else offsets, i, j))
+    pieces = spans(i.size, tuning.LONGEST_PAIRED // (x.shape[1] + 16))
+    parallel_map(lambda piece: _paired(out[piece], x, offsets, i[piece], j[piece]), pieces, x)
+    return out

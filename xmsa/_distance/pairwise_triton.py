@@ -1,15 +1,17 @@
-"""Tiles of distances from differences, which stay in registers until they are finished."""
+"""Distances from differences, which stay in registers until they are finished."""
 
 import triton
 import triton.language as tl
 
 from .._arrays.floats import item_size
+from .._arrays.indexing import empty
 from .._arrays.transfer import from_host
 from .._arrays.types import Array
 from .._runtime.triton_launch import launch, panels
 from .measures import Measure, Summand
 
 WIDTH = 512  # Targets in a panel: four for each thread, which measures them against every row of a block.
+_ENTRIES = 512  # In a block of listed pairs by columns.
 
 _SQUARE, _LARGEST, _POWER, _CANBERRA, _BRAY_CURTIS, _UNEQUAL, _JACCARD = (
     tl.constexpr(int(Summand[name]))
@@ -106,3 +108,30 @@ class Panels:
         sizes = n, p, columns.start, columns.stop, slope
         kind = {"TERM": int(measure.summand), "ROOT": measure.root, "DIVIDED": measure.divisor != 1}
         launch(_fill, programs, *arrays, *sizes, **kind, ROWS=self.rows, COLUMNS=WIDTH)
+
+
+@triton.jit(do_not_specialize=["count", "p"], do_not_specialize_on_alignment=["i", "j"])
+def _squares(out, x, offsets, i, j, count, p, PAIRS: tl.constexpr, COLUMNS: tl.constexpr):
+    pair = tl.program_id(0).to(tl.int64) * PAIRS + tl.arange(0, PAIRS)
+    a = tl.load(i + pair, mask=pair < count, other=0).to(tl.int64)[:, None] * p
+    b = tl.load(j + pair, mask=pair < count, other=0).to(tl.int64)[:, None] * p
+    total = tl.zeros((PAIRS, COLUMNS), x.dtype.element_ty)
+    for start in range(0, p, COLUMNS):
+        k = start + tl.arange(0, COLUMNS)[None, :]
+        gap = tl.load(x + a + k, mask=k < p, other=0) - tl.load(x + b + k, mask=k < p, other=0)
+        if offsets is not None:
+            gap += tl.load(offsets + a + k, mask=k < p, other=0) - tl.load(
+                offsets + b + k, mask=k < p, other=0
+            )
+        total += gap * gap
+    tl.store(out + pair, tl.sum(total, axis=1), mask=pair < count)
+
+
+def paired_squares(x: Array, offsets: Array | None, i: Array, j: Array) -> Array:
+    """Squared distances between listed pairs of rows, which are never gathered into memory."""
+    count, p = i.shape[0], x.shape[1]
+    out = empty((count,), x)
+    columns = 4 if p <= 8 else 32
+    pairs = _ENTRIES // columns
+    launch(_squares, triton.cdiv(count, pairs), out, x, offsets, i, j, count, p, PAIRS=pairs, COLUMNS=columns)
+    return out

@@ -66,7 +66,8 @@ def unit_for_squares(largest: float, count: int, info: Any) -> float:
 
 def keeps_squares(x: Array, smallest: float, unit: float, info: Any) -> bool:
     """Whether, in this `unit`, any two rows that differ do so by enough to be squared."""
-    xp, x, least = namespace(x), detach(x), math.sqrt(float(info.smallest_normal))
+    xp, x = namespace(x), detach(x)
+    least = math.sqrt(float(info.smallest_normal))
     fine = least / float(info.eps)  # Above this, even neighbouring floats differ by `least`.
     if smallest / unit >= fine:
         return True

@@ -3,7 +3,7 @@
 import functools
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -39,15 +39,14 @@ from .groups import Members, linked
 from .mahalanobis import scaled
 from .measures import Measure, Summand
 from .metrics import METRICS, prepare
-from .paired import paired
-from .pairwise import Targets
+from .pairwise import Targets, paired
 from .prepared import squares_at_limit
 from .ranges import extent_of, too_wide, unit_below, unit_for_squares, unit_for_sums
 
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """Distances in the widest float between `n` things. Times each of `factors`, they are the user's."""
+    """Distances in the widest float between `n` rows. Times each of `factors`, they are the user's."""
 
     n: int
     like: Array  # An array of the distances' dtype and device.
@@ -70,9 +69,11 @@ class Space:
         yield columns, self.tile(rows, columns)
 
     def tile(self, rows: Array, columns: slice) -> Array:
+        """The distances from `rows` to `columns`, as a new array."""
         raise NotImplementedError
 
     def paired(self, i: Array, j: Array) -> Array:
+        """The distance from each of `i` to its partner in `j`."""
         raise NotImplementedError
 
     def linked(self, members: Members, a: Array, b: Array, reduction: Reduction) -> Array:
@@ -80,10 +81,11 @@ class Space:
         return linked(self.paired, members, a, b, reduction, self.tile_size // 8)
 
     def take(self, index: Array) -> "Space":
-        """The space of some of the things, in a new order."""
+        """The space of some of the rows, in a new order."""
         raise NotImplementedError
 
     def squared(self) -> "Space":
+        """The squares of `euclidean` distances. The `factors` still apply to their roots."""
         raise NotImplementedError
 
     def diameter(self) -> float:
@@ -147,7 +149,8 @@ class Points(Space):
         return state["targets"]
 
     def tiles(self, rows: Array, columns: slice) -> Iterator[tuple[slice, Array]]:
-        x, step = take(self.x, rows), max(64, self.tile_size // rows.shape[0] // 64 * 64)
+        x = take(self.x, rows)
+        step = max(64, self.tile_size // rows.shape[0] // 64 * 64)  # Whole panels of a kernel.
         for start in range(columns.start, columns.stop, step):
             part = slice(start, min(start + step, columns.stop))
             yield part, self._with_close_pairs(self._targets.tile(x, part), rows, start)
@@ -159,7 +162,7 @@ class Points(Space):
         return paired(self.measure, self.x, i, j, offsets=self.remainder)
 
     def linked(self, members: Members, a: Array, b: Array, reduction: Reduction) -> Array:
-        if self.measure.plain and (cpu := load_numba(paired.__module__, self.x, "linked")):
+        if self.measure.plain and (cpu := load_numba(linked.__module__, self.x, "linked")):
             farthest = reduction == "maximum"
             return cpu.linked_squares(self.x, self.remainder, members, a, b, self.measure.root, farthest)
         return super().linked(members, a, b, reduction)
@@ -170,12 +173,14 @@ class Points(Space):
 
     def squared(self) -> "Points":
         """Squared Euclidean distances, with any weights taken into the points."""
-        x, remainder, factors = self.x, self.remainder, self.factors
+        x, remainder = self.x, self.remainder
+        factors = self.factors
         measure = Measure(Summand.SQUARE, transform=self.measure.transform)
         with quiet_overflow():
             if self.measure.summand != Summand.SQUARE:
                 prepared = squares_at_limit(x, measure, largest_magnitude(x))
-                x, factors = prepared.rows, (*factors, prepared.unit)
+                x = prepared.rows
+                factors += (prepared.unit,)
                 remainder = None if remainder is None else remainder / prepared.unit
             if self.measure.weights is not None:
                 x, remainder = scaled(x, namespace(x).sqrt(self.measure.weights))
@@ -292,14 +297,15 @@ def _warn_of_distances(x: Array) -> None:
 
 
 def open_space(
-    x: Any, metric: str, params: dict[str, Any], kept: dict[str, Any] | None = None
+    x: Any, metric: str, params: Mapping[str, Any], kept: Mapping[str, Any] | None = None
 ) -> tuple[Space, Array]:
     """The checked space of `x`, and an array whose library, device and dtype results should have.
 
     The parameters that a result has `kept` serve where `params` has none. They are moved to where `x` is.
     """
     require_option(metric, "metric", [*METRICS, "precomputed"])
-    columns, given = column_names(x), detach(as_array(x, "x"))
+    columns = column_names(x)
+    given = detach(as_array(x, "x"))
     x = given if (view := host_view(given)) is None else view
     if metric == "precomputed":
         if params:
@@ -315,10 +321,8 @@ def open_space(
     n, p = as_matrix(x, "x").shape
     if view is not None:
         params = {name: to_host(v) if is_array(v) and on_cpu(v) else v for name, v in params.items()}
-    params = {
-        name: from_host(to_host(v), x) if is_array(v) else v for name, v in (kept or {}).items()
-    } | params
-    prepared = prepare(metric, params, x, columns=columns, precise=True)
+    moved = {name: from_host(to_host(v), x) if is_array(v) else v for name, v in (kept or {}).items()}
+    prepared = prepare(metric, {**moved, **params}, x, columns=columns, precise=True)
     _warn_of_distances(x)
     measure, factors = map_arrays(detach, prepared.measure), prepared.factors
     if measure.squared:  # Then the square root of a distance is Euclidean.

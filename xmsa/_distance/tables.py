@@ -56,16 +56,16 @@ def _table(
     """The flat table of the metric's distances from `x` to `y`, or to `x` itself."""
     prepared = prepare(metric, params, x, y, columns)
     measure, rows = prepared.measure, prepared.rows
-    close = ClosePairs(prepared, layout)
+    close = None if prepared.error is None else ClosePairs(prepared, prepared.error, layout)
     with quiet_overflow():
         if has_pullback(measure, rows, layout):
             out = with_pullback(measure, rows, layout, through_numpy(_measured))
         else:
             out = _measured(measure, rows, layout, None if prepared.factors else x.dtype, close)
-        if tracks_gradient(out):
+        if close and tracks_gradient(out):
             for block in spans(layout.height, tile_size(out) // layout.width):
                 close.inspect(out, block)
-        out = close.correct(out)
+        out = close.correct(out) if close else out
         for factor in prepared.factors:
             out = out * factor
         return namespace(x).astype(out, x.dtype, copy=False)
