@@ -36,6 +36,8 @@ def through_numpy(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if args and isinstance(args[0], np.ndarray):
+            return function(*args, **kwargs)
         tensors: list[Array] = []
 
         def view(x: Array) -> np.ndarray:
