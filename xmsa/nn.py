@@ -1,7 +1,7 @@
 """PyTorch modules that are fitted in one pass rather than trained, and whitening within a training step."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from ._extras import require_extra
 
@@ -11,22 +11,23 @@ with require_extra("torch", "torch"):
 
 from . import pca, ridge, scaler
 from ._arrays.autograd import tracks_gradient
+from ._arrays.columns import columnwise
 from ._arrays.floats import quiet_overflow
 from ._arrays.linalg import torch_rounds_products
 from ._arrays.namespace import is_array, namespace
 from ._arrays.transfer import from_host, move
+from ._errors import InputError, InputTypeError
 from ._input.batches import is_batched
 from ._input.checks import as_like, as_matrix
 from ._input.dask import is_lazy
-from ._moments.reductions import columnwise
 from ._options import require_count, require_option
-from ._results.affine import affine
+from ._results import thresholds as tuning
+from ._results.affine import affine, in_tiles
+from ._scaling.fitted import scale_rows
 
 __all__ = ["PCA", "LinearProbe", "Standardize", "Whiten", "whiten"]
 
 _HALF = (torch.float16, torch.bfloat16)
-#: From this many values, the tiled CPU routines repay their overhead.
-_LARGE = 2**18
 
 
 def _rows(x: Any) -> Any:
@@ -57,7 +58,7 @@ def _suits_tiles(x: Tensor) -> bool:
     if torch.compiler.is_compiling() or torch.jit.is_tracing() or type(x) is not Tensor:
         return False
     recorded = tracks_gradient(x) or torch._C._are_functorch_transforms_active()
-    return x.numel() >= _LARGE and x.device.type == "cpu" and not recorded
+    return x.numel() >= tuning.TILED_MODULE_ENTRIES and x.device.type == "cpu" and not recorded
 
 
 @torch.compiler.assume_constant_result  # A compiled graph is guarded on the settings behind it.
@@ -147,9 +148,13 @@ class _Fitted(torch.nn.Module):
         if p == 0:
             raise RuntimeError(f"This {name} is not fitted. Call fit, or load a state_dict.")
         if not isinstance(x, Tensor) or x.is_complex():
-            raise TypeError(f"x must be a tensor of real numbers, not {getattr(x, 'dtype', type(x))!r}.")
+            raise InputTypeError(
+                "x", f"x must be a tensor of real numbers, not {getattr(x, 'dtype', type(x))!r}."
+            )
         if x.ndim == 0 or x.shape[-1] != p:
-            raise ValueError(f"x has shape {tuple(x.shape)}, but this {name} needs a last dimension of {p}.")
+            raise InputError(
+                "x", f"x has shape {tuple(x.shape)}, but this {name} needs a last dimension of {p}."
+            )
         dtype = (
             x.dtype if x.is_floating_point() else torch.float64 if x.device.type != "mps" else torch.float32
         )
@@ -202,9 +207,9 @@ class Standardize(_Fitted):
         scale = self.scale.to(x.dtype)
         if not _suits_tiles(x):
             return (x - mean - remainder) / scale
-        steps = [("subtract", mean), ("subtract", remainder), ("divide", scale)]
+        formula = (scale_rows, None, None, mean, remainder, None, scale, 0, 1)
         with quiet_overflow():
-            return columnwise(x.reshape(-1, x.shape[-1]), steps)[0].reshape(x.shape)
+            return in_tiles(columnwise, x.reshape(-1, len(mean)), *formula, summed=False)[0].reshape(x.shape)
 
 
 class _Projection(_Fitted):
@@ -216,7 +221,8 @@ class _Projection(_Fitted):
 
     def _map(self, x: Tensor, mean: Tensor, remainder: Tensor) -> Tensor:
         weight = self.weight.to(x.dtype).reshape(x.shape[-1], -1)
-        offset, shape = self._offset(remainder, weight), (*x.shape[:-1], *self.weight.shape[1:])
+        offset = self._offset(remainder, weight)
+        shape = (*x.shape[:-1], *self.weight.shape[1:])
         if not _suits_tiles(x):
             return (_product(x - mean, weight) + offset).reshape(shape)
         rows = x.reshape(-1, x.shape[-1])
@@ -236,8 +242,12 @@ class PCA(_Projection):
 
     Parameters
     ----------
-    n_components, standardize, whiten
-        As for `xmsa.pca`.
+    n_components : int, float or str, optional
+        How many to keep, as for `xmsa.pca`.
+    standardize : bool
+        Decompose the correlations, not the covariances.
+    whiten : bool
+        Give the scores unit variance.
 
     Attributes
     ----------
@@ -257,7 +267,9 @@ class PCA(_Projection):
         self, n_components: float | str | None = None, *, standardize: bool = False, whiten: bool = False
     ) -> None:
         super().__init__()
-        self.n_components, self.standardize, self.whiten = n_components, standardize, whiten
+        self.n_components = n_components
+        self.standardize = standardize
+        self.whiten = whiten
 
     def fit(self, x: Any) -> Self:
         """Fit to a tensor (..., p), a DataLoader or other iterable of them, or `Moments`."""
@@ -273,10 +285,12 @@ class Whiten(_Projection):
 
     Parameters
     ----------
-    n_components, standardize
-        As for `xmsa.pca`.
+    n_components : int, float or str, optional
+        How many to keep, as for `xmsa.pca`.
     method : {"zca", "pca"}
         ZCA keeps the p features, as close to the originals as it can. PCA gives the k scores.
+    standardize : bool
+        Whiten the correlations, not the covariances.
 
     Attributes
     ----------
@@ -292,11 +306,17 @@ class Whiten(_Projection):
     """
 
     def __init__(
-        self, n_components: float | str | None = None, *, method: str = "zca", standardize: bool = False
+        self,
+        n_components: float | str | None = None,
+        *,
+        method: Literal["zca", "pca"] = "zca",
+        standardize: bool = False,
     ) -> None:
         super().__init__()
         require_option(method, "method", ("zca", "pca"))
-        self.n_components, self.method, self.standardize = n_components, method, standardize
+        self.n_components = n_components
+        self.method = method
+        self.standardize = standardize
 
     def fit(self, x: Any) -> Self:
         """Fit to a tensor (..., p), a DataLoader or other iterable of them, or `Moments`."""
@@ -309,8 +329,12 @@ class LinearProbe(_Projection):
 
     Parameters
     ----------
-    alpha, intercept, standardize
-        As for `xmsa.ridge`. An `alpha` of 0 means least squares.
+    alpha : float, sequence or str
+        The penalty, as for `xmsa.ridge`. 0 means least squares.
+    intercept : bool
+        Whether to fit a `bias`.
+    standardize : bool
+        Penalise the coefficients of the standardised features.
     n_classes : int, optional
         If given, the targets are labels from 0, and the greatest of this many outputs names the class.
 
@@ -342,7 +366,9 @@ class LinearProbe(_Projection):
         n_classes: int | None = None,
     ) -> None:
         super().__init__()
-        self.alpha, self.intercept, self.standardize = alpha, intercept, standardize
+        self.alpha = alpha
+        self.intercept = intercept
+        self.standardize = standardize
         self.n_classes = None if n_classes is None else require_count(n_classes, "n_classes", 2)
 
     def _pair(self, x: Any, y: Any) -> tuple[Any, Any]:
@@ -352,20 +378,22 @@ class LinearProbe(_Projection):
         y = as_like(y, "y", x)
         if x.ndim > 2:
             if y.shape[: x.ndim - 1] != x.shape[:-1]:
-                raise ValueError(
-                    f"y has shape {tuple(y.shape)}, but x needs targets for {tuple(x.shape[:-1])}."
+                raise InputError(
+                    "y", f"y has shape {tuple(y.shape)}, but x needs targets for {tuple(x.shape[:-1])}."
                 )
             y = y.reshape(-1, *y.shape[x.ndim - 1 :])
         if self.n_classes is not None:
             y = y.reshape(-1, 1) == from_host(range(self.n_classes), y)
             if not y.any(1).all():
-                raise ValueError(f"y must hold class labels from 0 to {self.n_classes - 1}. Check n_classes.")
+                raise InputError(
+                    "y", f"y must hold class labels from 0 to {self.n_classes - 1}. Check n_classes."
+                )
         return _rows(x), y
 
     def _pairs(self, source: Any) -> Iterator[tuple[Any, Any]]:
         for item in source:
             if not (_is_bundle(item) and len(item) == 2):
-                raise TypeError("y is missing. Pass y, or let each batch be an (x, y) pair.")
+                raise InputTypeError("y", "y is missing. Pass y, or let each batch be an (x, y) pair.")
             if len(item[0]):
                 yield self._pair(*item)
 
@@ -373,7 +401,7 @@ class LinearProbe(_Projection):
     def fit(self, x: Any, y: Any = None) -> Self:
         """Fit to a tensor (..., p) and targets (...) or (..., m), or to a DataLoader of such pairs."""
         if _is_loader(x) and y is not None:
-            raise TypeError("With batches, let each be an (x, y) pair, and leave y out.")
+            raise InputTypeError("y", "With batches, let each be an (x, y) pair, and leave y out.")
         x, y = self._pair(x, y) if y is not None else (self._pairs(x) if _is_loader(x) else x, None)
         fit = ridge(x, y, self.alpha, intercept=self.intercept, standardize=self.standardize)
         outline, p = fit.outline, fit.outline.p
@@ -394,7 +422,7 @@ class LinearProbe(_Projection):
 
 @torch.compiler.disable
 def whiten(x: Tensor, *, standardize: bool = False) -> Tensor:
-    """ZCA-whiten a batch by its own mean and covariances, with the gradient flowing through those too.
+    r"""ZCA-whiten a batch by its own mean and covariances, with the gradient flowing through those too.
 
     The gradient stays finite at dead features and repeated eigenvalues. The rank is decided from the values,
     so ``torch.compile`` runs this step outside its graph.
@@ -410,6 +438,15 @@ def whiten(x: Tensor, *, standardize: bool = False) -> Tensor:
     -------
     Tensor (..., p)
 
+    Notes
+    -----
+    For the covariances $V \Lambda V^\top$, it is $Z = (X - \bar x) V \Lambda^{-1/2} V^\top$.
+
+    References
+    ----------
+    Kessy, A., Lewin, A. and Strimmer, K. (2018). Optimal whitening and decorrelation.
+    *The American Statistician* 72, 309-314.
+
     Examples
     --------
     >>> import torch, xmsa
@@ -419,4 +456,5 @@ def whiten(x: Tensor, *, standardize: bool = False) -> Tensor:
     (True, True)
     """
     rows = as_matrix(_rows(x), "x")
-    return pca(rows, min(rows.shape), standardize=standardize, whiten="zca").transform(rows).reshape(x.shape)
+    fit: Any = pca(rows, min(rows.shape), standardize=standardize, whiten="zca")
+    return fit.transform(rows).reshape(x.shape)

@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 
+from xmsa._arrays.columns import columnwise, difference
 from xmsa._arrays.indexing import reduce_into
 from xmsa._moments import products
 from xmsa._moments import reductions as columns
+from xmsa._results import thresholds as maps
+from xmsa._results.affine import in_tiles
 from xmsa._runtime import thresholds
 from xmsa._runtime.kernels import kernel_policy
 
@@ -25,6 +28,7 @@ LAYOUTS = {
 def small_tiles(monkeypatch):
     monkeypatch.setattr(thresholds, "CPU_TILE", 2**13)
     monkeypatch.setattr(thresholds, "THREADED_ENTRIES", 0)
+    monkeypatch.setattr(maps, "UNTILED_ENTRIES", 100)
 
 
 @pytest.fixture(params=["never", "always"])
@@ -79,16 +83,14 @@ def test_column_primitives(policy, dtype, layout, shape):
     np.testing.assert_array_equal(columns.extremes(x, weights > 1)[0], z[weights > 1].min(axis=0))
     np.testing.assert_array_equal(columns.shifted_squares(x, z[0]), [d.sum(axis=0), (d * d).sum(axis=0)])
     np.testing.assert_array_equal(columns.shifted_squares(x, z[0], weights), [weights @ d, weights @ d**2])
-    two = np.full(shape[1], 2, dtype)
-    steps = [("subtract", z[0]), ("flush", two), ("divide", z[1] + 10), ("multiply", 3.0), ("add", 0.1)]
-    expected = np.where(np.abs(d) < 2, 0, d) / (z[1] + 10) * 3 + 0.1
-    result, checksum = columns.columnwise(x, steps, checksum=True)
-    np.testing.assert_array_equal(result, expected, strict=True)
+    steps = columnwise, x, lambda tile, out, a, b: difference(tile, out, a) / b, z[0], z[1] + 10
+    result, checksum = in_tiles(*steps)
+    np.testing.assert_array_equal(result, d / (z[1] + 10), strict=True)
     assert np.isfinite(checksum)
     np.testing.assert_array_equal(x, z)
 
     z[-2, -1] = np.nan
-    assert np.isnan(columns.columnwise(LAYOUTS[layout](z), steps, checksum=True)[1])
+    assert np.isnan(in_tiles(columnwise, LAYOUTS[layout](z), *steps[2:])[1])
     assert all(np.isnan(end[-1]) for end in columns.extremes(LAYOUTS[layout](z)))
 
 

@@ -1,5 +1,6 @@
 """Sums, extremes and shifts of the columns of a tile."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from .namespace import namespace, widest_float
 from .types import Array
 
-#: This many rows are viewed as one.
+#: NumPy is slow along short rows, so this many rows of a row-major tile are viewed as one.
 RUN = 64
 
 
@@ -19,12 +20,12 @@ def _has_runs(tile: Array) -> bool:
     return is_row_major(tile) and tile.shape[0] > RUN and tile.shape[0] % RUN == 0
 
 
-def _shortened(tile: Array, reduction: np.ufunc) -> Array:
+def _shortened(tile: Any, reduction: np.ufunc) -> Array:
     """`tile` with fewer rows, which reduce to the same."""
     return reduction.reduce(tile.reshape(RUN, -1, tile.shape[1]), axis=0) if _has_runs(tile) else tile
 
 
-def _column_ends(tile: Array, end: str) -> Array:
+def column_ends(tile: Array, end: str) -> Array:
     """The "min" or "max" of each column. CuPy would give each long column to a single block of threads."""
     xp, (n, p) = namespace(tile), tile.shape
     if xp is np:
@@ -44,22 +45,26 @@ def column_sums(tile: Array) -> Array:
     return xp.sum(_shortened(tile, np.add), axis=0, dtype=dtype)
 
 
-def _apply(operation: Any, tile: np.ndarray, operand: Any, out: np.ndarray) -> np.ndarray:
-    """``operation(tile, operand, out=out)`` for a vector with one entry for each column, or a number."""
-    p = tile.shape[1]
-    if np.ndim(operand) and p < 128 and _has_runs(tile):
-        shape = (-1, RUN, p)
-        operation(tile.reshape(shape), operand[None, :].repeat(RUN, axis=0), out=out.reshape(shape))
-    else:
-        operation(tile, operand, out=out)
-    return out
+def columnwise(tile: Any, out: Any, function: Callable[..., Any], *operands: Any) -> Any:
+    """The element-wise ``function(tile, out, *operands)``, whose arrays end in the axis of the columns."""
+    n, p = tile.shape
+    if p >= 2 * RUN or not _has_runs(tile):
+        return function(tile, out, *operands)
+    runs = [a[..., None, :].repeat(RUN, axis=-2) if isinstance(a, np.ndarray) else a for a in operands]
+    out = None if out is None else out.reshape(-1, RUN, p)
+    return function(tile.reshape(-1, RUN, p), out, *runs).reshape(n, p)
 
 
-def deviations(tile: Array, shift: Array, unit: Array = None) -> Array:
-    """``tile / unit - shift`` as a new array, in the dtype of `shift`."""
-    tile = namespace(tile).astype(tile, shift.dtype, copy=False)
-    tile = tile if unit is None else tile / unit
-    return _apply(np.subtract, tile, shift, np.empty_like(tile)) if _has_runs(tile) else tile - shift
+def difference(a: Any, out: Any, b: Any) -> Any:
+    """``a - b`` in the dtype of `b`: in the NumPy array `out` if it has that dtype, else a new array."""
+    a = namespace(a).astype(a, b.dtype, copy=False)
+    return a - b if out is None or out.dtype != b.dtype else np.subtract(a, b, out=out)
+
+
+def deviations(tile: Array, shift: Array, unit: Array | None = None) -> Any:
+    """``tile / unit - shift`` as a new array, in the dtype of `shift`, which `unit` has too."""
+    tile = tile if unit is None else namespace(tile).astype(tile, shift.dtype, copy=False) / unit
+    return columnwise(tile, None, difference, shift)
 
 
 def column_medians(x: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, Self
 from .._arrays.floats import precision_of, quiet_overflow
 from .._arrays.namespace import namespace
 from .._arrays.transfer import from_host
-from .._arrays.types import Array, ArrayT
+from .._arrays.types import ArrayT
 from .._input.batches import Batch, addable, reduce_batches
 from .._input.frames import in_pieces
 from .._input.types import Names
@@ -27,7 +27,7 @@ class Extremes(Result[ArrayT]):
     columns: Names | None
 
     @property
-    def constant(self) -> Array:
+    def constant(self) -> Any:
         xp = namespace(self.low)
         with quiet_overflow():
             ranges = xp.where(indistinct(self.low, self.high, eps_of(self.low)), 0.0, self.high - self.low)
@@ -36,7 +36,8 @@ class Extremes(Result[ArrayT]):
     def __add__(self, other: Self) -> Self:
         if not isinstance(other, Extremes):
             return NotImplemented
-        xp, low, high = namespace(self.low), other.low, other.high
+        xp = namespace(self.low)
+        low, high = other.low, other.high
         if (order := addable(self.low, self.columns, low, other.columns)) is not None:
             low, high = (xp.take(end, from_host(order, end)) for end in (low, high))
         low, high = xp.minimum(self.low, low), xp.maximum(self.high, high)

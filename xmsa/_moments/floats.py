@@ -10,7 +10,7 @@ from .._arrays.floats import leading_power, precision_of, quiet_overflow
 from .._arrays.linalg import upper_cholesky
 from .._arrays.namespace import device, namespace
 from .._arrays.transfer import from_host
-from .._arrays.types import Array, Namespace
+from .._arrays.types import Array, Mask, Namespace
 from .._runtime import thresholds
 from .._runtime.threads import serial_blas
 
@@ -29,7 +29,7 @@ def eps_of(x: Array) -> float:
     return EPS[precision_of(x)]
 
 
-def indistinct(a: Array, b: Array, eps: Array | float) -> Array:
+def indistinct(a: Array, b: Array, eps: Array | float) -> Mask:
     """Whether `a` and `b` differ by no more than rounding at their own magnitude."""
     xp = namespace(a)
     return xp.abs(a - b) <= ROUNDING * eps * xp.maximum(xp.abs(a), xp.abs(b))
@@ -49,7 +49,7 @@ def unit_for(magnitude: Array, dtype: Any) -> Array | None:
     return xp.where(extreme, leading_power(magnitude, dtype), 1.0) if bool(xp.any(extreme)) else None
 
 
-def diagonal(products: Array) -> Array:
+def diagonal(products: Array) -> Any:
     """The squares among `products`, which are a matrix or its diagonal."""
     return products if products.ndim == 1 else namespace(products).linalg.diagonal(products)
 
@@ -59,7 +59,7 @@ def outer(a: Array, b: Array, like: Array) -> Array:
     return a * b if like.ndim == 1 else a[:, None] * b
 
 
-def rescale(products: Array, factor: Array) -> Array:
+def rescale(products: Array, factor: Array) -> Any:
     """`products` of columns that are each multiplied by their `factor`, whose square might overflow."""
     return (products * factor) * (factor if products.ndim == 1 else factor[:, None])
 
@@ -69,7 +69,7 @@ def zeroed(values: Array, mask: Array) -> Array:
     return values - namespace(values).where(mask, detach(values), 0.0)
 
 
-def zero_out(products: Array, constant: Array) -> Array:
+def zero_out(products: Array, constant: Any) -> Any:
     """`products` that are `zeroed` for the `constant` columns."""
     if not bool(namespace(products).any(constant)):
         return products
@@ -95,8 +95,8 @@ class Mean(NamedTuple):
     """The means ``center + remainder`` of rows with this total `weight`."""
 
     weight: Any
-    center: Array
-    remainder: Array
+    center: Any
+    remainder: Any
 
     def gap_to(self, other: "Mean") -> Array:
         return (other.center - self.center) + (other.remainder - self.remainder)
@@ -105,12 +105,13 @@ class Mean(NamedTuple):
         """The mean of the rows of both, the gap between the two, and its weight in their scatter."""
         # Stepping from the heavier side keeps the mean accurate however unequal the weights are.
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
-        total, gap = heavy.weight + light.weight, heavy.gap_to(light)
+        total = heavy.weight + light.weight
+        gap = heavy.gap_to(light)
         share = light.weight / total
         return Mean(total, *two_sum(heavy.center, heavy.remainder + gap * share)), gap, heavy.weight * share
 
 
-def constant_columns(spread: Array, precision: str) -> Array:
+def constant_columns(spread: Array, precision: str) -> Any:
     """The mask of the columns that have no `spread`, or are dead, as some dimensions of embeddings are.
 
     `spread` holds the standard deviations or the ranges over the whole table, with 0 where a column varies

@@ -8,10 +8,12 @@ from .._arrays.autograd import detach
 from .._arrays.floats import precision_of, quiet_overflow
 from .._arrays.namespace import namespace, widen
 from .._arrays.types import Array
+from .._errors import InputError
 from .._input.checks import as_array, as_like, require_finite
 from .._input.frames import column_names, row_names
 from .._input.names import column_order, name_of
 from .._input.types import Names
+from .._messages import Message
 
 
 def _padded(m: Any) -> Any:
@@ -28,13 +30,15 @@ def read_symmetric(m: Any) -> tuple[Array, Names | None, str]:
     names, labels = column_names(m), row_names(m)
     m = as_array(_padded(m), "m")
     if m.ndim != 2 or m.shape[0] != m.shape[1]:
-        raise ValueError(
+        raise InputError(
+            "m",
             f"m must be a square covariance or correlation matrix, but has shape {tuple(m.shape)}. "
-            "For observations, use moments(x)."
+            "For observations, use moments(x).",
         )
     if names is not None and labels is not None and names != labels and set(names) == set(labels):
         m = m[[labels.index(name) for name in names], :]
-    xp, precision, m = namespace(m), precision_of(m), widen(m)
+    xp, precision = namespace(m), precision_of(m)
+    m = widen(m)
     if not bool(xp.any(xp.triu((m != 0) & ~xp.isnan(m), k=1))):
         m = xp.tril(m) + xp.tril(m, k=-1).T
     require_finite(m, "m", columns=names)
@@ -42,7 +46,11 @@ def read_symmetric(m: Any) -> tuple[Array, Names | None, str]:
     variances = detach(xp.linalg.diagonal(m))
     if bool(xp.any(variances < 0)):
         column = name_of(int(xp.argmin(variances)), names)
-        raise ValueError(f"m has a negative variance for column {column}. Check the diagonal.")
+        raise InputError(
+            "m",
+            "{argument} has a negative variance for column {column!r}. Check the diagonal.",
+            column=column,
+        )
     scale = xp.sqrt(variances)[:, None] * xp.sqrt(variances)
     # Float32 rounding is allowed in any dtype, since such a matrix is often widened or printed afterwards.
     problems = {
@@ -54,10 +62,14 @@ def read_symmetric(m: Any) -> tuple[Array, Names | None, str]:
     for problem, where in problems.items():
         rows, columns = xp.nonzero(where)
         if rows.shape[0]:
-            i, j = name_of(int(rows[0]), names), name_of(int(columns[0]), names)
-            raise ValueError(
-                f"m {problem} in row {i}, column {j}. Pass the full matrix, or its lower triangle "
-                "with the diagonal."
+            raise InputError(
+                "m",
+                "{argument} {problem} in row {label!r}, column {column!r}. Pass the full matrix, or its "
+                "lower triangle with the diagonal.",
+                problem=Message(problem),
+                row=int(rows[0]),
+                label=name_of(int(rows[0]), names),
+                column=name_of(int(columns[0]), names),
             )
     return xp.where(m == m.T, m, m / 2 + m.T / 2), names, precision
 
@@ -72,7 +84,9 @@ def read_vector(values: Any, name: str, m: Array, names: Names | None) -> Array:
         values = [entries[j] for j in order or range(len(entries))]
     vector = widen(as_like(values, name, m, "m"))
     if tuple(vector.shape) not in ((), (p,)):
-        raise ValueError(f"{name} has shape {tuple(vector.shape)}, but m has {p} columns. Give one for each.")
+        raise InputError(
+            name, f"{name} has shape {tuple(vector.shape)}, but m has {p} columns. Give one for each."
+        )
     vector = vector + xp.zeros_like(m[0, :])
     require_finite(vector[None, :], name, columns=names)
     return vector
@@ -81,16 +95,23 @@ def read_vector(values: Any, name: str, m: Array, names: Names | None) -> Array:
 def read_scale(std: Any, m: Array, names: Names | None, *, required: bool) -> Array:
     """What turns `m` into covariances: `std`, which may be `required` if `m` holds correlations, or ones."""
     if std is None and required and _has_unit_diagonal(m):
-        raise ValueError(
+        raise InputError(
+            "std",
             "m holds correlations, so mean alone does not say how the rows are scaled. "
-            "Give their standard deviations too, or std=1 for z-scores."
+            "Give their standard deviations too, or std=1 for z-scores.",
         )
     if std is not None and not _has_unit_diagonal(m):
-        raise ValueError("std is for a correlation matrix, but the diagonal of m is not 1. Leave std out.")
+        raise InputError(
+            "std", "std is for a correlation matrix, but the diagonal of m is not 1. Leave std out."
+        )
     scale = read_vector(1 if std is None else std, "std", m, names)
     if not bool(namespace(m).all(scale > 0)):
         column = name_of(int(namespace(m).argmin(scale)), names)
-        raise ValueError(f"std is not positive for column {column}. Give a standard deviation above 0.")
+        raise InputError(
+            "std",
+            "std is not positive for column {column!r}. Give a standard deviation above 0.",
+            column=column,
+        )
     return scale
 
 

@@ -1,7 +1,9 @@
 """The leaf primitive under all linear methods: sums of products of shifted columns."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from .._arrays.types import Array
 from .._runtime import thresholds
 from .._runtime.kernels import load_numba
 from .._runtime.threads import interruptible, parallel_map, thread_count
-from .._runtime.tiles import map_tiles, tile_items, whole_runs
+from .._runtime.tiles import map_tiles, row_tiles, tile_items
 from . import thresholds as tuning
 
 
@@ -37,17 +39,14 @@ def _inner(a: Array, b: Array, run: int) -> Array:
 
 
 def _tile_sums(
-    blocks: Sequence[Array], shift: Array, weights: Array, unit: Array, run: int
+    blocks: Sequence[Array], shift: Array, weights: Array | None, unit: Array | None, run: int
 ) -> Sequence[Array]:
-    xp, start, left, right, sums = namespace(shift), 0, [], [], []
-    for block in blocks:
-        group = slice(start, start := start + block.shape[1])
-        d = weighted = deviations(block, shift[group], None if unit is None else unit[group])
-        if weights is not None:
-            weighted = d * xp.astype(weights, d.dtype, copy=False)[:, None]
-        left.append(weighted)
-        right.append(d)
-        sums.append(column_sums(weighted))
+    xp, p = namespace(shift), blocks[0].shape[1]
+    groups = zip(blocks, (slice(p), slice(p, None)), strict=False)
+    left = right = [deviations(block, shift[at], None if unit is None else unit[at]) for block, at in groups]
+    if weights is not None:
+        left = [d * xp.astype(weights, d.dtype, copy=False)[:, None] for d in right]
+    sums = [column_sums(weighted) for weighted in left]
     if len(blocks) == 1:
         return sums[0], _inner(left[0], right[0], run)
     xx, xy, yy = (_inner(left[i], right[j], run) for i, j in ((0, 0), (0, 1), (1, 1)))
@@ -67,12 +66,18 @@ def _in_shares(
 
 
 def shifted_products(
-    blocks: Sequence[Array], shift: Array, weights: Array = None, unit: Array = None, *, rows_before: int = 0
+    blocks: Sequence[Array],
+    shift: Array,
+    weights: Array | None = None,
+    unit: Array | None = None,
+    *,
+    rows_before: int = 0,
 ) -> Sequence[Array]:
     """The weighted sums of ``d`` and ``d d'`` over the rows ``d = row / unit - shift``, in the widest float.
 
     The rows run across one or two `blocks`, which stand side by side. They are multiplied in the dtype of
     `shift`. `rows_before` says how far a stream has come, since a long one is worth loading a kernel for.
+    Weights or another library than NumPy may leave the products unsymmetric by their rounding.
     """
     x, p = blocks[0], shift.shape[0]
     n = x.shape[0]
@@ -83,8 +88,8 @@ def shifted_products(
         tiles = kernels.row_tiles(blocks, shift)
         return _in_shares(lambda share: kernels.sum_products(blocks, shift, weights, share), tiles, x)
 
-    run = 256 if p <= 32 else 512 if p <= 64 else 1024 if p <= 256 else 2048
-    tiles = whole_runs(n, tile_items(x) // p, run)
+    run = next(rows for columns, rows in tuning.GRAM_RUNS if p <= columns)
+    tiles = row_tiles(x, p, multiple=run)
     if isinstance(x, np.ndarray) and _left_to_blas(n, p):  # Each tile costs passes over a p x p matrix.
         run = max(run, 4 * p)
         tiles = spans(n, run)
@@ -98,10 +103,9 @@ def shifted_products(
     return _in_shares(lambda share: _total(map(tile, interruptible(share))), tiles, x)
 
 
-def long_product(a: Array, b: Array) -> Array:
+def long_product(a: Array, b: Array) -> Any:
     """``a @ b`` over a long inner axis. BLAS spreads a small result badly over its threads."""
     rows, inner = a.shape
-    shares = thread_count() if isinstance(a, np.ndarray) and rows <= 512 and rows * inner > 2**18 else 1
-    return sum(
-        parallel_map(lambda part: matmul(a[:, part], b[part, :]), spans(inner, -(-inner // shares)), a)
-    )
+    split = rows <= tuning.LONG_PRODUCT_ROWS and rows * inner > tuning.LONG_PRODUCT_ENTRIES
+    parts = spans(inner, math.ceil(inner / (thread_count() if split and isinstance(a, np.ndarray) else 1)))
+    return sum(parallel_map(lambda part: matmul(a[:, part], b[part, :]), parts, a))

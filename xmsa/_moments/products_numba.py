@@ -28,6 +28,7 @@ from .._runtime.simd import (
     transpose,
 )
 from .._runtime.threads import interruptible
+from . import thresholds as tuning
 
 _PANEL_BYTES = 128
 #: Rows in a panel, and so the longest sum in the input's precision.
@@ -159,20 +160,11 @@ def _sum_products(x: Any, y: Any, shift: Any, roots: Any, panels: Any, sums: Any
                         if along >= length:
                             run, along = run + 1, 0
                 start = max(j, i - i % lanes)
+                a, at = _place(panels, i), i * stride
                 if stop - start > lanes:
-                    _multiply_wide(
-                        panels, _place(panels, i), _place(panels, j), count, products, i * stride + j, stride
-                    )
+                    _multiply_wide(panels, a, _place(panels, j), count, products, at + j, stride)
                 else:
-                    _multiply_narrow(
-                        panels,
-                        _place(panels, i),
-                        _place(panels, start),
-                        count,
-                        products,
-                        i * stride + start,
-                        stride,
-                    )
+                    _multiply_narrow(panels, a, _place(panels, start), count, products, at + start, stride)
 
 
 def _source(block: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, int, int, int, int]:
@@ -186,9 +178,8 @@ def row_tiles(blocks: Sequence[np.ndarray], shift: np.ndarray) -> list[slice]:
     """The rows of each call of the kernel: fewer if they must first be converted."""
     n, p = blocks[0].shape[0], shift.shape[0]
     ready = blocks[0].dtype == shift.dtype and blocks[0].flags.aligned
-    return spans(
-        n, max(1, min(n // 16, (2**21 if ready else 2**17) // p) // _DEPTH, 2**16 // p // _DEPTH) * _DEPTH
-    )
+    least, most = tuning.GRAM_KERNEL_ENTRIES if ready else tuning.GRAM_KERNEL_CONVERTED_ENTRIES
+    return spans(n, max(1, max(least // p, min(n // 16, most // p)) // _DEPTH) * _DEPTH)
 
 
 def sum_products(

@@ -1,40 +1,22 @@
-"""Leaf primitives that treat each column by itself: sums of squares, extremes, and arithmetic.
+"""Leaf primitives that reduce each column by itself, over tiles that stay in the cache."""
 
-They work on tiles that stay in the cache. NumPy is slow along short rows, so a row-major tile is viewed as
-fewer, longer rows.
-"""
-
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._arrays.autograd import detach, tracks_gradient
-from .._arrays.columns import RUN, _apply, _column_ends, column_sums, deviations, is_row_major
-from .._arrays.indexing import filled, spans
-from .._arrays.namespace import device, float_dtype, namespace
-from .._arrays.transfer import from_host
+from .._arrays.autograd import tracks_gradient
+from .._arrays.columns import RUN, column_ends, column_sums, deviations, is_row_major
+from .._arrays.indexing import spans
+from .._arrays.namespace import float_dtype, namespace
 from .._arrays.types import Array
-from .._input.host import host_view
+from .._input.host import through_numpy
 from .._runtime.kernels import load_numba
-from .._runtime.memory import new_result
-from .._runtime.tiles import map_stretches, map_tiles, tile_items, whole_runs
+from .._runtime.tiles import map_tiles, row_tiles, tile_items, tile_size, whole_runs
+from . import thresholds as tuning
 
 Tile: TypeAlias = tuple[slice, slice]
-#: The name of an operation ("add", "subtract", "multiply", "divide" or "flush"), and a vector or a number.
-Step: TypeAlias = tuple[str, Any]
-
-_TINY = 2**12
-
-
-def _kernels(x: Array, dtype: Any) -> Any:
-    """The tuned kernels, if they should work on `x` in `dtype`."""
-    n, p = x.shape
-    return (
-        load_numba(__name__, np.empty(0, dtype), operations=n * p)
-        if isinstance(x, np.ndarray) and n * p > _TINY
-        else None
-    )
 
 
 def _grid(x: Array, kernels: Any) -> tuple[list[slice], list[slice]]:
@@ -42,8 +24,9 @@ def _grid(x: Array, kernels: Any) -> tuple[list[slice], list[slice]]:
 
     A kernel has no intermediate arrays to keep in the cache, so its tiles are larger.
     """
-    (n, p), items = x.shape, tile_items(x) * (4 if kernels else 1)
-    if n * p <= _TINY:
+    n, p = x.shape
+    items = tile_size(x) if kernels else tile_items(x)
+    if n * p <= tuning.SMALL_TABLE:
         return [slice(0, n)], [slice(0, p)]
     if is_row_major(x) and kernels:
         return spans(n, max(RUN // 2, items // p)), [slice(0, p)]
@@ -56,23 +39,30 @@ def _grid(x: Array, kernels: Any) -> tuple[list[slice], list[slice]]:
 
 
 def _by_tiles(
-    function: Callable[[Tile], Sequence[Array]], joins: Sequence[str], x: Array, kernels: Any
+    function: Callable[[Tile], Sequence[Array]],
+    joins: Sequence[Callable[..., Array]],
+    x: Array,
+    kernels: Any = None,
 ) -> list[Array]:
-    """The vectors that `function` gives for each tile, joined down the rows by the named reductions."""
-    xp, (rows, groups) = namespace(x), _grid(x, kernels)
+    """The vectors that `function` gives for each tile, each reduced down the rows by one of the `joins`."""
+    xp = namespace(x)
+    rows, groups = _grid(x, kernels)
     parts = map_tiles(function, [(span, group) for group in groups for span in rows], x)
     if len(parts) == 1:
         return list(parts[0])
     stacks = [parts[span] for span in spans(len(parts), len(rows))]
     return [
-        xp.concat([getattr(xp, join)(xp.stack([part[k] for part in stack]), axis=0) for stack in stacks])
+        xp.concat([join(xp.stack([part[k] for part in stack]), axis=0) for stack in stacks])
         for k, join in enumerate(joins)
     ]
 
 
-def shifted_squares(x: Array, shift: Array, weights: Array = None, unit: Array = None) -> list[Array]:
+def shifted_squares(
+    x: Array, shift: Array, weights: Array | None = None, unit: Array | None = None
+) -> list[Array]:
     """The weighted column sums of the `deviations` and of their squares, in the widest float."""
-    xp, kernels = namespace(x), _kernels(x, shift.dtype) if weights is None and unit is None else None
+    xp, plain = namespace(x), weights is None and unit is None
+    kernels = load_numba(__name__, shift, operations=math.prod(x.shape)) if plain else None
 
     def sums(tile: Tile) -> Sequence[Array]:
         rows, group = tile
@@ -86,29 +76,25 @@ def shifted_squares(x: Array, shift: Array, weights: Array = None, unit: Array =
         weighted *= d
         return first, column_sums(weighted)
 
-    return _by_tiles(sums, ("sum", "sum"), x, kernels)
+    return _by_tiles(sums, (xp.sum, xp.sum), x, kernels)
 
 
-def extremes(x: Array, keep: Array = None) -> list[Array]:
+@through_numpy
+def extremes(x: Array, keep: Array | None = None) -> list[Array]:
     """The least and greatest value of each column, as floats, among the rows in the mask `keep`.
 
     A NaN reaches both.
     """
-    if not isinstance(x, np.ndarray) and keep is None and (view := host_view(x)) is not None:
-        return [from_host(end, x) for end in extremes(view)]
-    xp, dtype = namespace(x), float_dtype(x)
-    kernels = _kernels(x, dtype) if keep is None else None
+    xp = namespace(x)
 
     def ends(tile: Tile) -> Sequence[Array]:
-        if kernels:
-            return kernels.extremes(x[tile], dtype, is_row_major(x))
-        low = high = xp.astype(x[tile], dtype, copy=False)
+        low = high = xp.astype(x[tile], float_dtype(x), copy=False)
         if keep is not None:
             kept = keep[tile[0]][:, None]
             low, high = xp.where(kept, low, xp.inf), xp.where(kept, high, -xp.inf)
-        return _column_ends(low, "min"), _column_ends(high, "max")
+        return column_ends(low, "min"), column_ends(high, "max")
 
-    return _by_tiles(ends, ("min", "max"), x, kernels)
+    return _by_tiles(ends, (xp.min, xp.max), x)
 
 
 def all_zero(x: Array, columns: Array) -> bool:
@@ -117,60 +103,8 @@ def all_zero(x: Array, columns: Array) -> bool:
     if index.shape[0] == 0:
         return True
 
-    def blank(rows: slice) -> bool:
+    def is_zero(rows: slice) -> bool:
         picked = x[rows, index] if isinstance(x, np.ndarray) else xp.take(x[rows, :], index, axis=1)
         return not bool(xp.any(picked != 0))
 
-    return all(map_tiles(blank, spans(x.shape[0], tile_items(x) // max(index.shape[0], 8)), x))
-
-
-def _flush(x: Array, tolerance: Array, out: Array = None) -> Array:
-    """`x` with zero for what is smaller than `tolerance`."""
-    xp = namespace(x)
-    flushed = xp.where(xp.abs(x) < tolerance, 0.0, x)
-    if out is not None:
-        out[...] = flushed
-    return flushed
-
-
-def columnwise(x: Array, steps: Sequence[Step], *, checksum: bool = False) -> tuple[Array, Array]:
-    """`x` after each of the `steps`, in its `float_dtype`; and, if asked, a checksum for `require_finite`.
-
-    The vectors in the steps share one dtype, which the arithmetic uses.
-    """
-    xp = namespace(x)
-    working = next(value.dtype for _, value in steps if not isinstance(value, float))
-    view = host_view(x)
-    hosted = [(name, value if isinstance(value, float) else host_view(value)) for name, value in steps]
-    if view is not None and all(value is not None for _, value in hosted):
-        result, total = _columnwise_on_host(view, hosted, checksum)
-        return result if view is x else xp.asarray(result, device=device(x)), total
-    values = xp.astype(x, working, copy=False)
-    for name, value in steps:
-        operand = filled((), value, values) if isinstance(value, float) else value
-        values = (_flush if name == "flush" else getattr(xp, name))(values, operand)
-    return xp.astype(values, float_dtype(x), copy=False), xp.sum(detach(values)) if checksum else None
-
-
-def _columnwise_on_host(x: np.ndarray, steps: Sequence[Step], checksum: bool) -> tuple[Array, Array]:
-    result = new_result(x.shape, np.dtype(float_dtype(x)), "C" if is_row_major(x) else "F")
-    working = next(value.dtype for _, value in steps if not isinstance(value, float))
-    kernels = _kernels(x, working) if working == result.dtype else None
-
-    def fill(tile: Tile) -> float:
-        own = [(name, value if isinstance(value, float) else value[tile[1]]) for name, value in steps]
-        if kernels:
-            return kernels.columnwise(x[tile], own, result[tile], is_row_major(x))
-        values = x[tile].astype(working, copy=False)
-        out = result[tile] if working == result.dtype else np.empty_like(values)
-        for name, operand in own:
-            values = _apply(_flush if name == "flush" else getattr(np, name), values, operand, out)
-        if working != result.dtype:
-            result[tile] = values
-        return np.einsum("ij->", values) if checksum else 0.0
-
-    rows, groups = _grid(x, kernels)
-    tiles = [(span, group) for span in rows for group in groups]
-    if not is_row_major(x):
-        tiles.sort(key=lambda tile: tile[1].start)
-    return result, np.sum(map_stretches(fill, tiles, x))
+    return all(map_tiles(is_zero, row_tiles(x, max(index.shape[0], 8)), x))

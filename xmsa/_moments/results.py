@@ -105,7 +105,7 @@ class ColumnMoments(Result[ArrayT]):
         return norms if self.unit is None else norms * self.unit
 
     @cached_property
-    def constant(self) -> ArrayT:
+    def constant(self) -> Any:
         """The mask of the columns that vary only by rounding: their own, or that of the other columns."""
         # A heavy weight would shrink every spread, so the rows are counted instead.
         count = min(float(detach(self.total_weight)), self.n or 2)
@@ -125,7 +125,8 @@ class ColumnMoments(Result[ArrayT]):
     def select(self, indices: Sequence[int | str] | Array) -> Self:
         """The moments of some columns, given by position, by name or as a mask, in that order."""
         p = self.center.shape[0]
-        keys: list[Any] = to_host(indices).tolist() if is_array(indices) else list(indices)
+        given: Any = indices
+        keys = to_host(given).tolist() if is_array(given) else list(given)
         if len(keys) == p and all(isinstance(key, bool | np.bool_) for key in keys):
             return self._at(np.flatnonzero(keys))
         return self._at(column_positions(keys, self.columns, p, "The selection"))
@@ -292,7 +293,7 @@ class Moments(ColumnMoments[ArrayT]):
         n = None if n is None else require_count(n, "n", 2)
         total = float(n or 2)
         zeros = namespace(matrix).zeros_like(matrix[0, :])
-        center = zeros if mean is None else read_vector(mean, "mean", matrix, names)
+        center: Any = zeros if mean is None else read_vector(mean, "mean", matrix, names)
         scale = read_scale(std, matrix, names, required=mean is not None)
         unit = unit_for(root(diagonal(matrix)) * scale, matrix.dtype)
         products = rescale(matrix, scale if unit is None else scale / unit) * (total - 1)

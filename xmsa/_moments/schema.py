@@ -1,12 +1,12 @@
 """What saved files hold of this topic's results."""
 
-from .._results.schema import ARRAY, Record, added, declare, migration
+from .._results.schema import ARRAY, FLOAT, Record, added, declare, migration
 from .extremes import Extremes
 from .results import ColumnMoments, Moments
 
 _COLUMNS = {
     "n": int | None,
-    "total_weight": ARRAY | None,
+    "total_weight": FLOAT | ARRAY,
     "center": ARRAY,
     "remainder": ARRAY,
     "products": ARRAY,

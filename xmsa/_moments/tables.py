@@ -191,7 +191,8 @@ def _resolved(batch: Batch, *, widest: bool = False) -> Moments:
     sample = Sample.of(batch.x)
     with serial_blas(p, batch.x), quiet_overflow():
         warn_of_huge_rows(batch, sample, plain)
-        factor = centred_root(batch, *plain._in_units(plain.unit), plain.unit)
+        mean, products = plain._in_units(plain.unit)
+        factor = centred_root(batch, mean, products, plain.unit)
         corr_root = factor * reciprocal(root(diagonal(plain.products)))
         noise = storage_noise(batch, sample, plain.magnitude())
     return dataclasses.replace(summary, corr_root=corr_root, noise=noise)

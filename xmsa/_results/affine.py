@@ -1,86 +1,106 @@
-"""The leaf primitive under every transform and prediction: shifted rows times a matrix."""
+"""Maps of rows, a tile at a time. The commonest is affine: shifted rows times a matrix."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from .._arrays.autograd import detach, tracks_gradient
-from .._arrays.columns import RUN, deviations
+from .._arrays.columns import RUN, columnwise, deviations, is_row_major
 from .._arrays.floats import quiet_overflow
 from .._arrays.indexing import empty, spans
 from .._arrays.linalg import matmul
-from .._arrays.namespace import namespace
+from .._arrays.namespace import float_dtype, is_tensor, namespace, on_cpu
 from .._arrays.transfer import from_host, to_host
 from .._arrays.types import Array
-from .._input.host import host_view
-from .._runtime.kernels import load_numba
+from .._input.host import through_numpy
 from .._runtime.memory import new_result
-from .._runtime.tiles import map_stretches, tile_items, whole_runs
+from .._runtime.tiles import map_stretches, row_tiles, tile_items
+from . import thresholds as tuning
 
 
-def _affine_on_host(x: np.ndarray, weights: np.ndarray, before: Array, after: Array) -> tuple[Array, Array]:
-    n, (p, k) = len(x), weights.shape
-    floats = x.dtype in (np.float32, weights.dtype)
-    kernels = (
-        load_numba(__name__, x, weights.dtype, operations=2 * n * p) if floats and k <= min(p, 32) else None
-    )
-    if kernels is not None and kernels.suits(x, weights):
-        write, height = kernels.mapper(weights, before, after), 4 * tile_items(x) // p
+def _total(x: Array) -> Any:
+    return np.einsum(x, range(x.ndim), []) if isinstance(x, np.ndarray) else namespace(x).sum(detach(x))
+
+
+def in_tiles(
+    function: Callable[..., Array],
+    x: Array,
+    *operands: Any,
+    width: int = 0,
+    least: int = 1,
+    summed: bool = True,
+) -> tuple[Any, Any]:
+    """``function(x, out, *operands)``, which treats each row by itself, and the result's sum if `summed`.
+
+    It gets tiles of at `least` so many rows, so that its intermediate arrays, of up to `width` columns, stay
+    in the cache. `out` is None, or the NumPy array where its result will go, in which it may work.
+    CPU tensors reach it as NumPy views if it has `operands`, which must then be all its arrays.
+    `columnwise` is known to be element-wise, so its tiles may also be cut across the rows.
+    """
+    width = max(width, x.shape[1])
+    if x.shape[0] * width <= tuning.UNTILED_ENTRIES:
+        return _whole(function, x, operands, summed)
+    by_tiles = through_numpy(_by_tiles) if operands and is_tensor(x) else _by_tiles
+    return by_tiles(function, x, operands, width, least, summed)
+
+
+def _whole(
+    function: Callable[..., Array], x: Array, operands: Sequence[Any], summed: bool
+) -> tuple[Any, Any]:
+    result = function(x, None, *operands)
+    return result, _total(result) if summed else None
+
+
+def _by_tiles(
+    function: Callable[..., Array], x: Array, operands: Sequence[Any], width: int, least: int, summed: bool
+) -> tuple[Any, Any]:
+    on_host = isinstance(x, np.ndarray)
+    multiple = RUN if is_row_major(x) and width < 2 * RUN else 1
+    tiles: list[Any] = [(rows, ...) for rows in row_tiles(x, width, least=least, multiple=multiple)]
+    if on_host and function is columnwise:
+        result: Any = new_result(x.shape, np.dtype(float_dtype(x)), "C" if is_row_major(x) else "F")
+        if not is_row_major(x):  # Element-wise work can follow the memory down the columns.
+            height = min(x.shape[0], tile_items(x))
+            groups = spans(width, tile_items(x) // height)
+            tiles = [(rows, group) for group in groups for rows in spans(x.shape[0], height)]
     else:
+        if len(tiles) == 1 or tracks_gradient(sample := function(x[:1, :], None, *operands)):
+            return _whole(function, x, operands, summed)
+        shape = (x.shape[0], *sample.shape[1:])
+        result = from_host(new_result(shape, to_host(sample).dtype), x) if on_cpu(x) else empty(shape, sample)
 
-        def write(block: np.ndarray, out: np.ndarray) -> None:
-            np.matmul(
-                block if before is None else deviations(block, before), weights, out=out, dtype=out.dtype
-            )
-            if after is not None:
-                out += after
+    def fill(tile: tuple[slice, Any]) -> Any:
+        own = [a[..., tile[1]] if tile[1] is not ... and isinstance(a, np.ndarray) else a for a in operands]
+        part = function(x[tile], result[tile] if on_host else None, *own)
+        result[tile] = part  # NumPy skips a copy onto itself.
+        return _total(part) if summed else 0
 
-        # BLAS packs the weights anew for each tile, so many weights call for tall tiles.
-        height = max(tile_items(x) // max(p, k), min(4 * min(p, k), 1024), RUN)
-    result = new_result((n, k), weights.dtype)
-
-    def fill(rows: slice) -> Array:
-        write(x[rows], result[rows])
-        return np.einsum("ij->", result[rows])
-
-    tiles = whole_runs(n, height, RUN) if n >= 2 * height else [slice(0, n)]
-    return result, np.sum(map_stretches(fill, tiles, x if p >= k else result))
+    return result, sum(map_stretches(fill, tiles, x if x.shape[1] == width else result))
 
 
-def _affine_on_device(x: Array, weights: Array, before: Array, after: Array) -> Array:
-    xp, n = namespace(x), x.shape[0]
-
-    def mapped(block: Array) -> Array:
-        block = xp.astype(block, weights.dtype, copy=False)
-        product = matmul(block if before is None else block - before, weights)
-        return product if after is None else product + after
-
-    height = tile_items(x) // max(1, *weights.shape)
-    if n <= height or tracks_gradient(x, weights, before, after):
-        return mapped(x)
-    result = empty((n, weights.shape[1]), weights)
-    for rows in spans(n, height):
-        result[rows, :] = mapped(x[rows, :])
-    return result
+def _affine(x: Array, out: Any, weights: Any, subtract: Array | None, add: Array | None) -> Array:
+    rows = namespace(x).astype(x, weights.dtype, copy=False) if subtract is None else deviations(x, subtract)
+    product = matmul(rows, weights) if out is None else np.matmul(rows, weights, out=out)
+    if add is not None:
+        product += add
+    return product
 
 
-def affine_and_sum(x: Array, weights: Array, subtract: Array, add: Array) -> tuple[Array, Array]:
+def affine_and_sum(x: Array, weights: Array, subtract: Array | None, add: Array | None) -> tuple[Any, Any]:
     """`affine`, and the sum of its entries as a checksum that `x` is finite."""
     xp, dtype = namespace(x), weights.dtype
     if subtract is not None and subtract.dtype != dtype:
         rounded = xp.astype(subtract, dtype)
         excess = matmul(detach(xp.astype(xp.astype(rounded, subtract.dtype) - subtract, dtype)), weights)
-        subtract, add = rounded, excess if add is None else add + excess
+        subtract = rounded
+        add = excess if add is None else add + excess
     add = None if add is None else xp.astype(add, dtype, copy=False)
-
-    small = x.shape[0] * max(weights.shape) <= 2**15
-    if small or tracks_gradient(weights, subtract, add) or (view := host_view(x)) is None:
-        result = _affine_on_device(x, weights, subtract, add)
-        return result, xp.sum(detach(result))
-    before, after = (None if vector is None else to_host(vector) for vector in (subtract, add))
-    result, total = _affine_on_host(view, np.ascontiguousarray(to_host(weights)), before, after)
-    return from_host(result, x), total
+    least = min(4 * min(weights.shape), tuning.AFFINE_TILE_ROWS)
+    return in_tiles(_affine, x, weights, subtract, add, width=weights.shape[1], least=least)
 
 
-def affine(x: Array, weights: Array, *, subtract: Array = None, add: Array = None) -> Array:
+def affine(x: Array, weights: Array, *, subtract: Array | None = None, add: Array | None = None) -> Any:
     """``(x - subtract) @ weights + add`` in the dtype of `weights`, without a copy of `x`.
 
     `subtract` may be wider than that dtype, and then counts in full.

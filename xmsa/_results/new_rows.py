@@ -4,13 +4,9 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
-
-from .._arrays.autograd import detach, tracks_gradient
 from .._arrays.floats import quiet_overflow
-from .._arrays.indexing import spans
-from .._arrays.namespace import float_dtype, is_array, namespace, on_cpu
-from .._arrays.transfer import from_host, to_host
+from .._arrays.namespace import float_dtype, is_array, namespace
+from .._arrays.transfer import from_host
 from .._arrays.types import Array
 from .._errors import InputError, InputTypeError
 from .._input.checks import as_matrix, as_predictors, require_finite, require_same_place
@@ -19,9 +15,9 @@ from .._input.frames import as_frame, column_names
 from .._input.names import column_order
 from .._input.rounding import unjudged
 from .._input.types import Names
-from .._runtime.memory import new_result
-from .._runtime.tiles import map_stretches, tile_items
-from .affine import affine_and_sum
+from .._messages import Listed
+from . import thresholds as tuning
+from .affine import affine_and_sum, in_tiles
 
 
 def _fitted_columns(x: Any, name: str, columns: Names | None) -> Any:
@@ -38,7 +34,11 @@ def _fitted_columns(x: Any, name: str, columns: Names | None) -> Any:
         return frame[:, [position[column] for column in columns]]
     if given is None:
         return x
-    raise InputError(name, f"{name} lacks the fitted column(s) {missing}. Add or rename them.")
+    raise InputError(
+        name,
+        "{argument} lacks the fitted column(s) [{columns}]. Add or rename them.",
+        columns=Listed(missing),
+    )
 
 
 def new_rows(x: Any, name: str, *, like: Array, width: int, columns: Names | None) -> Array:
@@ -68,7 +68,7 @@ def apply_to_rows(
     like: Array,
     width: int,
     columns: Names | None,
-) -> Array:
+) -> Any:
     """The result of `compute` on the checked `new_rows`; for a Dask collection, lazily on each block.
 
     `compute` also returns a checksum for `require_finite`.
@@ -93,50 +93,35 @@ def apply_to_rows(
     return map_blocks(apply, x, name, like=apply(0, namespace(sample).zeros_like(sample)))
 
 
-def in_tiles(function: Callable[[Array], Array], x: Array) -> tuple[Array, Array]:
-    """`function` of the rows of `x` as floats, and the sum of the result.
-
-    On a CPU it gets a tile at a time, so that its intermediate arrays stay in the cache.
-    """
-    xp, dtype, (n, p) = namespace(x), float_dtype(x), x.shape
-
-    def apply(rows: slice) -> tuple[Array, Array]:
-        result = function(xp.astype(x[rows, :], dtype, copy=False))
-        return result, xp.sum(detach(result))
-
-    tiles = spans(n, max(512, tile_items(x) // p))
-    if len(tiles) < 4 or not on_cpu(x) or tracks_gradient(sample := apply(slice(0, 1))[0]):
-        return apply(slice(0, n))
-    result = from_host(new_result((n, *sample.shape[1:]), to_host(sample).dtype), x)
-
-    def fill(rows: slice) -> float:
-        result[rows, ...], total = apply(rows)
-        return float(total)
-
-    return result, np.sum(map_stretches(fill, tiles, x))
-
-
 def map_rows(
     function: Callable[[Array], Array], x: Any, name: str, *, like: Array, width: int, columns: Names | None
-) -> Array:
+) -> Any:
     """The body of every ``transform`` and ``predict``: `function` of the checked `new_rows`.
 
     `function` treats each row by itself, and lets a NaN or infinity reach its output. It may be called
     on parts of `x`, from several threads.
     """
-    return apply_to_rows(
-        functools.partial(in_tiles, function), x, name, like=like, width=width, columns=columns
-    )
+
+    def on_floats(rows: Array, out: Any) -> Array:
+        return function(namespace(rows).astype(rows, float_dtype(rows), copy=False))
+
+    compute = functools.partial(in_tiles, on_floats, least=tuning.AFFINE_TILE_ROWS // 2)
+    return apply_to_rows(compute, x, name, like=like, width=width, columns=columns)
 
 
 def map_affine(
-    weights: Array, x: Any, name: str, *, subtract: Array = None, add: Array = None, columns: Names | None
-) -> Array:
-    """`map_rows` for ``(x - subtract) @ weights + add``, which is written straight into the result."""
+    weights: Array,
+    x: Any,
+    name: str,
+    *,
+    subtract: Array | None = None,
+    add: Array | None = None,
+    columns: Names | None,
+) -> Any:
+    """`map_rows` for ``(x - subtract) @ weights + add``."""
 
     def compute(rows: Array) -> tuple[Array, Array]:
-        return affine_and_sum(
-            rows, namespace(rows).astype(weights, float_dtype(rows), copy=False), subtract, add
-        )
+        cast = namespace(rows).astype(weights, float_dtype(rows), copy=False)
+        return affine_and_sum(rows, cast, subtract, add)
 
     return apply_to_rows(compute, x, name, like=weights, width=weights.shape[0], columns=columns)

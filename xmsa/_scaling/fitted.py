@@ -1,26 +1,63 @@
 """A fitted scaling, and applying it to rows."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from .._arrays.autograd import detach
+from .._arrays.columns import columnwise, difference
 from .._arrays.floats import quiet_overflow
 from .._arrays.namespace import float_dtype, namespace, widen
 from .._arrays.transfer import to_host
-from .._arrays.types import Array
+from .._arrays.types import Array, ArrayT
+from .._errors import InputError
 from .._input.names import name_of, names_where
-from .._input.types import Names
-from .._moments.reductions import Step, columnwise
+from .._input.types import Data, Lazy, Names
+from .._results.affine import in_tiles
 from .._results.base import Result
-from .._results.new_rows import apply_to_rows, in_tiles
+from .._results.new_rows import apply_to_rows
 from .._results.summary import Summary, Table
 from .kinds import merit
 
+Method: TypeAlias = Literal["zscore", "minmax", "efficacy"]
+
+
+def scale_rows(x: Array, out: Any, *operands: Any) -> Array:
+    """``low + span * (x / unit - center - remainder) / spread``, less the steps that would change nothing."""
+    ideal, unit, center, remainder, noise, spread, low, span = operands
+    xp, dtype = namespace(x), float_dtype(x)
+    if ideal is not None:
+        x = merit(xp.astype(x, dtype, copy=False), ideal)
+    z = difference(x if unit is None else xp.astype(x, unit.dtype, copy=False) / unit, out, center)
+    if remainder is not None:
+        z -= remainder
+    if noise is not None:
+        z = xp.where(xp.abs(z) < noise, 0.0, z)
+    z /= spread
+    if (low, span) != (0, 1):
+        z *= span
+        z += low
+    return xp.astype(z, dtype, copy=False)
+
+
+def unscale_rows(z: Any, out: Any, *operands: Any) -> Array:
+    """The inverse of `scale_rows`."""
+    _, unit, center, remainder, _, spread, low, span = operands
+    xp, dtype = namespace(z), float_dtype(z)
+    z = xp.astype(z, center.dtype, copy=False)
+    z = z if (low, span) == (0, 1) else (z - low) / span
+    x = z * spread if out is None or dtype != z.dtype else np.multiply(z, spread, out=out)
+    if remainder is not None:
+        x += remainder
+    x += center
+    return xp.astype(x if unit is None else x * unit, dtype, copy=False)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scaler(Result):
+class Scaler(Result[ArrayT]):
     """A scaling of each column: ``low + span * (x - center) / scale``.
 
     Attributes
@@ -29,8 +66,6 @@ class Scaler(Result):
         "zscore", "minmax" or "efficacy".
     center : array (p,)
         The mean, the minimum or the unacceptable value, in the device's widest float.
-    scale : array (p,)
-        The standard deviation, the range, or satisfactory minus unacceptable. It is 1 for a constant column.
     low, span : float
         0 and 1 for z-scores, the start and length of `feature_range`, or 60 and 40.
     constant : array of bool (p,)
@@ -41,67 +76,52 @@ class Scaler(Result):
         The float dtype of the fitted data.
     """
 
-    method: str
-    center: Array
-    constant: Array
+    method: Method
+    center: ArrayT
+    constant: ArrayT
     columns: Names | None
     precision: str
     #: `scale`, divided by `unit` unless that is None, so that the widest range still fits.
     spread: Array = field(repr=False)
-    unit: Array = field(repr=False)
+    unit: Array | None = field(repr=False)
     #: What rounding took from `center`, if anything.
-    remainder: Array = field(default=None, repr=False)
+    remainder: Array | None = field(default=None, repr=False)
     #: Differences from `center` below this are the rounding noise of a constant column.
-    noise: Array = field(default=None, repr=False)
+    noise: Array | None = field(default=None, repr=False)
     #: If some column is best at a value or in an interval, the argument of `merit`, which comes first.
-    ideal: Array = field(default=None, repr=False)
+    ideal: Array | None = field(default=None, repr=False)
     low: float = 0.0
     span: float = 1.0
 
     @property
-    def scale(self) -> Array:
+    def scale(self) -> ArrayT:
+        """The standard deviations, the ranges, or satisfactory less unacceptable; 1 for a constant column."""
         with quiet_overflow():
             scale = self.spread if self.unit is None else self.spread * self.unit
-            return namespace(scale).astype(scale, self._dtype(None))
+            return namespace(scale).astype(scale, self._dtype)
 
-    def _dtype(self, rows: Array) -> Any:
-        """The precision of the arithmetic: the wider of the fit's and the rows'."""
-        xp = namespace(self.center)
-        single = self.precision == "float32" and (rows is None or float_dtype(rows) == xp.float32)
-        return xp.float32 if single else self.center.dtype
+    @property
+    def _dtype(self) -> Any:
+        return namespace(self.center).float32 if self.precision == "float32" else self.center.dtype
 
-    def _steps(self, rows: Array) -> list[Step]:
-        xp, dtype = namespace(self.center), self._dtype(rows)
-
-        def scaled(values: Array) -> Array:
-            return values if values is None or self.unit is None else values / self.unit
-
-        center, remainder = scaled(self.center), scaled(self.remainder)
-        origin = xp.astype(center, dtype, copy=False)
+    def _map(self, formula: Callable[..., Array], rows: Array, summed: bool = True) -> tuple[Any, Any]:
+        """A `formula` of `rows` in the wider of their precision and the fit's, and its sum."""
+        xp = namespace(rows)
+        dtype = self._dtype if float_dtype(rows) == xp.float32 else self.center.dtype
+        stored: tuple[Any, ...] = (self.center, self.remainder, self.noise)
+        center, remainder, noise = (a if a is None or self.unit is None else a / self.unit for a in stored)
         if remainder is not None or self.method == "efficacy":
-            remainder = detach(center - widen(origin)) + (0.0 if remainder is None else remainder)
-        vectors = [
-            ("divide", self.unit),
-            ("subtract", origin),
-            ("subtract", remainder),
-            ("flush", scaled(self.noise)),
-            ("divide", self.spread),
-        ]
-        steps = [(name, xp.astype(v, dtype, copy=False)) for name, v in vectors if v is not None]
-        return steps + [("multiply", self.span)] * (self.span != 1) + [("add", self.low)] * (self.low != 0)
+            rounding = detach(center - widen(xp.astype(center, dtype, copy=False)))
+            remainder = rounding if remainder is None else rounding + remainder
+        vectors = (self.unit, center, remainder, noise, self.spread)
+        cast = [None if vector is None else xp.astype(vector, dtype, copy=False) for vector in vectors]
+        return in_tiles(columnwise, rows, formula, self.ideal, *cast, self.low, self.span, summed=summed)
 
-    def _forward(self, rows: Array, checksum: bool = True) -> tuple[Array, Array]:
-        steps = self._steps(rows)
-        if self.ideal is None:
-            return columnwise(rows, steps, checksum=checksum)
-        return in_tiles(lambda tile: columnwise(merit(tile, self.ideal), steps)[0], rows)
+    def _apply(self, formula: Callable[..., Array], x: Any) -> ArrayT:
+        compute, width = functools.partial(self._map, formula), self.center.shape[0]
+        return apply_to_rows(compute, x, "x", like=self.center, width=width, columns=self.columns)
 
-    def _backward(self, rows: Array) -> tuple[Array, Array]:
-        undo = {"add": "subtract", "subtract": "add", "multiply": "divide", "divide": "multiply"}
-        steps = [(undo[name], value) for name, value in reversed(self._steps(rows)) if name in undo]
-        return columnwise(rows, steps, checksum=True)
-
-    def transform(self, x: Any) -> Array:
+    def transform(self, x: Data[Any] | Lazy) -> ArrayT:
         """The rows of `x` on the fitted scale, without clipping.
 
         Parameters
@@ -115,11 +135,14 @@ class Scaler(Result):
         >>> xmsa.scaler([[0], [10]], "minmax").transform([[5], [20]]).tolist()
         [[0.5], [2.0]]
         """
-        width = self.center.shape[0]
-        return apply_to_rows(self._forward, x, "x", like=self.center, width=width, columns=self.columns)
+        return self._apply(scale_rows, x)
 
-    def inverse_transform(self, x: Any) -> Array:
+    def inverse_transform(self, x: Data[Any] | Lazy) -> ArrayT:
         """The scaled rows `x` in their original units.
+
+        Parameters
+        ----------
+        x : array, data frame or Dask collection (n, p)
 
         Examples
         --------
@@ -129,12 +152,13 @@ class Scaler(Result):
         """
         if self.ideal is not None:
             column = name_of(int(np.argmax(to_host(self.ideal).min(axis=0) < np.inf)), self.columns)
-            raise ValueError(
-                f"Column {column} is best at a value or in an interval, so different values share a score "
-                "and the scaling cannot be undone. Keep the original rows."
+            raise InputError(
+                "kinds",
+                "Column {column!r} is best at a value or in an interval, so different values share a score "
+                "and the scaling cannot be undone. Keep the original rows.",
+                column=column,
             )
-        width = self.center.shape[0]
-        return apply_to_rows(self._backward, x, "x", like=self.center, width=width, columns=self.columns)
+        return self._apply(unscale_rows, x)
 
     def summary(self) -> Summary:
         """The result as text, which a notebook shows as tables."""
@@ -142,7 +166,7 @@ class Scaler(Result):
         formula = "(x - center) / scale"
         if (self.low, self.span) != (0, 1):
             formula = f"{self.low:g} + {self.span:g} {formula}"
-        table = {"Column": labels, "Center": self.center, "Scale": self.scale}
+        table: dict[str, Any] = {"Column": labels, "Center": self.center, "Scale": self.scale}
         if self.ideal is not None:
             formula += ", where x is minus the distance from the best values, if those are given"
             table["Best"] = ["" if a == np.inf else f"{a:g} to {b:g}" for a, b in to_host(self.ideal).T]

@@ -10,11 +10,10 @@ import numpy as np
 from .._arrays.namespace import is_array, namespace, widen
 from .._arrays.transfer import from_host, to_host
 from .._arrays.types import Array
+from .._errors import InputError
 from .._input.checks import require_no_gradient
 from .._input.names import column_positions, name_of
 from .._input.types import Names
-
-_CHOICES = "Use 'max', 'min', a number (the best value) or a pair (the best interval)."
 
 
 def per_column(values: Any, name: str, width: int, columns: Names | None) -> list[Any]:
@@ -30,21 +29,26 @@ def per_column(values: Any, name: str, width: int, columns: Names | None) -> lis
         return [values] * width
     entries = list(values)
     if len(entries) != width:
-        raise ValueError(f"{name} has {len(entries)} entries for {width} column(s). Give one for each.")
+        raise InputError(name, f"{name} has {len(entries)} entries for {width} column(s). Give one for each.")
     return entries
 
 
-def _ideal(kind: Any, column: str) -> tuple[float, float]:
+def _ideal(kind: Any, column: str | int) -> tuple[float, float]:
     if kind is None or (isinstance(kind, str) and kind in ("max", "min")):
         return (-math.inf, -math.inf) if kind == "min" else (math.inf, math.inf)
     require_no_gradient(kind, "kinds")
     kind = to_host(kind).tolist() if is_array(kind) else kind
     ends = tuple(kind) if isinstance(kind, list | tuple) else (kind, kind)
     if len(ends) != 2 or not all(isinstance(end, Real) and not isinstance(end, bool) for end in ends):
-        raise ValueError(f"kinds has the unknown kind {kind!r} for column {column}. {_CHOICES}")
+        template = (
+            "{argument} has the unknown kind {kind!r} for column {column!r}. Use 'max', 'min', a number "
+            "(the best value) or a pair (the best interval)."
+        )
+        raise InputError("kinds", template, kind=kind, column=column)
     low, high = float(ends[0]), float(ends[1])
     if not (low <= high and low < math.inf and high > -math.inf):
-        raise ValueError(f"kinds has {kind!r} for column {column}. Give a finite value, or low <= high.")
+        template = "{argument} has {kind!r} for column {column!r}. Give a finite value, or low <= high."
+        raise InputError("kinds", template, kind=kind, column=column)
     return low, high
 
 
@@ -54,10 +58,15 @@ def ideals(kinds: Any, width: int, columns: Names | None) -> np.ndarray:
     return np.array([_ideal(kind, name_of(j, columns)) for j, kind in enumerate(entries)]).T
 
 
+def is_monotone(ideal: np.ndarray) -> np.ndarray:
+    """The mask of the "max" and "min" columns."""
+    return np.isinf(ideal[0]) & (ideal[0] == ideal[1])
+
+
 def merit(x: Array, ideal: Array) -> Array:
     """`x` for "max" columns, `-x` for "min" columns, and else minus the distance from the best interval."""
     xp = namespace(x)
-    low, high = ideal[0, :], ideal[1, :]
+    low, high = ideal[0, ...], ideal[1, ...]
     rising, falling = low == xp.inf, high == -xp.inf
     # In the widest float, so that a best value which float32 cannot hold is not rounded.
     wide = widen(x)
@@ -75,6 +84,6 @@ def orient(x: Array, kinds: Any, columns: Names | None = None) -> Array:
     if kinds is None:
         return x
     ideal = ideals(kinds, x.shape[1], columns)
-    if np.all(np.isinf(ideal) & (ideal[0] == ideal[1])):
+    if is_monotone(ideal).all():
         return x * from_host(np.sign(ideal[0]), x, x.dtype)
     return merit(x, from_host(ideal, x))

@@ -11,21 +11,23 @@ from .._arrays.autograd import detach, root, tracks_gradient
 from .._arrays.floats import precision_of, quiet_overflow
 from .._arrays.namespace import namespace, widen
 from .._arrays.transfer import from_host
-from .._arrays.types import Array
+from .._arrays.types import A, Array
+from .._errors import InputError, InputTypeError
 from .._input.batches import Batch, is_batched
 from .._input.checks import as_like, require_no_gradient
 from .._input.dask import is_lazy
 from .._input.names import name_of
+from .._input.types import Data, Lazy, Rows
 from .._moments.extremes import Extremes, column_extremes
 from .._moments.floats import EPS, ROUNDING, diagonal, eps_of, indistinct, unit_for
 from .._moments.results import ColumnMoments
 from .._moments.tables import column_moments
 from .._options import require_option
-from .fitted import Scaler
-from .kinds import ideals, merit, per_column
+from .fitted import Method, Scaler, scale_rows
+from .kinds import ideals, is_monotone, merit, per_column
 
 
-def _noise(center: Array, deviation: Array, flat: Array, precision: str) -> Array:
+def _noise(center: Array, deviation: Array, flat: Array, precision: str) -> Array | None:
     """How far from `center` the values of the `flat` columns may be; None if nowhere.
 
     `deviation` bounds what was measured of them, which is 0 except in a dead column.
@@ -37,10 +39,11 @@ def _noise(center: Array, deviation: Array, flat: Array, precision: str) -> Arra
 
 
 def _fit_zscore(x: Any, *, correction: float = 1, weights: Any = None) -> Scaler:
-    if isinstance(correction, bool) or not (
-        isinstance(correction, Real) and 0 <= float(correction) < math.inf
-    ):
-        raise ValueError(f"correction must be a number of at least 0, not {correction!r}. Use 1 or 0.")
+    is_number = isinstance(correction, Real) and not isinstance(correction, bool)
+    if not (is_number and 0 <= correction < math.inf):
+        raise InputError(
+            "correction", f"correction must be a number of at least 0, not {correction!r}. Use 1 or 0."
+        )
     moments = column_moments(x, weights=weights)
     moments._require_mean()
     xp, constant = namespace(moments.center), moments.constant
@@ -48,28 +51,23 @@ def _fit_zscore(x: Any, *, correction: float = 1, weights: Any = None) -> Scaler
     squares = diagonal(moments._in_units(unit)[1])
     spread = xp.where(constant, 1.0, root(squares / moments.divisor(float(correction))))
     noise = _noise(moments.center, moments._norms(), constant, moments.precision)
+    center, remainder = moments.center, moments.remainder
     return Scaler(
-        "zscore",
-        moments.center,
-        constant,
-        moments.columns,
-        moments.precision,
-        spread,
-        unit,
-        moments.remainder,
-        noise,
+        "zscore", center, constant, moments.columns, moments.precision, spread, unit, remainder, noise
     )
 
 
 def _extremes_of(x: Any, method: str) -> Extremes:
     if isinstance(x, ColumnMoments):
-        raise TypeError(
-            f"{method} needs each column's least and greatest value, which Moments lack. Pass the rows."
+        raise InputTypeError(
+            "x", f"{method} needs each column's least and greatest value, which Moments lack. Pass the rows."
         )
     return column_extremes(x)
 
 
-def _between(method: str, extremes: Extremes, start: Array, end: Array, flat: Array, **rest: Any) -> Scaler:
+def _between(
+    method: Method, extremes: Extremes, start: Array, end: Array, flat: Array, **rest: Any
+) -> Scaler:
     """The scaler that takes `start` to 0 and `end` to 1, and only shifts the `flat` columns."""
     xp, dtype = namespace(start), extremes.low.dtype
     unit = unit_for(xp.where(flat, 1.0, xp.maximum(xp.abs(start), xp.abs(end))), dtype)
@@ -88,7 +86,9 @@ def _fit_minmax(x: Any, *, feature_range: Any = (0, 1)) -> Scaler:
     except (TypeError, ValueError):
         low = high = math.nan
     if not 0 < high - low < math.inf:
-        raise ValueError(f"feature_range must be a finite pair with low < high, not {feature_range!r}.")
+        raise InputError(
+            "feature_range", f"feature_range must be a finite pair with low < high, not {feature_range!r}."
+        )
     extremes = _extremes_of(x, "minmax")
     # The span is rounded down if the greatest value would otherwise land beyond the range.
     number = np.dtype(precision_of(extremes.low)).type
@@ -106,19 +106,23 @@ def _bound(value: Any, name: str, extremes: Extremes) -> Array:
     entries = per_column(value, name, p, extremes.columns)
     for j, entry in enumerate(entries):
         if entry is not None and not (isinstance(entry, Real) and math.isfinite(entry)):
-            raise ValueError(
-                f"{name} has {entry!r} for column {name_of(j, extremes.columns)!r}. "
-                "Give a finite number, or None for the default."
+            raise InputError(
+                name,
+                "{argument} has {entry!r} for column {column!r}. "
+                "Give a finite number, or None for the default.",
+                entry=entry,
+                column=name_of(j, extremes.columns),
             )
     return from_host([math.nan if entry is None else float(entry) for entry in entries], like)
 
 
 def _fit_efficacy(x: Any, *, kinds: Any = None, satisfactory: Any = None, unacceptable: Any = None) -> Scaler:
     extremes = _extremes_of(x, "efficacy")
-    low, high, columns = widen(extremes.low), widen(extremes.high), extremes.columns
-    xp, p = namespace(low), low.shape[0]
+    low, high = widen(extremes.low), widen(extremes.high)
+    xp, columns = namespace(low), extremes.columns
+    p = low.shape[0]
     ideal = ideals(kinds, p, columns)
-    one_sided = np.isinf(ideal[0]) & (ideal[0] == ideal[1])
+    one_sided = is_monotone(ideal)
     falling, targeted = from_host(ideal[1] == -np.inf, low), from_host(~one_sided, low)
     best, worst = xp.where(falling, low, high), xp.where(falling, high, low)
     given = [_bound(satisfactory, "satisfactory", extremes), _bound(unacceptable, "unacceptable", extremes)]
@@ -146,10 +150,11 @@ def _fit_efficacy(x: Any, *, kinds: Any = None, satisfactory: Any = None, unacce
     ordered = xp.where(falling, best < worst, best > worst)
     valid = flat | ordered | (unstated & ~no_best & ~no_worst & (best != worst))
     if not bool(xp.all(valid)):
-        column = name_of(int(xp.nonzero(~valid)[0][0]), columns)
-        raise ValueError(
-            f"In column {column}, the satisfactory value is no better than the unacceptable one. "
-            "Check its kind and both bounds, which default to its best and worst value."
+        raise InputError(
+            "satisfactory",
+            "In column {column!r}, the satisfactory value is no better than the unacceptable one. "
+            "Check its kind and both bounds, which default to its best and worst value.",
+            column=name_of(int(xp.nonzero(~valid)[0][0]), columns),
         )
     return _between("efficacy", extremes, worst, best, flat, ideal=measured, low=60.0, span=40.0)
 
@@ -161,7 +166,7 @@ _FITS: dict[str, Callable[..., Scaler]] = {
 }
 
 
-def scaler(x: Any, method: str = "zscore", **params: Any) -> Scaler:
+def scaler(x: Rows[A] | ColumnMoments[A], method: Method = "zscore", **params: Any) -> Scaler[A]:
     """Fit a scaling of the columns of `x`, to apply to other rows or to undo. It reads `x` once.
 
     Parameters
@@ -169,12 +174,18 @@ def scaler(x: Any, method: str = "zscore", **params: Any) -> Scaler:
     x : array, data frame, iterable of batches or Dask collection
         Observations in rows. For "zscore", also `Moments`.
     method : {"zscore", "minmax", "efficacy"}
+        The scaling.
     **params
         Those of the function of that name. "zscore" also takes `weights`, as `moments` does.
 
     Returns
     -------
     Scaler
+
+    Notes
+    -----
+    Each method is $z = a + b (x - c) / s$, with the `low`, `span`, `center` and `scale` of the result.
+    See `zscore`, `minmax` and `efficacy` for their values and references.
 
     Examples
     --------
@@ -186,27 +197,28 @@ def scaler(x: Any, method: str = "zscore", **params: Any) -> Scaler:
     require_option(method, "method", _FITS)
     known = _FITS[method].__kwdefaults__ or {}
     if unknown := params.keys() - known.keys():
-        raise TypeError(f"{method} has no parameter {min(unknown)!r}. It takes: {', '.join(known)}.")
+        name = min(unknown)
+        raise InputTypeError(name, f"{method} has no parameter {name!r}. It takes: {', '.join(known)}.")
     with quiet_overflow():
         return _FITS[method](x, **params)
 
 
-def _scaled(x: Any, method: str, **params: Any) -> Array:
+def _scaled(x: Any, method: Method, **params: Any) -> Any:
     if is_lazy(x):
         return scaler(x, method, **params).transform(x)
     if is_batched(x) or isinstance(x, ColumnMoments):
-        raise TypeError(
+        raise InputTypeError(
+            "x",
             f"{method} needs the rows of x in one table. For batches or Moments, "
-            f"fit scaler(x, {method!r}) and call its transform on each batch."
+            f"fit scaler(x, {method!r}) and call its transform on each batch.",
         )
     batch = Batch.of(x)
-    fit = scaler(batch, method, **params)
     with quiet_overflow():
-        return fit._forward(batch.x, checksum=False)[0]
+        return _FITS[method](batch, **params)._map(scale_rows, batch.x, summed=False)[0]
 
 
-def zscore(x: Any, *, correction: float = 1) -> Array:
-    """Centre each column and divide it by its standard deviation. A constant column becomes exactly 0.
+def zscore(x: Data[A] | Lazy, *, correction: float = 1) -> A:
+    r"""Centre each column and divide it by its standard deviation. A constant column becomes exactly 0.
 
     Parameters
     ----------
@@ -219,6 +231,16 @@ def zscore(x: Any, *, correction: float = 1) -> Array:
     -------
     array (n, p)
 
+    Notes
+    -----
+    With the `correction` $c$,
+
+    $$z_{ij} = \frac{x_{ij} - \bar x_j}{s_j}, \qquad s_j^2 = \frac{\sum_i (x_{ij} - \bar x_j)^2}{n - c}.$$
+
+    References
+    ----------
+    OECD (2008). *Handbook on Constructing Composite Indicators: Methodology and User Guide*.
+
     Examples
     --------
     >>> import xmsa
@@ -228,8 +250,8 @@ def zscore(x: Any, *, correction: float = 1) -> Array:
     return _scaled(x, "zscore", correction=correction)
 
 
-def minmax(x: Any, *, feature_range: tuple[float, float] = (0, 1)) -> Array:
-    """Map each column's range onto `feature_range`. A constant column goes to the low end.
+def minmax(x: Data[A] | Lazy, *, feature_range: tuple[float, float] = (0, 1)) -> A:
+    r"""Map each column's range onto `feature_range`. A constant column goes to the low end.
 
     Parameters
     ----------
@@ -242,6 +264,16 @@ def minmax(x: Any, *, feature_range: tuple[float, float] = (0, 1)) -> Array:
     -------
     array (n, p)
 
+    Notes
+    -----
+    For the `feature_range` $(a, b)$,
+
+    $$z_{ij} = a + (b - a) \frac{x_{ij} - \min_k x_{kj}}{\max_k x_{kj} - \min_k x_{kj}}.$$
+
+    References
+    ----------
+    OECD (2008). *Handbook on Constructing Composite Indicators: Methodology and User Guide*.
+
     Examples
     --------
     >>> import xmsa
@@ -251,8 +283,10 @@ def minmax(x: Any, *, feature_range: tuple[float, float] = (0, 1)) -> Array:
     return _scaled(x, "minmax", feature_range=feature_range)
 
 
-def efficacy(x: Any, *, kinds: Any = None, satisfactory: Any = None, unacceptable: Any = None) -> Array:
-    """The efficacy coefficient ``60 + 40 (x - unacceptable) / (satisfactory - unacceptable)``, not clipped.
+def efficacy(
+    x: Data[A] | Lazy, *, kinds: Any = None, satisfactory: Any = None, unacceptable: Any = None
+) -> A:
+    r"""The efficacy coefficient: a score from 60 at an unacceptable value to 100 at a satisfactory one.
 
     Parameters
     ----------
@@ -262,13 +296,27 @@ def efficacy(x: Any, *, kinds: Any = None, satisfactory: Any = None, unacceptabl
         For each column "max" (larger is better, the default), "min", a number (best at that value) or a
         pair (best inside that interval). The last two score ``100 - 40 distance / largest distance``.
         A mapping is by column name or position, and a single kind serves all columns.
-    satisfactory, unacceptable : float, sequence or mapping, optional
-        The values that score 100 and 60, in each column's own units. None stands for the best and the
-        worst value.
+    satisfactory : float, sequence or mapping, optional
+        The values that score 100, in each column's own units. None stands for the best value.
+    unacceptable : float, sequence or mapping, optional
+        Those that score 60. None stands for the worst value.
 
     Returns
     -------
     array (n, p)
+
+    Notes
+    -----
+    With the `satisfactory` value $s_j$ and the `unacceptable` one $u_j$,
+
+    $$d_{ij} = 60 + 40 \frac{x_{ij} - u_j}{s_j - u_j}.$$
+
+    It is a linear desirability function on a scale of marks, but is not clipped.
+
+    References
+    ----------
+    Derringer, G. and Suich, R. (1980). Simultaneous optimization of several response variables.
+    *Journal of Quality Technology* 12, 214-219.
 
     Examples
     --------

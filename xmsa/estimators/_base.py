@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._arrays.namespace import device, is_array, namespace
 from .._arrays.transfer import move
+from .._errors import InputError
 from .._input.batches import is_batched
 from .._input.checks import as_matrix, require_no_gradient, require_unmasked
 from .._input.frames import as_frame, pandas_index
@@ -19,14 +20,18 @@ from .._input.types import Names
 from .._results.base import Result
 
 
+def _has_text(x: np.ndarray) -> bool:
+    return x.dtype.kind in "OUST" and any(isinstance(value, str | bytes) for value in x.flat)
+
+
 def as_table(x: Any) -> Any:
     """`x` as the functions take it, with a shape unless it comes in parts. No value of an array is read."""
     if isinstance(x, Result) or is_batched(x) or hasattr(as_frame(x), "columns"):
         return x
     try:
         matrix = as_matrix(x, "X", cast=False)
-    except (TypeError, ValueError) as error:
-        if isinstance(x, np.ndarray) and "has text" not in str(error):
+    except (TypeError, ValueError):
+        if isinstance(x, np.ndarray) and not _has_text(x):
             check_array(x, ensure_all_finite=False)  # Code written for scikit-learn looks for its wording.
         raise
     return x if isinstance(x, np.memmap) else matrix
@@ -70,9 +75,10 @@ class Estimator(BaseEstimator):
         for name, (default, reason) in self._fixed.items():
             value = getattr(self, name)
             if value is not default and (default is None or value != default):
-                raise ValueError(
+                raise InputError(
+                    name,
                     f"{type(self).__name__} supports only {name}={default!r}: {reason}. "
-                    "Leave it out, or use scikit-learn's estimator."
+                    "Leave it out, or use scikit-learn's estimator.",
                 )
 
     def _note_columns(self, width: int, columns: Names | None) -> None:
@@ -129,7 +135,9 @@ class SummaryEstimator(Estimator):
         return self
 
     def _store(self, summary: Any, solved: Any, width: int, columns: Names | None) -> Self:
-        self._summary, self._solved, self._pending = summary, solved, None
+        self._summary = summary
+        self._solved = solved
+        self._pending = None
         self._note_columns(width, columns)
         return self
 
@@ -153,6 +161,7 @@ class SummaryEstimator(Estimator):
 
     @property
     def result_(self) -> Any:
+        """The result of the function behind this estimator."""
         return self._model
 
     def _apply(self, method: str, x: Any) -> Any:
@@ -172,7 +181,8 @@ class SummaryEstimator(Estimator):
 
     def _require_width(self, width: int) -> None:
         if width != self.n_features_in_:
-            raise ValueError(
+            raise InputError(
+                "X",
                 f"X has {width} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
+                f"{self.n_features_in_} features as input.",
             )

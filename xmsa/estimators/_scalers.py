@@ -9,7 +9,6 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from .._arrays.autograd import detach
 from .._arrays.floats import bounded
 from .._arrays.namespace import namespace
-from .._arrays.types import Array
 from .._input.types import Names
 from .._moments.extremes import Extremes, column_extremes
 from .._moments.results import ColumnMoments
@@ -20,11 +19,11 @@ from ._base import SummaryEstimator, row_weights
 
 
 class _Scaler(OneToOneFeatureMixin, TransformerMixin, SummaryEstimator):
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Any) -> Any:
         """The rows of `X` on the fitted scale. Named columns are matched by name."""
         return self._apply("transform", X)
 
-    def inverse_transform(self, X: Any) -> Array:
+    def inverse_transform(self, X: Any) -> Any:
         """The scaled rows `X` in their original units."""
         return self._apply("inverse_transform", X)
 
@@ -41,16 +40,10 @@ class StandardScaler(_Scaler):
     ----------
     copy : bool
         False permits overwriting the input, which is never needed.
-    with_mean, with_std : bool
-        Whether to centre, and whether to divide.
-
-    Attributes
-    ----------
-    mean_, var_, scale_ : array (p,) or None
-        None where scikit-learn's are. A constant column has the scale 1.
-    n_samples_seen_ : int or float
-        The number of rows, or their total weight.
-    result_ : Scaler
+    with_mean : bool
+        Whether to centre.
+    with_std : bool
+        Whether to divide.
 
     Examples
     --------
@@ -74,11 +67,11 @@ class StandardScaler(_Scaler):
         """Add the rows of `X` to those seen so far."""
         return self._partial_fit(X, sample_weight)
 
-    def transform(self, X: Any, copy: bool | None = None) -> Array:
+    def transform(self, X: Any, copy: bool | None = None) -> Any:
         """The z-scores of the rows of `X`. Named columns are matched by name."""
         return self._apply("transform", X)
 
-    def inverse_transform(self, X: Any, copy: bool | None = None) -> Array:
+    def inverse_transform(self, X: Any, copy: bool | None = None) -> Any:
         """The z-scores `X` in their original units."""
         return super().inverse_transform(X)
 
@@ -87,7 +80,8 @@ class StandardScaler(_Scaler):
         return found._without_cross_products()  # `x` may be Moments.
 
     def _solve(self, summary: ColumnMoments) -> Scaler:
-        fit, xp = scaler(summary, correction=0), namespace(summary.center)
+        xp = namespace(summary.center)
+        fit = scaler(summary, correction=0)
         if not self.with_mean:
             fit = dataclasses.replace(fit, center=xp.zeros_like(fit.center), remainder=None, noise=None)
         if not self.with_std:
@@ -95,22 +89,26 @@ class StandardScaler(_Scaler):
         return fit
 
     @property
-    def mean_(self) -> Array:
+    def mean_(self) -> Any:
+        """The means, or None if neither `with_mean` nor `with_std`."""
         center = self._rows_seen.center
         return center if self.with_mean or self.with_std else None
 
     @property
-    def var_(self) -> Array:
+    def var_(self) -> Any:
+        """The variances, with the divisor n, or None without `with_std`."""
         spread = self._rows_seen.spread(0)
         return spread * spread if self.with_std else None
 
     @property
-    def scale_(self) -> Array:
+    def scale_(self) -> Any:
+        """The standard deviations, with 1 for a constant column, or None without `with_std`."""
         seen = self._rows_seen
         return namespace(seen.center).where(seen.constant, 1.0, seen.spread(0)) if self.with_std else None
 
     @property
     def n_samples_seen_(self) -> float:
+        """The number of rows, or their total weight."""
         total = float(detach(self._rows_seen.total_weight))
         return self._rows_seen.n if total == self._rows_seen.n else total
 
@@ -131,19 +129,23 @@ class _RangeScaler(_Scaler):
         return summary.low.shape[0], summary.columns
 
     @property
-    def data_min_(self) -> Array:
+    def data_min_(self) -> Any:
+        """The least value of each column."""
         return self._rows_seen.low
 
     @property
-    def data_max_(self) -> Array:
+    def data_max_(self) -> Any:
+        """The greatest value of each column."""
         return self._rows_seen.high
 
     @property
-    def data_range_(self) -> Array:
+    def data_range_(self) -> Any:
+        """``data_max_ - data_min_``."""
         return self.data_max_ - self.data_min_
 
     @property
     def n_samples_seen_(self) -> int:
+        """The number of rows."""
         return self._rows_seen.n
 
 
@@ -153,18 +155,11 @@ class MinMaxScaler(_RangeScaler):
     Parameters
     ----------
     feature_range : (float, float)
+        Where the least and the greatest value go.
     copy : bool
         False permits overwriting the input, which is never needed.
     clip : bool
         Keep new rows inside `feature_range`.
-
-    Attributes
-    ----------
-    data_min_, data_max_, data_range_ : array (p,)
-    scale_, min_ : array (p,)
-        The scaled rows are ``X * scale_ + min_``.
-    n_samples_seen_ : int
-    result_ : Scaler
 
     Examples
     --------
@@ -182,20 +177,22 @@ class MinMaxScaler(_RangeScaler):
         self.copy = copy
         self.clip = clip
 
-    def _solve(self, summary: Extremes) -> Scaler:
+    def _solve(self, summary: Any) -> Scaler:
         return scaler(summary, "minmax", feature_range=self.feature_range)
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Any) -> Any:
         """The rows of `X` on the fitted scale. Named columns are matched by name."""
         scaled = self._apply("transform", X)
         return bounded(scaled, *map(float, self.feature_range)) if self.clip else scaled
 
     @property
-    def scale_(self) -> Array:
+    def scale_(self) -> Any:
+        """The factor in ``X * scale_ + min_``."""
         return self.result_.span / self.result_.scale
 
     @property
-    def min_(self) -> Array:
+    def min_(self) -> Any:
+        """The shift in ``X * scale_ + min_``."""
         return self.result_.low - self.data_min_ * self.scale_
 
 
@@ -204,14 +201,12 @@ class EfficacyScaler(_RangeScaler):
 
     Parameters
     ----------
-    kinds, satisfactory, unacceptable
-        As for `xmsa.efficacy`.
-
-    Attributes
-    ----------
-    data_min_, data_max_, data_range_ : array (p,)
-    n_samples_seen_ : int
-    result_ : Scaler
+    kinds : sequence or mapping, optional
+        What is best in each column, as for `xmsa.efficacy`.
+    satisfactory : float, sequence or mapping, optional
+        The values that score 100.
+    unacceptable : float, sequence or mapping, optional
+        Those that score 60.
 
     Examples
     --------
@@ -229,5 +224,5 @@ class EfficacyScaler(_RangeScaler):
         self.satisfactory = satisfactory
         self.unacceptable = unacceptable
 
-    def _solve(self, summary: Extremes) -> Scaler:
+    def _solve(self, summary: Any) -> Scaler:
         return scaler(summary, "efficacy", **self.get_params(deep=False))
