@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import xmsa
+from tests.cluster.plans import planned
 from xmsa._cluster import assembly
-from xmsa._cluster import plan as stages
 from xmsa._cluster.drivers import boruvka as spanning
-from xmsa._cluster.drivers import rows
+from xmsa._cluster.drivers import layouts
 from xmsa._cluster.sources import base as source
 from xmsa._cluster.sources import streamed
 
@@ -35,8 +35,8 @@ def tally(monkeypatch):
 
         monkeypatch.setattr(owner, name, watched)
 
-    watch(rows.Rows, "closest", lambda _: 1)
-    watch(source.Source, "nearest", len)
+    watch(layouts.MatrixLayout, "closest", lambda _: 1)
+    watch(source.DistanceSource, "nearest", len)
     watch(streamed.Streamed, "regroup", lambda _: 1)
     return counts
 
@@ -89,12 +89,12 @@ def test_a_tied_hub_takes_in_the_rows_in_order(backend):
 
 @pytest.mark.parametrize("make", [tight_clusters, one_huge_row])
 @pytest.mark.parametrize("seed", range(6))
-def test_the_fast_search_resolves_every_scale(tally, monkeypatch, make, seed):
-    monkeypatch.setattr(stages, "FEW_CLUSTERS", 50)
+def test_the_fast_search_resolves_every_scale(tally, make, seed):
+    linkage = planned(few_clusters=50)
     x = make(seed, n := 600)
     with xmsa.kernel_policy("always"):
         for method in ("ward", "centroid", "single"):
-            found, expected = xmsa.linkage(x, method).to_scipy(), hierarchy.linkage(x, method)
+            found, expected = linkage(x, method).to_scipy(), hierarchy.linkage(x, method)
             np.testing.assert_allclose(found[:, 2:], expected[:, 2:], rtol=1e-9)
     assert tally["nearest"] < n // 20
 

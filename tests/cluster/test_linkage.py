@@ -11,9 +11,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial import distance
 
 import xmsa
-from xmsa._cluster import plan as stages
-from xmsa._cluster.drivers import windows
-from xmsa._cluster.sources import cells, shortlists, streamed
+from tests.cluster.plans import ROUTES, planned
 from xmsa._runtime import thresholds
 from xmsa._runtime.kernels import kernel_policy
 
@@ -21,26 +19,14 @@ METHODS = ["single", "complete", "average", "weighted", "ward", "centroid", "med
 SQUARED = ("ward", "centroid", "median")
 
 
-@pytest.fixture(params=["stored", "staged", "never stored", "stalled"])
-def route(request, monkeypatch):
-    """Sends small inputs down the paths that large ones take."""
-    monkeypatch.setattr(stages, "HOST_CLUSTERS", 8)
-    if request.param == "stalled":
-        monkeypatch.setattr(stages, "PATIENCE", 2)
-        monkeypatch.setattr(stages, "FEW_MERGES", 10**6)
-        monkeypatch.setattr(windows, "_LEAST_ROWS", 6)
-        monkeypatch.setattr(windows, "_MOST_ROWS", 24)
-    if request.param != "stored":
-        monkeypatch.setattr(stages, "FEW_CLUSTERS", 12)
-        monkeypatch.setattr(stages, "FEW_COLUMNS", 0)
-        monkeypatch.setattr(cells, "CELL_SIZE", 6)
-        monkeypatch.setattr(
-            streamed.Streamed, "_blocks", lambda _, slots: xmsa._arrays.indexing.spans(slots.shape[0], 16)
-        )
-        monkeypatch.setattr(shortlists.Shortlisted, "listed", 3)
-        most = 30 if request.param == "staged" else 0
-        monkeypatch.setattr(stages.Stages, "_fits", lambda _, clusters: clusters <= most)
+@pytest.fixture(params=ROUTES)
+def route(request):
     return request.param
+
+
+@pytest.fixture
+def linkage(route):
+    return planned(**ROUTES[route])
 
 
 def blobs(n, p, seed=0):
@@ -111,31 +97,29 @@ def exact_tree(rows, method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_matches_scipy_on_every_route(backend, route, method):
+def test_matches_scipy_on_every_route(backend, linkage, method):
     x = blobs(70, 10)
-    assert_tree(backend, xmsa.linkage(backend.array(x), method), hierarchy.linkage(x, method))
+    assert_tree(backend, linkage(backend.array(x), method), hierarchy.linkage(x, method))
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_ties_follow_the_rule_on_every_route(backend64, route, method):
+def test_ties_follow_the_rule_on_every_route(backend64, linkage, method):
     rng = np.random.default_rng(1)
     x = rng.permutation(np.r_[list(itertools.product(range(3), repeat=3)), rng.integers(4, size=(13, 3))])
     expected = exact_tree(tuple(map(tuple, x.tolist())), method).copy()
     expected[:, 2] **= 0.5 if method in SQUARED else 1
-    tree = xmsa.linkage(backend64.array(x), method, "euclidean" if method in SQUARED else "sqeuclidean")
+    tree = linkage(backend64.array(x), method, "euclidean" if method in SQUARED else "sqeuclidean")
     assert_tree(backend64, tree, expected)
 
 
 @pytest.mark.parametrize("policy", ["never", "always"])
 @pytest.mark.parametrize("metric", [m for m in xmsa._distance.metrics.METRICS if m != "euclidean"])
-def test_every_metric(route, policy, metric):
+def test_every_metric(linkage, policy, metric):
     x = np.round(blobs(60, 7) / 4) if metric in ("hamming", "jaccard") else blobs(60, 7)
     params = {"p": 0.7} if metric == "minkowski" else {}
     with kernel_policy(policy):
         for method in METHODS[:4] + ["ward"] * (metric in ("seuclidean", "mahalanobis")):
-            assert_replays(
-                xmsa.linkage(x, method, metric, **params), distance.pdist(x, metric, **params), method
-            )
+            assert_replays(linkage(x, method, metric, **params), distance.pdist(x, metric, **params), method)
 
 
 AWKWARD = {
@@ -155,11 +139,11 @@ AWKWARD = {
 
 @pytest.mark.parametrize("policy", ["never", "always"])
 @pytest.mark.parametrize("name", AWKWARD)
-def test_awkward_inputs_replay(route, policy, name):
+def test_awkward_inputs_replay(linkage, policy, name):
     x = AWKWARD[name](np.random.default_rng(0)).astype(float)
     with kernel_policy(policy):
         for method in METHODS:
-            assert_replays(xmsa.linkage(x, method), distance.pdist(x), method)
+            assert_replays(linkage(x, method), distance.pdist(x), method)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -175,24 +159,24 @@ def test_larger_input_with_little_memory(method, p):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("square", [False, True])
-def test_precomputed(backend64, route, method, square):
+def test_precomputed(backend64, route, linkage, method, square):
     d = distance.pdist(blobs(40, 3))
     given = backend64.array(distance.squareform(d) if square else d)
     if route != "stored" and method in SQUARED:
         with pytest.raises(MemoryError, match=r"12\.8 kB.*Pass the observations"):
-            xmsa.linkage(given, method, "precomputed")
+            linkage(given, method, "precomputed")
     else:
-        assert_tree(backend64, xmsa.linkage(given, method, "precomputed"), hierarchy.linkage(d, method))
+        assert_tree(backend64, linkage(given, method, "precomputed"), hierarchy.linkage(d, method))
     np.testing.assert_array_equal(backend64.host(given), distance.squareform(d) if square else d)
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_max_height_gives_the_start_of_the_tree(backend64, route, method):
+def test_max_height_gives_the_start_of_the_tree(backend64, linkage, method):
     x = blobs(60, 3)
     whole = hierarchy.linkage(x, method)
     height = whole[:25, 2].max()
     made = np.argmax(whole[:, 2] > height)
-    tree = xmsa.linkage(backend64.array(x), method, max_height=height)
+    tree = linkage(backend64.array(x), method, max_height=height)
     assert_tree(backend64, tree, whole[:made])
 
 
@@ -206,12 +190,12 @@ def test_max_height_at_its_ends():
 
 @pytest.mark.parametrize("method", ["single", "average", "ward", "median"])
 @pytest.mark.parametrize("unit", [2.0**-700, 2.0**700, 2.0**-90, 2.0**200])
-def test_units_do_not_matter(route, method, unit):
+def test_units_do_not_matter(linkage, method, unit):
     x = blobs(50, 10)
     expected = hierarchy.linkage(x, method) * [1, 1, unit, 1]
     for policy in ("never", "always"):
         with kernel_policy(policy):
-            np.testing.assert_allclose(xmsa.linkage(x * unit, method).to_scipy(), expected, rtol=1e-11)
+            np.testing.assert_allclose(linkage(x * unit, method).to_scipy(), expected, rtol=1e-11)
 
 
 def test_one_and_two_rows(backend):
@@ -257,11 +241,11 @@ def test_bad_input(x, options, error, message):
         xmsa.linkage(x, **options)
 
 
-def test_tensors_are_detached_and_settings_do_not_matter(route):
+def test_tensors_are_detached_and_settings_do_not_matter(linkage):
     x = blobs(70, 12)
     tensor = torch.tensor(x, dtype=torch.float32, requires_grad=True)
     with kernel_policy("never"), torch.autocast("cpu"):
-        tree = xmsa.linkage(tensor, "ward")
+        tree = linkage(tensor, "ward")
     assert not tree.heights.requires_grad
     np.testing.assert_allclose(tree.to_scipy(), hierarchy.linkage(x, "ward"), rtol=1e-6)
 
@@ -274,14 +258,14 @@ def test_work_stays_quadratic(monkeypatch, name):
         "heavy tails": lambda n: np.eye(n, n + 1) * np.linspace(1, 2, n)[:, None],
         "all tied": lambda n: np.eye(n, n + 1),
     }[name]
-    counts, formula = [], xmsa._distance.formulas.Formula
+    counts, formula = [], xmsa._distance.measures.Measure
     finish = formula.finish
     monkeypatch.setattr(formula, "finish", lambda self, d: counts.append(d.size) or finish(self, d))
-    monkeypatch.setattr(stages.Stages, "_fits", lambda *_: False)
+    linkage = planned(matrix_clusters=0)
     with kernel_policy("never"):
-        xmsa.linkage(make(200))
+        linkage(make(200))
         small = sum(counts)
-        xmsa.linkage(make(400))
+        linkage(make(400))
     assert sum(counts) - small < 5 * small  # Twice the rows: 4 times the work if quadratic, 8 if cubic.
 
 

@@ -31,7 +31,7 @@ def launch_everything(torch):
     for reduction in ("add", "maximum"):
         reduce_groups(x, x[:, :40], (index, ones), (index, ones), reduction)
     for rows in (x[:, :32], x):
-        Screen(rows, 0, 2**19).shortlist(Query(index, index, 16, index, 0 * ones, ones, ones))
+        Screen(rows, 2**19).shortlist(Query(index, index, 16, index, 0 * ones, ones, ones))
 
 
 def main():

@@ -13,8 +13,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial import distance
 
 import xmsa
-from xmsa._cluster import plan as stages
-from xmsa._cluster.sources import shortlists
+from tests.cluster.plans import planned
 from xmsa._distance.groups import reduce_groups
 from xmsa._distance.measures import Measure, Summand
 from xmsa._distance.pairwise import Targets, paired
@@ -107,7 +106,7 @@ def screened(backend, x, weighed):
     true = np.full((len(rows), n), math.inf)
     true[:, among] = distance.cdist(x[rows], x[among], "sqeuclidean") + spread[rows, None] + spread[among]
     true = np.where(group[rows, None] == group, math.inf, true / (half[rows, None] + half))
-    screen = Screen(backend.array(x), 0, 2**19)
+    screen = Screen(backend.array(x), 2**19)
     assert screen.gpu
     rows_, among_, group_ = (backend.array(index, "int64") for index in (rows, among, group))
     reach = backend.array(np.full(len(rows), math.inf))
@@ -131,7 +130,7 @@ def test_the_floor_lies_under_all_that_is_left_out(backend64, name, n, p, weighe
 def test_a_list_longer_than_the_targets(backend64):
     x, index = backend64.array(sample(4, 12)), backend64.array(range(4), "int64")
     zeros = backend64.array(np.zeros(4))
-    found, floor = Screen(x, 0, 2**19).shortlist(
+    found, floor = Screen(x, 2**19).shortlist(
         Query(index, index, 5, index // 2, zeros, zeros + 0.5, zeros + 9)
     )
     assert np.sort(backend64.host(found)).tolist() == 2 * [[-1, -1, -1, 2, 3]] + 2 * [[-1, -1, -1, 0, 1]]
@@ -149,11 +148,10 @@ def test_a_list_longer_than_the_targets(backend64):
         ("complete", "cityblock", 3),
     ],
 )
-def test_whole_trees(backend64, monkeypatch, method, metric, p):
-    monkeypatch.setattr(stages.Stages, "_fits", lambda _, clusters: clusters <= 15)
-    monkeypatch.setattr(shortlists.Shortlisted, "listed", 4)
+def test_whole_trees(backend64, method, metric, p):
+    linkage = planned(matrix_clusters=15, list_length=4)
     x = sample(60, p) + 5 * sample(3, p, seed=1)[np.arange(60) % 3]
-    found = xmsa.linkage(backend64.array(x), method, metric).to_scipy()
+    found = linkage(backend64.array(x), method, metric).to_scipy()
     np.testing.assert_allclose(found, hierarchy.linkage(x, method, metric), rtol=1e-10)
 
 

@@ -12,9 +12,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import xmsa
+from tests.cluster.plans import planned
 from xmsa._arrays.indexing import pick, smallest_indices
 from xmsa._cluster import memory as planning
-from xmsa._cluster import plan as stages
 from xmsa._cluster.drivers import boruvka as spanning
 from xmsa._cluster.sources import base as source
 from xmsa._runtime import memory
@@ -73,7 +73,7 @@ def counting(gpu_path, monkeypatch):
 
         with monkeypatch.context() as patch, Counting(tally):
             watch(torch.Tensor, "numpy", read)
-            watch(source.Source, "merge", end_round)
+            watch(source.DistanceSource, "merge", end_round)
             watch(spanning._Forest, "join", end_round)
             yield tally
 
@@ -97,16 +97,13 @@ def clustered(n, p):
         ("complete", "cityblock", False, 6200, 300),
     ],
 )
-def test_a_tree_is_a_few_rounds_of_large_operations(
-    counting, monkeypatch, method, metric, stored, operations, waits
-):
+def test_a_tree_is_a_few_rounds_of_large_operations(counting, method, metric, stored, operations, waits):
     n, last = 1600, 133
-    monkeypatch.setattr(stages, "HOST_CLUSTERS", last)
-    if not stored:  # As for a million rows, whose matrix fits only near the end.
-        monkeypatch.setattr(stages.Stages, "_fits", lambda self, clusters: clusters <= last)
+    # A million rows have a matrix that fits only near the end.
+    linkage = planned(host_clusters=last, matrix_clusters=10 * n if stored else last)
     x = clustered(n, 24)
     with counting() as tally:
-        xmsa.linkage(x, method, metric)
+        linkage(x, method, metric)
     assert tally.rounds < 2 * np.log2(n)
     assert tally.operations < operations
     assert tally.waits < waits

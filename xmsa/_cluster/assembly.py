@@ -7,8 +7,9 @@ import numpy as np
 
 from .._arrays.namespace import namespace
 from .._arrays.transfer import to_host
-from .._distance.search.ties import rounded
+from .._distance.search.ties import tie_keys
 from .._runtime.kernels import load_numba
+from . import thresholds as tuning
 from .drivers.rounds import Merges
 
 
@@ -57,14 +58,14 @@ def assemble(
     _require_sound(bool(np.all((a >= 0) & (a < b) & (b < n))), "a merge names no pair of rows")
     _require_sound(bool(np.all(np.isfinite(heights))), "a height is not finite")
     if sort:
-        keys = rounded(heights)
+        keys = tie_keys(heights)
         order = np.argsort(keys)
         if np.any(keys[order[1:]] == keys[order[:-1]]):
             order = np.lexsort((a * n + b, keys))
-        # Within a tie the last bits may fall.
-        a, b, heights = a[order], b[order], np.maximum.accumulate(heights[order])
+        a, b = a[order], b[order]
+        heights = np.maximum.accumulate(heights[order])  # Within a tie the last bits may fall.
     arrays = [a, b, np.arange(n + count), np.ones(n + count, np.int64), np.empty_like(a), np.empty_like(a)]
-    if cpu := load_numba(__name__, heights, operations=1000 * count):
+    if cpu := load_numba(__name__, heights, operations=tuning.NUMBERING_OPERATIONS * count):
         cpu.number(*arrays)
     else:
         arrays = [array.tolist() for array in arrays]  # Python indexes lists far faster.

@@ -12,15 +12,18 @@ from .._arrays.types import Array
 from .._distance.condensed import condensed_index
 from .._distance.spaces import Space
 from .._runtime.threads import parallel_map
+from . import thresholds as tuning
 from .walks import left_edges
 
 
-class Meetings:
+class Cophenetic:
     """A merge stands between neighbours in the dendrogram. Two leaves meet at the latest between them."""
 
     def __init__(self, merges: np.ndarray, heights: np.ndarray, sizes: np.ndarray) -> None:
-        self.n, edges = len(merges) + 1, left_edges(merges, sizes)
-        self.place, self.heights = edges[: self.n], heights
+        self.n = len(merges) + 1
+        self.heights = heights
+        edges = left_edges(merges, sizes)
+        self.place = edges[: self.n]
         self.order = inverse_permutation(self.place)
         self.between = np.empty(self.n - 1, np.int64)
         self.between[edges[merges[:, 1]] - 1] = np.arange(self.n - 1)
@@ -47,18 +50,21 @@ class Meetings:
                 start = condensed_index(n, i, i + 1)
                 self.heights.take(merge, out=out[start : start + len(merge)], mode="clip")
 
-        parallel_map(write, spans(n, 256), out)
+        parallel_map(write, spans(n, tuning.COPHENETIC_ROWS), out)
         return out
 
     def correlation(self, space: Space) -> float:
         """The correlation of the heights with the distances in `space`; NaN if either is constant."""
-        like, n, count = space.like, self.n, self.n * (self.n - 1) / 2
-        xp, space = namespace(like), space.take(from_host(self.order, like))
+        like, n = space.like, self.n
+        xp = namespace(like)
+        count = n * (n - 1) / 2
+        space = space.take(from_host(self.order, like))
         if n < 3 or np.ptp(self.heights) == 0:
             return math.nan
         heights = self.heights.astype(np.float64) / self.heights.max()
         heights -= self.pairs @ heights / count
-        placed, places = from_host(heights, like, like.dtype), from_host(np.arange(n), like)
+        placed = from_host(heights, like, like.dtype)
+        places = from_host(np.arange(n), like)
         scale = 1 / (space.diameter() or 1.0)  # It keeps the squares of the distances in range.
         shift = float(xp.mean(space.tile(places[:1], slice(1, n)) * scale))
 
@@ -67,15 +73,15 @@ class Meetings:
             inner, nearest, outer = self._around(block)
             inner, nearest, outer = (from_host(part, like) for part in (inner, nearest[later], outer[later]))
             meet = take(placed, xp.maximum(take(inner, nearest, axis=1), outer))
-            d, size = space.tile(places[block], later) * scale, block.stop - block.start
+            size = block.stop - block.start
+            d = space.tile(places[block], later) * scale
             d -= shift
             d[:, :size] = xp.triu(d[:, :size], k=1)
             d, meet = xp.reshape(d, (-1,)), xp.reshape(meet, (-1,))
             return xp.stack([xp.sum(d), squared_norms(d), xp.vecdot(d, meet)])
 
-        blocks = spans(n, min(space.block_rows(), 2048))
-        total, squares, products = to_host(
-            xp.sum(xp.stack(parallel_map(sums, blocks, like)), axis=0)
-        ).tolist()
+        blocks = spans(n, min(space.block_rows(), tuning.MOST_COPHENETIC_ROWS))
+        parts = xp.stack(parallel_map(sums, blocks, like))
+        total, squares, products = to_host(xp.sum(parts, axis=0)).tolist()
         spread = (squares - total * total / count) * float(self.pairs @ heights**2)
         return max(-1.0, min(1.0, products / math.sqrt(spread))) if spread > 0 else math.nan

@@ -1,47 +1,66 @@
-"""What sets the linkage methods apart: Lance and Williams's update, in the few forms that it takes."""
+"""What sets the linkage methods apart: Lance and Williams's update, in the few forms that it takes.
 
-from dataclasses import dataclass
+The functions take numbers or arrays, and Numba compiles them too. Ward's distances are kept as the squared
+distances between centroids, and divided by the sum of two `divisor`s when they are compared.
+"""
+
+from typing import Any, Literal, NamedTuple
 
 from .._arrays.namespace import namespace
-from .._arrays.types import Array
+
+Method = Literal["single", "complete", "average", "weighted", "ward", "centroid", "median"]
 
 
-@dataclass(frozen=True)
-class Rule:
-    """The distance from a merged cluster is a blend of its parts' distances, or the `farthest` of them."""
+class Rule(NamedTuple):
+    """How the distance from a merged cluster follows from those of its parts."""
 
-    by_size: bool = True  # Whether the parts are blended by size, rather than equally.
-    farthest: bool = False
-    shrinks: bool = False  # Whether the distance is the squared one between centroids.
-    ward: bool = False  # Whether that is then weighed by the sizes.
-
-    @property
-    def reducible(self) -> bool:
-        """Whether a merged cluster is never nearer to another than both of its parts were."""
-        return self.ward or not self.shrinks
-
-    def shares(self, size_a: Array, size_b: Array) -> tuple[Array, Array]:
-        if self.by_size:
-            return size_a / (size_a + size_b), size_b / (size_a + size_b)
-        half = 0 * size_a + 0.5
-        return half, half
-
-    def half(self, size: Array) -> Array:
-        """Distances are divided by the sum of two of these: 1, but for Ward's (n + m) / 2nm."""
-        return 0.5 / size if self.ward else namespace(size).full_like(size, 0.5)
-
-    def blend(self, from_a: Array, from_b: Array, share_a: Array, share_b: Array) -> Array:
-        if self.farthest:
-            return namespace(from_a).maximum(from_a, from_b)
-        return share_a * from_a + share_b * from_b
+    nearest: bool = False  # The smaller of the two. Such a tree is a spanning tree, and needs no update.
+    farthest: bool = False  # The larger of the two. If neither, their mean.
+    by_size: bool = True  # Whether that mean is weighted by size.
+    geometric: bool = False  # Whether the distance is the squared one between centroids.
+    ward: bool = False  # Whether that is then multiplied by 2nm / (n + m).
+    reducible: bool = True  # Whether a merged cluster is never nearer to another than both parts were.
 
 
-#: Single linkage is a spanning tree, and needs no rule.
-RULES = {
+RULES: dict[Method, Rule] = {
+    "single": Rule(nearest=True),
     "complete": Rule(farthest=True),
     "average": Rule(),
     "weighted": Rule(by_size=False),
-    "ward": Rule(shrinks=True, ward=True),
-    "centroid": Rule(shrinks=True),
-    "median": Rule(by_size=False, shrinks=True),
+    "ward": Rule(geometric=True, ward=True),
+    "centroid": Rule(geometric=True, reducible=False),
+    "median": Rule(by_size=False, geometric=True, reducible=False),
 }
+
+
+def larger(a: Any, b: Any) -> Any:
+    return namespace(a).maximum(a, b)
+
+
+def shares(rule: Rule, size_a: Any, size_b: Any) -> tuple[Any, Any]:
+    """The weights of two clusters in their union."""
+    if rule.by_size:
+        return size_a / (size_a + size_b), size_b / (size_a + size_b)
+    equal = 0 * size_a + 0.5
+    return equal, equal
+
+
+def divisor(rule: Rule, size: Any) -> Any:
+    """A cluster's part of what distances are divided by: of 1, or of Ward's (n + m) / 2nm."""
+    return 0.5 / size if rule.ward else 0 * size + 0.5
+
+
+def combined(rule: Rule, of_a: Any, of_b: Any, share_a: Any, share_b: Any) -> Any:
+    """The larger of two values, or their weighted mean."""
+    return larger(of_a, of_b) if rule.farthest else share_a * of_a + share_b * of_b
+
+
+def updated(rule: Rule, to_a: Any, to_b: Any, share_a: Any, share_b: Any, a_to_b: Any) -> Any:
+    """The distance to the union of a and b."""
+    distance = combined(rule, to_a, to_b, share_a, share_b)
+    return distance - share_a * share_b * a_to_b if rule.geometric else distance
+
+
+def pooled_spread(of_a: Any, of_b: Any, share_a: Any, share_b: Any, squared_gap: Any) -> Any:
+    """The mean squared distance of a union's rows from its centroid: the law of total variance."""
+    return share_a * of_a + share_b * of_b + share_a * share_b * squared_gap

@@ -1,9 +1,10 @@
 """Hierarchical clustering of rows."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -11,22 +12,29 @@ from .._arrays.floats import quiet_overflow
 from .._arrays.indexing import empty, filled, positions, reduce_into, where_true
 from .._arrays.namespace import namespace
 from .._arrays.transfer import from_host
-from .._arrays.types import Array
+from .._arrays.types import A, Array
 from .._distance.duplicates import first_copies
+from .._distance.metrics import Metric
 from .._distance.spaces import Points, Space, open_space
+from .._errors import InputError
 from .._input.frames import row_names
+from .._input.types import Data
+from .._messages import Code
 from .._options import require_option
+from .._runtime.kernels import job
 from .._runtime.progress import progress
 from .._runtime.tiles import holding_tile_size
 from .assembly import assemble
-from .drivers.boruvka import spanning_edges
 from .drivers.rounds import Merges
-from .lance_williams import RULES
+from .lance_williams import RULES, Method
 from .memory import refuse_early, within_memory
-from .plan import Stages
+from .plan import Plan, make_plan
+from .stages import follow_plan
 from .tree import Tree, metric_fields
 
-METHODS = ("single", *RULES)
+METHODS = get_args(Method)
+# Merging goes this much past max_height, and the finished heights decide.
+_OVERSHOOT = 1 + 1e-6
 
 
 def _distinct(space: Space) -> tuple[Space, Array, Array, list[Merges]]:
@@ -34,49 +42,84 @@ def _distinct(space: Space) -> tuple[Space, Array, Array, list[Merges]]:
 
     Equal rows would take a round each, so they are merged beforehand.
     """
-    xp, first_row, size = (
-        namespace(space.like),
-        positions(space.n, space.like),
-        filled(space.n, 1, space.like),
-    )
+    xp = namespace(space.like)
+    rows = positions(space.n, space.like)
+    ones = filled(space.n, 1, space.like)
     if not isinstance(space, Points) or (first := first_copies(space.x, space.remainder)) is None:
-        return space, first_row, size, []
-    copies, counts = where_true(first != first_row), xp.zeros_like(size)
+        return space, rows, ones, []
+    copies = where_true(first != rows)
     copies = copies[xp.argsort(first[copies], stable=True)]
+    counts = xp.zeros_like(ones)
     merges = first[copies], copies, counts[copies]
-    reduce_into(counts, first, size, "add")
-    first_row = where_true(first == first_row)
-    return replace(space.take(first_row), like=size), first_row, counts[first_row], [merges]
-
-
-def _merges(
-    space: Space, method: str, first_row: Array, size: Array, room: float, ceiling: float
-) -> list[Merges]:
-    """The merges between first rows, in the space's own units."""
-    if space.n == 1:
-        return []
-    if method == "single":
-        return [(first_row[i], first_row[j], d) for i, j, d in spanning_edges(space, ceiling)]
-    return list(Stages(space, RULES[method], room, ceiling).run(first_row, size))
+    reduce_into(counts, first, ones, "add")
+    distinct = where_true(first == rows)
+    return replace(space.take(distinct), like=ones), distinct, counts[distinct], [merges]
 
 
 def _require_amount(value: Any, name: str, meaning: str) -> None:
     if value is not None and (
         isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0
     ):
-        raise ValueError(f"{name} must be {meaning} that is not negative, or None, not {value!r}.")
+        template = "{argument} must be {meaning} that is not negative, or None, not {value!r}."
+        raise InputError(name, template, meaning=meaning, value=value)
+
+
+def build_tree(
+    planner: Callable[..., Plan],
+    x: Any,
+    method: Method,
+    metric: str,
+    params: dict[str, Any],
+    memory_limit: float | None,
+    max_height: float | None,
+) -> Tree:
+    """`linkage`, by the plan that `planner` gives for the arguments of `make_plan`."""
+    rule = RULES[method]
+    if metric != "precomputed":
+        refuse_early(x, memory_limit)
+    space, like = open_space(x, metric, params)
+    n = space.n
+    like = empty((1,), like)  # A converted copy of x is not kept for its dtype's sake.
+    if rule.geometric and not space.euclidean:
+        template = (
+            "The {method} method needs Euclidean distances, not {metric}. Use 'average', "
+            "or transform the rows (for cosine, to unit length) and leave the metric out."
+        )
+        raise InputError("metric", template, method=method, metric=Code("metric", metric))
+    space = space.squared() if rule.geometric else space
+    ceiling = math.inf if max_height is None else float(max_height) * _OVERSHOOT
+    for factor in space.factors:
+        ceiling /= factor
+
+    with quiet_overflow(), job(space.operations):
+        space, first_row, size, copies = _distinct(space)
+        space, room = within_memory(space, x, n, memory_limit)
+        plan = planner(space, rule, ceiling * ceiling if rule.geometric else ceiling, room)
+        with holding_tile_size(space.tile_size), progress("linkage", space.n - 1, "merges"):
+            stages = {"equal rows": copies} | follow_plan(plan, space, first_row, size)
+        rounds = [merges for stage in stages.values() for merges in stage]
+        merges, heights, sizes = assemble(n, rounds, sort=rule.reducible, whole=ceiling == math.inf)
+        heights = np.sqrt(np.maximum(heights, 0)) if rule.geometric else heights
+        for factor in space.factors:
+            heights = heights * factor
+        arrays = from_host(merges, like), from_host(heights, like, like.dtype), from_host(sizes, like)
+    algorithm = ", ".join(name for name, stage in stages.items() if stage)
+    tree = Tree(
+        *arrays, n, method, metric, row_names(x), algorithm=algorithm, **metric_fields(x, params, like)
+    )
+    return tree if max_height is None else tree._up_to(float(max_height))
 
 
 def linkage(
-    x: Any,
-    method: str = "average",
-    metric: str = "euclidean",
+    x: Data[A],
+    method: Method = "average",
+    metric: Metric | Literal["precomputed"] = "euclidean",
     *,
     memory_limit: float | None = None,
     max_height: float | None = None,
     **params: Any,
-) -> Tree:
-    """Cluster rows hierarchically and exactly, without storing all their distances.
+) -> Tree[A]:
+    r"""Cluster rows hierarchically and exactly, without storing all their distances.
 
     Parameters
     ----------
@@ -85,13 +128,15 @@ def linkage(
     method : str, default "average"
         ``single``, ``complete``, ``average``, ``weighted``, ``ward``, ``centroid`` or ``median``, with
         SciPy's heights. The last three need a Euclidean metric, as ``seuclidean`` and ``mahalanobis`` are.
-    metric, **params
+    metric : str, default "euclidean"
         As for `pdist`, or ``"precomputed"``.
     memory_limit : float, optional
         The most working memory, in bytes. By default, 80% of what is free on the device of `x`. It changes
         the speed, never the tree.
     max_height : float, optional
         Stop before the first merge above this height, which is much faster if that is early.
+    **params
+        The parameters of the metric.
 
     Returns
     -------
@@ -104,9 +149,33 @@ def linkage(
 
     Notes
     -----
+    Each step merges the two closest clusters. For clusters $A$ and $B$ of $n_A$ and $n_B$ rows, with
+    centroids $c_A$ and $c_B$, the distance $d(A, B)$ is:
+
+    | Method | Distance |
+    |---|---|
+    | `single` | $\min d(a, b)$ over $a \in A$, $b \in B$ |
+    | `complete` | $\max d(a, b)$ |
+    | `average` | $\sum d(a, b) / (n_A n_B)$ |
+    | `weighted` | $(d(S, B) + d(T, B)) / 2$, where $A$ was merged from $S$ and $T$ |
+    | `ward` | $\sqrt{2 n_A n_B / (n_A + n_B)} \, \lVert c_A - c_B \rVert$ |
+    | `centroid` | $\lVert c_A - c_B \rVert$ |
+    | `median` | $\lVert m_A - m_B \rVert$, where $m_A = (m_S + m_T) / 2$ |
+
+    Single linkage is a minimum spanning tree, by Borůvka's algorithm. Centroid and median linkage take the
+    closest pair from a priority queue. The others merge all mutual nearest neighbours at once, round after
+    round, and finish with nearest-neighbour chains. `Tree.algorithm` says what ran.
+
     Distances that agree to 11 digits are tied. Of tied pairs of clusters, that with the lowest first row
     merges first, then that whose other cluster has the lowest first row. Single linkage applies the same
     order to the two rows that link the clusters.
+
+    References
+    ----------
+    Lance, G. N. and Williams, W. T. (1967). A general theory of classificatory sorting strategies.
+    *The Computer Journal* 9(4), 373-380.
+
+    Müllner, D. (2011). Modern hierarchical, agglomerative clustering algorithms. arXiv:1109.2378.
 
     Examples
     --------
@@ -115,36 +184,7 @@ def linkage(
     >>> tree.heights.tolist(), tree.cut(2).tolist()
     ([1.0, 2.0, 5.5], [0, 0, 1, 1])
     """
-    require_option(method, "method", METHODS)
+    require_option(method, "method", Method)
     _require_amount(memory_limit, "memory_limit", "a number of bytes")
     _require_amount(max_height, "max_height", "a distance")
-    if metric != "precomputed":
-        refuse_early(x, memory_limit)
-    space, like = open_space(x, metric, params)
-    n, like = space.n, empty((1,), like)  # A converted copy of x is not kept for its dtype's sake.
-    if squared := method != "single" and RULES[method].shrinks:
-        if not space.euclidean:
-            raise ValueError(
-                f"The {method} method needs Euclidean distances, not metric={metric!r}. Use 'average', "
-                "or transform the rows (for cosine, to unit length) and leave the metric out."
-            )
-        space = space.squared()
-    with quiet_overflow():
-        space, first_row, size, rounds = _distinct(space)
-    space, room = within_memory(space, x, n, memory_limit)
-
-    # Merging goes a little past max_height, and the finished heights decide.
-    ceiling = math.inf if max_height is None else float(max_height) * (1 + 1e-6)
-    for factor in space.factors:
-        ceiling /= factor
-    with quiet_overflow(), holding_tile_size(space.tile_size), progress("linkage", space.n - 1, "merges"):
-        rounds += _merges(space, method, first_row, size, room, ceiling * ceiling if squared else ceiling)
-        rising = method == "single" or RULES[method].reducible
-        merges, heights, sizes = assemble(n, rounds, sort=rising, whole=ceiling == math.inf)
-        heights = np.sqrt(np.maximum(heights, 0)) if squared else heights
-        for factor in space.factors:
-            heights = heights * factor
-        arrays = from_host(merges, like), from_host(heights, like, like.dtype), from_host(sizes, like)
-    parameters = metric_fields(x, params, like)
-    tree = Tree(*arrays, n=n, method=method, metric=metric, names=row_names(x), **parameters)
-    return tree if max_height is None else tree._up_to(float(max_height))
+    return build_tree(make_plan, x, method, metric, params, memory_limit, max_height)

@@ -12,6 +12,8 @@ from .._arrays.types import Array
 from .._distance.spaces import Points, Space
 from .._input.checks import as_array
 from .._input.frames import as_frame
+from .._messages import Code, Message
+from .._runtime import thresholds
 from .._runtime.memory import format_bytes, free_memory
 from .._runtime.threads import thread_count
 
@@ -20,19 +22,26 @@ _PER_ROW = 400  # Bytes for a row's shortlist, its bookkeeping, and a round's te
 _LEAST_TILES = 300  # Bytes for each row that tiles need at the least.
 _PER_VALUE = 28  # Bytes for the working copies of each value: offsets, rounded points, panels.
 _TILES, _BLOCKS = 3, 3  # The tiles, and the blocks of whole rows, that a thread holds at once.
-_SMALL = 2**26  # Bytes that need no look at the free memory.
+_FREE_SHARE = 0.8  # Of the free memory, that a run takes by default.
+_LEAST_TILE = 2**12  # Entries.
+_FAST_TILES = 2**23  # Bytes of tiles for each thread, below which it slows down.
 
 
 def _allowance(n: int, least: float, limit: float | None, like: Array) -> float | None:
     """The bytes that a run on `n` rows may use, if they are at `least` what it needs. None if it is small."""
-    if limit is None and least + 16 * n * n < _SMALL:
+    if limit is None and least + 16 * n * n < thresholds.ALWAYS_FITS:
         return None
-    room = 0.8 * free_memory(like) if limit is None else limit
+    room = _FREE_SHARE * free_memory(like) if limit is None else limit
     if least > room + GRACE:
-        has = f"{format_bytes(room)} is free" if limit is None else f"memory_limit is {format_bytes(room)}"
+        has = "{room} is free" if limit is None else "{option} is {room}"
         raise MemoryError(
-            f"Clustering {n:,} rows needs at least {format_bytes(least)}, but {has}. "
-            "Allow more memory, or pass fewer rows or columns."
+            Message(
+                "Clustering {n:,} rows needs at least {size}, but {has}. "
+                "Allow more memory, or pass fewer rows or columns.",
+                n=n,
+                size=format_bytes(least),
+                has=Message(has, option=Code("memory_limit"), room=format_bytes(room)),
+            )
         )
     return room
 
@@ -54,7 +63,7 @@ def refuse_early(x: Any, limit: float | None) -> None:
 def _copied_values(points: Points, x: Any) -> int:
     """How many values `points` holds beside the user's own table `x`."""
     shared = _is_ready(x) and np.may_share_memory(to_host(points.x), to_host(x))
-    return points.n * points.x.shape[1] * ((not shared) + (points.remainder is not None))
+    return math.prod(points.x.shape) * sum([not shared, points.remainder is not None])
 
 
 def within_memory(space: Space, x: Any, rows: int, limit: float | None) -> tuple[Space, float]:
@@ -62,23 +71,27 @@ def within_memory(space: Space, x: Any, rows: int, limit: float | None) -> tuple
 
     The space stands for the table `x`, whose number of `rows` counts the repeated ones too.
     """
-    n, p, held = space.n, 0, rows * _PER_ROW
+    n = space.n
+    p = 0
+    held = rows * _PER_ROW
     if isinstance(space, Points):
         p = space.x.shape[1]
         held += _PER_VALUE * n * p + 8 * _copied_values(space, x)
     if (allowance := _allowance(rows, held + n * _LEAST_TILES, limit, space.like)) is None:
-        return space, _SMALL
+        return space, thresholds.ALWAYS_FITS
 
     spare = allowance - held
     threads = thread_count() if on_cpu(space.like) and n * n > space.tile_size else 1
     # Small tiles are slow, so they get the larger share of a tight limit, unless the whole matrix fits.
-    share = spare / 4 if 8 * n * n <= 0.75 * spare else max(spare / 4, min(spare * 0.7, 2**23 * threads))
+    share = (
+        spare / 4 if 8 * n * n <= 0.75 * spare else max(spare / 4, min(spare * 0.7, _FAST_TILES * threads))
+    )
     entries = share / 8 / threads
-    tile_size = int(max(2**12, min(space.tile_size, entries / (_TILES + _BLOCKS))))
+    tile_size = int(max(_LEAST_TILE, min(space.tile_size, entries / (_TILES + _BLOCKS))))
     block_size = int(max(tile_size, min(n * max(64, p // 2), entries / _BLOCKS - tile_size)))
     # While a matrix is being made from points, a block has only as many columns as that matrix.
     block = min(block_size, 64 * math.sqrt(max(spare, 0) / 8)) if p else block_size
     room = spare - 8 * threads * (_TILES * min(tile_size, n * n) + _BLOCKS * min(block, n * n))
     if not on_cpu(space.like):  # The host must be able to take a matrix over.
-        room = min(room, 0.8 * free_memory(np.empty(0)))
+        room = min(room, _FREE_SHARE * free_memory(np.empty(0)))
     return replace(space, tile_size=tile_size, block_size=block_size), room

@@ -20,6 +20,7 @@ declare(
         "V": ARRAY | None,
         "VI": ARRAY | None,
         "columns": tuple | None,
+        "algorithm": str | None,
     },
 )
 declare(
@@ -36,3 +37,4 @@ declare(
 
 added("Tree", 2, w=None, p=None, V=None, VI=None, columns=None)
 added("KChoice", 2, at_edge=False)
+added("Tree", 3, algorithm=None)

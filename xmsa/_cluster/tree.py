@@ -1,10 +1,11 @@
 """The result of hierarchical clustering."""
 
 import dataclasses
+import itertools
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,21 +13,27 @@ from .._arrays.floats import item_size
 from .._arrays.indexing import inverse_permutation
 from .._arrays.namespace import is_array, namespace
 from .._arrays.transfer import from_host, to_host
-from .._arrays.types import Array
+from .._arrays.types import Array, ArrayT
 from .._distance.spaces import Space, open_space
 from .._distance.variables import VARIABLE_METRICS, variable_distances
+from .._errors import InputError, InputTypeError
 from .._input.checks import as_array, as_matrix
 from .._input.frames import column_names, row_names
 from .._input.names import column_order
 from .._input.types import Names
+from .._messages import Code
 from .._options import require_count
 from .._results.base import Result
 from .._results.summary import Summary, Table
+from .._runtime.kernels import job
 from .._runtime.memory import require_memory
 from . import walks
-from .cophenetic import Meetings
+from .cophenetic import Cophenetic
+from .lance_williams import Method
 
 _COLUMN_PARAMETERS = ("w", "V", "VI")
+# Rounding must not push a merge that is on a boundary over it.
+_ON_BOUNDARY = 1 + 2.0**-40
 
 
 def metric_fields(x: Any, params: dict[str, Any], like: Array) -> dict[str, Any]:
@@ -40,7 +47,7 @@ def metric_fields(x: Any, params: dict[str, Any], like: Array) -> dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tree(Result):
+class Tree(Result[ArrayT]):
     """A hierarchy over `n` leaves, numbered from 0. Merge i makes cluster ``n + i``, as in SciPy.
 
     Attributes
@@ -61,51 +68,62 @@ class Tree(Result):
         The parameters that the metric was given. Whatever measures the rows again uses them.
     columns : tuple or None
         The names of the columns that `w`, `V` or `VI` belong to.
+    algorithm : str or None
+        What made the merges, in order, such as ``"rounds on centroids, chains on matrix"``. It may differ
+        between runs that give the same tree. None in a tree that an earlier version saved.
     """
 
-    merges: Array
-    heights: Array
-    sizes: Array
+    merges: ArrayT
+    heights: ArrayT
+    sizes: ArrayT
     n: int
-    method: str
+    method: Method
     metric: str
     names: Names | None = None
     max_height: float | None = None
-    w: Array = None
+    w: ArrayT | None = None
     p: float | None = None
-    V: Array = None
-    VI: Array = None
+    V: ArrayT | None = None
+    VI: ArrayT | None = None
     columns: Names | None = None
+    algorithm: str | None = None
 
     def _merges_up_to(self, height: float) -> int:
         heights = to_host(self.heights)
         with np.errstate(over="ignore"):
-            # Rounding must not push a merge that is on the boundary over it.
-            above = heights > heights.dtype.type(height * (1 + 2.0**-40))
+            above = heights > heights.dtype.type(height * _ON_BOUNDARY)
         return int(above.argmax()) if above.any() else len(heights)
 
-    def _up_to(self, height: float) -> "Tree":
+    def _up_to(self, height: float) -> Self:
         kept = slice(0, self._merges_up_to(height))
         parts = {name: getattr(self, name)[kept, ...] for name in ("merges", "heights", "sizes")}
         return dataclasses.replace(self, max_height=height, **parts)
 
     def _labels(self, k: int | None, height: Any) -> np.ndarray:
         if (k is None) == (height is None):
-            raise TypeError("Give either k, the number of clusters, or height=, but not both.")
-        remedy = f"but the tree stops at max_height={self.max_height}. Build it with a higher one, or none."
+            raise InputTypeError("k", "Give either k, the number of clusters, or height=, but not both.")
         made = self.heights.shape[0]
         if k is None:
             height = float(height) if is_array(height) and height.ndim == 0 else height
             if not isinstance(height, Real) or math.isnan(height):
-                raise ValueError(f"height must be a number, not {height!r}.")
-            if made < self.n - 1 and float(height) > (self.max_height or 0):
-                raise ValueError(f"height is {height}, {remedy}")
+                raise InputError("height", "{argument} must be a number, not {value!r}.", value=height)
             count = self._merges_up_to(float(height))
-        elif (count := self.n - require_count(k, "k", 1, self.n)) > made:
-            raise ValueError(f"k is {k}, below the {self.n - made} clusters that are left, {remedy}")
+            beyond = made < self.n - 1 and float(height) > (self.max_height or 0)
+        else:
+            count = self.n - require_count(k, "k", 1, self.n)
+            beyond = count > made
+        if beyond:
+            raise InputError(
+                "height" if k is None else "k",
+                "{argument} is {value}, but the tree stops at {stop}, with {left} clusters. "
+                "Build it with a higher one, or none.",
+                value=k or height,
+                stop=Code("max_height", self.max_height),
+                left=self.n - made,
+            )
         return walks.flat_labels(to_host(self.merges)[:count], self.n)
 
-    def cut(self, k: int | None = None, *, height: float | None = None) -> Array:
+    def cut(self, k: int | None = None, *, height: float | None = None) -> ArrayT:
         """The cluster of each leaf, counted from 0 in order of first appearance.
 
         Parameters
@@ -129,30 +147,32 @@ class Tree(Result):
         members = np.argsort(labels, kind="stable").tolist()
         members = members if self.names is None else [self.names[i] for i in members]
         ends = np.cumsum(np.bincount(labels)).tolist()
-        return [members[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+        return [members[start:end] for start, end in itertools.pairwise([0, *ends])]
 
     def _whole(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Merges, heights and sizes on the host, with what `max_height` left apart joined at infinity."""
         return walks.completed(to_host(self.merges), to_host(self.heights), to_host(self.sizes), self.n)
 
     @property
-    def leaf_order(self) -> Array:
+    def leaf_order(self) -> ArrayT:
         """The leaves from left to right in the dendrogram."""
         merges, _, sizes = self._whole()
         return from_host(inverse_permutation(walks.left_edges(merges, sizes)[: self.n]), self.merges)
 
-    def cophenetic(self) -> Array:
+    def cophenetic(self) -> ArrayT:
         """The height at which each pair of leaves first shares a cluster, in the layout of `pdist`."""
-        size, what = self.n * (self.n - 1) // 2 * item_size(self.heights), f"The matrix of {self.n:,} leaves"
+        size = self.n * (self.n - 1) // 2 * item_size(self.heights)
+        what = f"The matrix of {self.n:,} leaves"
         for place in (self.heights, to_host(self.heights)):
             require_memory(size, place, what, "cophenetic_correlation does without it.")
-        return from_host(Meetings(*self._whole()).condensed(), self.heights)
+        return from_host(Cophenetic(*self._whole()).condensed(), self.heights)
 
     def _space(self, x: Any, params: dict[str, Any]) -> tuple[Space, Array]:
         """The distances that the tree was built from, and an array that results should be like."""
         if self.metric in VARIABLE_METRICS:
             d, names, dtype = variable_distances(x, self.metric)
-            space, like = open_space(d, "precomputed", params)[0], namespace(d).astype(d[0, :], dtype)
+            space, _ = open_space(d, "precomputed", params)
+            like = namespace(d).astype(d[0, :], dtype)
         else:
             names = row_names(x)
             kept = {name: getattr(self, name) for name in ("p", *_COLUMN_PARAMETERS) if name not in params}
@@ -162,13 +182,11 @@ class Tree(Result):
                 x = x if order is None else as_matrix(x, "x")[:, order]
             space, like = open_space(x, self.metric, params, kept)
         if space.n != self.n:
-            raise ValueError(
-                f"x gives {space.n} leaves, but the tree has {self.n}. Pass the tree's own data."
-            )
+            template = "{argument} gives {given} leaves, but the tree has {n}. Pass the tree's own data."
+            raise InputError("x", template, given=space.n, n=self.n)
         if names and self.names and names != self.names:
-            raise ValueError(
-                "x names its leaves otherwise than the tree, or in another order. Pass the tree's own data."
-            )
+            problem = "x names its leaves otherwise than the tree, or in another order."
+            raise InputError("x", f"{problem} Pass the tree's own data.")
         return space, like
 
     def cophenetic_correlation(self, x: Any, **params: Any) -> float:
@@ -176,14 +194,18 @@ class Tree(Result):
 
         Parameters
         ----------
-        x
+        x : array or data frame
             What was passed to `linkage` or `cluster_variables`.
         **params
             Parameters of the metric, in place of the tree's own.
         """
         if self.heights.shape[0] < self.n - 1:
-            raise ValueError("The tree stops at max_height, so some leaves never meet. Build all of it.")
-        return Meetings(*self._whole()).correlation(self._space(x, params)[0])
+            raise InputError(
+                None, "The tree stops at max_height, so some leaves never meet. Build all of it."
+            )
+        space, _ = self._space(x, params)
+        with job(space.operations):
+            return Cophenetic(*self._whole()).correlation(space)
 
     def to_scipy(self) -> np.ndarray:
         """The linkage matrix that ``scipy.cluster.hierarchy`` takes, as a float64 NumPy array."""
@@ -193,7 +215,8 @@ class Tree(Result):
         """The last merges, as text that a notebook shows as a table."""
         made = self.heights.shape[0]
         last = slice(max(0, made - 10), made)
-        merges, sizes = to_host(self.merges)[last], np.r_[np.ones(self.n, np.int64), to_host(self.sizes)]
+        merges = to_host(self.merges)[last]
+        sizes = np.r_[np.ones(self.n, np.int64), to_host(self.sizes)]
 
         def describe(node: int) -> str:
             if node >= self.n:

@@ -1,19 +1,29 @@
 """Hierarchical clustering of columns."""
 
 import dataclasses
-from typing import Any
+from typing import Literal
 
 from .._arrays.namespace import namespace
+from .._arrays.types import A
 from .._distance.variables import VARIABLE_METRICS, variable_distances
+from .._input.types import Rows
+from .._moments.results import Moments
 from .._options import require_option
-from .linkage import METHODS, linkage
+from .lance_williams import Method
+from .linkage import linkage
 from .tree import Tree
+
+Similarity = Literal["correlation", "cosine"]
 
 
 def cluster_variables(
-    x: Any, method: str = "average", *, similarity: str = "correlation", absolute: bool = True
-) -> Tree:
-    """Cluster the columns (R-type clustering), at distance 1 - |r| or 1 - r.
+    x: Rows[A] | Moments[A],
+    method: Method = "average",
+    *,
+    similarity: Similarity = "correlation",
+    absolute: bool = True,
+) -> Tree[A]:
+    r"""Cluster the columns (R-type clustering), at distance 1 - |r| or 1 - r.
 
     Parameters
     ----------
@@ -22,6 +32,7 @@ def cluster_variables(
     method : str, default "average"
         As for `linkage`.
     similarity : {"correlation", "cosine"}
+        The cosine leaves the means in.
     absolute : bool, default True
         Whether columns that move in opposite directions count as alike.
 
@@ -30,6 +41,15 @@ def cluster_variables(
     Tree
         Its leaves are the columns.
 
+    Notes
+    -----
+    The distance between columns $j$ and $k$ is $1 - \lvert r_{jk} \rvert$, or $1 - r_{jk}$, where
+    $r_{jk} = x_j^\top x_k / (\lVert x_j \rVert \lVert x_k \rVert)$. Correlation centres the columns.
+
+    References
+    ----------
+    Anderberg, M. R. (1973). *Cluster Analysis for Applications*. Academic Press.
+
     Examples
     --------
     >>> import xmsa
@@ -37,11 +57,10 @@ def cluster_variables(
     >>> xmsa.cluster_variables(r).groups(2)
     [[0, 2], [1]]
     """
-    require_option(method, "method", METHODS)
-    require_option(similarity, "similarity", ("correlation", "cosine"))
+    require_option(method, "method", Method)
+    require_option(similarity, "similarity", Similarity)
     metric = next(name for name, kind in VARIABLE_METRICS.items() if kind == (similarity, bool(absolute)))
     d, names, dtype = variable_distances(x, metric)
     tree = linkage(d, method, "precomputed")
-    return dataclasses.replace(
-        tree, heights=namespace(d).astype(tree.heights, dtype), metric=metric, names=names
-    )
+    heights = namespace(d).astype(tree.heights, dtype)
+    return dataclasses.replace(tree, heights=heights, metric=metric, names=names)

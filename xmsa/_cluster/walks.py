@@ -15,7 +15,9 @@ def flat_labels(merges: np.ndarray, n: int) -> np.ndarray:
     top = _parents(merges, n)
     while not np.array_equal(higher := top[top[n:]], top[n:]):
         top[n:] = higher
-    top, leaves, first = top[top[:n]], np.arange(n), np.full(len(top), n)
+    first = np.full(len(top), n)
+    top = top[top[:n]]
+    leaves = np.arange(n)
     np.minimum.at(first, top, leaves)
     first = first[top]
     return (np.cumsum(first == leaves) - 1)[first]
@@ -24,7 +26,8 @@ def flat_labels(merges: np.ndarray, n: int) -> np.ndarray:
 def left_edges(merges: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """How many leaves lie to the left of each leaf and cluster, in the dendrogram of a whole tree."""
     n = len(merges) + 1
-    up, edge = _parents(merges, n), np.zeros(2 * n - 1, np.int64)
+    up = _parents(merges, n)
+    edge = np.zeros(2 * n - 1, np.int64)
     edge[merges[:, 1]] = np.concatenate([np.ones(n, np.int64), sizes])[merges[:, 0]]
     while not np.all(up[n:] == 2 * n - 2):
         edge[n:] += edge[up[n:]]
@@ -43,8 +46,5 @@ def completed(
     tops = np.flatnonzero(_parents(merges, n) == np.arange(nodes))
     joined = np.sort(np.column_stack([np.r_[tops[0], nodes : 2 * n - 2], tops[1:]]), axis=1)
     grown = np.cumsum(np.concatenate([np.ones(n, np.int64), sizes])[tops])[1:]
-    return (
-        np.r_[merges, joined],
-        np.r_[heights, np.full(len(joined), np.inf, heights.dtype)],
-        np.r_[sizes, grown],
-    )
+    infinite = np.full(len(joined), np.inf, heights.dtype)
+    return np.r_[merges, joined], np.r_[heights, infinite], np.r_[sizes, grown]

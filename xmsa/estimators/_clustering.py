@@ -8,8 +8,10 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_memory
 
 from .._arrays.transfer import to_host
+from .._cluster.lance_williams import Method
 from .._cluster.linkage import linkage
 from .._cluster.tree import Tree
+from .._errors import InputError
 from .._input.frames import column_names
 from ._base import Estimator, as_table
 
@@ -71,7 +73,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         memory: Any = None,
         connectivity: None = None,
         compute_full_tree: str | bool = "auto",
-        linkage: str = "ward",
+        linkage: Method = "ward",
         distance_threshold: float | None = None,
         compute_distances: bool = False,
     ) -> None:
@@ -88,16 +90,21 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         """Cluster the rows of `X`. A gradient is not followed."""
         self._check_params()
         if (self.n_clusters is None) == (self.distance_threshold is None):
-            raise ValueError("Set exactly one of n_clusters and distance_threshold, and the other to None.")
-        X, build = as_table(X), check_memory(self.memory).cache(linkage)
+            raise InputError(
+                "n_clusters", "Set exactly one of n_clusters and distance_threshold, and the other to None."
+            )
+        X = as_table(X)
+        build = check_memory(self.memory).cache(linkage)
         if callable(self.metric):
             tree = build(self.metric(X), self.linkage, "precomputed")
         else:
             tree = build(X, self.linkage, _METRICS.get(self.metric, self.metric))
         self.n_clusters_ = self._count(tree)
-        self.tree_, self.labels_ = tree, tree.cut(self.n_clusters_)
+        self.tree_ = tree
+        self.labels_ = tree.cut(self.n_clusters_)
         self.children_, self.distances_ = tree.merges, tree.heights
-        self.n_leaves_, self.n_connected_components_ = tree.n, 1
+        self.n_leaves_ = tree.n
+        self.n_connected_components_ = 1
         self._note_columns(X.shape[-1], column_names(X))
         return self
 
@@ -106,7 +113,8 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
             highest = np.maximum.accumulate(to_host(tree.heights))
             return 1 + int(np.count_nonzero(highest >= self.distance_threshold))
         if self.n_clusters > tree.n:
-            raise ValueError(f"n_clusters is {self.n_clusters}, but X has {tree.n} sample(s). Lower it.")
+            template = "{argument} is {k}, but X has {n} sample(s). Lower it."
+            raise InputError("n_clusters", template, k=self.n_clusters, n=tree.n)
         return self.n_clusters
 
     def __sklearn_tags__(self) -> Any:

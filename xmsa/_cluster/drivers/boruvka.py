@@ -1,19 +1,22 @@
 """Single linkage: a minimum spanning tree, by Borůvka's rounds."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from ..._arrays.indexing import filled, positions, put, reduce_into, where_true
 from ..._arrays.namespace import namespace
 from ..._arrays.types import Array
 from ..._distance.search.neighbours import Neighbours
-from ..._distance.search.ties import rounded
-from ..._distance.spaces import Points, Space
+from ..._distance.search.ties import tie_keys
+from ..._distance.spaces import Space
 from ..._runtime.progress import advance
+from .. import thresholds as tuning
+from ..plan import Plan
 
 
 class Edges(NamedTuple):
-    """Edges from the points `i` to `j`, with their rounded lengths."""
+    """Edges from the points `i` to `j`, with the tie keys of their lengths."""
 
     i: Array
     j: Array
@@ -27,45 +30,45 @@ class Edges(NamedTuple):
         return Edges(*(namespace(self.i).concat(parts) for parts in zip(self, other, strict=True)))
 
 
-def _least(group: Array, values: Array, n: int) -> Array:
+def _is_least(values: Array, group: Array, n: int) -> Any:
+    """Where each value is the least of its group, of which there are up to `n`."""
     least = filled(n, math.inf, values)
     reduce_into(least, group, values, "minimum")
-    return least
+    return values == least[group]
 
 
 def _first_edges(edges: Edges, component: Array) -> Edges:
     """The first edge out of each component: the shortest, then by lower end, then by higher end."""
-    xp, n = namespace(component), component.shape[0]
-    for step in range(3):
-        values = edges.key if step == 0 else (xp.minimum, xp.maximum)[step - 1](edges.i, edges.j)
-        values, group = xp.astype(values, edges.key.dtype, copy=False), component[edges.i]
-        edges = edges.where(values == _least(group, values, n)[group])
+    xp = namespace(component)
+    for end in (None, xp.minimum, xp.maximum):
+        values = edges.key if end is None else xp.astype(end(edges.i, edges.j), edges.key.dtype)
+        edges = edges.where(_is_least(values, component[edges.i], component.shape[0]))
     return edges
 
 
 class _Forest:
     """Components, with the edges known to leave them. A point's other outward edges exceed its floor."""
 
-    def __init__(self, space: Space, ceiling: float) -> None:
-        self.space, self.ceiling, self.xp = space, ceiling, namespace(space.like)
-        self.neighbours, self.component = Neighbours(space), positions(space.n, space.like)
+    def __init__(self, space: Space, plan: Plan) -> None:
+        self.space = space
+        self.plan = plan
+        self.xp = namespace(space.like)
+        self.neighbours = Neighbours(space)
+        self.component = positions(space.n, space.like)
         self.floor = filled(space.n, 0, space.like)
         self.edges = Edges(self.component[:0], self.component[:0], self.floor[:0])
-        self.best = filled(space.n, ceiling, space.like)  # The shortest known edge of each component.
-        # One more than a point of a grid has nearest neighbours, so that the list gets past the tie.
-        self.listed = min(2 * space.x.shape[1] + 1, 8) if isinstance(space, Points) else 8
+        self.best = filled(space.n, plan.ceiling, space.like)  # The shortest known edge of each component.
 
     def _add(self, i: Array, j: Array) -> None:
-        new = Edges(i, j, rounded(self.space.paired(i, j)))
+        new = Edges(i, j, tie_keys(self.space.paired(i, j)))
         reduce_into(self.best, self.component[i], new.key, "minimum")
         self.edges = self.edges.plus(new)
 
     def _search(self, rows: Array, count: int) -> None:
         if rows.shape[0]:
-            # Looking a little farther than is needed now raises the floors for the next round.
-            reach = 1.5 * self.best[self.component[rows]]
+            reach = tuning.EDGE_REACH * self.best[self.component[rows]]
             found, floor = self.neighbours.shortlist(rows, count, self.component, reach)
-            put(self.floor, rows, rounded(floor))
+            put(self.floor, rows, tie_keys(floor))
             found = self.xp.reshape(found, (-1,))
             real = where_true(found >= 0)
             self._add(rows[real // count], found[real])
@@ -86,15 +89,15 @@ class _Forest:
         if rows.shape[0]:
             found, distance = self.neighbours.nearest(rows, self.component, columns)
             if columns == self.space.n:
-                put(self.floor, rows, rounded(distance))
+                put(self.floor, rows, tie_keys(distance))
             real = where_true(distance < math.inf)
             self._add(rows[real], found[real])
 
     def _break_ties(self, rows: Array) -> None:
         """Search `rows` exactly. One that can at best tie needs only the rows that would win that tie."""
-        xp, n, group = self.xp, self.space.n, self.component[rows]
-        number = xp.astype(rows, self.floor.dtype)
-        lowest = number == _least(group, number, n)[group]
+        xp, n = self.xp, self.space.n
+        group = self.component[rows]
+        lowest = _is_least(xp.astype(rows, self.floor.dtype), group, n)
         self._search_exactly(rows[where_true(lowest)], n)
         first = self._first_known()
         lower_end = filled(n, n - 1, rows)
@@ -108,12 +111,14 @@ class _Forest:
         component, n = self.component, self.space.n
         # A component with no edge sends out its likeliest points first: their finds limit the others' search.
         rows = self._unsure(positions(n, component))
-        if (blind := rows[where_true(self.best[component[rows]] == math.inf)]).shape[0]:
-            floor, group = self.floor[blind], component[blind]
-            self._search(blind[where_true(floor == _least(group, floor, n)[group])], self.listed)
-        self._search(rows := self._unsure(rows), self.listed)
+        if (edgeless := rows[where_true(self.best[component[rows]] == math.inf)]).shape[0]:
+            self._search(
+                edgeless[where_true(_is_least(self.floor[edgeless], component[edgeless], n))],
+                self.plan.list_length,
+            )
+        self._search(rows := self._unsure(rows), self.plan.list_length)
         # What is left has more ties or close calls than its list holds.
-        self._search(rows := self._unsure(rows), 3 * self.listed)
+        self._search(rows := self._unsure(rows), 3 * self.plan.list_length)
         if (rows := self._unsure(rows)).shape[0]:
             self._break_ties(rows)
         edges = self._first_known()
@@ -123,7 +128,8 @@ class _Forest:
     def join(self, first: Edges) -> tuple[Array, Array]:
         """Join the components along their `first` edges, and return the ends of those edges, each once."""
         xp, component, n = self.xp, self.component, self.space.n
-        everything, edge = positions(n, component), filled(n, 0, component)
+        everything = positions(n, component)
+        edge = filled(n, 0, component)
         put(edge, component[first.i], positions(first.i.shape[0], edge))
         parent = positions(n, component)
         put(parent, component[first.i], component[first.j])
@@ -133,17 +139,17 @@ class _Forest:
             put(parent, moved, higher)
         self.component = component = parent[component]
         self.edges = self.edges.where(component[self.edges.i] != component[self.edges.j])
-        self.best = filled(n, self.ceiling, self.best)
+        self.best = filled(n, self.plan.ceiling, self.best)
         reduce_into(self.best, component[self.edges.i], self.edges.key, "minimum")
         return first.i[edge[moved]], first.j[edge[moved]]
 
 
-def spanning_edges(space: Space, ceiling: float) -> list[tuple[Array, Array, Array]]:
-    """Round by round, the ends and lengths of the edges of the minimum spanning tree, up to `ceiling`."""
-    forest, rounds, missing = _Forest(space, ceiling), [], space.n - 1
+def spanning_edges(space: Space, plan: Plan) -> Iterator[tuple[Array, Array, Array]]:
+    """Round by round, the ends and lengths of the edges of the minimum spanning tree, up to the ceiling."""
+    forest = _Forest(space, plan)
+    missing = space.n - 1
     while missing and (first := forest.first_edges()).i.shape[0]:
         i, j = forest.join(first)
-        rounds.append((forest.xp.minimum(i, j), forest.xp.maximum(i, j), space.paired(i, j)))
         missing -= i.shape[0]
         advance(i.shape[0])
-    return rounds
+        yield forest.xp.minimum(i, j), forest.xp.maximum(i, j), space.paired(i, j)

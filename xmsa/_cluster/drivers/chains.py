@@ -7,7 +7,7 @@ GONE = 2**62
 
 
 def follow_chains(
-    clusters: Any, log: Any, done: int, stop: int, ceiling: float, starts: Any, usable: Any
+    clusters: Any, state: Any, done: int, stop: int, ceiling: float, starts: Any, usable: Any
 ) -> tuple[int, int]:
     """From each of `starts`, go on to the nearest cluster until two are each other's nearest, and merge them.
 
@@ -15,7 +15,7 @@ def follow_chains(
     is not `usable`. Returns how many merges have been made in all, and the last usable cluster of the first
     such chain, or -1. Plain Python, which Numba compiles for large inputs.
     """
-    key, partner, gap, searched, changed, pairs, heights = log
+    key, partner, gap, searched, changed, pairs, heights = state
     blocked = -1
     for start in starts:
         chain = [start]
@@ -32,7 +32,7 @@ def follow_chains(
             # Rounding can make neighbours disagree, so a chain ends as soon as its links stop shrinking.
             if linked and (partner[i] == previous or (key[i], partner[i]) > (key[previous], previous)):
                 a, b = min(i, previous), max(i, previous)
-                clusters.join(a, b, gap[previous])
+                clusters.join(a, b)
                 pairs[done, 0], pairs[done, 1], heights[done] = a, b, gap[previous]
                 done += 1
                 changed[a], changed[b] = done, GONE

@@ -6,90 +6,86 @@ last window or, when those fail, the ones that may be closest to merging.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from ..._arrays.indexing import put
 from ..._arrays.transfer import from_host, to_host
-from ..._arrays.types import Array
-from ..._distance.search.ties import rounded
+from ..._distance.search.ties import tie_keys
 from ..._runtime.progress import advance
-from ..lance_williams import Rule
-from ..sources.base import host_floats
+from .. import thresholds as tuning
+from ..lance_williams import Rule, shares
 from ..sources.streamed import Streamed
 from .chains import GONE, follow_chains
+from .layouts import MatrixLayout, layout_kernels
 from .rounds import Merges
-from .rows import Rows, compiled_kernels
-from .sequential import Log
-
-# A window has this many rows. It grows while it is used up, and shrinks if it is not.
-_LEAST_ROWS, _MOST_ROWS = 32, 1024
-_WASTE = 8  # A window has failed if it holds more than this many clusters for each merge.
+from .sequential import MergeState, host_floats
 
 
 def _follow(
-    source: Streamed, window: np.ndarray, size: np.ndarray, ceiling: float
-) -> tuple[Log, int, int, np.ndarray]:
-    """The log and the results of `follow_chains` in a window, and each cluster's distance to that window."""
-    rows = host_floats(source.rows(source.live[from_host(window, source.live)]))
+    source: Streamed, window: np.ndarray, size: np.ndarray
+) -> tuple[MergeState, int, int, np.ndarray]:
+    """The state and the results of `follow_chains` in a window, and each cluster's distance to the window."""
+    m = len(size)
+    rows = host_floats(source.rows(source.live[from_host(window, source.live)], source.space.block_rows()))
     rows[np.arange(len(window)), window] = math.inf
-    m, size, distance = len(size), size.astype(float), rounded(rows.min(axis=0))
-    log, usable = Log.start(np.arange(m), np.zeros(m), searched=-1), np.zeros(m, bool)
+    distance = tie_keys(rows.min(axis=0))
+    state = MergeState.start(np.arange(m), np.zeros(m), searched=-1)
+    usable = np.zeros(m, bool)
     usable[window] = True
-    if cpu := compiled_kernels("matrix", source.work):
-        clusters, follow = cpu.matrix_layout(rows, window, size, source.rule), cpu.compiled(follow_chains)
-    else:
-        clusters, follow = Rows(rows, window, size, source.rule), follow_chains
-    merges, blocked = follow(clusters, log, 0, m - 1, ceiling, window, usable)
-    return log, merges, blocked, distance
+    cpu = source.plan.compiled and layout_kernels("matrix")
+    clusters = (cpu.matrix_layout if cpu else MatrixLayout)(source.rule, size.astype(float), rows, window)
+    follow = cpu.compiled(follow_chains) if cpu else follow_chains
+    merges, blocked = follow(clusters, state, 0, m - 1, source.plan.ceiling, window, usable)
+    return state, merges, blocked, distance
 
 
 def _outcome(pairs: np.ndarray, size: np.ndarray, rule: Rule) -> tuple[np.ndarray, np.ndarray]:
-    """Which cluster each one ends up in after the merges of `pairs`, and its share there."""
+    """Which cluster each one ends up in after the merges of `pairs`, and its share there. Updates `size`."""
     steps = []
     for a, b in pairs.tolist():
-        steps.append((a, b, *rule.shares(size[a], size[b])))
+        steps.append((a, b, *shares(rule, size[a], size[b])))
         size[a] += size[b]
     owner, share = np.arange(len(size)), np.ones_like(size)
     for a, b, share_a, share_b in reversed(steps):
-        owner[b], share[b] = owner[a], share[a] * share_b
+        owner[b] = owner[a]
+        share[b] = share[a] * share_b
         share[a] *= share_a
     return owner, share
 
 
-def merge_in_windows(
-    source: Streamed, gap: Array, ceiling: float, entries: int, fits: Callable[[int], bool]
-) -> Iterator[Merges]:
-    """Each window's merges up to `ceiling`, until one fails and the matrix of the live clusters `fits`.
-
-    `gap` is a lower bound on each slot's distance to its neighbour. A window has at most so many `entries`.
-    """
-    first_row, key = to_host(source.first_row), rounded(to_host(gap[source.live]))
-    live, size = to_host(source.live), to_host(source.size[source.live])
-    height, priority, nearby, paid = _MOST_ROWS, key, True, False
-    while (m := len(live)) > 1 and (paid or not fits(m)):
-        window = np.argsort(priority, stable=True)[: max(2, min(height, entries // m))]
-        log, merges, blocked, distance = _follow(source, window, size, ceiling)
-        pairs, key[window] = log.pairs[:merges], log.key[window]
-        a, b = first_row[live[pairs.T]]
+def merge_in_windows(source: Streamed) -> Iterator[Merges]:
+    """Each window's merges up to the ceiling, until one fails and the matrix of the live clusters fits."""
+    plan = source.plan
+    least_rows, most_rows = plan.window_rows
+    first_row, live, size = map(to_host, (source.first_row, source.live, source.size[source.live]))
+    key = priority = tie_keys(to_host(source.gap[source.live]))
+    height = most_rows
+    nearby = True
+    paid = False
+    while (m := len(live)) > 1 and (paid or m > plan.matrix_clusters):
+        window = np.argsort(priority, stable=True)[: max(2, min(height, plan.window_entries // m))]
+        state, merges, blocked, distance = _follow(source, window, size)
+        key[window] = state.key[window]
+        a, b = first_row[live[state.pairs[:merges].T]]
         advance(merges)
-        yield a, b, log.heights[:merges].copy()  # A view would keep the whole log.
+        yield a, b, state.heights[:merges].copy()  # A view would keep the whole state.
 
-        owner, share = _outcome(pairs, size, source.rule)
+        owner, share = _outcome(state.pairs[:merges], size, plan.rule)
         slots, *changes, sizes = (from_host(a[window], source.live) for a in (live, live[owner], share, size))
         source.regroup(slots, *changes)
         put(source.size, slots, sizes)
 
-        if paid := merges * _WASTE >= len(window):
-            height = min(2 * height, _MOST_ROWS)
+        if paid := merges * tuning.WINDOW_ROWS_PER_MERGE >= len(window):
+            height = min(2 * height, most_rows)
         else:
-            height = height if nearby else max(height // 2, _LEAST_ROWS)
+            height = height if nearby else max(height // 2, least_rows)
             nearby = not nearby
         priority = np.maximum(key, distance) if nearby else key.copy()
         priority[window] = key[window]
         if blocked >= 0:  # One chain always gets further.
-            priority[[owner[blocked], log.partner[blocked]]] = -2, -1
-        stays = (log.changed != GONE) & (key <= ceiling)
+            priority[[owner[blocked], state.partner[blocked]]] = -2, -1
+        stays = (state.changed != GONE) & (key <= plan.ceiling)
         live, size, key, priority = live[stays], size[stays], key[stays], priority[stays]
         source.live = from_host(live, source.live)

@@ -9,10 +9,12 @@ import math
 
 from ..._arrays.indexing import filled, inverse_permutation, pick, positions, put, spans, take, where_true
 from ..._arrays.types import Array
-from ..._distance.search.ties import first_minimum, rounded
+from ..._distance.search.ties import first_minimum, tie_keys
+from ..._distance.spaces import Space
 from ..._runtime.threads import joined_map
-from ..lance_williams import Rule
-from .base import Source
+from ..lance_williams import combined
+from ..plan import Plan
+from .base import DistanceSource
 
 
 def _fill(arrays: tuple[Array, Array], index: Array, values: tuple[Array, Array]) -> None:
@@ -20,36 +22,35 @@ def _fill(arrays: tuple[Array, Array], index: Array, values: tuple[Array, Array]
         put(array, index, part)
 
 
-class Shortlisted(Source):
-    """A source that computes distances on demand. No merge is wanted above the `ceiling`."""
+class Shortlisted(DistanceSource):
+    """A source that computes distances on demand, under a reducible rule."""
 
-    listed = 16
     #: A number for each slot that is similar for clusters nearby. Working in its order suits the caches.
-    place: Array = None
+    locality: Array | None = None
 
-    def __init__(
-        self, rule: Rule, first_row: Array, size: Array, work: float, tile_size: int, ceiling: float
-    ) -> None:
-        super().__init__(rule, first_row, size, work, tile_size)
-        n = size.shape[0]
-        self.ceiling, self.owner = ceiling, positions(n, size)
+    def __init__(self, space: Space, plan: Plan, first_row: Array, size: Array) -> None:
+        super().__init__(space, plan, first_row, size)
+        self.owner = positions(space.n, size)  # The slot of the cluster that each point is in.
         self.floor = self.xp.zeros_like(size)
-        # A spare place holds the cluster itself. `donor` is the one just merged in, whose list counts too.
-        self.candidates = self.owner[:, None] + filled((1, self.listed), 0, self.owner)
-        self.donor = positions(n, size)
+        # A spare place holds the cluster itself.
+        self.candidates = self.owner[:, None] + filled((1, plan.list_length), 0, self.owner)
+        self.absorbed = positions(space.n, size)  # The cluster just merged in, whose list counts too.
+
+    def _unite(self, a: Array, b: Array, share_a: Array, share_b: Array) -> None:
+        raise NotImplementedError
 
     def between(self, a: Array, b: Array) -> Array:
         """The exact distances between pairs of clusters."""
         raise NotImplementedError
 
-    def _shortlist(self, slots: Array, known: Array) -> tuple[Array, Array]:
+    def _shortlist(self, slots: Array, known: Array) -> tuple[Array, ...]:
         """Fresh candidates (-1 for none) and floors, for clusters with a neighbour `known` to be so near."""
         raise NotImplementedError
 
     def _unsettled(self, slots: Array, distance: Array) -> Array:
         """Where a cluster that is not listed might be nearer, or tied."""
         floor = self.floor[slots]
-        return where_true((rounded(distance) >= rounded(floor)) & (floor <= self.ceiling))
+        return where_true((tie_keys(distance) >= tie_keys(floor)) & (floor <= self.plan.ceiling))
 
     def _search(self, slots: Array, known: Array) -> tuple[Array, Array]:
         """`nearest`, with new lists."""
@@ -61,12 +62,10 @@ class Shortlisted(Source):
         return neighbour, distance
 
     def nearest(self, slots: Array) -> tuple[Array, Array]:
-        if not self.rule.reducible:
-            return super().nearest(slots)
         count = slots.shape[0]
-        order = positions(count, slots) if self.place is None else self.xp.argsort(self.place[slots])
+        order = positions(count, slots) if self.locality is None else self.xp.argsort(self.locality[slots])
         # Lists take much memory on the way, but each search starts by laying out all the clusters.
-        pieces = spans(count, max(self.size.shape[0] // 8 + 1, self.tile_size // 4))
+        pieces = spans(count, max(self.size.shape[0] // 8 + 1, self.plan.tile_size // 4))
         found = [self._nearest(slots[order[piece]]) for piece in pieces]
         neighbour, distance = map(self.xp.concat, zip(*found, strict=True))
         back = inverse_permutation(order)
@@ -75,19 +74,21 @@ class Shortlisted(Source):
     def _nearest(self, slots: Array) -> tuple[Array, Array]:
         xp = self.xp
         found = xp.asarray(slots, copy=True), filled(slots.shape[0], math.inf, self.size)
-        listed, donor = self.floor[slots] > 0, self.donor[slots]
-        for owners, chosen in (([slots], donor == slots), ([slots, donor], donor != slots)):
+        listed = self.floor[slots] > 0
+        absorbed = self.absorbed[slots]
+        for owners, chosen in (([slots], absorbed == slots), ([slots, absorbed], absorbed != slots)):
             if (some := where_true(listed & chosen)).shape[0]:
                 candidates = xp.concat([take(self.candidates, owner[some]) for owner in owners], axis=1)
                 _fill(found, some, self._best(slots[some], candidates))
-        put(self.donor, slots, slots)
+        put(self.absorbed, slots, slots)
         if (some := self._unsettled(slots, found[1])).shape[0]:
             _fill(found, some, self._search(slots[some], found[1][some]))
         return found
 
     def _best(self, slots: Array, candidates: Array) -> tuple[Array, Array]:
         """The best of each cluster's `candidates`, and its distance. The better ones become its list."""
-        xp, width = self.xp, candidates.shape[1]
+        xp, length = self.xp, self.plan.list_length
+        width = candidates.shape[1]
 
         def judge(piece: slice) -> tuple[Array, ...]:
             own = slots[piece][:, None]
@@ -98,28 +99,29 @@ class Shortlisted(Source):
             put(values, others, self.between(slots[piece][others // width], xp.reshape(found, (-1,))[others]))
             values = xp.reshape(values, found.shape)
             column, least = first_minimum(values)
+            best = pick(found, column)
             floor = self.floor[slots[piece]]
-            if width > self.listed:
+            if width > length:
                 order = xp.argsort(values, axis=1, stable=False)
-                floor = xp.minimum(floor, pick(values, order[:, self.listed]))
-                return pick(found, column), least, pick(found, order[:, : self.listed]), floor
-            return pick(found, column), least, found, floor
+                floor = xp.minimum(floor, pick(values, order[:, length]))
+                found = pick(found, order[:, :length])
+            return best, least, found, floor
 
-        pieces = spans(slots.shape[0], self.tile_size // 16 // width)
+        pieces = spans(slots.shape[0], self.plan.tile_size // 16 // width)
         best, least, kept, floor = joined_map(judge, pieces, self.size)
         put(self.candidates, slots, kept)
         put(self.floor, slots, floor)
         return best, least
 
-    def merge(self, a: Array, b: Array, distance: Array) -> None:
+    def _merge(self, a: Array, b: Array, distance: Array, share_a: Array, share_b: Array) -> None:
         floor_a, floor_b = self.floor[a], self.floor[b]
-        floor = self.rule.blend(floor_a, floor_b, *self.rule.shares(self.size[a], self.size[b]))
+        floor = combined(self.rule, floor_a, floor_b, share_a, share_b)
         if self.rule.ward:
-            # The update runs between these two as the other cluster grows from none to endless.
+            # Ward's update runs from that mean to this value, as the other cluster grows without end.
             floor = self.xp.minimum(floor, floor_a + floor_b - distance)
-        super().merge(a, b, distance)
         put(self.floor, a, self.xp.where((floor_a > 0) & (floor_b > 0), floor, 0.0))
-        put(self.donor, a, b)
+        put(self.absorbed, a, b)
+        self._unite(a, b, share_a, share_b)
 
     def _adopt(self, a: Array, b: Array) -> None:
         put(self.owner, b, a)

@@ -28,40 +28,39 @@ from ..._distance.search.ties import first_minimum
 from ..._distance.spaces import Points, Space
 from ..._runtime.progress import advance
 from ..._runtime.threads import joined_map, parallel_map
-from ..lance_williams import Rule
-from .cells import MOST_CELLS, Cells
+from .. import thresholds as tuning
+from ..lance_williams import combined
+from ..plan import Plan
+from .cells import Cells
 from .shortlists import Shortlisted
-
-#: A cluster is large, and has its distances to all points remembered, from this share of the points on.
-LARGE_SHARE = 1 / 32
-_SCATTERED = 12  # What a lone pair of points costs, in pairs of a tile. Only Euclidean ones have a kernel.
-_LIST_ALLOWANCE = 2  # The searches that a list may cost: it spares the overhead of one, too.
-_LOOK_BEYOND = 1.3  # How far past a known candidate a search goes, so that its floor lasts a while.
 
 
 class Streamed(Shortlisted):
-    """Complete, average and weighted linkage, as the largest or a weighted mean of the members' distances.
+    """Complete, average and weighted linkage, as the largest or a weighted mean of the members' distances."""
 
-    `measured` counts the effort so far, in pairs of points of a tile.
-    """
+    name = "members"
+    merged = False
+    cells: Cells | None = None
 
-    def __init__(self, space: Space, rule: Rule, first_row: Array, size: Array, ceiling: float) -> None:
-        super().__init__(rule, first_row, size, space.work, space.tile_size, ceiling)
-        self.space, self.cells, self.merged, self.measured = space, Cells.of(space), False, 0
-        self.reduction: Reduction = "maximum" if rule.farthest else "add"
-        self.place = None if self.cells is None else self.cells.cell
-        points, ones = positions(space.n, size), self.xp.ones_like
-        self.members = Members(points, points, ones(points), ones(size))
-        self.scattered = _SCATTERED * (1 if isinstance(space, Points) and space.formula.plain else 4)
+    def __init__(self, space: Space, plan: Plan, first_row: Array, size: Array) -> None:
+        super().__init__(space, plan, first_row, size)
+        if isinstance(space, Points) and space.measure.obeys_triangle_inequality:
+            self.cells = Cells(space, plan.cell_size)
+            self.locality = self.cells.cell
+        self.reduction: Reduction = "maximum" if plan.rule.farthest else "add"
+        points = positions(space.n, size)
+        self.members = Members(points, points, self.xp.ones_like(points), self.xp.ones_like(size))
+        euclidean = isinstance(space, Points) and space.measure.plain
+        self.pair_cost = tuning.EUCLIDEAN_PAIR_COST if euclidean else tuning.OTHER_PAIR_COST
         self.remembered: dict[int, tuple[Array, Array]] = {}
 
-    def _merge(self, a: Array, b: Array, distance: Array, share_a: Array, share_b: Array) -> None:
-        concat = self.xp.concat
-        self.regroup(concat([a, b]), concat([a, a]), concat([share_a, share_b]))
+    def _unite(self, a: Array, b: Array, share_a: Array, share_b: Array) -> None:
+        self.regroup(self.xp.concat([a, b]), self.xp.concat([a, a]), self.xp.concat([share_a, share_b]))
 
     def regroup(self, slots: Array, owners: Array, shares: Array) -> None:
         """Make each cluster in `slots` a part of its owner, with its share of that cluster's weight."""
-        xp, (listed, _, _, weight) = self.xp, self.members
+        xp = self.xp
+        listed, _, _, weight = self.members
         if not self.rule.farthest:
             share = xp.ones_like(weight)
             put(share, slots, shares)
@@ -69,19 +68,20 @@ class Streamed(Shortlisted):
         self._adopt(owners, slots)
         listed = listed[xp.argsort(self.owner[listed], stable=True)]
         start = xp.searchsorted(self.owner[listed], positions(self.space.n + 1, listed))
-        self.members, self.merged = Members(listed, start[:-1], start[1:] - start[:-1], weight), True
+        self.members = Members(listed, start[:-1], start[1:] - start[:-1], weight)
+        self.merged = True
 
     def _nearest(self, slots: Array) -> tuple[Array, Array]:
         if on_cpu(slots):  # There a list of large clusters costs more to measure again than a search does.
             listed = take(self.owner, take(self.candidates, slots))
-            cost = self.scattered * self.xp.sum(take(self.members.sizes, listed), axis=1)
-            put(self.floor, slots[where_true(cost >= _LIST_ALLOWANCE * self.space.n)], 0.0)
+            cost = self.pair_cost * self.xp.sum(take(self.members.sizes, listed), axis=1)
+            put(self.floor, slots[where_true(cost >= tuning.LIST_SEARCHES * self.space.n)], 0.0)
         return super()._nearest(slots)
 
     def between(self, a: Array, b: Array) -> Array:
         if not self.merged:
             return self.space.paired(a, b)
-        self.measured += self.scattered * int(self.xp.sum(self.members.sizes[a] * self.members.sizes[b]))
+        self.measured += self.pair_cost * int(self.xp.sum(self.members.sizes[a] * self.members.sizes[b]))
         return self.space.linked(self.members, a, b, self.reduction)
 
     def _members_of(self, slots: Array) -> tuple[Array, Grouping]:
@@ -94,29 +94,28 @@ class Streamed(Shortlisted):
 
     def _blocks(self, slots: Array) -> list[slice]:
         """Runs of `slots` that have about equally many members."""
-        ends, width = self.xp.cumulative_sum(self.members.sizes[slots]), max(self.live.shape[0], MOST_CELLS)
+        ends = self.xp.cumulative_sum(self.members.sizes[slots])
+        width = max(self.live.shape[0], tuning.MOST_CELLS)
         if on_cpu(slots):
-            step = max(2 * self.space.block_rows(), min(128, 2 * self.space.block_size // width))
+            step = max(
+                2 * self.space.block_rows(),
+                min(tuning.CELL_SEARCH_POINTS, 2 * self.space.block_size // width),
+            )
         else:  # Each block costs a GPU some waiting, so it is as tall as its distances to clusters allow.
-            step = max(1, self.tile_size // width)
+            step = max(1, self.plan.tile_size // width)
+        step = min(step, self.plan.block_points)
         cuts = self.xp.searchsorted(ends, step * positions(-(-int(ends[-1]) // step), ends), side="right")
         edges = sorted({*to_host(cuts).tolist(), slots.shape[0]})
         return [slice(*pair) for pair in itertools.pairwise(edges)]
 
     def _reduce(
-        self,
-        out: Array,
-        space: Space,
-        rows: Array,
-        groups: Grouping,
-        by: Grouping,
-        columns: slice | None = None,
+        self, out: Array, space: Space, rows: Array, groups: Grouping, by: Grouping, columns: slice
     ) -> Array:
-        """Fold the distances from `rows` to `columns` (by default, all) into `out`, by their groups."""
+        """Fold the distances from `rows` to `columns` into `out`, by their groups."""
         for piece in spans(rows.shape[0], 3 * self.space.block_rows()):
-            for part, tile in space.tiles(rows[piece], columns or slice(0, space.n)):
+            for part, tile in space.tiles(rows[piece], columns):
                 by_row, by_column = (groups[0][piece], groups[1][piece]), (by[0][part], by[1][part])
-                reduce_groups(out, tile, by_row, by_column, self.reduction, self.work)
+                reduce_groups(out, tile, by_row, by_column, self.reduction)
         return out
 
     def _remembered_row(self, slot: int) -> Array:
@@ -125,44 +124,41 @@ class Streamed(Shortlisted):
         A cluster that swallows the others one by one would otherwise make the whole run cubic.
         """
         xp, n, weight = self.xp, self.space.n, self.members.weight
-        fresh, row = self.owner == slot, filled((1, n), 0, weight)
+        fresh = self.owner == slot
         members = where_true(fresh)
+        row = filled((1, n), 0, weight)
         for part, earlier in [self.remembered.pop(k) for k in list(self.remembered) if fresh[k]]:
-            row = self.rule.blend(row, earlier, 1.0, xp.sum(weight[part]))
+            row = combined(self.rule, row, earlier, 1.0, xp.sum(weight[part]))
             put(fresh, part, False)
-        rows, each = where_true(fresh), (positions(n, row), xp.ones_like(weight))
-        self.remembered[slot] = members, self._reduce(row, self.space, rows, (0 * rows, weight[rows]), each)
+        rows = where_true(fresh)
+        each = positions(n, row), xp.ones_like(weight)
+        self._reduce(row, self.space, rows, (0 * rows, weight[rows]), each, slice(0, n))
+        self.remembered[slot] = members, row
         return row
 
     def _large(self, slots: Array) -> Array:
-        return self.members.sizes[slots] > max(16, int(LARGE_SHARE * self.space.n))
+        return self.members.sizes[slots] > max(
+            tuning.LARGE_CLUSTER_POINTS, int(tuning.LARGE_CLUSTER_SHARE * self.space.n)
+        )
 
-    def rows(self, slots: Array) -> Array:
-        """The distances from the clusters in `slots` to all live ones."""
-        out, rows_of = empty((slots.shape[0], self.live.shape[0]), self.size), self._rows()
-
-        def write(block: slice) -> None:
-            out[block, :] = rows_of(slots[block])
-
-        parallel_map(write, spans(slots.shape[0], self.space.block_rows()), out)
-        return out
-
-    def _rows(self) -> Callable[[Array], Array]:
-        xp, m, weight = self.xp, self.live.shape[0], self.members.weight
+    def _measurer(self) -> Callable[[Array], Array]:
+        xp, weight = self.xp, self.members.weight
+        m = self.live.shape[0]
         column = filled(self.space.n, -1, self.live)
         put(column, self.live, positions(m, column))
         column = column[self.owner]
         by = xp.where(column < 0, 0, column), xp.where(column < 0, 0.0, weight)
 
         def rows_of(slots: Array) -> Array:
-            out, large = filled((slots.shape[0], m), 0, weight), self._large(slots)
+            out = filled((slots.shape[0], m), 0, weight)
+            large = self._large(slots)
             if (small := where_true(~large)).shape[0]:
                 rows, (group, weights) = self._members_of(slots[small])
-                self._reduce(out, self.space, rows, (small[group], weights), by)
+                self._reduce(out, self.space, rows, (small[group], weights), by, slice(0, self.space.n))
                 self.measured += rows.shape[0] * self.space.n
             for k in to_host(where_true(large)).tolist():
                 whole = filled(1, k, slots), filled(1, 1, weight)
-                reduce_groups(out, self._remembered_row(int(slots[k])), whole, by, self.reduction, self.work)
+                reduce_groups(out, self._remembered_row(int(slots[k])), whole, by, self.reduction)
             return out
 
         return rows_of
@@ -171,8 +167,9 @@ class Streamed(Shortlisted):
         """The clusters that may be within `reach`, their distances, and a floor under the others, if few."""
         if self.cells is None or where_true(self._large(slots)).shape[0]:
             return None
-        xp, (rows, groups) = self.xp, self._members_of(slots)
-        bounds, group = self.cells.bounds(rows), groups[0]
+        xp = self.xp
+        rows, (group, weight) = self._members_of(slots)
+        bounds = self.cells.bounds(rows)
         near = xp.any(bounds <= reach[group][:, None], axis=0)
         points = where_true(near[self.cells.cell])
         if 2 * points.shape[0] > self.space.n:
@@ -183,25 +180,32 @@ class Streamed(Shortlisted):
         reduce_into(floor, group, xp.min(xp.where(near, math.inf, bounds), axis=1), "minimum")
         among = where_true(wanted)
         points, by = self._members_of(among)
-        if points.shape[0] * self.cells.x.shape[1] > self.space.block_size:  # Each thread makes its own copy.
+        if (
+            points.shape[0] * self.cells.points.x.shape[1] > self.space.block_size
+        ):  # Each thread makes its own copy.
             return None
-        space, count = self.space.take(xp.concat([points, rows])), points.shape[0]
+        space = self.space.take(xp.concat([points, rows]))
+        count = points.shape[0]
         tile = filled((slots.shape[0], among.shape[0]), 0, reach)
-        self._reduce(tile, space, positions(rows.shape[0], rows) + count, groups, by, slice(0, count))
+        self._reduce(
+            tile, space, positions(rows.shape[0], rows) + count, (group, weight), by, slice(0, count)
+        )
         self.measured += 2 * rows.shape[0] * count
         return among, tile, floor
 
     def _reach(self, known: Array) -> Array:
-        return _LOOK_BEYOND * self.xp.where(known < self.ceiling, known, self.ceiling)
+        return tuning.LIST_REACH * self.xp.where(known < self.plan.ceiling, known, self.plan.ceiling)
 
-    def _shortlist(self, slots: Array, known: Array) -> tuple[Array, Array]:
-        return Neighbours(self.space).shortlist(slots, self.listed, self.owner, self._reach(known))
+    def _shortlist(self, slots: Array, known: Array) -> tuple[Array, ...]:
+        return Neighbours(self.space).shortlist(slots, self.plan.list_length, self.owner, self._reach(known))
 
     def _search(self, slots: Array, known: Array) -> tuple[Array, Array]:
         """Once there are clusters of several points, searches are exact."""
         if not self.merged:
             return super()._search(slots, known)
-        xp, reach, rows_of = self.xp, self._reach(known), self._rows()
+        xp = self.xp
+        reach = self._reach(known)
+        rows_of = self._measurer()
 
         def search(block: slice) -> tuple[Array, ...]:
             own = slots[block]
@@ -209,7 +213,7 @@ class Streamed(Shortlisted):
                 nearby = self.live, rows_of(own), filled(own.shape[0], math.inf, reach)
             among, tile, beyond = nearby
             put_entries(tile, positions(own.shape[0], own), xp.searchsorted(among, own), math.inf)
-            columns, floor = smallest(tile, self.listed, own, among, self.work)
+            columns, floor = smallest(tile, self.plan.list_length, own, among)
             found = xp.where(columns < 0, own[:, None], take(among, columns % among.shape[0]))
             column, distance = first_minimum(tile)
             return found, xp.minimum(floor, beyond), among[column], distance
@@ -221,21 +225,22 @@ class Streamed(Shortlisted):
 
     def matrix(self) -> Array:
         """Only the upper triangle is measured."""
-        m, (points, (group, weight)) = self.live.shape[0], self._members_of(self.live)
-        space, everything, out = (
-            self.space.take(points),
-            positions(points.shape[0], points),
-            empty((m, m), weight),
-        )
+        m = self.live.shape[0]
+        points, (group, weight) = self._members_of(self.live)
+        space = self.space.take(points)
+        everything = positions(space.n, points)
+        out = empty((m, m), weight)
         starts = np.r_[0, np.cumsum(to_host(self.members.sizes[self.live]))].tolist()
 
         def write(block: slice) -> None:
-            rows, shifted = slice(starts[block.start], starts[block.stop]), group - block.start
+            rows = slice(starts[block.start], starts[block.stop])
+            shifted = group - block.start
             upper = filled((block.stop - block.start, m - block.start), 0, out)
-            groups, later = (shifted[rows], weight[rows]), slice(rows.start, space.n)
-            out[block, block.start :] = self._reduce(
-                upper, space, everything[rows], groups, (shifted, weight), later
+            later = slice(rows.start, space.n)
+            self._reduce(
+                upper, space, everything[rows], (shifted[rows], weight[rows]), (shifted, weight), later
             )
+            out[block, block.start :] = upper
             advance()
 
         parallel_map(write, self._blocks(self.live), out)

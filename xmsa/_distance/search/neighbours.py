@@ -13,37 +13,35 @@ from .ties import first_minimum
 
 
 class Neighbours:
+    """Searches a space: through a `Screen` if it is Euclidean, and otherwise a tile at a time."""
+
     def __init__(self, space: Space) -> None:
-        self.space, self.screen, self.root = space, None, False
-        if isinstance(space, Points) and space.formula.plain:
-            self.screen = Screen(space.x, space.work, space.tile_size, space.remainder)
-            self.root = space.formula.root
+        self.space = space
+        self.screen = None
+        if isinstance(space, Points) and space.measure.plain:
+            self.screen = Screen(space.x, space.tile_size, space.remainder)
 
-    def shortlist(self, rows: Array, count: int, group: Array, reach: Array) -> tuple[Array, Array]:
+    def shortlist(self, rows: Array, length: int, group: Array, reach: Array) -> tuple[Array, ...]:
         """Candidates (-1 for none), and a floor under all the others. Beyond `reach`, none are needed."""
-        space, xp = self.space, namespace(rows)
-        if self.screen is None:
-
-            def search(piece: slice) -> tuple[Array, Array]:
-                tile = space.tile(rows[piece], slice(0, space.n))
-                return smallest(tile, count, group[rows[piece]], group, space.work)
-
-            found, floor = joined_map(search, spans(rows.shape[0], space.block_rows()), rows)
-            return found, floor
-        spread, half = filled(space.n, 0, reach), filled(space.n, 0.5, reach)
-        reach = reach * reach if self.root else reach
-        found, floor = self.screen.shortlist(
-            Query(rows, positions(space.n, rows), count, group, spread, half, reach)
-        )
-        return found, xp.sqrt(floor) if self.root else floor
-
-    def nearest(self, rows: Array, group: Array, columns: int) -> tuple[Array, Array]:
-        """The nearest of the first so many points by the tie rule, and its distance."""
-        space, xp = self.space, namespace(rows)
+        space = self.space
 
         def search(piece: slice) -> tuple[Array, Array]:
-            tile = space.tile(rows[piece], slice(0, columns))
-            return first_minimum(xp.where(group[rows[piece]][:, None] == group[:columns], math.inf, tile))
+            return smallest(space.tile(rows[piece], slice(0, space.n)), length, group[rows[piece]], group)
 
-        found, distance = joined_map(search, spans(rows.shape[0], space.block_rows()), rows)
-        return found, distance
+        if self.screen is None:
+            return joined_map(search, spans(rows.shape[0], space.block_rows()), rows)
+        reach = reach * reach if space.euclidean else reach  # The screen's distances are squared.
+        spread, divisor = filled(space.n, 0, reach), filled(space.n, 0.5, reach)
+        query = Query(rows, positions(space.n, rows), length, group, spread, divisor, reach)
+        found, floor = self.screen.shortlist(query)
+        return found, namespace(rows).sqrt(floor) if space.euclidean else floor
+
+    def nearest(self, rows: Array, group: Array, columns: int) -> tuple[Array, ...]:
+        """The nearest of the first so many points by the tie rule, and its distance."""
+
+        def search(piece: slice) -> tuple[Array, Array]:
+            tile = self.space.tile(rows[piece], slice(0, columns))
+            together = group[rows[piece]][:, None] == group[:columns]
+            return first_minimum(namespace(rows).where(together, math.inf, tile))
+
+        return joined_map(search, spans(rows.shape[0], self.space.block_rows()), rows)

@@ -23,13 +23,14 @@ from ..._runtime.simd import (
 from ..._runtime.threads import parallel_map
 from ..groups_numba import insert
 from ..panels_numba import four_squares
+from . import thresholds as tuning
 from .screen import Query
 
 BRANCH = 32  # Panels in an outer box.
 _MIXED = -1.0
 _NO_CUTOFF = float(np.finfo(np.float32).max)
 # What is known of each point, in the rows of a `traits` array.
-GROUP, SPREAD, HALF, LIMIT = range(4)
+GROUP, SPREAD, DIVISOR, LIMIT = range(4)
 
 
 @borrowing
@@ -53,7 +54,8 @@ def _widest_variable(points: Any, order: Any, low: int, high: int, sums: Any) ->
 def _partition(keys: Any, order: Any, low: int, high: int, middle: int) -> None:
     """Hoare's selection: afterwards no key before `middle` exceeds one from `middle` on."""
     while low < high:
-        pivot, i, j = keys[middle], low, high
+        pivot = keys[middle]
+        i, j = low, high
         while i <= j:
             while keys[i] < pivot:
                 i += 1
@@ -87,7 +89,7 @@ def spatial_order(points: np.ndarray) -> np.ndarray:
 
 @borrowing
 def _enclose(boxes: Any, box: int, inner: Any, first: int, last: int) -> None:
-    """A box is its lows, its highs, the one group of all its points (or none), and their largest half."""
+    """A box is its lows, its highs, the one group of all its points (or none), and their largest divisor."""
     p = boxes.shape[1] // 2 - 1
     for k in range(2 * p + 2):
         boxes[box, k] = inner[first, k]
@@ -101,9 +103,8 @@ def _enclose(boxes: Any, box: int, inner: Any, first: int, last: int) -> None:
 
 
 @kernel
-def _pack(
-    points: Any, slots: Any, traits: Any, panels: Any, boxes: Any, outer: Any, first: int, last: int
-) -> None:
+def _pack(points: Any, slots: Any, packed: Any, first: int, last: int) -> None:
+    panels, traits, boxes, outer = packed
     p, size, width = points.shape[1], traits.shape[1], lanes_of(points)
     for branch in range(first, last):
         end = min((branch + 1) * BRANCH, len(panels))
@@ -117,7 +118,7 @@ def _pack(
                 boxes[panel, k], boxes[panel, p + k] = least(values), -least(0.0 - values)
             groups = load_strip(traits, GROUP * size + panel * width)
             boxes[panel, 2 * p] = least(groups) if least(groups) == -least(0.0 - groups) else _MIXED
-            boxes[panel, 2 * p + 1] = -least(0.0 - load_strip(traits, HALF * size + panel * width))
+            boxes[panel, 2 * p + 1] = -least(0.0 - load_strip(traits, DIVISOR * size + panel * width))
         _enclose(outer, branch, boxes, branch * BRANCH, end)
 
 
@@ -130,7 +131,7 @@ def _in_reach(batch: Any, mine: Any, boxes: Any, box: int) -> Any:
         values = load_strip(batch, k * width)
         gap = maximum(maximum(boxes[box, k] - values, values - boxes[box, p + k]), 0.0)
         bound = fma(gap, gap, bound)
-    limit = load_strip(mine, LIMIT * width) * (load_strip(mine, HALF * width) + boxes[box, 2 * p + 1])
+    limit = load_strip(mine, LIMIT * width) * (load_strip(mine, DIVISOR * width) + boxes[box, 2 * p + 1])
     return less(bound, limit) & less(0.0, abs(load_strip(mine, GROUP * width) - boxes[box, 2 * p]))
 
 
@@ -141,10 +142,10 @@ def _offer(
     """Enter the points of a panel, `at` a position, in the list of one row of the batch."""
     size, last = traits.shape[1], values.shape[1] - 1
     squares += load_strip(traits, SPREAD * size + at) + mine[SPREAD, lane]
-    halves = load_strip(traits, HALF * size + at) + mine[HALF, lane]
-    if less(squares, halves * mine[LIMIT, lane]):
+    divisors = load_strip(traits, DIVISOR * size + at) + mine[DIVISOR, lane]
+    if less(squares, divisors * mine[LIMIT, lane]):
         apart = abs(load_strip(traits, GROUP * size + at) - mine[GROUP, lane])
-        distances = where_less(0.0, apart, squares / halves, np.inf)
+        distances = where_less(0.0, apart, squares / divisors, np.inf)
         store(spare, 0, distances)
         hits = less(distances, values[lane, last])
         while hits:
@@ -154,22 +155,20 @@ def _offer(
         mine[LIMIT, lane] = values[lane, last]
 
 
+@borrowing
+def _next_lane(wanted: Any, otherwise: int) -> tuple[int, Any]:
+    """The lowest of the `wanted` bits if there is one, and the rest."""
+    return lowest_bit(wanted) if wanted else otherwise, without_lowest_bit(wanted)
+
+
 @kernel
-def _search(
-    points: Any,
-    rows: Any,
-    homes: Any,
-    panels: Any,
-    traits: Any,
-    boxes: Any,
-    outer: Any,
-    found: Any,
-    values: Any,
-) -> None:
+def _search(points: Any, rows: Any, homes: Any, packed: Any, found: Any, values: Any) -> None:
     """Searches for a batch of as many rows at a time as a panel has points."""
+    panels, traits, boxes, outer = packed
     p, branches, width = points.shape[1], len(outer), lanes_of(points)
     batch, mine = np.zeros((p, width), points.dtype), np.zeros((4, width), points.dtype)
-    spare, at_home = np.empty(width, points.dtype), np.zeros(len(panels), np.uint64)
+    spare = np.empty(width, points.dtype)
+    at_home = np.zeros(len(panels), np.uint64)
     for start in range(0, rows.size, width):
         count = min(width, rows.size - start)
         row, home = rows[start : start + count], homes[start : start + count]
@@ -181,37 +180,38 @@ def _search(
             for trait in range(LIMIT):
                 mine[trait, lane] = traits[trait, home[lane]]
             mine[LIMIT, lane] = best[lane, 0]
-            reach, widest = max(reach, best[lane, 0]), max(widest, mine[HALF, lane])
+            reach, widest = max(reach, best[lane, 0]), max(widest, mine[DIVISOR, lane])
             at_home[home[lane] // width] |= np.uint64(1) << np.uint64(lane)
         reach = reach if reach < _NO_CUTOFF else np.inf
         # Each row's own panel comes first, then the others outwards, so that the limits fall early.
-        middle, step, panel, end = home[count // 2] // (width * BRANCH), -count, 0, 0
+        middle = home[count // 2] // (width * BRANCH)
+        step = -count
+        panel = end = 0
         while step < 2 * branches or panel < end:
             if step < 0:
-                visited, step = home[step + count] // width, step + 1
+                visited = home[step + count] // width
+                step += 1
                 if step < 0 and home[step + count] // width == visited:
                     continue
                 wanted = at_home[visited] & _in_reach(batch, mine, boxes, visited)
             elif panel < end:
-                visited, panel = panel ^ (home[count // 2] // width % BRANCH), panel + 1
+                visited = panel ^ (home[count // 2] // width % BRANCH)
+                panel += 1
                 if visited >= len(panels):
                     continue
                 wanted = ~at_home[visited] & _in_reach(batch, mine, boxes, visited)
             else:
-                branch, step = middle + (step // 2 if step % 2 == 0 else -(step + 1) // 2), step + 1
+                branch = middle + (step // 2 if step % 2 == 0 else -(step + 1) // 2)
+                step += 1
                 if 0 <= branch < branches and _in_reach(batch, mine, outer, branch):
                     panel, end = branch * BRANCH, (branch + 1) * BRANCH
                 continue
             enough = 1.001 * reach * (widest + boxes[visited, 2 * p + 1])
             while wanted:
-                i = lowest_bit(wanted)
-                wanted = without_lowest_bit(wanted)
-                j = lowest_bit(wanted) if wanted else i
-                wanted = without_lowest_bit(wanted)
-                k = lowest_bit(wanted) if wanted else j
-                wanted = without_lowest_bit(wanted)
-                m = lowest_bit(wanted) if wanted else k
-                wanted = without_lowest_bit(wanted)
+                i, wanted = _next_lane(wanted, 0)
+                j, wanted = _next_lane(wanted, i)
+                k, wanted = _next_lane(wanted, j)
+                m, wanted = _next_lane(wanted, k)
                 at = visited * width
                 four = row[i], row[j], row[k], row[m]
                 a, b, c, d = four_squares(points, four, panels, at * p, width, enough)
@@ -226,37 +226,37 @@ def _search(
             at_home[home[lane] // width] = 0
 
 
-def search(points: Any, order: Any, query: Query, spread: Any, half: Any, cutoff: Any) -> tuple[Any, Any]:
+def search(points: Any, order: Any, query: Query, cutoff: Any) -> tuple[Any, Any]:
     """The nearest points to each row, up to its `cutoff`, and a floor under the others."""
-    (n, p), points = points.shape, frozen(points)
+    n, p = points.shape
+    points = frozen(points)
     dtype, width = points.dtype, lanes(points.dtype)
     position = np.full(n, -1)
     position[query.among] = 0
     slots = order[position[order] == 0]
-    m, count = slots.size, -(-slots.size // width)
+    m = slots.size
+    count = -(-m // width)
     position[slots] = np.arange(m)
     slots = np.concatenate([slots, np.full(count * width - m, slots[-1])])
     traits = aligned_zeros((3, slots.size), dtype)
-    traits[GROUP], traits[SPREAD], traits[HALF] = query.group[slots], spread[slots], half[slots]
+    traits[:] = query.group[slots], query.spread[slots], query.divisor[slots]
     traits[SPREAD, m:] = np.inf
     panels = aligned_zeros((count, p, width), dtype)
     boxes, outer = (np.empty((size, 2 * p + 2), dtype) for size in (count, -(-count // BRANCH)))
     packed = panels, traits, boxes, outer
-    parallel_map(
-        lambda part: _pack(points, slots, traits, panels, boxes, outer, part.start, part.stop),
-        spans(len(outer), 1 + 64 // p),
-        points,
-    )
+    branches = spans(len(outer), 1 + 64 // p)
+    parallel_map(lambda part: _pack(points, slots, packed, part.start, part.stop), branches, points)
 
     homes = position[query.rows]
     by_home = homes.argsort()
     rows, homes = query.rows[by_home], homes[by_home]
-    found, values = np.full((rows.size, query.count), -1), np.empty((rows.size, query.count), dtype)
+    found = np.full((rows.size, query.length), -1)
+    values = np.empty(found.shape, dtype)
     values[...] = np.minimum(cutoff[by_home], _NO_CUTOFF)[:, None]
-    # Several pieces for each thread, each long enough to repay its start and short enough to interrupt.
-    batches = min(max(rows.size // (8 * width), 2**18 // (m * p), 1), max(2**24 // (m * p), 1))
+    wanted = max(rows.size // (8 * width), tuning.LEAST_SCREEN_TERMS // (m * p))  # Several for each thread.
+    batches = max(1, min(wanted, tuning.MOST_SCREEN_TERMS // (m * p)))
     parallel_map(
-        lambda part: _search(points, rows[part], homes[part], *packed, found[part], values[part]),
+        lambda part: _search(points, rows[part], homes[part], packed, found[part], values[part]),
         spans(rows.size, batches * width),
         points,
     )

@@ -20,9 +20,12 @@ from ..._arrays.namespace import device, namespace
 from ..._arrays.types import Array
 from ..._runtime.threads import joined_map
 from ..._runtime.triton_launch import launch, padded, panels
-from ..pairwise_triton import _SQUARE, fold_terms
-from .screen import Query, Rounding
+from ..measures import Summand
+from ..pairwise_triton import fold_terms
+from .precision import ErrorBound
+from .screen import Query
 
+_SQUARE = tl.constexpr(int(Summand.SQUARE))
 _NONE = tl.constexpr(0x7F800000)  # The bits of infinity.
 _PRIME = 2**31 - 1
 _SHRINK = 2.0**-15  # Brings the screen's points into the range of float16.
@@ -44,13 +47,13 @@ def _products(x, y, P: tl.constexpr, ROWS: tl.constexpr, LANES: tl.constexpr):
 
 @triton.jit(do_not_specialize=["p", "blocks", "depth", "rank_bits"])
 def _search(
-    winners, runners_up, x, x_base, x_half, x_group, y, y_base, y_half, y_group,
+    winners, runners_up, x, x_base, x_divisor, x_group, y, y_base, y_divisor, y_group,
     p, blocks, strips, depth, rank_bits, P: tl.constexpr, ROWS: tl.constexpr, LANES: tl.constexpr,
 ):  # fmt: skip
     """A block of rows against a strip of buckets: by products of `P` columns, or if 0 by differences."""
     first, strip = (tl.program_id(0) % blocks).to(tl.int64) * ROWS, tl.program_id(0) // blocks
     i = first + tl.arange(0, ROWS)[:, None]
-    base, half, group = tl.load(x_base + i), tl.load(x_half + i), tl.load(x_group + i)
+    base, divisor, group = tl.load(x_base + i), tl.load(x_divisor + i), tl.load(x_group + i)
     best = tl.full((ROWS, LANES), _NONE, tl.int32)
     second = tl.full((ROWS, LANES), _NONE, tl.int32)
     for rank in range(depth):
@@ -60,7 +63,7 @@ def _search(
             squares = -2 * _products(x + first * P, y + start * P, P, ROWS, LANES)
         else:
             squares, _ = fold_terms(x + first * p, y + start * p, None, p, None, None, _SQUARE, ROWS, LANES)
-        weight = tl.rsqrt(half + tl.load(y_half + j))
+        weight = tl.rsqrt(divisor + tl.load(y_divisor + j))
         distance = (squares + (base + tl.load(y_base + j))) * weight * weight
         key = (distance.to(tl.int32, bitcast=True) & ~rank_bits) | rank
         key = tl.where(group == tl.load(y_group + j), _NONE, key)
@@ -86,11 +89,10 @@ def _choose(
     tl.store(floor + i, (tl.min(keys, axis=1) & ~rank_bits).to(tl.float32, bitcast=True))
 
 
-def half_rounding(p: int) -> Rounding:
+def float16_error(p: int) -> ErrorBound:
     """What float16 does to the screen's points, even where its subnormal numbers are flushed to zero."""
-    return Rounding(
-        relative=2.0**-11 * 1.01, point=2.0**-11 * 1.01, absolute=2 * math.sqrt(p) * 2.0**-14 / _SHRINK
-    )
+    unit = 2.0**-11 * 1.01
+    return ErrorBound(relative=unit, point=unit, absolute=2 * math.sqrt(p) * 2.0**-14 / _SHRINK)
 
 
 def _shuffled(among: Array) -> Array:
@@ -107,31 +109,36 @@ def _bucket_count(targets: int, programs_per_bucket: float) -> int:
     return buckets
 
 
-def search(
-    points: Array, query: Query, spread: Array, half: Array, tile_size: int, *, in_half: bool
-) -> tuple[Array, Array, Array]:
+def search(points: Array, query: Query, tile_size: int, *, in_float16: bool) -> tuple[Array, Array, Array]:
     """Each row's candidates (-1 for none), and floors under the nearest distance and under all unlisted ones.
 
-    The distances are those between the `points`, or with `in_half` between their roundings to float16.
+    The distances are those between the `points`, or with `in_float16` between their roundings to float16.
     """
-    xp, p, unit = namespace(points), points.shape[1], _SHRINK**2 if in_half else 1.0
-    rows, lanes, warps = (128, 64, 8) if in_half else (32, 256, 8)
+    xp = namespace(points)
+    p = points.shape[1]
+    unit = _SHRINK**2 if in_float16 else 1.0
+    rows, lanes = (128, 64) if in_float16 else (32, 256)
 
     def packed(slots: Array, multiple: int, panel: int) -> tuple[Array, ...]:
-        x, base = take(points, slots), spread[slots] * unit
-        if in_half:
+        x, base = take(points, slots), query.spread[slots] * unit
+        if in_float16:
             # Products of float16 are exact. Tensor cores may truncate their sum, which doubles its error.
             x = xp.astype(x * _SHRINK, xp.float16)
             base += squared_norms(xp.astype(x, xp.float32)) * (1 - 2 * (p + 16) * 2.0**-23)
-        x = padded(padded(x, multiple), 32, axis=1) if in_half else panels(padded(x, multiple), panel)
+        x = padded(padded(x, multiple), 32, axis=1) if in_float16 else panels(padded(x, multiple), panel)
         group = xp.astype(query.group[slots], xp.int32)
-        return x, padded(base, multiple, math.inf), padded(half[slots], multiple, 1), padded(group, multiple)
+        return (
+            x,
+            padded(base, multiple, math.inf),
+            padded(query.divisor[slots], multiple, 1),
+            padded(group, multiple),
+        )
 
     among = _shuffled(query.among)
     buckets = _bucket_count(among.shape[0], triton.cdiv(query.rows.shape[0], rows) / lanes)
     targets, depth = packed(among, buckets, lanes), triton.cdiv(among.shape[0], buckets)
     strips, rank_bits = buckets // lanes, triton.next_power_of_2(depth) - 1
-    shape: dict[str, Any] = {"P": targets[0].shape[1] if in_half else 0, "ROWS": rows, "LANES": lanes}
+    shape: dict[str, Any] = {"P": targets[0].shape[1] if in_float16 else 0, "ROWS": rows, "LANES": lanes}
     lookup, chosen_together = xp.concat([among, positions(1, among) - 1]), _BUCKETS[-1] // buckets
 
     def new(dtype: Any, *shape: int) -> Array:
@@ -142,10 +149,10 @@ def search(
         blocks, own = triton.cdiv(n, rows), packed(query.rows[piece], rows, rows)
         keys = [new(xp.int32, blocks * rows, buckets) for _ in range(2)]
         counts = p, blocks, strips, depth, rank_bits
-        launch(_search, blocks * strips, *keys, *own, *targets, *counts, **shape, num_warps=warps)
-        found = new(xp.int64, blocks * rows, query.count)
+        launch(_search, blocks * strips, *keys, *own, *targets, *counts, **shape, num_warps=8)
+        found = new(xp.int64, blocks * rows, query.length)
         least, floor = (new(xp.float32, blocks * rows) for _ in range(2))
-        arguments = found, least, floor, *keys, query.count, rank_bits
+        arguments = found, least, floor, *keys, query.length, rank_bits
         launch(_choose, triton.cdiv(n, chosen_together), *arguments, ROWS=chosen_together, BUCKETS=buckets)
         return take(lookup, found[:n, :]), least[:n] / unit, floor[:n] / unit
 

@@ -1,0 +1,141 @@
+"""Choosing the number of clusters."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._arrays.floats import quiet_overflow
+from ..._arrays.namespace import is_array, namespace
+from ..._arrays.transfer import from_host, to_host
+from ..._arrays.types import A, ArrayT
+from ..._distance.spaces import Points
+from ..._errors import InputError, InputTypeError, warn
+from ..._input.types import Rows
+from ..._messages import Code, Message
+from ..._moments.results import Moments
+from ..._options import require_count
+from ..._results.base import Result
+from ..._results.summary import Summary, Table
+from ..._runtime.kernels import job
+from ..tree import Tree
+from .centroid_indices import NestedCentroids
+from .silhouettes import silhouettes
+
+# Silhouettes that agree to so many decimals are tied.
+_DECIMALS = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KChoice(Result[ArrayT]):
+    """Three measures of each cut of a tree.
+
+    Attributes
+    ----------
+    ks : tuple of int
+    best : int
+        The k with the highest silhouette; the lowest such k in a tie.
+    silhouette : array
+        The mean silhouette under the tree's metric. Higher is better.
+    calinski_harabasz, davies_bouldin : array or None
+        Both compare Euclidean centroids, so they are None for precomputed distances and for variables. The
+        first is better when higher, the second when lower. Centroids are taken in the metric's own space:
+        of weighted, standardized or whitened columns, or of unit vectors for ``cosine`` and ``correlation``.
+        Under any other metric they are those of the rows, with the columns scaled by any weights.
+    at_edge : bool
+        Whether `best` is the first or last of `ks`, so that a better k may not have been tried. Neither 2
+        nor one less than the number of leaves counts as an edge.
+    """
+
+    ks: tuple[int, ...]
+    best: int
+    silhouette: ArrayT
+    calinski_harabasz: ArrayT | None
+    davies_bouldin: ArrayT | None
+    at_edge: bool = False
+
+    def _verdict(self) -> Message:
+        if not self.at_edge:
+            return Message("The silhouette is highest at k = {k}.", k=self.best)
+        end = Message("largest" if self.best == self.ks[-1] else "smallest")
+        template = "The silhouette is highest at k = {k}, the {end} tried, so a better k may lie beyond."
+        return Message(template, k=self.best, end=end)
+
+    def summary(self) -> Summary:
+        """The measures as text, which a notebook shows as a table."""
+        table = {"k": self.ks, "Silhouette": self.silhouette}
+        if self.calinski_harabasz is not None:
+            table |= {"Calinski-Harabasz": self.calinski_harabasz, "Davies-Bouldin": self.davies_bouldin}
+        return Summary("Number of clusters", [Table("", table), self._verdict()])
+
+
+def choose_k(
+    x: Rows[A] | Moments[A], tree: Tree, ks: Iterable[int] = range(2, 11), **params: Any
+) -> KChoice[A]:
+    r"""Score several cuts of a tree, in one pass over the distances.
+
+    Parameters
+    ----------
+    x : array, data frame, batches or Moments
+        What was passed to `linkage` or `cluster_variables`.
+    tree : Tree
+        The tree to cut.
+    ks : iterable of int, default 2 to 10
+        Those that are not below the number of leaves are left out. If the best is at an edge of the
+        range, a `StatisticalWarning` says so.
+    **params
+        Parameters of the metric, in place of the tree's own.
+
+    Returns
+    -------
+    KChoice
+
+    Notes
+    -----
+    The best cut has the highest mean `silhouette`. With $B$ and $W$ the sums of squares between and within
+    the $k$ clusters of $n$ rows, and $s_i$ the mean distance of cluster $i$ from its centroid $c_i$,
+
+    $$\mathrm{CH} = \frac{B / (k - 1)}{W / (n - k)}, \qquad
+    \mathrm{DB} = \frac{1}{k} \sum_i \max_{j \ne i} \frac{s_i + s_j}{\lVert c_i - c_j \rVert}.$$
+
+    References
+    ----------
+    Caliński, T. and Harabasz, J. (1974). A dendrite method for cluster analysis. *Communications in
+    Statistics* 3(1), 1-27.
+
+    Davies, D. L. and Bouldin, D. W. (1979). A cluster separation measure. *IEEE Transactions on Pattern
+    Analysis and Machine Intelligence* 1(2), 224-227.
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> x = [[0], [1], [10], [11], [20], [21]]
+    >>> xmsa.choose_k(x, xmsa.linkage(x)).best
+    3
+    """
+    if not isinstance(tree, Tree):
+        raise InputTypeError(
+            "tree", f"tree must be the Tree that linkage gives, not a {type(tree).__name__}."
+        )
+    if not isinstance(ks, Iterable):
+        raise InputTypeError("ks", f"ks must list numbers of clusters, as range(2, 11) does, not {ks!r}.")
+    counts = [require_count(k, "Each of ks", 2) for k in (to_host(ks).tolist() if is_array(ks) else ks)]
+    if not (ks := tuple(sorted({k for k in counts if k < tree.n}))):
+        template = "{argument} has no count from 2 to {most}, for a tree of {n} leaves."
+        raise InputError("ks", template, most=tree.n - 1, n=tree.n)
+    cuts = [tree._labels(k, None) for k in ks]
+    space, like = tree._space(x, params)
+    xp = namespace(space.like)
+    indices: list[Any] = [None, None]
+    with quiet_overflow(), job(space.operations):
+        means = to_host(xp.stack([xp.mean(scores) for scores in silhouettes(space, cuts)]))
+        if isinstance(space, Points):
+            table = np.array(list(map(NestedCentroids(space, cuts[-1]).indices, cuts)))
+            indices = [from_host(column, like, like.dtype) for column in table.T.copy()]
+    best = ks[int(np.argmax(means.round(_DECIMALS)))]
+    at_edge = len(ks) > 1 and best in (ks[0], ks[-1]) and 2 < best < tree.n - 1
+    choice = KChoice(ks, best, from_host(means, like, like.dtype), indices[0], indices[1], at_edge)
+    if at_edge:
+        warn("{verdict} Pass a wider range as {option}.", verdict=choice._verdict(), option=Code("ks"))
+    return choice

@@ -1,0 +1,36 @@
+"""Sums by cluster."""
+
+import numpy as np
+
+from ..._arrays.indexing import filled, positions
+from ..._arrays.linalg import matmul
+from ..._arrays.namespace import namespace
+from ..._arrays.transfer import from_host
+from ..._arrays.types import Array
+from ..._distance.groups import reduce_groups
+from .. import thresholds as tuning
+
+
+class Partition:
+    """Labels from 0 to ``k - 1``, for summing the columns of tiles by cluster."""
+
+    def __init__(self, labels: np.ndarray, like: Array) -> None:
+        self.k = int(labels.max()) + 1
+        self.labels = from_host(labels, like)
+        self.indicators = None
+        if self.k <= tuning.INDICATOR_CLUSTERS:
+            self.indicators = namespace(like).astype(
+                self.labels[:, None] == positions(self.k, like), like.dtype
+            )
+
+    def add(self, out: Array, tile: Array, columns: slice) -> None:
+        if self.indicators is not None:
+            out += matmul(tile, self.indicators[columns, :])
+        else:
+            rows = positions(tile.shape[0], tile), filled(tile.shape[0], 1, tile)
+            reduce_groups(out, tile, rows, (self.labels[columns], filled(tile.shape[1], 1, tile)), "add")
+
+    def sums(self, tile: Array) -> Array:
+        out = filled((tile.shape[0], self.k), 0, tile)
+        self.add(out, tile, slice(0, tile.shape[1]))
+        return out

@@ -1,0 +1,127 @@
+"""Silhouettes, from one pass over the distances."""
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+
+from ..._arrays.floats import quiet_overflow
+from ..._arrays.indexing import filled, pick, positions, put_entries, spans
+from ..._arrays.namespace import is_array, namespace
+from ..._arrays.transfer import from_host, to_host
+from ..._arrays.types import A, Array
+from ..._distance.metrics import Metric
+from ..._distance.spaces import Space, open_space
+from ..._errors import InputError
+from ..._input.checks import require_same_place, require_unmasked
+from ..._input.types import Data
+from ..._runtime.kernels import job
+from ..._runtime.progress import advance, progress
+from ..._runtime.threads import joined_map
+from .partition import Partition
+
+
+def silhouettes(space: Space, cuts: list[np.ndarray]) -> tuple[Array, ...]:
+    """Each row's silhouette under each of the nested `cuts`, from one pass over the distances."""
+    like = space.like
+    xp = namespace(like)
+    finest = max(cuts, key=np.max)
+    fine = Partition(finest, like)
+    leaders = np.unique(finest, return_index=True)[1]
+    coarser = [Partition(labels[leaders], like) for labels in cuts]
+    sizes = [from_host(np.bincount(labels), like, like.dtype) for labels in cuts]
+    everything = positions(space.n, like)
+
+    def measure(rows: slice) -> tuple[Array, ...]:
+        scores = []
+        totals = filled((rows.stop - rows.start, fine.k), 0, like)
+        for columns, tile in space.tiles(everything[rows], slice(0, space.n)):
+            fine.add(totals, tile, columns)
+        for partition, size in zip(coarser, sizes, strict=True):
+            sums = partition.sums(totals)
+            own = partition.labels[fine.labels[rows]]
+            within = pick(sums, own) / (size[own] - 1)
+            means = sums / size
+            put_entries(means, positions(own.shape[0], own), own, math.inf)
+            nearest = xp.min(means, axis=1)
+            larger = xp.maximum(within, nearest)
+            scores.append(xp.where((size[own] > 1) & (larger > 0), (nearest - within) / larger, 0.0))
+        advance(rows.stop - rows.start)
+        return tuple(scores)
+
+    # Long rows make much work of a small table, which the threads must share.
+    height = min(4 * space.block_rows(), max(64, int(32 * space.tile_size * space.n / space.operations)))
+    with quiet_overflow(), progress("silhouette", space.n, "rows"):
+        return joined_map(measure, spans(space.n, height), like)
+
+
+def _numbered(labels: Any, n: int, like: Array) -> np.ndarray:
+    if is_array(labels) and not isinstance(labels, np.ndarray):
+        require_same_place(labels, "labels", like, "x")
+    require_unmasked(labels, "labels")
+    labels = to_host(labels) if is_array(labels) else np.asarray(labels)
+    if labels.shape != (n,):
+        template = "{argument} must hold one label for each of {n} rows, but has shape {shape}."
+        raise InputError("labels", template, n=n, shape=labels.shape)
+    if labels.dtype.kind in "fO":
+        for i, label in enumerate(labels.tolist()):
+            if label is None or str(label) in ("nan", "<NA>"):
+                template = "{argument} is missing in row {row}. Drop that row or give it a label."
+                raise InputError("labels", template, row=i)
+        labels = labels.astype(str) if labels.dtype.kind == "O" else labels
+    names, numbers = np.unique(labels, return_inverse=True)
+    if not 2 <= len(names) < n:
+        template = "{argument} has {k} cluster(s), but a silhouette needs from 2 to {most}."
+        raise InputError("labels", template, k=len(names), most=n - 1)
+    return numbers
+
+
+def silhouette(
+    x: Data[A],
+    labels: Any,
+    metric: Metric | Literal["precomputed"] = "euclidean",
+    *,
+    per_row: bool = False,
+    **params: Any,
+) -> A:
+    r"""The mean silhouette: from -1 to 1, and high if rows are nearer their own cluster than any other.
+
+    Parameters
+    ----------
+    x : array or data frame (n, p)
+        As for `linkage`. The distances are never stored.
+    labels : array or sequence (n,)
+        Numbers or text.
+    metric : str, default "euclidean"
+        As for `linkage`.
+    per_row : bool, default False
+        Return each row's silhouette, in place of their mean.
+    **params
+        The parameters of the metric.
+
+    Returns
+    -------
+    array () or (n,)
+
+    Notes
+    -----
+    The silhouette of a row is $(b - a) / \max(a, b)$, where $a$ is its mean distance to the rest of its
+    cluster and $b$ that to the nearest other cluster. A row that is alone has 0.
+
+    References
+    ----------
+    Rousseeuw, P. J. (1987). Silhouettes: a graphical aid to the interpretation and validation of cluster
+    analysis. *Journal of Computational and Applied Mathematics* 20, 53-65.
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> xmsa.silhouette([[0], [1], [4]], ["a", "a", "b"], per_row=True).round(3).tolist()
+    [0.75, 0.667, 0.0]
+    """
+    space, like = open_space(x, metric, params)
+    with job(space.operations):
+        (scores,) = silhouettes(space, [_numbered(labels, space.n, like)])
+    scores = scores if per_row else namespace(scores).mean(scores)
+    scores = from_host(scores, like) if namespace(scores) is np else scores
+    return namespace(like).astype(scores, like.dtype)[... if per_row else ()]
