@@ -60,7 +60,7 @@ def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: An
     factor = tuning.GPU_MATRIX_FACTOR if on_gpu else 1
     # One more than a point of a grid has nearest neighbours, so that its list gets past the tie.
     edges = min(2 * p + 1, tuning.EDGE_LIST_LENGTH) if p else tuning.EDGE_LIST_LENGTH
-    defaults = {
+    defaults: dict[str, Any] = {
         "matrix_clusters": int(math.sqrt(min(max(room, GRACE // 8), 2**62) / 8)),
         "few_clusters": factor * tuning.FEW_CLUSTERS,
         "host_clusters": tuning.GPU_HOST_CLUSTERS if on_gpu else tuning.CPU_HOST_CLUSTERS,

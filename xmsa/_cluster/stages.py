@@ -1,6 +1,7 @@
 """Following a plan: each driver in turn, until the next one would be faster."""
 
 import collections
+from typing import Any
 
 from .._arrays.namespace import on_cpu
 from .._arrays.types import Array
@@ -16,7 +17,7 @@ from .sources.centroids import Centroids
 from .sources.matrix import Matrix
 from .sources.streamed import Streamed
 
-_SOURCES = {source.name: source for source in (Matrix, Centroids, Streamed)}
+_SOURCES: dict[str, Any] = {source.name: source for source in (Matrix, Centroids, Streamed)}
 
 
 class _Handover:

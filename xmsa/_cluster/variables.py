@@ -61,6 +61,6 @@ def cluster_variables(
     require_option(similarity, "similarity", Similarity)
     metric = next(name for name, kind in VARIABLE_METRICS.items() if kind == (similarity, bool(absolute)))
     d, names, dtype = variable_distances(x, metric)
-    tree = linkage(d, method, "precomputed")
+    tree: Tree = linkage(d, method, "precomputed")
     heights = namespace(d).astype(tree.heights, dtype)
     return dataclasses.replace(tree, heights=heights, metric=metric, names=names)

@@ -13,8 +13,7 @@ from numba import types
 from numba.extending import overload, overload_method, register_jitable
 
 from ..._arrays.indexing import spans
-from ..._distance.paired_numba import squared_gap
-from ..._distance.panels_numba import pack
+from ..._distance.pairwise_numba import pack, squared_gap
 from ..._distance.search.precision import ErrorBound, resolving_quantizer, slack, widened
 from ..._distance.search.ties import TIE_MARGIN, leading_part, preferred, tie_key
 from ..._runtime.jit import borrowing, frozen, kernel

@@ -6,8 +6,7 @@ from ..._arrays.columns import column_medians
 from ..._arrays.indexing import filled, inverse_permutation, put, put_entries, spans, take, where_true
 from ..._arrays.linalg import squared_norms
 from ..._arrays.types import Array
-from ..._distance.paired import paired
-from ..._distance.pairwise import Targets
+from ..._distance.pairwise import Targets, paired
 from ..._distance.search.screen import Query, Screen
 from ..._distance.spaces import Points
 from ..._runtime.loading import cached_property

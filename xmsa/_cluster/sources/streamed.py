@@ -20,7 +20,7 @@ from ..._arrays.indexing import (
 )
 from ..._arrays.namespace import on_cpu
 from ..._arrays.transfer import to_host
-from ..._arrays.types import Array
+from ..._arrays.types import Array, Mask
 from ..._distance.condensed import mirror
 from ..._distance.groups import Grouping, Members, expand, reduce_groups, smallest
 from ..._distance.search.neighbours import Neighbours
@@ -136,7 +136,7 @@ class Streamed(Shortlisted):
         self.remembered[slot] = members, row
         return row
 
-    def _large(self, slots: Array) -> Array:
+    def _large(self, slots: Array) -> Mask:
         return self.members.sizes[slots] > max(
             tuning.LARGE_CLUSTER_POINTS, int(tuning.LARGE_CLUSTER_SHARE * self.space.n)
         )

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..._arrays.indexing import put, spans, take, where_true
 from ..._arrays.linalg import matmul, squared_norms
@@ -38,7 +38,7 @@ class Screen:
         n, p = x.shape
         self.tile_size = tile_size
         self.cpu = load_numba(__name__, x) if n < tuning.NUMBA_SCREEN_ROWS else None
-        self.gpu = load_triton(__name__, x) if n < tuning.TRITON_SCREEN_ROWS else None
+        self.gpu: Any = load_triton(__name__, x) if n < tuning.TRITON_SCREEN_ROWS else None
         self.quantizer = (resolving_quantizer if self.cpu else float32_quantizer)(x, offsets)
         if not (self.cpu or self.gpu) and p <= tuning.SCREEN_FEW_COLUMNS:
             self.quantizer = self.quantizer._replace(dtype=x.dtype)

@@ -22,7 +22,7 @@ from ..._runtime.simd import (
 )
 from ..._runtime.threads import parallel_map
 from ..groups_numba import insert
-from ..panels_numba import four_squares
+from ..pairwise_numba import four_squares
 from . import thresholds as tuning
 from .screen import Query
 
@@ -231,7 +231,7 @@ def search(points: Any, order: Any, query: Query, cutoff: Any) -> tuple[Any, Any
     n, p = points.shape
     points = frozen(points)
     dtype, width = points.dtype, lanes(points.dtype)
-    position = np.full(n, -1)
+    position: Any = np.full(n, -1)
     position[query.among] = 0
     slots = order[position[order] == 0]
     m = slots.size
