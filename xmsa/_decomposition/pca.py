@@ -27,7 +27,7 @@ from .._runtime.threads import serial_blas
 from .components import PCA, Whitening, zca_matrix
 from .eigenpairs import differentiable_eigenpairs
 from .n_components import Request, check_request, require_room, retain
-from .spectrum import Spectrum, matrix_spectrum, moment_root_spectrum, signs
+from .spectrum import Spectrum, matrix_spectrum, root_spectrum, signs
 from .wide import WideRoot, wide_spectrum
 
 
@@ -102,7 +102,8 @@ def pca(
     if whiten not in (False, True, "zca"):
         raise InputError("whiten", f"whiten must be False, True or 'zca', not {whiten!r}.")
     whiten = "zca" if whiten == "zca" else bool(whiten)
-    return decompose(x, Options(n_components, require_flag(standardize, "standardize"), whiten, seed))[0]
+    options = Options(n_components, require_flag(standardize, "standardize"), whiten, seed)
+    return (through_numpy(decompose) if is_tensor(x) else decompose)(x, options)[0]
 
 
 def is_wide(x: Any) -> bool:
@@ -158,7 +159,7 @@ def _fit(summary: Any, wide: WideRoot | None, options: Options) -> tuple[PCA, Sp
         elif wide is not None:
             spectrum = wide_spectrum(wide, plain, detach(scale))
         elif summary.corr_root is not None:  # The products cannot resolve the smallest components.
-            spectrum = moment_root_spectrum(plain, detach(scale))
+            spectrum = root_spectrum(plain, detach(scale))
         else:
             spectrum = matrix_spectrum(detach(source), plain, detach(scale))
         return _components(summary, spectrum, source if differentiable else None, scale, options), spectrum
@@ -179,7 +180,7 @@ def _require_feasible(summary: ColumnMoments, largest_std: float, options: Optio
         )
     if isinstance(options.n_components, Integral):
         k = int(options.n_components)
-        zca_size = 16 * p * p if options.whiten == "zca" and 2 * k > p else 0
+        zca_size = 24 * p * p if options.whiten == "zca" and 2 * k > p else 0
         require_room(3 * limits.dtype.itemsize * min(k, p) * p + zca_size, k, summary.center)
 
 
@@ -189,9 +190,8 @@ def _components(summary: Any, spectrum: Spectrum, source: Any, scale: Array, opt
     p = scale.shape[0]
     values = spectrum.values
     rank = values.shape[0]
-    k, thresholds = retain(
-        options.n_components, values, detach(summary.spread() / scale), summary, options.seed
-    )
+    std = detach(summary.spread() / scale)
+    k, thresholds = retain(options.n_components, values, std, summary, options.seed)
     nonzero = min(k, rank)
     vectors = spectrum.leading(nonzero if source is None else rank)
     vectors *= signs(vectors, summary.precision)

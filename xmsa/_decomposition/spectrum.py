@@ -4,6 +4,7 @@ Three errors limit a small eigenvalue: that of the stored values, that of their 
 A matrix has all three. A square root of it, taken from the rows, is free of the second.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from .._arrays.floats import bounded, reciprocal, zero_as_one
 from .._arrays.linalg import matmul, r_factor, squared_norms
 from .._arrays.namespace import namespace
 from .._arrays.transfer import to_host
-from .._arrays.types import Array, Mask
+from .._arrays.types import Array
 from .._errors import InputError
 from .._moments.floats import EPS, among_zeros, eps_of
 from .._moments.results import ColumnMoments, Moments
@@ -140,27 +141,16 @@ def matrix_spectrum(matrix: Array, summary: ColumnMoments, scale: Array) -> Spec
     return Spectrum(values, lambda k: vectors[:, :k])
 
 
-class Rounding(NamedTuple):
-    """What rounding may add to each of the scaled columns of a root.
+def noise_level(summary: ColumnMoments, scale: Array, noise: Array, axes: Array) -> Array:
+    """The standard deviation that rounding alone may give the scores on each of the `axes`.
 
-    `deviation` bounds the errors in the stored values. `variance` is their `noise_variance`.
+    The columns are divided by `scale`, and `noise` is their `storage_noise`.
     """
-
-    deviation: Array
-    variance: Array
-
-    @classmethod
-    def of(cls, summary: ColumnMoments, scale: Array, noise: Array) -> "Rounding":
-        """For columns divided by `scale`, with this `storage_noise`."""
-        variance = noise_variance(summary, scale, (summary.spread() / scale) ** 2)
-        return cls(noise / scale / summary.divisor() ** 0.5, variance)
-
-    def level(self, axes: Array) -> Array:
-        """The standard deviation that rounding alone may give the scores on each column of `axes`."""
-        xp = namespace(axes)
-        # The errors of a row may all have one cause, as after a normalisation, so they add up in full.
-        stored = matmul(self.deviation, xp.abs(axes))
-        return xp.minimum(stored, xp.sqrt(matmul(self.variance, axes * axes)))
+    xp = namespace(axes)
+    # The errors of a row may all have one cause, as after a normalisation, so they add up in full.
+    stored = matmul(noise / scale / summary.divisor() ** 0.5, xp.abs(axes))
+    variances = noise_variance(summary, scale, (summary.spread() / scale) ** 2)
+    return xp.minimum(stored, xp.sqrt(matmul(variances, axes * axes)))
 
 
 def svd_error(values: Array) -> Array:
@@ -168,53 +158,44 @@ def svd_error(values: Array) -> Array:
     return 16 * eps_of(values) * values[0]
 
 
-def _singular_pairs(root: Array, units: Array, rounding: Rounding) -> tuple[Array, Array, Mask]:
-    """The singular values and vectors of ``root / units``, and the mask of those above rounding."""
-    vectors, values, _ = namespace(root).linalg.svd((root / units).T, full_matrices=False)
-    return values, vectors, values > rounding.level(vectors / units[:, None]) + svd_error(values)
+def root_spectrum(summary: Any, scale: Array, root: Any = None, noise: Any = None) -> Spectrum:
+    """The spectrum of ``root.T @ root``, by the SVD, which does not square the condition.
 
-
-def _graded_pairs(root: Array, std: Array, rounding: Rounding, precision: str) -> tuple[Array, Array, Mask]:
-    """`_singular_pairs` of `root` itself, in mixed units. The rank is that of the correlations."""
-    xp = namespace(root)
-    values, vectors, nonzero = _singular_pairs(root, std, rounding)
-    nulls = int(xp.count_nonzero(~nonzero))
-    if nulls == 0:
-        return *graded_svd(root), nonzero
-    # A null direction gets some variance of its own, as in `matrix_spectrum`, and is then recognised by it.
-    floor = EPS[precision] ** 0.5 * xp.min(xp.where(nonzero, values, values[0]))
-    floored = (vectors * xp.maximum(values, floor)).T * std
-    values, vectors = graded_svd(floored)
-    null_rows = xp.take(floored, xp.nonzero(~nonzero)[0], axis=0)
-    shares = xp.sum((matmul(null_rows, vectors) * reciprocal(values)) ** 2, axis=0)
-    return values, vectors, (shares < xp.sort(shares)[-nulls]) & (values > 0)
-
-
-def root_spectrum(root: Array, rounding: Rounding, precision: str) -> Spectrum:
-    """The spectrum of ``root.T @ root``, by the SVD, which does not square the condition."""
-    xp = namespace(root)
+    `root` is one of the covariances of the columns divided by `scale`, whose `storage_noise` is `noise`.
+    By default, both are those that the `Moments` hold.
+    """
+    xp = namespace(scale)
+    if root is None:
+        root, noise = summary.corr_root * (summary.spread() / scale), summary.noise
     variances = squared_norms(root.T)
     varying = xp.nonzero(variances)[0]
     if varying.shape[0] == 0:
         return Spectrum.empty(variances)
+    expanded = functools.partial(among_zeros, indices=to_host(varying), size=variances.shape[0])
     root = xp.take(root, varying, axis=1)
-    std = xp.sqrt(xp.take(variances, varying))
-    rounding = Rounding(*(xp.take(part, varying) for part in rounding))
     if root.shape[0] > root.shape[1]:
         root = r_factor(root)
-    if in_mixed_units(variances):
-        values, vectors, nonzero = _graded_pairs(root, std, rounding, precision)
-    else:
-        values, vectors, nonzero = _singular_pairs(root, xp.ones_like(std), rounding)
+
+    # In mixed units, the rank is that of the correlations.
+    mixed = in_mixed_units(variances)
+    units = xp.sqrt(xp.take(variances, varying)) if mixed else xp.ones_like(root[0, :])
+    vectors, values, _ = xp.linalg.svd((root / units).T, full_matrices=False)
+    nonzero = values > noise_level(summary, scale, noise, expanded(vectors / units[:, None])) + svd_error(
+        values
+    )
+    if mixed and (nulls := int(xp.count_nonzero(~nonzero))):
+        # A null direction gets some variance of its own, as in `matrix_spectrum`, and is recognised by it.
+        floor = EPS[summary.precision] ** 0.5 * xp.min(xp.where(nonzero, values, values[0]))
+        floored = (vectors * xp.maximum(values, floor)).T * units
+        values, vectors = graded_svd(floored)
+        null_rows = xp.take(floored, xp.nonzero(~nonzero)[0], axis=0)
+        shares = xp.sum((matmul(null_rows, vectors) * reciprocal(values)) ** 2, axis=0)
+        nonzero = (shares < xp.sort(shares)[-nulls]) & (values > 0)
+    elif mixed:
+        values, vectors = graded_svd(root)
     kept = xp.nonzero(nonzero)[0]
-    vectors = among_zeros(xp.take(vectors, kept, axis=1), to_host(varying), variances.shape[0])
+    vectors = expanded(xp.take(vectors, kept, axis=1))
     return Spectrum(xp.take(values, kept) ** 2, lambda k: vectors[:, :k])
-
-
-def moment_root_spectrum(summary: Any, scale: Array) -> Spectrum:
-    """`root_spectrum` for the columns, divided by `scale`, of `Moments` that have a root."""
-    root = summary.corr_root * (summary.spread() / scale)
-    return root_spectrum(root, Rounding.of(summary, scale, summary.noise), summary.precision)
 
 
 def correlation_spectrum(summary: Moments) -> tuple[Array, Array, int]:
@@ -226,7 +207,7 @@ def correlation_spectrum(summary: Moments) -> tuple[Array, Array, int]:
         level = null_level(values, summary.precision)
         require_semidefinite(float(values[-1]), level)
         return values, vectors, int(xp.count_nonzero(values > level))
-    values, leading = moment_root_spectrum(summary, xp.where(summary.constant, 1.0, summary.spread()))
+    values, leading = root_spectrum(summary, xp.where(summary.constant, 1.0, summary.spread()))
     rank = values.shape[0]
     vectors = leading(rank)
     # The null space is that of the projection on to these vectors.

@@ -20,7 +20,7 @@ from .._runtime.threads import interruptible, parallel_map
 from .._runtime.tiles import tile_size
 from . import thresholds as tuning
 from .n_components import require_room
-from .spectrum import Rounding, Spectrum, eigh, is_graded, noise_variance, root_spectrum, svd_error
+from .spectrum import Spectrum, eigh, is_graded, noise_level, noise_variance, root_spectrum, svd_error
 
 
 class WideRoot(NamedTuple):
@@ -50,20 +50,18 @@ class WideRoot(NamedTuple):
 
         return columns
 
-    def rounding(self, summary: ColumnMoments, scale: Array) -> Rounding:
-        noise = self.noise
-        if noise is None:
-            noise = storage_noise(Batch(self.rows), Sample.of(self.rows), summary.magnitude())
-        return Rounding.of(summary, scale, noise)
+    def storage_noise(self, summary: ColumnMoments) -> Array:
+        if self.noise is not None:
+            return self.noise
+        return storage_noise(Batch(self.rows), Sample.of(self.rows), summary.magnitude())
 
 
 def wide_spectrum(root: WideRoot, summary: ColumnMoments, scale: Array) -> Spectrum:
     """The spectrum of the covariances of the columns divided by `scale`, with no p x p matrix."""
     xp = namespace(scale)
     n, p = root.height, scale.shape[0]
-    require_memory(
-        48 * n * n, scale, Message("The products of {n} rows", n=n + 1), Message("Use fewer rows.")
-    )
+    what = Message("The products of {n} rows", n=n + 1)
+    require_memory(48 * n * n, scale, what, Message("Use fewer rows."))
     variances = (summary.spread() / scale) ** 2
     tiles = spans(p, max(tuning.WIDE_TILE_COLUMNS, tile_size(scale, arrays=4) // n))
     scaled = root.scaled(summary, scale)
@@ -80,7 +78,7 @@ def wide_spectrum(root: WideRoot, summary: ColumnMoments, scale: Array) -> Spect
     if is_graded(values, variances):
         remedy = Message("Pass {option}.", option=Code("standardize", True))
         require_memory(64 * n * p, scale, Message("The SVD of {p} columns in mixed units", p=p), remedy)
-        return root_spectrum(block(slice(0, p)), root.rounding(summary, scale), summary.precision)
+        return root_spectrum(summary, scale, block(slice(0, p)), root.storage_noise(summary))
     ill_conditioned = float(values[-1]) < eps_of(values) ** 0.5 * float(values[0])
     if ill_conditioned:
         square = refined_gram_root(gram, (block(tile).T for tile in tiles))
@@ -103,5 +101,5 @@ def wide_spectrum(root: WideRoot, summary: ColumnMoments, scale: Array) -> Spect
     if float(values[-1]) > float(xp.max(noise_variance(summary, scale, variances))):
         return Spectrum(values, leading)
     vectors = leading(values.shape[0])
-    kept = xp.nonzero(xp.sqrt(values) > root.rounding(summary, scale).level(vectors))[0]
+    kept = xp.nonzero(xp.sqrt(values) > noise_level(summary, scale, root.storage_noise(summary), vectors))[0]
     return Spectrum(xp.take(values, kept), lambda k: xp.take(vectors, kept[:k], axis=1))

@@ -1,7 +1,7 @@
 """Searching for simple structure: gradient projection (Jennrich, 2001 and 2002) from several starts.
 
 Loadings are a small matrix that takes many small steps, so this runs on the host. All starts advance together
-as one stack of k x k matrices.
+as one stack of k x k matrices. The loadings come scaled, so that the largest is near 1.
 """
 
 import functools
@@ -117,8 +117,7 @@ def _search(evaluate: Evaluate, move: Move, origin: np.ndarray) -> Turn:
 
 def _unit_scale(loadings: np.ndarray) -> np.ndarray:
     """`loadings`, transposed and scaled so that criteria and their curvatures are near 1."""
-    a = loadings / np.abs(loadings).max()
-    return np.ascontiguousarray(a.T) / np.sum(np.sum(a * a, axis=1) ** 2) ** 0.25
+    return np.ascontiguousarray(loadings.T) / np.sum(np.vecdot(loadings, loadings) ** 2) ** 0.25
 
 
 def _orthomax_problem(loadings: np.ndarray, gamma: float) -> tuple[Evaluate, Move]:
@@ -176,7 +175,6 @@ def oblimin(loadings: np.ndarray) -> Turn:
 
 def promax(varimax: np.ndarray) -> np.ndarray:
     """The oblique rotation that takes `varimax` loadings closest to their fourth powers."""
-    a = varimax / np.abs(varimax).max()
-    target = a / np.abs(a).max(axis=0)
-    matrix = np.linalg.lstsq(a, target * np.abs(target) ** 3)[0]
+    target = varimax / np.abs(varimax).max(axis=0)
+    matrix = np.linalg.lstsq(varimax, target * np.abs(target) ** 3)[0]
     return matrix * np.linalg.norm(np.linalg.inv(matrix), axis=1)

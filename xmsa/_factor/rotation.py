@@ -133,6 +133,11 @@ def _order(pattern: np.ndarray, phi: np.ndarray, precision: str) -> Sequence[int
     return order[np.lexsort((main[order], tier))].tolist()
 
 
+def _factor_correlations(matrix: np.ndarray) -> np.ndarray:
+    axes = np.linalg.inv(matrix)
+    return np.where(np.eye(len(matrix)), 1.0, axes @ axes.T)
+
+
 def rotated(
     loadings: np.ndarray, method: str, normalize: bool, precision: str, names: Names | None
 ) -> Rotation:
@@ -147,16 +152,12 @@ def rotated(
             method=method,
             count=turn.iterations,
         )
-    matrix, phi = np.eye(k), np.eye(k)
+    matrix = np.eye(k)
     matrix[np.ix_(used, used)] = turn.matrix
     # Order and signs go into the matrix, and all else is derived from it: nothing can get out of step.
-    axes = np.linalg.inv(matrix)
-    matrix = matrix[:, _order(unit @ matrix, axes @ axes.T, precision)]
+    matrix = matrix[:, _order(unit @ matrix, _factor_correlations(matrix), precision)]
     matrix *= signs(unit @ matrix, precision)
-    if method in OBLIQUE:
-        axes = np.linalg.inv(matrix)
-        phi = axes @ axes.T
-        np.fill_diagonal(phi, 1)
+    phi = _factor_correlations(matrix) if method in OBLIQUE else np.eye(k)
     return Rotation(loadings @ matrix, phi, matrix, method, turn.converged, turn.iterations, names)
 
 
