@@ -174,6 +174,11 @@ def test_scores_use_the_mean_beyond_the_precision_of_float32():
     np.testing.assert_allclose(xmsa.pca(x).transform(x)[:, 0], [-2 / 3, 1 / 3, 1 / 3], rtol=1e-6)
 
 
+def test_residuals_use_the_mean_beyond_the_precision_of_float32():
+    x = np.float32(1e6) + np.float32([[-9, 0], [0, 1], [9, 0]])
+    np.testing.assert_allclose(xmsa.pca(x, 1).reconstruction_error(x), [1 / 9, 4 / 9, 1 / 9], rtol=1e-5)
+
+
 def test_signs_survive_any_row_order(backend):
     data = np.array([[1.0, 2], [2, 1], [3, 5], [5, 4], [6, 9]])
     for order in list(itertools.permutations(range(5)))[::11]:
@@ -348,3 +353,11 @@ def test_new_rows_are_checked(method, n):
     x[2, 3] = np.nan
     with pytest.raises(ValueError, match="row 2, column 3"):
         getattr(fit, method)(x)
+
+
+def test_errors_carry_their_argument():
+    with pytest.raises(xmsa.InputError) as caught:
+        xmsa.pca(TOTAL, 2.0)
+    assert caught.value.argument == "n_components"
+    with pytest.raises(xmsa.InputError, match="any 3 of the columns are collinear"):
+        xmsa.pca(TOTAL.T).collinearity()

@@ -44,6 +44,7 @@ declare(
         "moments": ColumnMoments,
     },
     restore=_restore,
+    store=_compact,
 )
 declare(
     Composite,
