@@ -247,11 +247,14 @@ def require_finite(
         if bad_rows.shape[0]:
             i, j = rows.start + int(bad_rows[0]), int(bad_columns[0])
             value = to_host(xp.astype(table[i : i + 1, j], xp.float32))[0]
-            what = Message("NaN (a missing value)" if np.isnan(value) else "infinity")
-            where = "row {row}, column {column!r}" if x.ndim == 2 else "row {row}"
-            template = "{argument} has {what} in " + where + ". Drop that row or fill in the value."
-            column = name_of(j, columns) if x.ndim == 2 else None
-            raise InputError(name, template, what=what, row=first_row + i, column=column)
+            place = {"row": first_row + i, "column": name_of(j, columns) if x.ndim == 2 else None}
+            raise InputError(
+                name,
+                "{argument} has {what} in {where}. Drop that row or fill in the value.",
+                what=Message("NaN (a missing value)" if np.isnan(value) else "infinity"),
+                where=Message("row {row}, column {column!r}" if x.ndim == 2 else "row {row}", **place),
+                **place,
+            )
 
 
 def require_no_gradient(value: object, name: str) -> None:
