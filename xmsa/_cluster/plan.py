@@ -1,8 +1,7 @@
 """Choosing the source of distances and the drivers, so that a run is fast and stays within its memory."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from .._arrays.namespace import on_cpu
 from .._distance.spaces import Points, Space
@@ -17,8 +16,7 @@ SourceName = Literal["points", "matrix", "centroids", "members"]
 Driver = Literal["boruvka", "rounds", "windows", "matrix rounds", "chains", "queue"]
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """How a tree is to be built. Only `rule` and `ceiling` change the tree."""
 
     rule: Rule
@@ -107,6 +105,6 @@ def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: An
     if rule.reducible and (on_gpu or not compiled):
         drivers.append("matrix rounds")
     drivers.append("chains" if rule.reducible else "queue")
-    return replace(
-        plan, source=source, drivers=tuple(drivers), compiled=compiled, compiled_centroids=compiled_centroids
+    return plan._replace(
+        source=source, drivers=tuple(drivers), compiled=compiled, compiled_centroids=compiled_centroids
     )

@@ -45,7 +45,7 @@ def _lay_out(source: Centroids | Matrix) -> tuple[Any, Any, int]:
     """The layout of the live clusters, its kernels if any, and the numbers that a search reads."""
     m = source.live.shape[0]
     whole = m == source.size.shape[0]
-    size = to_host(source.size[source.live]).astype(float)
+    size = host_floats(source.size[source.live])
     if isinstance(source, Matrix):
         d = host_floats(source.d if whole else source.matrix())
         # Of a GPU's job, only this is left to repay loading the kernels.

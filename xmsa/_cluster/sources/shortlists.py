@@ -118,6 +118,7 @@ class Shortlisted(DistanceSource):
         floor = combined(self.rule, floor_a, floor_b, share_a, share_b)
         if self.rule.ward:
             # Ward's update runs from that mean to this value, as the other cluster grows without end.
+            # So the floor holds even if a and b are not each other's nearest.
             floor = self.xp.minimum(floor, floor_a + floor_b - distance)
         put(self.floor, a, self.xp.where((floor_a > 0) & (floor_b > 0), floor, 0.0))
         put(self.absorbed, a, b)
