@@ -1,7 +1,7 @@
 """A result of each kind in this topic, with its optional parts, by the name of its saved file."""
 
 import xmsa
-from xmsa._regression.fitting import summarise
+from xmsa._regression.data import summarise
 from xmsa._regression.model import LinearModel
 
 
@@ -9,7 +9,9 @@ def examples(x, y):
     fit, ridge, pcr = xmsa.ols(x, y), xmsa.ridge(x, y, [0, 0.1, 10]), xmsa.pcr(x, y, "cv", folds=3)
     return {
         "LeastSquares": xmsa.lstsq(x, y),
-        "LinearModel": LinearModel(fit.outline, fit.slopes, fit.levels, fit.rest, True),
+        "LinearModel": LinearModel(
+            fit.variables, fit.slopes, fit.intercepts, fit.residual_norms, True, fit.solver
+        ),
         "Regression": fit,
         "Regression-robust": fit.robust(x, y, "HC1"),
         "Anova": fit.anova(sequential=True),
@@ -18,6 +20,6 @@ def examples(x, y):
         "RidgePath": ridge.path,
         "PCR": pcr,
         "PCRPath": pcr.path,
-        "Outline": fit.outline,
-        "Design": summarise(x, y),
+        "Variables": fit.variables,
+        "QRSummary": summarise(x, y),
     }

@@ -120,7 +120,7 @@ def test_only_rows_in_the_span_can_be_estimated(backend, cases):
 def test_intervals_say_when_they_cannot_be_checked_or_found():
     fit = xmsa.ols(np.c_[X, 2 * X], Y)
     with warns(match="Fit it again"):
-        dataclasses.replace(fit, null=None).confidence_interval([[3, 6]])
+        dataclasses.replace(fit, null_space=None).confidence_interval([[3, 6]])
     with warns(match="no residual degrees of freedom"):
         assert np.isnan(xmsa.ols(np.eye(3), Y[:3]).confidence_interval(np.eye(3))).all()
     lazy = pytest.importorskip("dask.array").from_array(np.array([[3.0, 6], [3, 20]]), chunks=(1, 2))

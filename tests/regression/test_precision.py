@@ -1,6 +1,5 @@
 """Regression on tables at the edge of the precision, against exact arithmetic."""
 
-import dataclasses
 import functools
 from fractions import Fraction
 
@@ -11,9 +10,9 @@ import xmsa
 from tests import hard_tables
 from tests.hard_tables import in_turn
 from xmsa._input.batches import Batch
-from xmsa._regression import fitting
-from xmsa._regression.fitting import Problem
-from xmsa._regression.solvers import refine as refinement
+from xmsa._regression.solvers.choose import solve
+from xmsa._regression.solvers.records import Specification, TrainingData
+from xmsa._regression.solvers.refine import refined
 
 
 def exact_fit(x, y, weights=None, alpha=0):
@@ -158,10 +157,10 @@ def test_ridge_leaves_out_a_column_that_varies_only_by_rounding(backend, n, alph
 def test_refinement_keeps_a_solution_that_its_steps_would_spoil(backend64):
     rng = np.random.default_rng(0)
     rows = Batch.of(backend64.array(rng.normal(size=(40, 3))), backend64.array(rng.normal(size=40)))
-    right = fitting.solve(rows, Problem(intercept=True))
-    rough = dataclasses.replace(right, coef=right.coef * 1.01, whitener=right.whitener * 30, error=1e-3)
-    found = refinement.refined(rough, rows, True, None)
-    backend64.assert_close(found.coef, backend64.host(rough.coef), rtol=0)
+    right = solve(TrainingData(rows), Specification())
+    rough = right._replace(slopes=right.slopes * 1.01, whitener=right.whitener * 30, error=1e-3)
+    found = refined(rough, rows, Specification())
+    backend64.assert_close(found.slopes, backend64.host(rough.slopes), rtol=0)
     assert found.error > 0.01
 
 

@@ -33,12 +33,12 @@ def test_sums_that_cancel_keep_their_digits(backend64, n, p, m, weighted):
     np.testing.assert_allclose(squares, (pulled * residuals).sum(axis=0).astype(float), rtol=1e-14)
 
 
-@pytest.mark.parametrize("layout", ["float32", "fortran", "reversed", "integers"])
+@pytest.mark.parametrize("layout", ["contiguous", "fortran", "reversed", "integers"])
 def test_kernel_matches_the_definition_over_many_tiles(layout):
     generator = np.random.default_rng(0)
     x = generator.integers(-99, 99, (60_001, 11))
     x = {
-        "float32": x.astype(np.float32),
+        "contiguous": x / 7,
         "fortran": np.asfortranarray(x / 7),
         "reversed": (x / 7)[::-1],
         "integers": x,

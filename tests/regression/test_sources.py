@@ -1,6 +1,5 @@
 """Regression from batches, Moments and files, and its gradients."""
 
-import dataclasses
 import functools
 import importlib
 import tracemalloc
@@ -12,8 +11,8 @@ import torch
 
 import xmsa
 from tests.optional import optional
-from xmsa._regression import fitting
-from xmsa._regression.fitting import summarise
+from xmsa._regression.data import summarise
+from xmsa._regression.solvers import choose
 from xmsa._runtime import thresholds
 
 da = optional("dask.array")
@@ -255,6 +254,7 @@ def test_huge_frames_are_not_copied_whole(monkeypatch, library):
 def test_estimators_warn_of_lost_digits_as_ols_does(monkeypatch):
     from xmsa.estimators import LinearRegression
 
-    monkeypatch.setattr(fitting, "refined", lambda solution, *_: dataclasses.replace(solution, error=0.1))
+    monkeypatch.setattr(choose, "_needs_refinement", lambda *_: True)
+    monkeypatch.setattr(choose, "refined", lambda solution, *_: solution._replace(error=0.1))
     with pytest.warns(xmsa.StatisticalWarning, match="correct digits. Drop nearly collinear"):
         LinearRegression().fit([[1], [2], [4]], [1, 3, 4])

@@ -3,31 +3,37 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from .._arrays.autograd import detach
 from .._arrays.floats import quiet_overflow
-from .._arrays.indexing import spans
 from .._arrays.namespace import float_dtype, is_array, namespace, widest_float
 from .._arrays.transfer import from_host
-from .._arrays.types import Array
+from .._arrays.types import A, Array
+from .._errors import InputError
 from .._input.checks import as_array, as_like, require_finite
 from .._input.frames import as_frame, column_names
 from .._input.names import column_order, require_same_rows
-from .._runtime.threads import parallel_map
+from .._input.types import Data
+from .._runtime.tiles import map_tiles, row_tiles
 
 
-def relative_l1_error(y_true: Any, y_pred: Any) -> Array:
-    """The total absolute error over the total absolute value: Σ|ŷ − y| / Σ|y|.
+def relative_l1_error(y_true: Data[A], y_pred: Data[A]) -> A:
+    r"""The total absolute error over the total absolute value.
 
     Parameters
     ----------
-    y_true, y_pred : array
+    y_true : array
+    y_pred : array
         Of the same shape, except that a vector may be compared with a single column.
 
     Returns
     -------
     0-d array
+
+    Notes
+    -----
+    $$\sum_i |\hat y_i - y_i| \Big/ \sum_i |y_i|$$
+
+    Forecasters call it the weighted absolute percentage error.
 
     Examples
     --------
@@ -47,23 +53,21 @@ def relative_l1_error(y_true: Any, y_pred: Any) -> Array:
         true = as_array(y_true, "y_true")
         predicted = as_like(y_pred, "y_pred", true, "y_true")
         dtype = namespace(true).result_type(true, predicted) if is_array(y_pred) else true.dtype
-    xp, shapes = namespace(true), (tuple(true.shape), tuple(predicted.shape))
+    xp = namespace(true)
+    shapes = f"y_true has shape {tuple(true.shape)} and y_pred {tuple(predicted.shape)}"
     true, predicted = (xp.reshape(a, (-1,)) if a.shape[1:] in ((), (1,)) else a for a in (true, predicted))
     if true.shape != predicted.shape or true.ndim > 2:
-        raise ValueError(
-            f"y_true has shape {shapes[0]} and y_pred {shapes[1]}. Pass equal vectors or tables."
-        )
+        raise InputError("y_pred", f"{shapes}. Pass equal vectors or tables.")
 
     def sums(rows: slice) -> Array:
         parts = true[rows, ...], predicted[rows, ...] - true[rows, ...]
         return xp.stack([xp.sum(xp.abs(part), dtype=widest_float(part)) for part in parts])
 
-    step = 2**16 // math.prod(true.shape[1:]) if isinstance(true, np.ndarray) else true.shape[0]
     with quiet_overflow():
-        both = xp.sum(xp.stack(parallel_map(sums, spans(true.shape[0], step), true)), axis=0)
+        both: Any = sum(map_tiles(sums, row_tiles(true, 2 * math.prod(true.shape[1:])), true))
     total, error = both[0], both[1]
     require_finite(true, "y_true", checksum=total, columns=column_names(y_true))
     require_finite(predicted, "y_pred", checksum=error, columns=column_names(y_pred))
     if float(detach(total)) == 0:
-        raise ValueError("y_true is all zero, so there is nothing for the error to be relative to.")
+        raise InputError("y_true", "y_true is all zero, so there is nothing for the error to be relative to.")
     return xp.astype(error / total, dtype)

@@ -1,172 +1,178 @@
 """What all fitted linear models share."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
-import numpy as np
-
 from .._arrays.autograd import detach
-from .._arrays.floats import quiet_overflow
 from .._arrays.linalg import column_norms, matmul
 from .._arrays.namespace import float_dtype, namespace
 from .._arrays.transfer import to_host
-from .._arrays.types import Array
+from .._arrays.types import Array, ArrayT
 from .._input.names import names_where
-from .._input.types import Names
+from .._input.types import Data, Lazy, Names
 from .._results.affine import affine_and_sum
 from .._results.base import Result
 from .._results.new_rows import apply_to_rows
 from .._results.summary import Summary, Table
-from .arithmetic import hypot, quotient
-from .outline import Outline
+from .arithmetic import quotient
+from .solvers.records import Method
+from .variables import Variables
 
 #: Predictions are made from centred rows if their terms would cancel by more than this factor.
 _CANCELLING = 16
 
 
-def rounded(values: Array, outline: Outline) -> Array:
-    """A fresh array in the dtype of results."""
-    xp = namespace(outline.center)
-    with quiet_overflow():
-        return xp.astype(values, xp.float32 if outline.precision == "float32" else outline.center.dtype)
-
-
-def per_response(values: Array, outline: Outline) -> Array:
-    """`values`, whose last axis runs over the responses, as users get them: without it if y was a vector."""
-    values = rounded(values, outline)
-    if not outline.vector:
-        return values
-    return values[0] if values.ndim == 1 else values[..., 0]
-
-
-def if_known(levels: Array, outline: Outline) -> Array:
-    """The intercepts `levels`, or NaN if the means are unknown."""
-    return levels if outline.has_mean else namespace(levels).full_like(levels, np.nan)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearModel(Result):
-    """Slopes (p, m), intercepts (m,) and the lengths of the residuals (m,), in the widest float."""
+class LinearModel(Result[ArrayT]):
+    """A linear fit of p columns. With m responses, its arrays get one more axis of length m."""
 
-    outline: Outline
-    slopes: Array
-    levels: Array
-    rest: Array
+    variables: Variables
+    #: Of shape (p, m), (m,) and (m,), in the widest float.
+    slopes: ArrayT
+    intercepts: ArrayT
+    residual_norms: ArrayT
     has_intercept: bool
+    #: The method that ran; None in a file from before it was recorded.
+    solver: Method | None
 
     _shown: ClassVar[tuple[str, ...]] = ()
 
     @property
+    def outline(self) -> Any:
+        """`variables` under its former names."""
+        v, join = self.variables, namespace(self.slopes).concat
+        arrays = {name: join([getattr(v.x, name), getattr(v.y, name)]) for name in ("center", "remainder")}
+        arrays |= {"norms": join([v.x_norms(), v.y_norms()]), "_require_mean": v.x._require_mean}
+        return SimpleNamespace(
+            p=v.p, count=v.count, total_weight=v.total_weight, precision=v.result_precision, **arrays
+        )
+
+    @property
+    def levels(self) -> Any:
+        """`intercepts` under its former name."""
+        return self.intercepts
+
+    @property
     def n(self) -> int | None:
-        return self.outline.n
+        """The number of rows with a positive weight; None if it was not given with a matrix."""
+        return self.variables.n
 
     @property
     def columns(self) -> Names | None:
-        return self.outline.columns
+        """The names of the predictors, if they came in a data frame."""
+        return self.variables.x.columns
 
     @property
     def responses(self) -> Names | None:
-        return self.outline.responses
+        """The names of the responses, if they came in a data frame."""
+        return self.variables.y.columns
 
     @property
-    def constant(self) -> Array:
-        return self.outline.constant
+    def constant(self) -> ArrayT:
+        """The mask of the constant and dead columns, shape (p,)."""
+        return self.variables.negligible(self.variables.x_norms())
 
     @property
-    def coef(self) -> Array:
-        return per_response(self.slopes, self.outline)
+    def coef(self) -> ArrayT:
+        """The slopes in the original units, shape (p,)."""
+        return self.variables.per_response(self.slopes)
 
     @property
-    def intercept(self) -> Array:
-        return per_response(if_known(self.levels, self.outline), self.outline)
+    def intercept(self) -> ArrayT:
+        """The intercept: 0 for a fit without one, and NaN if the means are unknown."""
+        return self.variables.per_response(self.variables.if_means_known(self.intercepts))
 
     @property
-    def params(self) -> Array:
-        return per_response(self._params(), self.outline)
+    def params(self) -> ArrayT:
+        """The intercept, if there is one, and then the slopes."""
+        return self.variables.per_response(self._params())
 
     @property
-    def rss(self) -> Array:
-        return per_response(self.rest * self.rest, self.outline)
+    def rss(self) -> ArrayT:
+        r"""The residual sum of squares, $\sum_i w_i (y_i - \hat y_i)^2$."""
+        return self.variables.per_response(self.residual_norms**2)
 
     @property
-    def r2(self) -> Array:
-        return per_response(1 - self._unexplained(), self.outline)
+    def r2(self) -> ArrayT:
+        r"""$R^2 = 1 - \mathrm{RSS} / \mathrm{TSS}$, or NaN for a constant response.
+
+        TSS is about the mean if there is an intercept or the columns span a constant, and otherwise about 0.
+        """
+        return self.variables.per_response(1 - self._unexplained())
 
     @property
-    def standardized_coef(self) -> Array:
-        p, norms = self.outline.p, self.outline.norms
-        return per_response(quotient(self.slopes * norms[:p, None], norms[p:]), self.outline)
+    def standardized_coef(self) -> ArrayT:
+        """The slopes for z-scored columns and responses, $b_j s_j / s_y$, shape (p,)."""
+        variables = self.variables
+        return variables.per_response(
+            quotient(self.slopes * variables.x_norms()[:, None], variables.y_norms())
+        )
 
     def _params(self) -> Array:
         if not self.has_intercept:
             return self.slopes
-        return namespace(self.slopes).concat([if_known(self.levels, self.outline)[None, :], self.slopes])
-
-    def _lengths(self, centred: bool) -> Array:
-        """The lengths of the columns of ``[x | y]``."""
-        return self.outline.norms if centred else hypot(self.outline.norms, self.outline._mean_row())
+        return namespace(self.slopes).concat(
+            [self.variables.if_means_known(self.intercepts)[None, :], self.slopes]
+        )
 
     def _unexplained(self) -> Array:
-        total = self._lengths(self.has_intercept or self.outline.spans_constant)[self.outline.p :]
-        return namespace(total).where(total == 0, np.nan, quotient(self.rest, total) ** 2)
-
-    def _cancels(self) -> bool:
-        """Whether the terms of a prediction are so much larger than it that the rows must be centred."""
-        xp, outline, p = namespace(self.slopes), self.outline, self.outline.p
-        size = detach(xp.abs(outline.center) + outline.norms / outline.total_weight**0.5)
-        return not bool(xp.all(column_norms(size[:p, None] * detach(self.slopes)) <= _CANCELLING * size[p:]))
+        total = self.variables.y_norms(centred=self.has_intercept or self.variables.spans_constant)
+        return namespace(total).where(total == 0, math.nan, quotient(self.residual_norms, total) ** 2)
 
     def _predict(self, rows: Array) -> tuple[Array, Array]:
         """The predictions as a matrix, in the float dtype of `rows`, and their sum."""
-        xp, outline, p, dtype = namespace(rows), self.outline, self.outline.p, float_dtype(rows)
-        if not self._cancels():
-            return affine_and_sum(rows, xp.astype(self.slopes, dtype), None, self.levels)
-        center, level = None, None
+        xp, x, y = namespace(rows), self.variables.x, self.variables.y
+        terms = column_norms(detach(x.magnitude()[:, None] * self.slopes))
+        if bool(xp.all(terms <= _CANCELLING * y.magnitude())):
+            return affine_and_sum(rows, xp.astype(self.slopes, float_dtype(rows)), None, self.intercepts)
+        center = at_center = None
         if self.has_intercept:
-            center = outline.center[:p]
-            level = outline.center[p:] + (outline.remainder[p:] - matmul(outline.remainder[:p], self.slopes))
-        predictions, total = affine_and_sum(rows, self.slopes, center, level)
-        return xp.astype(predictions, dtype, copy=False), total
+            center, at_center = x.center, y.center + (y.remainder - matmul(x.remainder, self.slopes))
+        predictions, total = affine_and_sum(rows, self.slopes, center, at_center)
+        return xp.astype(predictions, float_dtype(rows), copy=False), total
 
-    def _apply(self, compute: Callable[[Array], tuple[Array, Array]], x: Any) -> Array:
-        self.outline._require_mean()
-        return apply_to_rows(compute, x, "x", like=self.slopes, width=self.outline.p, columns=self.columns)
+    def _apply(self, compute: Callable[[Array], tuple[Array, Array]], x: Any) -> Any:
+        self.variables.x._require_mean()
+        return apply_to_rows(compute, x, "x", like=self.slopes, width=self.variables.p, columns=self.columns)
 
     def _predictions(self, rows: Array) -> tuple[Array, Array]:
         matrix, total = self._predict(rows)
-        return matrix[:, 0] if self.outline.vector else matrix, total
+        return matrix[:, 0] if self.variables.vector else matrix, total
 
-    def predict(self, x: Any) -> Array:
+    def predict(self, x: Data[ArrayT] | Lazy) -> ArrayT:
         """The predictions for the rows of `x`, shape (n,) or (n, m). Columns are matched by name."""
         return self._apply(self._predictions, x)
 
     def _terms(self) -> list[Any]:
-        names = self.columns or [f"x{j}" for j in range(self.outline.p)]
-        return ["Intercept"] * self.has_intercept + list(names)
+        names = list(self.columns or [f"x{j}" for j in range(self.variables.p)])
+        return ["Intercept", *names] if self.has_intercept else names
 
     def _response_names(self) -> list[Any]:
         count = self.slopes.shape[1]
         return list(self.responses or (["y"] if count == 1 else [f"y{j}" for j in range(count)]))
 
     def _size(self) -> str:
-        count = self.outline.count
+        count = self.variables.count
         repeats = "" if count == self.n else f", which count as {count:.12g},"
         rows = "" if self.n is None else f"{self.n} rows{repeats} and "
-        return f"{rows}{self.outline.p} columns"
+        return f"{rows}{self.variables.p} columns"
 
     def _shown_terms(self) -> slice:
         """The `params` that a summary lists: all but an unknown intercept."""
-        return slice(int(self.has_intercept and not self.outline.has_mean), None)
+        return slice(1 if self.has_intercept and not self.variables.x.has_mean else 0, None)
 
     def _coefficient_tables(self) -> list[str | Table]:
         names, shown = self._response_names(), self._shown_terms()
         params = to_host(self._params())[shown]
         headings = ["Coefficient"] if len(names) == 1 else [f"{name} " for name in names]
-        fit = {"Response": names, "R²": 1 - self._unexplained(), "Residual SS": self.rest * self.rest}
         parts: list[str | Table] = [
             Table("", {"Term": self._terms()[shown], **dict(zip(headings, params.T, strict=True))}),
-            Table("", fit),
+            Table(
+                "", {"Response": names, "R²": 1 - self._unexplained(), "Residual SS": self.residual_norms**2}
+            ),
         ]
         if constant := names_where(self.constant, self.columns):
             parts.append(f"Constant: {constant}")

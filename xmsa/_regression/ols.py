@@ -1,31 +1,32 @@
 """Ordinary and weighted least squares."""
 
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._arrays.autograd import detach
 from .._arrays.linalg import matmul
 from .._arrays.namespace import namespace
 from .._arrays.transfer import to_host
-from .._arrays.types import Array
-from .._errors import warn
+from .._arrays.types import A, ArrayT
+from .._errors import InputError, warn
 from .._input.batches import Batch
 from .._input.checks import as_array, as_like, as_predictors, require_finite
 from .._input.frames import column_names
 from .._input.names import require_same_rows
-from .._input.types import Names
+from .._input.types import Data, Names, Rows
+from .._messages import Code, Message
+from .._moments.results import Moments
 from .._options import require_flag, require_option
 from .._results.base import Result
 from .._results.summary import Summary, Table
-from .fitting import SOLVERS, Problem, Source, for_origin, read, solve, spans_constant, with_source
+from .data import on_host, read, spans_constant, warn_if_inaccurate
 from .inference import Regression
-from .model import per_response, rounded
-from .solvers.solve import Solution
+from .solvers.choose import solve, with_gram
+from .solvers.records import Method, Solution, Solver, Specification, TrainingData
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LeastSquares(Result):
+class LeastSquares(Result[ArrayT]):
     """The solution of ``a @ solution ≈ b``.
 
     Attributes
@@ -36,20 +37,26 @@ class LeastSquares(Result):
         The rank of `a`, which does not depend on the units of its columns, dead ones aside.
     residuals : array () or (m,)
         The sum of squared residuals for each column of `b`, whatever the shape and rank of `a`.
-    columns, responses : tuple or None
-        The names of the columns of `a` and `b`, if they are data frames.
+    columns : tuple or None
+        The names of the columns of `a`, if it is a data frame.
+    responses : tuple or None
+        Those of `b`.
+    solver : str or None
+        The method that ran: see `ols`.
     """
 
-    solution: Array
+    solution: ArrayT
     rank: int
-    residuals: Array
+    residuals: ArrayT
     columns: Names | None
     responses: Names | None
+    solver: Method | None
 
     def summary(self) -> Summary:
         """The solution as text, which a notebook shows as tables."""
         p = self.solution.shape[0]
-        solutions, residuals = to_host(self.solution).reshape(p, -1).T, to_host(self.residuals).reshape(-1)
+        solutions = to_host(self.solution).reshape(p, -1).T
+        residuals = to_host(self.residuals).reshape(-1)
         names = [f"b{j}" for j in range(len(residuals))] if self.solution.ndim == 2 else ["b"]
         names = [str(name) for name in self.responses or names]
         tables = [
@@ -59,8 +66,22 @@ class LeastSquares(Result):
         return Summary(f"Least squares on {p} columns, of rank {self.rank}", tables)
 
 
-def lstsq(a: Any, b: Any, *, solver: str = "auto") -> LeastSquares:
-    """Minimise the length of ``a @ solution - b``, whatever the shape and rank of `a`.
+@on_host
+def _least_squares(
+    data: TrainingData, solver: Solver, columns: Names | None, responses: Names | None
+) -> LeastSquares:
+    found = solve(data, Specification(intercept=False, solver=solver))
+    variables = found.variables
+    warn_if_inaccurate(found.error, data, variables.precision)
+    rss = variables.rounded(found.residual_norms**2)
+    rss = namespace(rss).reshape(rss, ()) if variables.vector else rss
+    return LeastSquares(
+        variables.per_response(found.slopes), found.rank, rss, columns, responses, found.method
+    )
+
+
+def lstsq(a: Data[A], b: Data[A], *, solver: Solver = "auto") -> LeastSquares[A]:
+    r"""Minimise the length of ``a @ solution - b``, whatever the shape and rank of `a`.
 
     Parameters
     ----------
@@ -74,6 +95,15 @@ def lstsq(a: Any, b: Any, *, solver: str = "auto") -> LeastSquares:
     -------
     LeastSquares
 
+    Notes
+    -----
+    The solution is $A^+ b$, where $A^+$ is the Moore-Penrose inverse: of all $x$ that minimise
+    $\lVert A x - b \rVert_2$, the shortest.
+
+    References
+    ----------
+    Björck, Å. (1996). *Numerical Methods for Least Squares Problems*. SIAM.
+
     Examples
     --------
     >>> import xmsa
@@ -81,72 +111,81 @@ def lstsq(a: Any, b: Any, *, solver: str = "auto") -> LeastSquares:
     >>> fit.rank, fit.solution.round(12).tolist()
     (1, [1.0, 1.0])
     """
-    require_option(solver, "solver", SOLVERS)
+    require_option(solver, "solver", Solver)
     columns, responses = column_names(a), column_names(b)
     require_same_rows(b, "b", a, "a")
-    a = as_predictors(a, "a")
-    b = as_like(b, "b", a, "a")
-    if b.ndim not in (1, 2) or b.shape[0] != a.shape[0]:
-        raise ValueError(
-            f"b has shape {tuple(b.shape)}, but a has {a.shape[0]} row(s). "
-            "Give one value, or one row of values, for each."
-        )
-
-    def compute(rows: Batch) -> LeastSquares:
-        found = solve(rows, Problem(intercept=False, solver=solver))
-        residuals = rounded(found.rest * found.rest, found.outline)
-        residuals = namespace(residuals).reshape(residuals, b.shape[1:])
-        return LeastSquares(
-            per_response(found.coef, found.outline), found.rank, residuals, columns, responses
-        )
-
+    x = as_predictors(a, "a")
+    y = as_like(b, "b", x, "a")
+    if y.ndim not in (1, 2) or y.shape[0] != x.shape[0]:
+        shapes = f"b has shape {tuple(y.shape)}, but a has {x.shape[0]} row(s)"
+        raise InputError("b", f"{shapes}. Give one value, or one row of values, for each.")
     try:
-        return with_source(Batch(a, b), compute)
+        return _least_squares(TrainingData(Batch(x, y)), solver, columns, responses)
     except ValueError:  # The message calls them x and y.
-        require_finite(as_array(a, "a"), "a", columns=columns)
-        require_finite(b, "b", columns=responses)
+        require_finite(as_array(x, "a"), "a", columns=columns)
+        require_finite(y, "b", columns=responses)
         raise
 
 
-def _regression(found: Solution, intercept: bool) -> Regression:
-    model = found.outline, found.coef, found.intercept, found.rest, intercept
-    rank = found.rank + intercept
-    return Regression(*model, rank, found.whitener, found.effects, found.aliased, null=found.null)
+def _regression(found: Solution) -> Regression:
+    rank = found.rank + found.has_intercept
+    return Regression(
+        *found.model_fields(), rank, found.whitener, found.effects, found.aliased, found.null_space
+    )
 
 
 def _nearly_spans_constant(fit: Regression) -> bool:
     """Whether the columns of a fit without an intercept would explain nearly all of a column of ones."""
-    effects = matmul(fit.outline._mean_row()[: fit.outline.p], fit.whitener)
+    effects = matmul(fit.variables.mean_row()[: fit.variables.p], fit.whitener)
     return float(detach(namespace(effects).vecdot(effects, effects))) > 0.999
 
 
-def fit_ols(source: Source, problem: Problem) -> Regression:
+@on_host
+def fit_ols(data: TrainingData, spec: Specification) -> Regression:
     """`ols` without its warning about the rank."""
+    data = data if spec.intercept else with_gram(data)
+    found = solve(data, spec)
+    warn_if_inaccurate(found.error, data, found.variables.precision)
+    if data.rows is None and data.gram is not None and found.rss_error > 1e-3:
+        warn_if_inaccurate(
+            max(found.rss_error, 0.011), data, found.variables.precision, "the standard errors"
+        )
+    fit = _regression(found)
+    if spec.intercept or not (_nearly_spans_constant(fit) and spans_constant(data, fit.variables)):
+        return fit
+    centred = _regression(solve(data, Specification(inference=True)))
+    return replace(fit, variables=replace(fit.variables, spans_constant=True), centred=centred)
 
-    def compute(source: Source) -> Regression:
-        if problem.intercept:
-            return _regression(solve(source, problem), True)
-        source = for_origin(source)
-        fit = _regression(solve(source, problem), False)
-        if not (_nearly_spans_constant(fit) and spans_constant(source, fit.outline)):
-            return fit
-        centred = _regression(solve(source, Problem(intercept=True, inference=True)), True)
-        outline = dataclasses.replace(fit.outline, spans_constant=True)
-        return dataclasses.replace(fit, outline=outline, centred=centred)
 
-    return with_source(source, compute)
+def _warn_of_rank(fit: Regression, min_norm: bool) -> None:
+    values: dict[str, Any] = {"argument": "x", "rank": fit.rank, "size": fit.rank + fit._deficiency()}
+    if fit.variables.is_wide(fit.has_intercept):
+        template = (
+            "{argument} has {n} row(s) for {size} parameters, so the design has only rank {rank}. "
+            "The shortest coefficients were taken, and have no standard errors. Consider {ridge} or {pcr}."
+        )
+        warn(template, n=fit.n, ridge=Code("ridge()"), pcr=Code("pcr()"), **values)
+        return
+    template = (
+        "The design has rank {rank}, not {size}: column(s) {columns} of {argument} are constant or {cause}. "
+        "Drop redundant columns, or consider {ridge}."
+    )
+    cause = Message("a combination of earlier ones. They get the coefficient 0 and no standard error")
+    if min_norm:
+        cause = Message("collinear. The shortest coefficients were taken, which have no standard error")
+    warn(template, columns=fit._aliased_names(), cause=cause, ridge=Code("ridge()"), **values)
 
 
 def ols(
-    x: Any,
+    x: Rows[A] | Moments[A],
     y: Any = None,
     *,
     intercept: bool = True,
     weights: Any = None,
-    solver: str = "auto",
+    solver: Solver = "auto",
     min_norm: bool = False,
-) -> Regression:
-    """Regress `y` on the columns of `x` by least squares, with tests, intervals and diagnostics.
+) -> Regression[A]:
+    r"""Regress `y` on the columns of `x` by least squares, with tests, intervals and diagnostics.
 
     Parameters
     ----------
@@ -171,6 +210,18 @@ def ols(
     -------
     Regression
 
+    Notes
+    -----
+    $$\hat\beta = \arg\min_\beta \sum_i w_i (y_i - x_i^\top \beta)^2 = (X^\top W X)^{-1} X^\top W y$$
+
+    The result's `solver` says what ran: ``"cholesky"`` (the centred normal equations), ``"qr"``
+    (Householder's), ``"svqb"`` (a second pass of matrix products), ``"eigh"`` (eigenvectors of a singular
+    covariance matrix), ``"svd"``, or with more columns than rows ``"dual-cholesky"`` or ``"dual-qr"``.
+
+    References
+    ----------
+    Seber, G. A. F. and Lee, A. J. (2003). *Linear Regression Analysis*, 2nd edition. Wiley.
+
     Examples
     --------
     >>> import xmsa
@@ -180,21 +231,11 @@ def ols(
     >>> fit.predict([[6]]).round(2).tolist()
     [11.92]
     """
-    intercept, min_norm = require_flag(intercept, "intercept"), require_flag(min_norm, "min_norm")
-    fit = fit_ols(read(x, y, weights, solver), Problem(intercept, solver, min_norm, inference=True))
-    p = fit.outline.p
-    if fit.outline.is_wide(intercept):
-        warn(
-            f"x has {fit.n} row(s) for {p + intercept} parameters, so the design has only rank {fit.rank}. "
-            "The shortest coefficients were taken, and have no standard errors. Consider ridge() or pcr()."
-        )
-    elif fit.rank < p + intercept:
-        cause, effect = "a combination of earlier ones", "They get the coefficient 0 and"
-        if min_norm:
-            cause, effect = "collinear", "The shortest coefficients were taken, which have"
-        warn(
-            f"The design has rank {fit.rank}, not {p + intercept}: column(s) {fit._aliased_names()} of x are "
-            f"constant or {cause}. {effect} no standard error. "
-            "Drop redundant columns, or consider ridge()."
-        )
+    require_option(solver, "solver", Solver)
+    spec = Specification(
+        require_flag(intercept, "intercept"), solver, require_flag(min_norm, "min_norm"), inference=True
+    )
+    fit = fit_ols(read(x, y, weights, solver), spec)
+    if fit.rank < fit.variables.p + fit.has_intercept:
+        _warn_of_rank(fit, spec.min_norm)
     return fit

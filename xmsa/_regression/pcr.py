@@ -1,9 +1,8 @@
 """Principal component regression."""
 
-import dataclasses
 import math
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -12,95 +11,92 @@ from .._arrays.floats import quiet_overflow
 from .._arrays.linalg import matmul
 from .._arrays.namespace import namespace, widen
 from .._arrays.transfer import from_host, to_host
-from .._arrays.types import Array
+from .._arrays.types import A, Array, ArrayT
 from .._decomposition.components import PCA
 from .._decomposition.n_components import check_request, retain
-from .._input.batches import Batch
-from .._moments.resolution import resolves
+from .._errors import InputError, InputTypeError
+from .._input.types import Rows
+from .._messages import Code
+from .._moments.floats import resolves
 from .._moments.results import Moments
 from .._options import require_flag
 from .._results.base import Result
 from .._results.summary import Summary, Table
 from .._runtime.memory import require_memory
-from .arithmetic import quotient, squared_gain
-from .design import Design, Scatter
-from .fitting import (
-    Source,
-    as_design,
-    read,
-    warn_if_inaccurate,
-    with_source,
-)
+from .arithmetic import quotient, squared_spectral_norm
+from .components import components_of, nested_fits
+from .data import on_host, read, warn_if_inaccurate
 from .folds import Folds, deal, press_of
-from .model import LinearModel, if_known, per_response
-from .nested import components_of, nested_fits
-from .outline import Outline
-from .selection import best_count, corrected_gcv, require_observations, without_repeats
-from .solvers.reduction import with_scatter
-from .solvers.solve import intercept_of
+from .model import LinearModel
+from .selection import best_count, distinct_count, gcv, observations
+from .solvers.choose import qr_summary, with_gram
+from .solvers.qr import GRAM_MARGIN, QRSummary
+from .solvers.records import TrainingData
+from .variables import Variables
 
 #: Down to this eigenvalue of the correlations, the products give 4 digits in float32 and 10 in float64.
 _LEAST_EIGENVALUE = {"float32": 3e-3, "float64": 1e-5}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PCRPath(Result):
-    """The fits with 1, 2, ..., r components. With m responses, all but the first two get an axis of m.
+class PCRPath(Result[ArrayT]):
+    """The fits with each of `n_components` 1, 2, ..., r: their `coef`, their `intercept`, and their errors.
+
+    With m responses, all but `n_components` and `explained_ratio` get an axis of m.
 
     Attributes
     ----------
-    n_components : array of int (r,)
     explained_ratio : array (r,)
         The share of the variance of x that so many components hold.
-    coef : array (r, p)
-        In the original units.
-    intercept, rss, r2 : array (r,)
+    rss : array (r,)
+    r2 : array (r,)
     press : array (r,) or None
         The cross-validated sum of squared errors.
     gcv : array (r,) or None
         The corrected score of generalised cross-validation, if that made the choice.
     """
 
-    outline: Outline = dataclasses.field(repr=False)
+    variables: Variables = field(repr=False)
     #: Columns that turn centred rows into orthonormal scores, and the responses' effects on those.
-    directions: Array = dataclasses.field(repr=False)
-    effects: Array = dataclasses.field(repr=False)
-    explained_ratio: Array
-    rss: Array
-    r2: Array
-    press: Array = None
-    gcv: Array = None
+    directions: ArrayT = field(repr=False)
+    effects: ArrayT = field(repr=False)
+    explained_ratio: ArrayT
+    rss: ArrayT
+    r2: ArrayT
+    press: ArrayT | None = None
+    gcv: ArrayT | None = None
 
     @property
-    def n_components(self) -> Array:
+    def n_components(self) -> ArrayT:
+        """The counts 1, 2, ..., r."""
         return from_host(np.arange(1, self.effects.shape[0] + 1), self.effects)
 
     def _running(self, directions: Array) -> Array:
-        return namespace(directions).cumulative_sum(
-            directions.T[:, :, None] * self.effects[:, None, :], axis=0
-        )
+        terms = directions.T[:, :, None] * self.effects[:, None, :]
+        return namespace(terms).cumulative_sum(terms, axis=0)
 
     @property
-    def coef(self) -> Array:
-        return per_response(self._running(self.directions), self.outline)
+    def coef(self) -> ArrayT:
+        """The slopes in the original units, shape (r, p)."""
+        return self.variables.per_response(self._running(self.directions))
 
     @property
-    def intercept(self) -> Array:
-        p, center = self.outline.p, self.outline.center
-        at_center = self._running(matmul(center[None, :p], self.directions))[:, 0, :]
-        return per_response(if_known(center[p:] - at_center, self.outline), self.outline)
+    def intercept(self) -> ArrayT:
+        """The intercepts, shape (r,); NaN if the means are unknown."""
+        variables = self.variables
+        at_center = self._running(matmul(variables.x.center[None, :], self.directions))[:, 0, :]
+        return variables.per_response(variables.if_means_known(variables.y.center - at_center))
 
     def table(self) -> Table:
+        """The path as a table, with its errors summed over the responses."""
+
         def over_responses(values: Array) -> np.ndarray:
             return to_host(values).reshape(values.shape[0], self.effects.shape[1]).sum(axis=1)
 
-        columns = {"Components": self.n_components, "Share of x": self.explained_ratio}
-        columns |= {
-            "Residual SS": over_responses(self.rss),
-            "R²": over_responses(self.r2 / self.effects.shape[1]),
-        }
-        scores = {"PRESS": self.press, "Corrected GCV": self.gcv}
-        return Table("Path", columns | {key: over_responses(a) for key, a in scores.items() if a is not None})
+        mean_r2 = self.r2 / self.effects.shape[1]
+        sums = {"Residual SS": self.rss, "R²": mean_r2, "PRESS": self.press, "Corrected GCV": self.gcv}
+        totals = {key: over_responses(values) for key, values in sums.items() if values is not None}
+        return Table("Path", {"Components": self.n_components, "Share of x": self.explained_ratio, **totals})
 
     def summary(self) -> Summary:
         """The path as text, which a notebook shows as a table."""
@@ -108,35 +104,27 @@ class PCRPath(Result):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PCR(LinearModel):
+class PCR(LinearModel[ArrayT]):
     """A regression on the principal components of p columns. With m responses, arrays get an axis of m.
+
+    Like every linear model it has `coef`, `intercept`, `params`, `standardized_coef`, `constant`, `rss`, `r2`
+    and `n`.
 
     Attributes
     ----------
-    coef : array (p,)
-        In the original units.
-    intercept : 0-d array
-    params : array (p + 1,)
-        Intercept first.
-    standardized_coef : array (p,)
-        The coefficients for z-scored columns and responses.
-    constant : array of bool (p,)
-        The constant and dead columns.
     n_components : int
         How many components were used: never more than have any variance.
-    rss, r2 : 0-d array
     pca : PCA
         All components of x. The first `n_components` were used.
     path : PCRPath
         The fits with every number of components.
-    n : int
-    columns, responses : tuple or None
-        The names of the columns of data frames.
+    solver : str or None
+        The method that factored the data, before the components were taken: see `ols`.
     """
 
     n_components: int
-    pca: PCA
-    path: PCRPath
+    pca: PCA[ArrayT]
+    path: PCRPath[ArrayT]
 
     _shown: ClassVar[tuple[str, ...]] = ("n_components",)
 
@@ -157,12 +145,14 @@ class PCR(LinearModel):
         return Summary(f"Principal component regression on {self._size()}", parts)
 
 
-def _gcv_scores(rest: Array, outline: Outline) -> Array:
-    """The scores of 0, 1, ... components; infinite beyond the counts that ten folds could test."""
-    outline = without_repeats(outline, rest.shape[0] - 1, rest[-1, :], True)
-    n = require_observations(outline, "n_components")
-    parameters = from_host(np.arange(1, rest.shape[0] + 1)[:, None], rest, rest.dtype)
-    return namespace(rest).where(parameters > 0.9 * n, math.inf, corrected_gcv(rest, parameters, outline))
+def _gcv_scores(residual_norms: Array, variables: Variables) -> Array:
+    """The corrected scores of 0, 1, ... components; infinite beyond the counts that ten folds could test."""
+    rank = residual_norms.shape[0] - 1
+    n = distinct_count(
+        variables, observations(variables, 2, Code("n_components")), rank, residual_norms[-1, :], True
+    )
+    parameters = from_host(np.arange(1, rank + 2)[:, None], residual_norms, residual_norms.dtype)
+    return namespace(parameters).where(parameters > 0.9 * n, math.inf, gcv(residual_norms, parameters + 1, n))
 
 
 def _hides_a_direction(folds: Folds, press: Array) -> bool:
@@ -171,67 +161,78 @@ def _hides_a_direction(folds: Folds, press: Array) -> bool:
     return 0 < rank < 0.4 * folds.n and bool(namespace(press).all(press[-1, :] == press[-2, :]))
 
 
-def _fit(design: Design, request: Any, standardize: bool, folds: Folds | None = None) -> tuple[PCR, float]:
-    """The fit, and an estimate of its relative error."""
-    xp, outline, p = namespace(design.x), design.outline, design.outline.p
-    require_memory(
-        24 * p * design.y.shape[1], design.x, f"The coefficients of {p} columns", "Use fewer responses."
-    )
-    fit = components_of(design, standardize)
-    directions, effects, rest = nested_fits(design, fit)
-    press = gcv = None
-    errors: Array = None if folds is None else press_of(folds.parts, standardize, fit.rank)
+def _fit(summary: QRSummary, request: Any, standardize: bool, folds: Folds | None = None) -> PCR:
+    summary = summary.without_dead_columns()
+    xp, variables = namespace(summary.x), summary.variables
+    what = f"The coefficients of {variables.p} columns"
+    require_memory(24 * variables.p * summary.y.shape[1], summary.x, what, "Use fewer responses.")
+    fit = components_of(summary, standardize)
+    directions, effects, norms = nested_fits(summary, fit)
+
+    scores = {}
+    errors: Any = None if folds is None else press_of(folds.parts, standardize, fit.rank)
     if folds is not None and (request == "cv" or not _hides_a_direction(folds, errors)):
-        k, press = best_count(errors, outline.precision), per_response(errors[1:, :], outline)
+        k = best_count(errors, variables.precision)
+        scores["press"] = variables.per_response(errors[1:, :])
     elif request == "auto":
-        errors = _gcv_scores(rest, outline)
-        k, gcv = best_count(errors, outline.precision), per_response(errors[1:, :], outline)
+        errors = _gcv_scores(norms, variables)
+        k = best_count(errors, variables.precision)
+        scores["gcv"] = variables.per_response(errors[1:, :])
     else:
         values, std = widen(detach(fit.eigenvalues))[: fit.rank], detach(fit._analysed_std())
         k = min(fit.rank, retain(request, values, std, fit.moments._map_arrays(detach), 0)[0])
-    unexplained = xp.where(rest[0, :] == 0, np.nan, quotient(rest[1:, :], rest[:1, :]) ** 2)
+
+    unexplained = xp.where(norms[0, :] == 0, np.nan, quotient(norms[1:, :], norms[:1, :]) ** 2)
     share = xp.cumulative_sum(fit.explained_ratio[: fit.rank])
-    rss, r2 = per_response(rest[1:, :] ** 2, outline), per_response(1 - unexplained, outline)
-    path = PCRPath(outline, directions, effects, share, rss, r2, press, gcv)
-    coef = matmul(directions[:, :k], effects[:k, :])
-    error = design.blur and design.blur / 32 * squared_gain(outline.norms[:p, None] * directions[:, :k])
-    return PCR(outline, coef, intercept_of(outline, coef, True), rest[k, :], True, k, fit, path), error
+    rss, r2 = map(variables.per_response, (norms[1:, :] ** 2, 1 - unexplained))
+    path = PCRPath(variables, directions, effects, share, rss, r2, **scores)
+    slopes = matmul(directions[:, :k], effects[:k, :])
+    return PCR(
+        variables, slopes, variables.intercepts(slopes), norms[k, :], True, summary.method, k, fit, path
+    )
 
 
-def _is_enough(scatter: Scatter) -> bool:
-    """Whether `scatter` gives every component, and the fit on it, with no second pass over the rows."""
-    p, precision = scatter.outline.p, scatter.outline.precision
-    return resolves(scatter.matrix[:p, :p], _LEAST_EIGENVALUE[precision])
-
-
-def _check_request(n_components: Any) -> None:
-    try:
-        check_request(n_components)
-    except (TypeError, ValueError) as error:
-        raise type(error)(str(error).replace("'kaiser'", "'auto', 'cv', 'kaiser'")) from None
+@on_host
+def _fit_without_folds(data: TrainingData, request: Any, standardize: bool) -> PCR:
+    source = data if data.rows is None or data.rows.has_gradient else with_gram(data)
+    if source.rows is not None and (gram := source.gram) is not None:
+        p = gram.variables.p
+        if resolves(gram.matrix[:p, :p], _LEAST_EIGENVALUE[gram.variables.precision]):
+            source = TrainingData(gram=gram)  # No second pass over the rows is needed.
+    summary = qr_summary(source)
+    fit = _fit(summary, request, standardize)
+    if summary.gram_error:
+        directions = fit.variables.x_norms()[:, None] * fit.path.directions[:, : fit.n_components]
+        error = summary.gram_error / GRAM_MARGIN * squared_spectral_norm(directions)
+        warn_if_inaccurate(error, data, fit.variables.precision)
+    return fit
 
 
 def pcr(
-    x: Any,
+    x: Rows[A] | Moments[A],
     y: Any = None,
-    n_components: int | float | str | None = "auto",
+    n_components: float | Literal["auto", "cv", "kaiser", "parallel"] | None = "auto",
     *,
     standardize: bool = True,
     weights: Any = None,
-    folds: int | str = 10,
-) -> PCR:
-    """Regress `y` on the leading principal components of `x`, and transform back (Massy).
+    folds: int | Literal["loo"] = 10,
+) -> PCR[A]:
+    r"""Regress `y` on the leading principal components of `x`, and transform back.
 
     Parameters
     ----------
-    x, y, weights
-        As for `ols`. The weights also enter the components.
+    x : array, data frame, iterable of batches, Dask collection or Moments
+        As for `ols`.
+    y : array (n,) or (n, m)
+        As for `ols`.
     n_components : "auto", "cv", int, float, "kaiser", "parallel" or None
         ``"cv"`` takes the count with the least cross-validated error. So does ``"auto"``, except from
         Moments, which have no rows to hold out: there it takes the least corrected GCV, as it does if every
         fold holds a whole dummy column. The rest are as for `pca`, and do not look at `y`.
     standardize : bool
         Take the components of the correlations, not of the covariances.
+    weights : array (n,), optional
+        As for `ols`. They also enter the components.
     folds : int or "loo"
         Row i goes to fold ``i % folds``, or to its own. Each fold is centred, scaled and decomposed afresh,
         from the summaries of the others, so the data are still read once. In a wide table, the repeats of a
@@ -240,6 +241,17 @@ def pcr(
     Returns
     -------
     PCR
+
+    Notes
+    -----
+    With the centred, scaled and weighted $Z = U D V^\top$, the slopes of $Z$ on $k$ components are
+
+    $$b = \sum_{j \le k} v_j \, u_j^\top y / d_j$$
+
+    References
+    ----------
+    Massy, W. F. (1965). Principal components regression in exploratory statistical research. *Journal of the
+    American Statistical Association* 60, 234-256.
 
     Examples
     --------
@@ -250,28 +262,15 @@ def pcr(
     (1, [1.0, 0.101])
     """
     standardize = require_flag(standardize, "standardize")
-    automatic = isinstance(n_components, str) and n_components in ("auto", "cv")
-    if automatic and not isinstance(x, Moments | Design | Scatter):
+    check_request(n_components, "auto", "cv")
+    if n_components in ("auto", "cv") and not isinstance(x, Moments | QRSummary | TrainingData):
         dealt = x if isinstance(x, Folds) else deal(x, y, weights, folds)
         if n_components == "cv" and not dealt.can_validate:
-            raise ValueError(f"x has {dealt.n} row(s), too few to leave 2 in every fit. Add rows or folds.")
+            template = "{argument} has {n} row(s), too few to leave 2 in every fit. Add rows or folds."
+            raise InputError("x", template, n=dealt.n)
         with quiet_overflow():
-            design = as_design(dealt.merged())
-            return _fit(design, n_components, standardize, dealt if dealt.can_validate else None)[0]
-    if not automatic:
-        _check_request(n_components)
-    elif n_components == "cv":
-        raise TypeError(
-            "Cross-validation needs rows to hold out. Pass rows or batches, or n_components='auto'."
-        )
-
-    def compute(source: Source) -> PCR:
-        summary = source
-        if isinstance(source, Batch) and not source.has_gradient:
-            rows = with_scatter(source)
-            summary = rows.first if rows.first and _is_enough(rows.first) else rows
-        fit, error = _fit(as_design(summary), n_components, standardize)
-        warn_if_inaccurate(error, "the coefficients", source, fit.outline.precision)
-        return fit
-
-    return with_source(read(x, y, weights), compute)
+            return _fit(dealt.merged(), n_components, standardize, dealt if dealt.can_validate else None)
+    if n_components == "cv":
+        template = "Cross-validation needs rows to hold out. Pass rows or batches, or {option}."
+        raise InputTypeError("n_components", template, option=Code("n_components", "auto"))
+    return _fit_without_folds(read(x, y, weights), n_components, standardize)

@@ -1,12 +1,13 @@
 """The tables that a regression gives besides its coefficients."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from .._arrays.transfer import to_host
-from .._arrays.types import Array
+from .._arrays.types import Array, ArrayT
 from .._input.types import Names
 from .._results.base import Result
 from .._results.summary import Summary, Table
@@ -20,7 +21,7 @@ def cells(values: Any) -> list[float | None]:
     return [None if value != value else value for value in np.asarray(values, dtype=float).tolist()]
 
 
-def _by_response(arrays: dict[str, Array], responses: Names) -> list[tuple[Any, dict[str, np.ndarray]]]:
+def _by_response(arrays: Mapping[str, Array], responses: Names) -> list[tuple[Any, dict[str, np.ndarray]]]:
     """Each response's name and its part of `arrays`, which have an axis for the responses unless shared."""
     host = {name: to_host(values) for name, values in arrays.items()}
     return [
@@ -30,7 +31,7 @@ def _by_response(arrays: dict[str, Array], responses: Names) -> list[tuple[Any, 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Anova(Result):
+class Anova(Result[ArrayT]):
     """An analysis of variance, with one row for each source. Cells that have no meaning are NaN.
 
     Attributes
@@ -39,29 +40,33 @@ class Anova(Result):
         ``"Regression"``, or each term in turn; then ``"Residual"`` and ``"Total"``.
     df : tuple
         Their degrees of freedom.
-    sum_squares, mean_squares, fvalues, pvalues : array (sources,) or (sources, m)
+    sum_squares : array (sources,) or (sources, m)
+    mean_squares : array
+        The sums of squares over their degrees of freedom.
+    fvalues : array
+        Each mean square over that of the residuals.
+    pvalues : array
+        The upper tails of the F distribution.
     responses : tuple
         The names of the responses.
     """
 
     sources: Names
     df: tuple[float, ...]
-    sum_squares: Array
-    mean_squares: Array
-    fvalues: Array
-    pvalues: Array
+    sum_squares: ArrayT
+    mean_squares: ArrayT
+    fvalues: ArrayT
+    pvalues: ArrayT
     responses: Names = field(repr=False)
 
     def tables(self) -> list[Table]:
+        """A table for each of the first few responses."""
         arrays = {"Sum of squares": self.sum_squares, "Mean square": self.mean_squares}
+        arrays |= {"F": self.fvalues, "p": self.pvalues}
+        sources = {"Source": self.sources, "df": self.df}
         return [
-            Table(
-                f"Analysis of variance of {response}",
-                {"Source": self.sources, "df": self.df} | {name: cells(a) for name, a in columns.items()},
-            )
-            for response, columns in _by_response(
-                arrays | {"F": self.fvalues, "p": self.pvalues}, self.responses
-            )
+            Table(f"Analysis of variance of {response}", sources | {k: cells(a) for k, a in columns.items()})
+            for response, columns in _by_response(arrays, self.responses)
         ]
 
     def summary(self) -> Summary:
@@ -70,32 +75,39 @@ class Anova(Result):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnostics(Result):
-    """How each row fits, and how much it moves the fit. Shapes are (n,), or (n, m) for several responses.
+class Diagnostics(Result[ArrayT]):
+    r"""How each row fits, and how much it moves the fit. Shapes are (n,), or (n, m) for several responses.
 
     Attributes
     ----------
-    fitted, residuals : array
-        Predictions, and ``y - fitted``, without weights.
+    fitted : array
+        The predictions.
+    residuals : array
+        $e_i = y_i - \hat y_i$, without weights.
     leverage : array (n,)
-        The diagonal of the hat matrix.
+        The diagonal $h_i$ of the hat matrix.
     standardized_residuals : array
-        Residuals over their standard errors (R's ``rstandard``). NaN where the leverage is 1.
+        $t_i = e_i \sqrt{w_i} / (s \sqrt{1 - h_i})$, as R's ``rstandard``. NaN where the leverage is 1.
     studentized_residuals : array
         The same, with the error variance estimated from the other rows (R's ``rstudent``).
     cooks_distance : array
+        $t_i^2 h_i / (r (1 - h_i))$ for a fit of rank $r$.
     rows : tuple or None
         The index of a pandas frame.
     responses : tuple
         The names of the responses.
+
+    References
+    ----------
+    Cook, R. D. and Weisberg, S. (1982). *Residuals and Influence in Regression*. Chapman and Hall.
     """
 
-    fitted: Array
-    residuals: Array
-    leverage: Array
-    standardized_residuals: Array
-    studentized_residuals: Array
-    cooks_distance: Array
+    fitted: ArrayT
+    residuals: ArrayT
+    leverage: ArrayT
+    standardized_residuals: ArrayT
+    studentized_residuals: ArrayT
+    cooks_distance: ArrayT
     rows: Names | None = field(repr=False)
     responses: Names = field(repr=False)
 

@@ -1,120 +1,76 @@
 """What saved files hold of this topic's results."""
 
 import math
+from typing import Any
 
 from .._decomposition.components import PCA
+from .._moments.results import ColumnMoments
 from .._results.schema import ARRAY, FLOAT, Record, added, declare, migration
-from .design import Design
 from .inference import Regression
 from .model import LinearModel
 from .ols import LeastSquares
-from .outline import Outline
 from .pcr import PCR, PCRPath
 from .reports import Anova, Diagnostics
 from .ridge import Ridge, RidgePath
+from .solvers.qr import QRSummary
+from .variables import Variables, moments_of_norms, split_moments
 
-_MODEL = {"outline": Outline, "slopes": ARRAY, "levels": ARRAY, "rest": ARRAY, "has_intercept": bool}
-declare(
-    LeastSquares,
-    {"solution": ARRAY, "rank": int, "residuals": ARRAY, "columns": tuple | None, "responses": tuple | None},
-)
+
+def _arrays(*names: str) -> dict[str, Any]:
+    return dict.fromkeys(names, ARRAY)
+
+
+_MODEL = _arrays("slopes", "intercepts", "residual_norms")
+_MODEL |= {"variables": Variables, "has_intercept": bool, "solver": str | None}
+_BASIS = _arrays("whitener", "effects", "undetermined") | {"rank": int, "null_space": ARRAY | None}
+_ERRORS = {"covariance": str, "effect_cov": ARRAY | None}
+_RESIDUALS = _arrays("fitted", "residuals", "standardized_residuals", "studentized_residuals")
+_NAMES = {"columns": tuple | None, "responses": tuple | None}
+
+declare(LeastSquares, _arrays("solution", "residuals") | _NAMES | {"rank": int, "solver": str | None})
 declare(LinearModel, _MODEL)
-declare(
-    Regression,
-    _MODEL
-    | {
-        "rank": int,
-        "whitener": ARRAY | None,
-        "effects": ARRAY | None,
-        "undetermined": ARRAY | None,
-        "covariance": str,
-        "meat": ARRAY | None,
-        "null": ARRAY | None,
-        "centred": Regression | None,
-    },
-)
+declare(Regression, _MODEL | _BASIS | _ERRORS | {"centred": Regression | None})
 declare(
     Anova,
-    {
-        "sources": tuple,
-        "df": tuple,
-        "sum_squares": ARRAY,
-        "mean_squares": ARRAY,
-        "fvalues": ARRAY,
-        "pvalues": ARRAY,
-        "responses": tuple,
-    },
+    _arrays("sum_squares", "mean_squares", "fvalues", "pvalues")
+    | {"sources": tuple, "df": tuple, "responses": tuple},
 )
 declare(
     Diagnostics,
-    {
-        "fitted": ARRAY,
-        "residuals": ARRAY,
-        "leverage": ARRAY,
-        "standardized_residuals": ARRAY,
-        "studentized_residuals": ARRAY,
-        "cooks_distance": ARRAY,
-        "rows": tuple | None,
-        "responses": tuple,
-    },
+    _RESIDUALS | _arrays("leverage", "cooks_distance") | {"rows": tuple | None, "responses": tuple},
 )
-declare(Ridge, _MODEL | {"alpha": FLOAT, "trace": ARRAY | None, "path": RidgePath | None})
+declare(Ridge, _MODEL | {"alpha": FLOAT, "trace": ARRAY, "path": RidgePath | None})
 declare(
-    RidgePath,
-    {
-        "alphas": ARRAY,
-        "coef": ARRAY,
-        "intercept": ARRAY,
-        "df": ARRAY,
-        "rss": ARRAY,
-        "gcv": ARRAY,
-        "corrected_gcv": ARRAY | None,
-    },
+    RidgePath, _arrays("alphas", "coef", "intercept", "df", "rss", "gcv") | {"corrected_gcv": ARRAY | None}
 )
 declare(PCR, _MODEL | {"n_components": int, "pca": PCA, "path": PCRPath})
 declare(
     PCRPath,
-    {
-        "outline": Outline,
-        "directions": ARRAY,
-        "effects": ARRAY,
-        "explained_ratio": ARRAY,
-        "rss": ARRAY,
-        "r2": ARRAY,
-        "press": ARRAY | None,
-        "gcv": ARRAY | None,
-    },
+    _arrays("directions", "effects", "explained_ratio", "rss", "r2")
+    | {"variables": Variables, "press": ARRAY | None, "gcv": ARRAY | None},
 )
 declare(
-    Outline,
+    Variables,
     {
-        "n": int | None,
-        "total_weight": ARRAY | None,
-        "log_weight": FLOAT | ARRAY,
-        "center": ARRAY,
-        "remainder": ARRAY,
-        "norms": ARRAY,
-        "p": int,
+        "x": ColumnMoments,
+        "y": ColumnMoments,
         "vector": bool,
-        "columns": tuple | None,
-        "responses": tuple | None,
-        "precision": str,
-        "repeated": bool,
-        "has_mean": bool,
+        "result_precision": str,
+        "log_weight": FLOAT | ARRAY,
+        "frequency_weights": bool,
+        "storage_noise": ARRAY | None,
         "spans_constant": bool,
-        "rounding": ARRAY | None,
     },
 )
 declare(
-    Design,
-    {
-        "outline": Outline,
-        "x": ARRAY,
-        "y": ARRAY,
-        "rest": ARRAY,
+    QRSummary,
+    _arrays("x", "y", "residual_norms")
+    | {
+        "variables": Variables,
+        "method": str,
         "error": FLOAT,
-        "blur": FLOAT,
-        "balanced": Design | None,
+        "gram_error": FLOAT,
+        "balanced": QRSummary | None,
     },
 )
 
@@ -132,3 +88,38 @@ def _note_means_and_weights(record: Record) -> None:
     fields.update(spans_constant=False, rounding=None, has_mean=fields["n"] is not None, repeated=repeated)
     if repeated:
         fields["log_weight"] = 0.0
+
+
+_RENAMED_IN_3 = {
+    "outline": "variables",
+    "levels": "intercepts",
+    "rest": "residual_norms",
+    "blur": "gram_error",
+}
+_RENAMED_IN_3 |= {"meat": "effect_cov", "null": "null_space", "precision": "result_precision"}
+_RENAMED_IN_3 |= {"repeated": "frequency_weights", "rounding": "storage_noise"}
+
+
+@migration("Outline", to=3)
+def _split_outline(record: Record) -> None:
+    """Version 2 held the means and norms of ``[x | y]`` in one row."""
+    take = record.fields.pop
+    row = take("center"), take("remainder"), take("norms")
+    joint = moments_of_norms(
+        take("n"), take("total_weight"), *row, record.fields["precision"], take("has_mean")
+    )
+    record.fields["x"], record.fields["y"] = split_moments(
+        joint, take("p"), take("columns"), take("responses")
+    )
+
+
+@migration("Outline", "Design", "LinearModel", "Regression", "Ridge", "PCR", "PCRPath", to=3)
+def _rename(record: Record) -> None:
+    record.fields = {_RENAMED_IN_3.get(name, name): value for name, value in record.fields.items()}
+    if record.kind == "Design":
+        record.fields["method"] = "qr"
+    record.kind = {"Outline": "Variables", "Design": "QRSummary"}.get(record.kind, record.kind)
+
+
+for _kind in ("LeastSquares", "LinearModel", "Regression", "Ridge", "PCR"):
+    added(_kind, 3, solver=None)

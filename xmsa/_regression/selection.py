@@ -1,7 +1,7 @@
 """Choosing a penalty or a number of components by an estimate of the prediction error."""
 
-import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 
@@ -9,57 +9,55 @@ from .._arrays.autograd import detach
 from .._arrays.namespace import namespace
 from .._arrays.transfer import to_host
 from .._arrays.types import Array
-from .._errors import warn
+from .._errors import InputError, warn
+from .._messages import Code, Message
 from .._moments.floats import EPS, eps_of
 from .arithmetic import quotient
-from .outline import Outline
-from .solvers.triangles import TRUSTED
+from .solvers.cholesky import TRUSTED
+from .variables import Variables
 
 
-def gcv(rest: Array, parameters: Array, outline: Outline) -> Array:
-    """Generalised cross-validation: n RSS / (n - parameters)², or infinity for a fit that interpolates."""
-    xp, n = namespace(rest), outline.count or math.nan
-    room = n - parameters
-    return xp.where(room <= 4 * eps_of(rest) * n, math.inf, n * quotient(rest, room) ** 2)
+def observations(variables: Variables, parameters: int, alternative: Code | None = None) -> float:
+    """The number of observations, for errors or GCV. A sum of weights must exceed the `parameters`."""
+    count = variables.count
+    if count is not None and (count > parameters or count == variables.n):
+        return count
+    advice = "" if alternative is None else Message(" Or pass {alternative}.", alternative=alternative)
+    if count is None:
+        template = "This needs the number of observations. Pass it: {option}.{advice}"
+        raise InputError("x", template, option=Code("Moments.from_matrix(m, n=...)"), advice=advice)
+    template = (
+        "The weights of Moments count repeated rows, and sum to {count:.6g}, but this needs more than "
+        "{least}. Scale them to sum to the number of observations.{advice}"
+    )
+    raise InputError("weights", template, count=count, least=parameters, advice=advice)
 
 
-def corrected_gcv(rest: Array, parameters: Array, outline: Outline) -> Array:
-    """`gcv` with the error variance counted as a parameter.
+def gcv(residual_norms: Array, parameters: Array, n: float) -> Any:
+    """Generalised cross-validation: n RSS / (n - parameters)², or infinity for a fit that interpolates.
 
-    As a fit nears interpolation, plain GCV tends to a ratio of two zeros, which is often its minimum by
-    chance. This tends to infinity.
+    As a fit nears interpolation, this tends to a ratio of two zeros, which is often its minimum by chance.
+    The corrected score counts the error variance as one more parameter, and tends to infinity.
     """
-    return gcv(rest, parameters + 1, outline)
+    df = n - parameters
+    return namespace(df).where(df <= 4 * eps_of(df) * n, math.inf, n * quotient(residual_norms, df) ** 2)
 
 
-def without_repeats(outline: Outline, rank: int, rest: Array, intercept: bool) -> Outline:
-    """`outline` with the distinct rows as its count, if least squares interpolates them.
+def distinct_count(
+    variables: Variables, count: float, rank: int, residual_norms: Array, intercept: bool
+) -> float:
+    """The `count` of observations, or that of the distinct rows if least squares interpolates them.
 
-    Repeats would otherwise pass for evidence that the fit, of this `rank` and residual norm, has no error.
-    A rank far below the number of rows is put down to the data themselves.
+    Repeats would otherwise pass for evidence that the fit, of this `rank`, has no error. A rank far below
+    the number of rows is put down to the data themselves.
     """
-    xp, p, distinct = namespace(rest), outline.p, rank + intercept
-    if outline.n is None or not outline.n / 2 <= distinct < (outline.count or 0):
-        return outline
-    exact = detach(rest) <= EPS[outline.precision] ** 0.5 * detach(outline.norms[p:])
-    if rank >= int(xp.count_nonzero(outline._used(intercept))) or not bool(xp.all(exact)):
-        return outline
-    return dataclasses.replace(outline, n=distinct, repeated=False)
-
-
-def require_observations(outline: Outline, alternative: str) -> float:
-    """The number of observations, which GCV needs."""
-    if (count := outline.count) is None:
-        raise ValueError(
-            "GCV needs the number of observations. Pass it: Moments.from_matrix(m, n=...). "
-            f"Or pass {alternative}."
-        )
-    if count <= 2 and count != outline.n:
-        raise ValueError(
-            f"The weights of Moments count repeated rows, and sum to {count:.6g}, which is too few for GCV. "
-            f"Scale them to sum to the number of observations, or pass {alternative}."
-        )
-    return count
+    xp, distinct = namespace(residual_norms), rank + intercept
+    if not (variables.n or 0) / 2 <= distinct < count or rank >= int(
+        xp.count_nonzero(variables.used(intercept))
+    ):
+        return count
+    exact = detach(residual_norms) <= EPS[variables.precision] ** 0.5 * detach(variables.y_norms())
+    return distinct if bool(xp.all(exact)) else count
 
 
 def _totals(errors: Array) -> np.ndarray:
@@ -73,15 +71,17 @@ def best_penalty(alphas: Array, errors: Array) -> int:
     best = int(np.argmin(totals) if np.isfinite(totals).any() else np.argmax(values))
     alpha = values[best]
     if totals.min() < totals.max() and alpha == values.max():
-        warn(
-            f"The best penalty, alpha={alpha:.4g}, is the largest of those tried. A larger one may be "
-            "better, or x may not predict y at all."
+        template = (
+            "The best penalty, alpha={alpha:.4g}, is the largest of those tried. A larger one may be "
+            "better, or {argument} may not predict {target} at all."
         )
+        warn(template, argument="x", alpha=alpha, target=Code("y"))
     elif totals.min() < totals.max() and 0 < alpha == values.min():
-        warn(
-            f"The best penalty, alpha={alpha:.4g}, is the smallest of those tried. A smaller one, or none, "
+        template = (
+            "The best penalty, alpha={alpha:.4g}, is the smallest of those tried. A smaller one, or none, "
             "may be better."
         )
+        warn(template, argument="alpha", alpha=alpha)
     return best
 
 
@@ -93,19 +93,23 @@ def best_count(errors: Array, precision: str) -> int:
     """
     totals = _totals(errors)
     if len(totals) == 1:
-        raise ValueError("Every column of x is constant, so there is no component. Pass columns that vary.")
+        raise InputError(
+            "x", "Every column of {argument} is constant, so there is no component. Pass columns that vary."
+        )
     count = 1 + int(np.argmax(totals[1:] <= totals[1:].min() * (1 + TRUSTED[precision])))
     least, further = totals[count], totals[count + 1 :]
     if not 0 < least < math.inf:
         return count
     if totals[0] < least:
-        warn(
-            f"The best fit, with {count} component(s), predicts worse than the mean of y does: "
-            "x may not predict y at all."
+        template = (
+            "The best fit, with {count} component(s), predicts worse than the mean of {target} does: "
+            "{argument} may not predict {target} at all."
         )
+        warn(template, argument="x", count=count, target=Code("y"))
     elif len(further) and np.all((further == least) | np.isinf(further)):
-        warn(
-            f"The best number of components, {count}, is the largest that so few rows can test. "
-            "More may be better: compare ridge()."
+        template = (
+            "The best number of components, {count}, is the largest that so few rows can test. "
+            "More may be better: compare {other}."
         )
+        warn(template, argument="n_components", count=count, other=Code("ridge()"))
     return count

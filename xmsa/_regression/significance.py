@@ -12,9 +12,10 @@ from .._arrays.linalg import invert_upper, matmul, upper_cholesky
 from .._arrays.namespace import namespace
 from .._arrays.transfer import from_host, to_host
 from .._arrays.types import Array
+from .._errors import InputError
 from .._moments.floats import eps_of
 from .._runtime.loading import load
-from .arithmetic import squared_gain
+from .arithmetic import squared_spectral_norm
 
 
 def f_tail(f: Array, df1: int, df2: float) -> Array:
@@ -33,8 +34,9 @@ def f_tail(f: Array, df1: int, df2: float) -> Array:
 
 
 def t_quantile(level: Any, df: float) -> float:
+    """The half-width of the central interval of Student's t with the probability `level`."""
     if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        raise InputError("level", f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     return -float(load("scipy.special").stdtrit(df, (1 - float(level)) / 2))
 
 
@@ -43,7 +45,7 @@ def wald(effects: Array, covariance: Array) -> Array:
     xp, r = namespace(effects), upper_cholesky(covariance)
     if r is not None:
         inverse = invert_upper(r)
-        condition = squared_gain(root(xp.linalg.diagonal(covariance))[:, None] * inverse)
+        condition = squared_spectral_norm(root(xp.linalg.diagonal(covariance))[:, None] * inverse)
         if 64 * effects.shape[0] * eps_of(effects) * condition < 1:
             return xp.sum(matmul(effects, inverse) ** 2)
     return xp.full_like(xp.sum(effects), math.nan)

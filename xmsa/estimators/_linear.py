@@ -14,57 +14,67 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._arrays.floats import quiet_overflow
 from .._arrays.namespace import is_array, namespace
 from .._arrays.transfer import from_host, to_host
 from .._arrays.types import Array
 from .._decomposition.n_components import RULES
+from .._errors import InputError
 from .._input.batches import is_batched
 from .._input.types import Names
 from .._moments.results import Moments
-from .._regression.design import Design, Scatter
-from .._regression.fitting import Problem, as_design, read, summarise, with_summary
+from .._regression.data import on_host, read, summarise
 from .._regression.folds import Folds, deal
-from .._regression.model import LinearModel, rounded
+from .._regression.model import LinearModel
 from .._regression.ols import fit_ols
 from .._regression.pcr import pcr
 from .._regression.ridge import ridge
+from .._regression.solvers.choose import qr_summary, with_gram
+from .._regression.solvers.qr import QRSummary
+from .._regression.solvers.records import Gram, Specification, TrainingData
 from ._base import SummaryEstimator, as_table, beside, following, row_weights
 
 _NO_BOUNDS = (False, "the coefficients are not constrained")
 
 
+def _as_qr(summary: Any) -> Any:
+    return on_host(qr_summary)(TrainingData(gram=summary)) if isinstance(summary, Gram) else summary
+
+
 class _Regressor(MultiOutputMixin, RegressorMixin, SummaryEstimator):
     def _alongside(self, x: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
         if y is None and not (is_batched(x) or isinstance(x, Moments)):
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+            raise InputError("y", f"{type(self).__name__} requires y to be passed, but the target y is None.")
         return beside(y, x), row_weights(sample_weight, x)
 
-    def _summarise(self, x: Any, *alongside: Any) -> Design:
+    def _summarise(self, x: Any, *alongside: Any) -> QRSummary:
         return summarise(x, *self._alongside(x, *alongside))
 
     def _layout(self, summary: Any) -> tuple[int, Names | None]:
-        return summary.outline.p, summary.outline.columns
+        return summary.variables.p, summary.variables.x.columns
 
-    def _earlier(self) -> Design:
-        summary = super()._earlier()
-        with quiet_overflow():
-            return as_design(summary) if isinstance(summary, Scatter) else summary
+    def _earlier(self) -> QRSummary:
+        return _as_qr(super()._earlier())
 
     def __getstate__(self) -> dict[str, Any]:
         """A summary holds its latest small batches nearly as they came. A pickle must not."""
         state = dict(super().__getstate__())
-        if isinstance(summary := state.get("_summary"), Design) and summary.x.shape[0] > summary.outline.p:
-            with quiet_overflow():
-                state["_summary"] = summary.compressed()
+        if (
+            isinstance(summary := state.get("_summary"), QRSummary)
+            and summary.x.shape[0] > summary.variables.p
+        ):
+            state["_summary"] = summary.compressed()
         return state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to `X`, which may also be a Dask collection, or an iterable of batches or ``(X, y)`` pairs."""
         self._check_params()
         x = as_table(X)
-        alongside = self._alongside(x, y, sample_weight)
-        fit, summary = with_summary(read(x, *alongside), self._solve)
+        data = with_gram(read(x, *self._alongside(x, y, sample_weight)))
+        fit = self._solve(data)
+        summary: Any = data.gram
+        # With no more rows than columns, a summary would amount to the rows themselves.
+        if summary is None and (fit.n if data.rows is None else data.rows.x.shape[0]) > fit.variables.p:
+            summary = on_host(qr_summary)(data).compressed()
         return self._store(summary, fit, *self._layout(fit))
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -142,7 +152,7 @@ class LinearRegression(_Regressor):
         self.positive = positive
 
     def _solve(self, summary: Any) -> LinearModel:
-        return fit_ols(summary, Problem(bool(self.fit_intercept), min_norm=True, inference=True))
+        return fit_ols(read(summary, None, None), Specification(bool(self.fit_intercept), inference=True))
 
     @property
     def rank_(self) -> int:
@@ -151,15 +161,15 @@ class LinearRegression(_Regressor):
     @property
     def singular_(self) -> Array:
         fit, xp = self.result_, namespace(self.result_.slopes)
-        if fit.whitener.shape[1] == fit.outline.p:
-            return rounded(xp.flip(1 / xp.linalg.svdvals(fit.whitener)), fit.outline)
+        if fit.whitener.shape[1] == fit.variables.p:
+            return fit.variables.rounded(xp.flip(1 / xp.linalg.svdvals(fit.whitener)))
         if self._summary is None:
             raise AttributeError("singular_ is not computed by a fit to more columns than rows.")
-        design = as_design(self._summary)
-        values = np.zeros(min(fit.outline.p, fit.n))
-        rows = to_host((design if fit.has_intercept else design.uncentred()).x)
+        summary = _as_qr(self._summary).without_dead_columns()
+        values = np.zeros(min(fit.variables.p, fit.n))
+        rows = to_host((summary if fit.has_intercept else summary.uncentred()).x)
         values[: self.rank_] = np.linalg.svdvals(rows)[: self.rank_]
-        return rounded(from_host(values, fit.slopes), fit.outline)
+        return fit.variables.rounded(from_host(values, fit.slopes))
 
 
 class Ridge(_Regressor):
@@ -222,14 +232,16 @@ class Ridge(_Regressor):
         fits = [ridge(summary, None, alpha, intercept=self.fit_intercept) for alpha in alphas]
         if len(fits) == 1:
             return fits[0]
-        if not fits or len(fits) != fits[0].levels.shape[0]:
-            raise ValueError(f"alpha has {len(fits)} penalties. Give one, or one for each target.")
+        if not fits or len(fits) != fits[0].intercepts.shape[0]:
+            raise InputError("alpha", f"alpha has {len(fits)} penalties. Give one, or one for each target.")
         xp = namespace(fits[0].slopes)
-        slopes, levels, rest = (
+        slopes, intercepts, norms = (
             xp.stack([getattr(fit, name)[..., j] for j, fit in enumerate(fits)], axis=-1)
-            for name in ("slopes", "levels", "rest")
+            for name in ("slopes", "intercepts", "residual_norms")
         )
-        return LinearModel(fits[0].outline, slopes, levels, rest, fits[0].has_intercept)
+        return LinearModel(
+            fits[0].variables, slopes, intercepts, norms, fits[0].has_intercept, fits[0].solver
+        )
 
     def predict(self, X: Any) -> Array:
         """The predictions for the rows of `X`: a vector for a single target, as in scikit-learn's ridge."""
@@ -290,12 +302,13 @@ class PCR(_Regressor):
         self.folds = folds
 
     def _solve(self, summary: Any) -> LinearModel:
-        return pcr(summary, None, self.n_components, standardize=self.standardize)
+        request: Any = self.n_components
+        return pcr(summary, None, request, standardize=self.standardize)
 
     def _summarise(self, x: Any, *alongside: Any) -> Any:
         """The summary of each fold, unless the rows so far were kept as one."""
         earlier = getattr(self, "_summary", None)
-        if self.n_components != "auto" or isinstance(earlier, Design | Scatter):
+        if self.n_components != "auto" or isinstance(earlier, QRSummary | Gram):
             return super()._summarise(x, *alongside)
         return deal(x, *self._alongside(x, *alongside), self.folds)
 
@@ -310,13 +323,12 @@ class PCR(_Regressor):
         """A small fold would reveal its rows, so a pickle gets such folds merged, and the fit to them."""
         if not isinstance(folds := vars(self).get("_summary"), Folds):
             return super().__getstate__()
-        with quiet_overflow():
-            if folds.n // len(folds.designs) > self.n_features_in_ + 1:
-                designs = {key: design.compressed() for key, design in folds.designs.items()}
-                return super().__getstate__() | {"_summary": dataclasses.replace(folds, designs=designs)}
-            with contextlib.suppress(NotFittedError):
-                self._solved = self._model
-            return super().__getstate__() | {"_summary": folds.merged().compressed()}
+        if folds.n // len(folds.summaries) > self.n_features_in_ + 1:
+            summaries = {fold: summary.compressed() for fold, summary in folds.summaries.items()}
+            return super().__getstate__() | {"_summary": dataclasses.replace(folds, summaries=summaries)}
+        with contextlib.suppress(NotFittedError):
+            self._solved = self._model
+        return super().__getstate__() | {"_summary": folds.merged().compressed()}
 
     def _holds_no_rows_out(self) -> bool:
         return not (isinstance(self.n_components, str) and self.n_components == "cv")
@@ -325,7 +337,7 @@ class PCR(_Regressor):
         """Fit to `X`, which may also be a Dask collection, or an iterable of batches or ``(X, y)`` pairs."""
         x = as_table(X)
         if not (is_batched(x) or isinstance(x, Moments)) and x.shape[0] == 1:
-            raise ValueError("X has 1 sample, but components need at least 2. Add rows.")
+            raise InputError("X", "X has 1 sample, but components need at least 2. Add rows.")
         self._check_params()
         if self.n_components not in ("auto", "cv") or isinstance(x, Moments):
             return super().fit(x, y, sample_weight)

@@ -26,31 +26,31 @@ def _add_product(high: Any, low: Any, a: Any, b: Any) -> Any:
 
 
 @inline
-def _add_block(block: Any, thin: Any, negated: Any, highs: Any, lows: Any, squares: Any) -> None:
-    """Add the sums of one response. `block` holds x transposed; `thin` holds y, weights and scratch."""
+def _add_block(block: Any, vectors: Any, negated: Any, highs: Any, lows: Any, squares: Any) -> None:
+    """Add the sums of one response. `block` holds x transposed; `vectors` holds y, weights and scratch."""
     for i in range(0, ROWS, LANES):
-        high, low = load_register(thin, i), full_register(thin, 0.0)
+        high, low = load_register(vectors, i), full_register(vectors, 0.0)
         for j in range(len(negated)):
             high, low = _add_product(high, low, load_register(block, j * ROWS + i), negated[j])
         high, low = _two_sum(high, low)
-        weight = load_register(thin, ROWS + i)
+        weight = load_register(vectors, ROWS + i)
         weighted = weight * high
-        store(thin, i, weighted)
-        store(thin, 2 * ROWS + i, fma(weight, low, exact_fma(weight, high, 0.0 - weighted)))
+        store(vectors, i, weighted)
+        store(vectors, 2 * ROWS + i, fma(weight, low, exact_fma(weight, high, 0.0 - weighted)))
         squares[0] += total(weighted * high)
     for j in range(len(negated)):
         high, low = load_register(highs, j * LANES), load_register(lows, j * LANES)
         for i in range(0, ROWS, LANES):
             values = load_register(block, j * ROWS + i)
-            low = fma(values, load_register(thin, 2 * ROWS + i), low)
-            high, low = _add_product(high, low, values, load_register(thin, i))
+            low = fma(values, load_register(vectors, 2 * ROWS + i), low)
+            high, low = _add_product(high, low, values, load_register(vectors, i))
         store(highs, j * LANES, high)
         store(lows, j * LANES, low)
 
 
 @kernel
 def _accumulate(
-    x: Any, y: Any, weights: Any, shift: Any, negated: Any, block: Any, thin: Any, sums: Any, squares: Any
+    x: Any, y: Any, weights: Any, shift: Any, negated: Any, block: Any, vectors: Any, sums: Any, squares: Any
 ) -> None:
     n, p = x.shape
     for start in range(0, n, ROWS):
@@ -66,9 +66,9 @@ def _accumulate(
                     block[j, i] = row[j] - shift[j]
         for k in range(y.shape[1]):
             for i in range(ROWS):
-                thin[0, i] = y[start + i, k] if i < count else 0.0
-                thin[1, i] = 0.0 if i >= count else weights[start + i] if len(weights) else 1.0
-            _add_block(block, thin, negated[k], sums[0, k], sums[1, k], squares[k:])
+                vectors[0, i] = y[start + i, k] if i < count else 0.0
+                vectors[1, i] = 0.0 if i >= count else weights[start + i] if len(weights) else 1.0
+            _add_block(block, vectors, negated[k], sums[0, k], sums[1, k], squares[k:])
     for k in range(y.shape[1]):
         for j in range(p + 1):
             for lane in range(1, LANES):
@@ -77,15 +77,15 @@ def _accumulate(
 
 
 def residual_sums(
-    x: np.ndarray, y: np.ndarray, weights: Any, shift: np.ndarray, level: np.ndarray, coef: np.ndarray
+    x: np.ndarray, y: np.ndarray, weights: Any, shift: np.ndarray, intercepts: np.ndarray, slopes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The sums of one tile, as a leading and a trailing part with the sum of r last, and the squares."""
-    p, m = coef.shape
-    x = x.view() if x.dtype in (np.float32, np.float64) and x.flags.aligned else x.astype(np.float64)
+    p, m = slopes.shape
+    x = x.view() if x.dtype == np.float64 and x.flags.aligned else x.astype(np.float64)
     x.flags.writeable = False
     y, weights = frozen(y.astype(np.float64, copy=False)), frozen(np.empty(0) if weights is None else weights)
-    negated = frozen(-np.vstack([coef, level]).T)
+    negated = frozen(-np.vstack([slopes, intercepts]).T)
     sums, squares = np.zeros((2, m, p + 1, LANES)), np.zeros(m)
-    block, thin = np.ones((p + 1, ROWS)), np.empty((3, ROWS))
-    _accumulate(x, y, weights, frozen(shift), negated, block, thin, sums, squares)
+    block, vectors = np.ones((p + 1, ROWS)), np.empty((3, ROWS))
+    _accumulate(x, y, weights, frozen(shift), negated, block, vectors, sums, squares)
     return sums[0, :, :, 0].T, sums[1, :, :, 0].T, squares

@@ -1,0 +1,149 @@
+"""From what a user passes to the `TrainingData` of a fit, and what is said of its accuracy."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+
+from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.floats import quiet_overflow
+from .._arrays.linalg import upper_cholesky
+from .._arrays.namespace import is_array, namespace
+from .._decomposition.spectrum import eigh, null_level, require_semidefinite
+from .._errors import InputError, InputTypeError, warn
+from .._input.batches import Batch, is_batched, reduce_batches
+from .._input.frames import in_pieces
+from .._input.host import through_numpy
+from .._input.names import column_positions
+from .._messages import Message
+from .._moments.results import Moments
+from .._runtime import thresholds
+from .._runtime.threads import serial_blas
+from .solvers.cholesky import SOLVABLE, normal_equations, without_dead_columns
+from .solvers.choose import qr_summary
+from .solvers.qr import QRSummary
+from .solvers.rank import triangulate
+from .solvers.records import Gram, Solver, Specification, TrainingData
+from .variables import Variables, split_moments
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def on_host(fit: Callable[Concatenate[TrainingData, P], R]) -> Callable[Concatenate[TrainingData, P], R]:
+    """`fit` without overflow warnings, and on NumPy's views and threads if its rows are CPU tensors."""
+
+    def with_serial_blas(width: int, data: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        with serial_blas(width, data.rows.x):
+            return fit(data, *args, **kwargs)
+
+    def call(data: TrainingData, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        with quiet_overflow():
+            if data.rows is not None:
+                x, y = data.rows.blocks
+                width = min(x.shape) + y.shape[1]
+                if not isinstance(x, np.ndarray) or width >= thresholds.BLAS_WAKES:
+                    return through_numpy(with_serial_blas)(width, data, *args, **kwargs)
+            return fit(data, *args, **kwargs)
+
+    return call
+
+
+def summarise_batch(batch: Batch, solver: Solver = "auto") -> QRSummary:
+    return on_host(qr_summary)(TrainingData(batch), solver)
+
+
+def summarise(x: Any, y: Any = None, weights: Any = None, solver: Solver = "auto") -> QRSummary:
+    """The mergeable summary of rows or batches. `ols`, `ridge` and `pcr` take it in place of `x`."""
+    return reduce_batches(
+        x, functools.partial(summarise_batch, solver=solver), operator.add, y, weights, paired=True
+    )
+
+
+def _of_moments(moments: Moments, y: Any) -> TrainingData:
+    """The data whose responses are the columns `y` of `moments`: names or positions; the last if None."""
+    width = moments.center.shape[0]
+    vector = not isinstance(y, list | tuple)
+    keys = [-1 if y is None else y] if vector else list(y)
+    if not keys or not all(isinstance(key, str | int | np.integer) for key in keys):
+        raise InputTypeError(
+            "y",
+            "With Moments, y picks the responses among their columns. Give a name, a position or a list of "
+            "them, or leave y out for the last column.",
+        )
+    chosen = column_positions(keys, moments.columns, width, "y")
+    if not (others := [j for j in range(width) if j not in chosen]):
+        raise InputError(
+            "x", "The Moments have no column left as a predictor. Take the moments of x and y together."
+        )
+    moments, p = moments._at(others + chosen), len(others)
+    names = moments.columns
+    parts = split_moments(moments, p, names and names[:p], names and names[p:])
+    noise = None if moments.noise is None else moments.noise[:p]
+    variables = Variables(*parts, vector, moments.precision, frequency_weights=True, storage_noise=noise)
+    if moments.corr_root is not None and not tracks_gradient(moments.products):
+        return TrainingData(qr=QRSummary.of_root(variables, moments.corr_root * moments._norms(), "qr"))
+    if moments.n != 1 and upper_cholesky(detach(moments.scatter)) is None:
+        values = eigh(detach(moments.wide_corr))[0]
+        require_semidefinite(float(values[-1]), null_level(values, moments.precision))
+    return TrainingData(gram=Gram(moments.scatter, variables))
+
+
+def read(x: Any, y: Any, weights: Any, solver: Solver = "auto") -> TrainingData:
+    """Rows in memory as they are, and everything else as its summary."""
+    if isinstance(x, Moments | QRSummary) and weights is not None:
+        raise InputTypeError(
+            "weights", "weights cannot be applied to Moments. Pass them to moments() with the rows."
+        )
+    if isinstance(x, TrainingData):
+        return x
+    if isinstance(x, QRSummary):
+        return TrainingData(qr=x)
+    if isinstance(x, Moments):
+        return _of_moments(x, y)
+    # One pass allows no refinement, so only what is too large to copy or to read twice goes in batches.
+    x = x if is_array(x) else in_pieces(x, thresholds.MAPPED_BYTES // 8)
+    if is_batched(x) or (isinstance(x, np.memmap) and x.nbytes > thresholds.MAPPED_BYTES):
+        return TrainingData(qr=summarise(x, y, weights, solver))
+    return reduce_batches(x, TrainingData, operator.add, y, weights, paired=True)
+
+
+def spans_constant(data: TrainingData, variables: Variables) -> bool:
+    """Whether a column of ones, or a full set of dummies, gives a fit without an intercept one after all."""
+    if bool(namespace(variables.x.center).any(variables.used(False) & ~variables.used(True))):
+        return True
+    if variables.is_wide(True):  # Any such table spans every vector.
+        return False
+    if data.gram is not None:
+        triangle = normal_equations(without_dead_columns(data.gram), Specification())
+        if triangle is not None and triangle.error < SOLVABLE:  # The centred columns are independent.
+            return False
+    summary = qr_summary(data).without_dead_columns()
+    return len(triangulate(summary).kept) < len(triangulate(summary.uncentred()).kept)
+
+
+def warn_if_inaccurate(
+    error: float, data: TrainingData, precision: str, what: str = "the coefficients"
+) -> None:
+    """Say so if the relative `error` is large, with a better way to pass the data if there is one."""
+    if data.rows is not None:
+        limit, remedy = 1e-5, "Drop nearly collinear columns."
+    elif data.gram is not None:
+        limit, remedy = (
+            1e-8,
+            "Moments square the condition of the problem: pass the rows, in memory or as batches.",
+        )
+    else:
+        limit, remedy = (
+            1e-5,
+            "One pass allows no refinement: pass the rows in memory, or drop collinear columns.",
+        )
+    if error > (1e-2 if precision == "float32" else limit):
+        digits = max(0, int(-math.log10(min(error, 1.0))))
+        template = (
+            "The problem is so ill-conditioned that {what} may have only {digits} correct digits. {remedy}"
+        )
+        warn(template, argument="x", what=Message(what), digits=digits, remedy=Message(remedy))

@@ -1,0 +1,83 @@
+"""The normal equations, by Cholesky's method."""
+
+import math
+
+import numpy as np
+
+from ..._arrays.autograd import detach, root
+from ..._arrays.floats import ratio
+from ..._arrays.linalg import invert_upper, matmul, upper_cholesky
+from ..._arrays.namespace import namespace
+from ..._arrays.transfer import to_host
+from ..._arrays.types import Array
+from ..._input.batches import Batch
+from ..._moments.floats import EPS, eps_of, zero_out
+from ..._moments.results import Moments
+from ..._moments.tables import measure
+from .. import thresholds as tuning
+from ..arithmetic import identity, largest, squared_spectral_norm, subset
+from ..variables import Variables
+from .records import Gram, Specification, Triangle
+
+#: The relative error that the normal equations may leave in what cannot be refined, such as standard errors.
+TRUSTED = {"float64": 5e-12, "float32": 5e-5}
+#: The relative error that refinement removes in a step or two.
+REFINABLE = {"float64": 1e-6, "float32": 1e-3}
+#: The relative error beyond which it needs many.
+SOLVABLE = 1e-3
+
+
+def gram_of(rows: Batch) -> Gram | None:
+    """The cross-products of the rows; None if they are out of range or mostly about responses."""
+    p, m = (block.shape[1] for block in rows.blocks)
+    if m > tuning.GRAM_RESPONSES_PER_COLUMN * p + tuning.GRAM_SPARE_RESPONSES:
+        return None
+    joint = measure(rows, Moments)
+    return Gram(joint.products, Variables.of_batch(rows, joint)) if joint.unit is None else None
+
+
+def without_dead_columns(gram: Gram) -> Gram:
+    """`gram` with exact zeros for dead columns. It must not be merged with others afterwards."""
+    if (dead := gram.variables.dead()) is None:
+        return gram
+    xp = namespace(dead)
+    responses = xp.zeros_like(gram.variables.y.center, dtype=xp.bool)
+    return Gram(zero_out(gram.matrix, xp.concat([dead, responses])), gram.variables.cleared(dead))
+
+
+def cholesky(xx: Array, xy: Array, yy: Array, rounding: Array, variables: Variables) -> Triangle | None:
+    """The triangle of ``x.T @ x``, ``x.T @ y`` and the squared norms of y; None if it breaks down.
+
+    The product of two columns of ``[x | y]`` is uncertain by the product of their `rounding`. Columns of
+    zeros are left out. Scaling the others would change nothing but the last bits.
+    """
+    xp, p = namespace(xx), xx.shape[0]
+    kept = np.flatnonzero(to_host(xp.linalg.diagonal(xx)))
+    r = upper_cholesky(subset(subset(xx, kept), kept, axis=1))
+    if r is None:
+        return None
+    inverse = invert_upper(r)
+    effects = matmul(inverse.T, subset(xy, kept))
+    rss = yy - xp.sum(effects * effects, axis=0)
+
+    magnified = subset(rounding[:p], kept)[:, None] * detach(inverse)
+    error = squared_spectral_norm(magnified)
+    rss_noise = rounding[p:] ** 2 + xp.sum(matmul(magnified, detach(effects)) ** 2, axis=0)
+    rss_error = largest(ratio(rss_noise, xp.abs(detach(rss))))
+    return Triangle(kept, r, inverse, effects, root(rss), error, rss_error, variables, "cholesky")
+
+
+def normal_equations(gram: Gram, spec: Specification) -> Triangle | None:
+    """`cholesky` for the problem `spec`, whose products are as uncertain as the stored values make them."""
+    matrix, variables = gram
+    xp, p = namespace(matrix), variables.p
+    rounding = math.sqrt(EPS[variables.precision]) * root(xp.linalg.diagonal(detach(matrix)))
+    if not spec.intercept:
+        variables.x._require_mean()
+        mean = variables.mean_row()
+        matrix = matrix + mean[:, None] * mean
+        rounding = xp.hypot(rounding, math.sqrt(eps_of(matrix)) * detach(mean))
+    xx = matrix[:p, :p]
+    if spec.alpha is not None:
+        xx = xx + identity(p, xx) * spec.penalty(variables)
+    return cholesky(xx, matrix[:p, p:], xp.linalg.diagonal(matrix)[p:], rounding, variables)
