@@ -129,9 +129,7 @@ def lstsq(a: Data[A], b: Data[A], *, solver: Solver = "auto") -> LeastSquares[A]
 
 def _regression(found: Solution) -> Regression:
     rank = found.rank + found.has_intercept
-    return Regression(
-        *found.model_fields(), rank, found.whitener, found.effects, found.aliased, found.null_space
-    )
+    return Regression(*found[:6], rank, found.whitener, found.effects, found.aliased, found.null_space)
 
 
 def _nearly_spans_constant(fit: Regression) -> bool:

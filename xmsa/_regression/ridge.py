@@ -253,7 +253,7 @@ def _fit(data: TrainingData, spec: Specification, alpha: Any) -> Ridge:
     warn_if_inaccurate(found.error, data, found.variables.precision)
     if not spec.intercept and spans_constant(data, found.variables):
         found = found._replace(variables=replace(found.variables, spans_constant=True))
-    return Ridge(*found.model_fields(), float(detach(alpha)), _trace(found), path)
+    return Ridge(*found[:6], float(detach(alpha)), _trace(found), path)
 
 
 def ridge(

@@ -74,7 +74,10 @@ class Triangle(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """Slopes (p, m) and intercepts (m,), with what inference needs. Arrays are of the widest float."""
+    """Slopes (p, m) and intercepts (m,), with what inference needs. Arrays are of the widest float.
+
+    The first six fields are those of a `LinearModel`.
+    """
 
     variables: Variables
     slopes: Array
@@ -97,7 +100,3 @@ class Solution(NamedTuple):
     rss_error: float = 0.0
     #: The `Dependence.null_space` of a tall problem, if inference needs it.
     null_space: Array | None = None
-
-    def model_fields(self) -> tuple[Variables, Any, Any, Any, bool, Method]:
-        """The fields of a `LinearModel`."""
-        return self[:6]
