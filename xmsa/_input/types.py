@@ -17,6 +17,7 @@ Names: TypeAlias = tuple[str | int, ...]
 class Frame(Protocol):
     @property
     def columns(self) -> Any: ...
+    def __len__(self) -> int: ...
 
 
 class Series(Protocol):
