@@ -9,6 +9,7 @@ import numpy as np
 
 from .types import A, Array, Namespace
 
+NUMPY_TYPES = (np.ndarray, np.generic)
 #: Tensors on any other kind of device take a GPU's path. Tests empty this, to send CPU tensors down it too.
 CPU_DEVICES = frozenset({"cpu"})
 
@@ -33,11 +34,11 @@ def namespace(x: Array) -> Namespace:
     NumPy serves as its own namespace, which saves 90 ms on the first call. Its sorts are not stable
     by default, so always pass ``stable=True``.
     """
-    return np if isinstance(x, np.ndarray | np.generic) else compat.array_namespace(x)
+    return np if isinstance(x, NUMPY_TYPES) else compat.array_namespace(x)
 
 
 def device(x: Array) -> Any:
-    return "cpu" if isinstance(x, np.ndarray | np.generic) else compat.device(x)
+    return "cpu" if isinstance(x, NUMPY_TYPES) else compat.device(x)
 
 
 def library_name(x: Array) -> str:
@@ -46,7 +47,7 @@ def library_name(x: Array) -> str:
 
 def on_cpu(x: Array) -> bool:
     """Whether `x` is a NumPy array or a CPU tensor."""
-    return isinstance(x, np.ndarray | np.generic) or (is_tensor(x) and x.device.type in CPU_DEVICES)
+    return isinstance(x, NUMPY_TYPES) or (is_tensor(x) and x.device.type in CPU_DEVICES)
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from typing import Any
 import array_api_compat as compat
 import numpy as np
 
-from .namespace import device, is_array, is_cupy, is_tensor, namespace, widest_float
+from .namespace import NUMPY_TYPES, device, is_array, is_cupy, is_tensor, namespace, widest_float
 from .types import Array, Namespace
 
 
@@ -17,7 +17,7 @@ def to_host(x: Any) -> np.ndarray:
 
     NumPy has no bfloat16, so that becomes float32.
     """
-    if isinstance(x, np.ndarray | np.generic):
+    if isinstance(x, NUMPY_TYPES):
         return np.asarray(x)
     if is_tensor(x):
         return (x.float() if x.dtype == sys.modules["torch"].bfloat16 else x).numpy(force=True)
