@@ -101,3 +101,10 @@ def test_city_block_gradient_across_parts_of_the_targets(monkeypatch):
     x, y = sample(9, 3).requires_grad_(), sample(99, 3, seed=1).requires_grad_()
     tables, slope = (xmsa.cdist(x, y, "cityblock"), torch.cdist(x, y, 1)), sample(9, 99, seed=2)
     torch.testing.assert_close(*(torch.autograd.grad(d, (x, y), slope) for d in tables))
+
+
+def test_the_gradient_keeps_its_digits_at_every_degree_of_cancellation():
+    x = sample(40, 6).requires_grad_()
+    y = x.detach() + torch.logspace(-12, 0, 40).double()[:, None] * sample(40, 6, seed=1)
+    (found,) = torch.autograd.grad(xmsa.cdist(x, y).diagonal().sum(), x)
+    torch.testing.assert_close(found, (x - y) / (x - y).norm(dim=1, keepdim=True), atol=1e-12, rtol=0)

@@ -115,3 +115,15 @@ def test_errors_say_where_the_fault_is(call, fields):
 def test_opposite_rows_on_one_side_of_a_table_are_no_fault(backend):
     x, y = backend.array([[1, 2], [-1, -2], [0, 0]]), backend.array([[3, 1], [-3, -1], [0, 0]])
     backend.assert_close(xmsa.cdist(x, y, "braycurtis"), [[3 / 7, 7 / 3, 1], [7 / 3, 3 / 7, 1], [1, 1, 0]])
+
+
+def test_the_allowance_for_rounding_is_as_documented(backend):
+    allowance = backend.pick(1e-7, 1e-5)
+    backend.assert_close(xmsa.squareform(backend.array([[0, 1], [1 - allowance / 2, 0]])), [1])
+    with pytest.raises(xmsa.InputError, match="not symmetric"):
+        xmsa.squareform(backend.array([[0, 1], [1 - allowance * 2, 0]]))
+
+
+def test_weights_whose_sum_float32_cannot_hold(backend):
+    x = backend.array([[0] * 100, [1] * 100])
+    backend.assert_close(xmsa.pdist(x, "minkowski", p=3, w=[1e37] * 100), [1e13])

@@ -78,9 +78,9 @@ def _ratio(part: Any, whole: Any) -> Any:
 
 
 @borrowing
-def _strip(terms: Any, row: Any, panels: Any, at: int, width: int) -> Any:
+def _strip(summand: int, row: Any, panels: Any, at: int, width: int, weights: Any, exponent: float) -> Any:
     """The unfinished distances from `row` to the targets of the panel that starts `at` an offset."""
-    (summand, weights, exponent), p = terms, row.size
+    p = row.size
     value = whole = full_strip(panels, 0)
     if summand == Summand.SQUARE.value:
         for k in range(p):
@@ -164,7 +164,8 @@ def _fill_squares(out: Any, starts: Any, x: Any, panels: Any, columns: Any, chun
 def _fill(
     out: Any, starts: Any, x: Any, panels: Any, columns: Any, chunks: Any, finish: Any, terms: Any
 ) -> None:
-    (rows, p), width = x.shape, panels.shape[2]
+    (rows, p), width = x.shape, lanes_of(x)
+    summand, weights, exponent = terms
     first, last, slope = columns
     begin, end, step = chunks
     edge = np.empty(width, out.dtype)
@@ -172,7 +173,7 @@ def _fill(
         for i in range(rows):
             row = x[i]
             for panel in range(chunk, min(chunk + step, end)):
-                value = _strip(terms, row, panels, panel * p * width, width)
+                value = _strip(summand, row, panels, panel * p * width, width, weights, exponent)
                 _emit(value, out, starts[i], panel * width, first + slope * i, last, finish, edge)
 
 
