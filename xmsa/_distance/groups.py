@@ -13,14 +13,7 @@ from .._runtime.kernels import load_numba, load_triton
 Grouping = tuple[Array, Array]
 
 
-def reduce_groups(
-    out: Array,
-    tile: Array,
-    rows: Grouping,
-    columns: Grouping,
-    reduction: Reduction,
-    work: float | None = None,
-) -> None:
+def reduce_groups(out: Array, tile: Array, rows: Grouping, columns: Grouping, reduction: Reduction) -> None:
     """Add each weighted entry of `tile` to ``out[row's group, column's group]``, or keep the maximum.
 
     `out` is C-ordered, and the rows of a group are adjacent.
@@ -77,9 +70,7 @@ def linked(
     return out
 
 
-def smallest(
-    tile: Array, count: int, row_group: Array, column_group: Array, work: float | None = None
-) -> tuple[Array, Array]:
+def smallest(tile: Array, count: int, row_group: Array, column_group: Array) -> tuple[Array, Array]:
     """The columns of the `count` smallest entries of each row outside its own group, and the largest of them.
 
     Where there are too few, that is infinite and the spare columns are -1. Ties fall either way.

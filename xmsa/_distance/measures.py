@@ -58,10 +58,6 @@ class Measure:
         return 1 if self.summand in _NORMS else 0
 
     @property
-    def term(self) -> Summand:
-        return self.summand
-
-    @property
     def obeys_triangle_inequality(self) -> bool:
         """Whether the distance does, or its square root if it is `squared`."""
         if self.summand == Summand.POWER:

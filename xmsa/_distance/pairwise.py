@@ -30,7 +30,7 @@ class Targets:
     About so many `rows` will be measured: by default, as many as `y` has.
     """
 
-    def __init__(self, measure: Measure, y: Array, work: Any = None, *, rows: int | None = None) -> None:
+    def __init__(self, measure: Measure, y: Array, *, rows: int | None = None) -> None:
         self.measure, self.y = measure, y
         self.count, p = y.shape
         self.kernels = _kernels(measure, y)
@@ -122,9 +122,7 @@ def _kernels(measure: Measure, y: Array) -> Any:
     return gpu if gpu and gpu.suits(measure, y) else load_numba(__name__, y, measure.plain)
 
 
-def paired(
-    measure: Measure, x: Array, i: Array, j: Array, work: Any = None, offsets: Array | None = None
-) -> Array:
+def paired(measure: Measure, x: Array, i: Array, j: Array, offsets: Array | None = None) -> Array:
     """The distances between rows `i` and `j` of ``x + offsets``, a sum that is never rounded."""
     if measure.plain and (kernels := load_numba(__name__, x, "paired") or load_triton(__name__, x)):
         return measure.finish(kernels.paired_squares(x, offsets, i, j))

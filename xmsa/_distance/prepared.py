@@ -90,10 +90,6 @@ class Prepared:
         """They are kept apart because the square of the unit could overflow."""
         return () if self.unit == 1 else (self.unit,) * self.measure.degree
 
-    @property
-    def formula(self) -> Measure:
-        return self.measure
-
     def take(self, index: Array) -> "Prepared":
         remainder = None if self.remainder is None else take(self.remainder, index)
         return Prepared(take(self.rows, index), self.measure, self.unit, remainder)

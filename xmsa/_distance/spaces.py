@@ -56,10 +56,6 @@ class Space:
     block_size: int = field(default=2**22, kw_only=True)  # The most entries in a block of whole rows.
 
     @property
-    def work(self) -> float:
-        return self.operations
-
-    @property
     def euclidean(self) -> bool:
         """Whether the distances are Euclidean, or must be taken to be."""
         return True
@@ -114,12 +110,8 @@ class Points(Space):
     """The distances under `measure` between the rows of `x`, to which any `remainder` is added unrounded."""
 
     x: Array
-    formula: Measure
+    measure: Measure
     remainder: Array | None = None
-
-    @property
-    def measure(self) -> Measure:
-        return self.formula
 
     @property
     def euclidean(self) -> bool:
@@ -184,11 +176,11 @@ class Points(Space):
                 remainder = None if remainder is None else remainder / prepared.unit
             if self.measure.weights is not None:
                 x, remainder = scaled(x, namespace(x).sqrt(self.measure.weights))
-        return replace(self, x=x, formula=measure, remainder=remainder, factors=factors)
+        return replace(self, x=x, measure=measure, remainder=remainder, factors=factors)
 
     def with_measure(self, measure: Measure, x: Array | None = None) -> "Points":
         """The same points, or the rows `x` in their place, under another measure."""
-        return replace(self, formula=measure, x=self.x if x is None else x)
+        return replace(self, measure=measure, x=self.x if x is None else x)
 
     def matrix(self) -> Array:
         return self._matrix(self._targets.height(self.tile_size))
