@@ -75,13 +75,10 @@ def _minimise(corr: Array, k: int, likelihood: bool, start: Array, known: _Minim
     previous = math.inf
     was_free = None
     for iteration in range(MOST_ITERATIONS):
-        above_known = known is not None and known.converged and point.value >= known.point.value
-        if (
-            known
-            and above_known
-            and float(xp.max(xp.abs(point.position - known.point.position))) < _NEAR * stride
-        ):
-            return known
+        if known is not None and known.converged and point.value >= known.point.value:
+            distance = float(xp.max(xp.abs(point.position - known.point.position)))
+            if distance < _NEAR * stride:
+                return known
         error = float(xp.max(xp.abs(bounded(point.position - point.gradient, low, high) - point.position)))
         free = (point.position > low + min(error, 1e-3)) | (point.gradient <= 0)
         stationary = error <= _TOLERANCE
@@ -153,8 +150,10 @@ def _starts_needed(best: _Minimum, distinct: int) -> int:
     return min(needed, max(2, 1500 // point.excess.shape[0]))  # A start costs O(p³).
 
 
-def _lowest_minimum(corr: Array, k: int, likelihood: bool, unexplained: Array) -> _Minimum:
+def _lowest_minimum(correlations: Correlations, k: int, likelihood: bool) -> _Minimum:
     """An iterated local search: each better minimum suggests the next starts."""
+    corr = correlations.matrix
+    unexplained = _unexplained(correlations)
     best = _minimise(corr, k, likelihood, unexplained * (1 - 0.5 * k / corr.shape[0]))
     values = [best.point.value]
     failures = 0
@@ -186,9 +185,7 @@ def reduced_eigenvalues(correlations: Correlations) -> Array:
 def common_factors(correlations: Correlations, k: int, likelihood: bool) -> Extraction:
     """The `k` factors of maximum likelihood, or of least squared residuals off the diagonal."""
     xp = namespace(correlations.matrix)
-    point, iterations, converged = _lowest_minimum(
-        correlations.matrix, k, likelihood, _unexplained(correlations)
-    )
+    point, iterations, converged = _lowest_minimum(correlations, k, likelihood)
     # A surplus factor of an exact fit holds only what the iteration left over.
     loadings = xp.where(xp.sum(point.loadings**2, axis=0) > 100 * _TOLERANCE, point.loadings, 0.0)
     if likelihood:

@@ -193,6 +193,7 @@ def fit_factors(
             chi_square = max(0.0, n - 1 - (2 * p + 5) / 6 - 2 * k / 3) * found.discrepancy
             null_chi_square = independence_statistic(correlations, n)
     xp = namespace(correlations.matrix)
+    unrotated_weights = regression_weights(correlations, found.loadings, method)
     residuals = xp.triu(correlations.matrix - found.loadings @ found.loadings.T, k=1)
 
     def placed(values: Array) -> Array:
@@ -209,9 +210,7 @@ def fit_factors(
         thresholds=None if thresholds is None else placed(thresholds),
         center=detach(summary.center),
         scale=detach(summary.std),
-        regression_weights=placed(
-            regression_weights(correlations, found.loadings, method) @ turned.matrix @ turned.phi
-        ),
+        regression_weights=placed(unrotated_weights @ turned.matrix @ turned.phi),
         bartlett_weights=placed(bartlett_weights(turned.loadings, to_host(found.uniquenesses))),
         heywood=heywood,
         converged=found.converged and turned.converged,

@@ -70,9 +70,8 @@ class _Latent(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SummaryEstimato
         xp = namespace(common)
         p = common.shape[1]
         require_memory(32 * p * p, common, f"The covariance matrix of {p} columns", "Use fewer columns.")
-        return matmul(common.T, common) + xp.eye(p, dtype=common.dtype, device=device(common)) * widen(
-            self.noise_variance_
-        )
+        noise = xp.eye(p, dtype=common.dtype, device=device(common)) * widen(self.noise_variance_)
+        return matmul(common.T, common) + noise
 
     def get_covariance(self) -> Array:
         """The covariance matrix of the model, shape (p, p)."""
