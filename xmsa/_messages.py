@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import functools
 import importlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -11,12 +12,10 @@ from ._context import holding
 
 Language = Literal["en", "zh"]
 
-_MOST_LISTED = 10
-
-language: contextvars.ContextVar[str] = contextvars.ContextVar("language", default="en")
+language: contextvars.ContextVar[Language] = contextvars.ContextVar("language", default="en")
 
 
-def speaking(lang: str) -> contextlib.AbstractContextManager[None]:
+def speaking(lang: Language) -> contextlib.AbstractContextManager[None]:
     return holding(language, lang)
 
 
@@ -31,6 +30,14 @@ def say(template: str, /, **values: Any) -> str:
     if values.keys() <= {"argument"}:  # It may be finished text, whose braces are a user's.
         return translated.replace("{argument}", str(values.get("argument")))
     return translated.format(**values)
+
+
+def listed(items: Iterable[object], most: int = 10) -> str:
+    """The first few `items`, and how many more there are."""
+    items = list(items)
+    text = say(", ").join(map(str, items[:most]))
+    more = len(items) - most
+    return text if more <= 0 else say("{some} and {count:,} more", some=text, count=more)
 
 
 class Message(str):
@@ -63,6 +70,4 @@ class Listed(tuple[Any, ...]):
     """Rows or columns in a message, by name or by position. Only the first few are written out."""
 
     def __str__(self) -> str:
-        text = say(", ").join(map(repr, self[:_MOST_LISTED]))
-        more = len(self) - _MOST_LISTED
-        return text if more <= 0 else say("{some} and {count:,} more", some=text, count=more)
+        return listed(map(repr, self))

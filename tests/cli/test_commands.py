@@ -160,7 +160,7 @@ def test_choices_that_the_data_do_not_support_say_so(run, save):
     many = saved(np.repeat(100 * np.eye(14), 3, axis=0) + generator.normal(size=(42, 14)))
     assert "may lie beyond. Pass -k." in run("cluster", many).err
     aliased = save("a,b,y\n1,2,1\n2,4,5\n3,6,4\n4,8,9\n5,10,9\n6,1,3\n")
-    assert "Row(s) 6 cannot" in run("regress", aliased, "--target", "y", "--train", 4).err
+    assert "Row(s) 6 of the table cannot" in run("regress", aliased, "--target", "y", "--train", 4).err
 
 
 def test_written_labels_stay_text(run, save):

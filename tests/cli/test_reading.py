@@ -11,7 +11,7 @@ import pytest
 import xlsxwriter
 
 from xmsa._runtime import memory, thresholds
-from xmsa.cli.reading import sources
+from xmsa.cli.reading import formats
 from xmsa.cli.reading.reader import read
 from xmsa.cli.reading.settings import Reading
 
@@ -99,7 +99,7 @@ def test_long_files_are_read_as_short_ones(save, monkeypatch, case):
     encoding = "utf-16" if case == "unicode text" else "utf-8"
     text = content if isinstance(content, str) else content.decode(encoding)
     rows = "".join(line for line in text.splitlines(keepends=True) if line.startswith(tuple(LABELS)))
-    monkeypatch.setattr(sources, "_CHUNK", 2001)
+    monkeypatch.setattr(formats, "_CHUNK", 2001)
     data = read(save(text.replace(rows, rows * 400).encode(encoding)), Reading())
     np.testing.assert_array_equal(data.values, np.tile(VALUES, (400, 1)))
     assert data.labels.to_list() == LABELS * 400
@@ -386,3 +386,9 @@ def test_one_column_of_decimal_commas_is_not_taken_for_two(run, save, header):
     run("cluster", path).assert_refused("decimal commas", "--separator")
     assert read(path, Reading(separator=";")).values.tolist() == [[1.5], [2.25], [3.75], [10.5], [4.1]]
     assert read(save("a,b\n1,5\n2,25\n3,7\n"), Reading()).values.shape == (3, 2)
+
+
+def test_the_rows_of_a_matrix_are_matched_to_its_columns_by_name(save):
+    data = read(save(",a,b,c\nc,.2,.3,1\na,1,.5,.2\nb,.5,1,.3\n"), Reading(matrix=True))
+    assert data.columns == ("a", "b", "c")
+    assert data.values.tolist() == [[1, 0.5, 0.2], [0.5, 1, 0.3], [0.2, 0.3, 1]]

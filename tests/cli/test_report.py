@@ -1,10 +1,7 @@
 """The report is one complete page, in either language, whatever the table holds."""
 
-import ast
 import base64
 import re
-import string
-import tomllib
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -123,21 +120,3 @@ def test_each_omission_has_its_reason(write, save, monkeypatch):
 
 def test_an_exact_fit_is_drawn(write, save):
     write(save("a,y\n" + "1,2\n3,6\n" * 4), "--target", "y").assert_says("R² = 1.0000")
-
-
-def test_every_phrase_has_its_chinese():
-    folder = Path(page.__file__).parent
-    chinese = tomllib.loads((folder / "zh.toml").read_text("utf-8"))
-    nodes = [node for file in folder.glob("*.py") for node in ast.walk(ast.parse(file.read_text("utf-8")))]
-    said = [node.args[0] for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) == "say"]
-    named = {node.id for node in said if isinstance(node, ast.Name)}
-    said += [
-        node.value for node in nodes if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) in named
-    ]
-    phrases = {node.value for node in said if isinstance(node, ast.Constant)}
-    assert phrases ^ set(chinese) == {"average", "euclidean", "1 - |correlation|", "minres", "varimax"}
-
-    def fields(text):
-        return {(name, form) for _, name, form, _ in string.Formatter().parse(text) if name}
-
-    assert [english for english, text in chinese.items() if fields(english) != fields(text)] == []

@@ -21,7 +21,6 @@ import xmsa
 from xmsa import plot
 from xmsa._extras import require_extra
 from xmsa.plot import _fonts
-from xmsa.plot._words import CHINESE
 
 # Y is noise, so its best penalty is the largest.
 pytestmark = pytest.mark.filterwarnings("ignore:The best (penalty|fit):xmsa.StatisticalWarning")
@@ -80,9 +79,9 @@ def chinese_font(tmp_path_factory):
     pen.lineTo((500, 800))
     pen.lineTo((1000, 0))
     pen.closePath()
-    names, characters = [".notdef", "triangle"], "".join(CHINESE.values()) + "北京上海"
+    names, characters = [".notdef", "triangle"], Path(xmsa.__file__).with_name("zh.toml").read_text("utf-8")
     builder.setupGlyphOrder(names)
-    builder.setupCharacterMap({ord(c): "triangle" for c in characters if not c.isascii()})
+    builder.setupCharacterMap({ord(c): "triangle" for c in characters + "北京上海" if not c.isascii()})
     builder.setupGlyf(dict.fromkeys(names, pen.glyph()))
     builder.setupHorizontalMetrics(dict.fromkeys(names, (1000, 0)))
     builder.setupHorizontalHeader(ascent=800, descent=-200)
@@ -148,14 +147,6 @@ def test_long_labels_keep_their_ends_and_one_line():
         label.get_text() for label in plot.ranking(xmsa.composite(X, 1), labels=labels).get_yticklabels()
     ]
     assert all(re.fullmatch(r"start x{1,30}…x{1,30} end \d", label) for label in shown)
-
-
-def test_each_translation_is_used_and_takes_the_same_values():
-    source = "".join(path.read_text("utf-8") for path in Path(plot.__file__).parent.glob("*.py"))
-    for english, chinese in CHINESE.items():
-        assert source.count(f'"{english}"') >= 2
-        assert re.findall("{.*?}", english) == re.findall("{.*?}", chinese)
-    assert set(re.findall(r"""\.say\(\s*(["'])(.+?)\1""", source)) <= {(q, w) for w in CHINESE for q in "\"'"}
 
 
 def test_imports_are_lazy_and_pyplot_is_not_needed():

@@ -1,6 +1,7 @@
 """Summaries that read well in a terminal and in a notebook."""
 
 import html
+import itertools
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,11 +21,13 @@ def format_value(value: Any) -> str:
     if isinstance(value, float):
         return f"{value + 0.0:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e7 else f"{value:.3e}"
     # A name must not be able to move the cursor or break the layout.
-    return "".join(" " if unicodedata.category(c) == "Cc" else c for c in str(value))
+    return "".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in str(value))
 
 
-def _width(text: str) -> int:
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+def text_width(text: str) -> int:
+    """The columns that `text` takes in a terminal."""
+    letters = (c for c in text if not unicodedata.combining(c))
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in letters)
 
 
 def _shortened(values: Any, most: int) -> list[Any]:
@@ -40,28 +43,30 @@ class Table:
     title: str
     columns: Mapping[str, Any]
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(next(iter(self.columns.values()))), len(self.columns)
+
+    @property
+    def is_abridged(self) -> bool:
+        rows, columns = self.shape
+        return rows > _MOST_ROWS or columns > _MOST_COLUMNS
+
     def cells(self) -> list[list[str]]:
         """The headings, then the rows, as text. The middle of a long or wide table is left out."""
-        columns = [
-            [
-                format_value(value)
-                for value in (heading, *_shortened(self.columns.get(heading, ()), _MOST_ROWS))
-            ]
-            for heading in _shortened(list(self.columns), _MOST_COLUMNS)
-        ]
-        return [
-            [column[i] if i < len(column) else "..." for column in columns] for i in range(len(columns[0]))
-        ]
+        columns = []
+        for heading in _shortened(list(self.columns), _MOST_COLUMNS):
+            values = _shortened(self.columns.get(heading, ()), _MOST_ROWS)
+            columns.append([format_value(value) for value in (heading, *values)])
+        return [list(row) for row in itertools.zip_longest(*columns, fillvalue="...")]
 
     def text(self) -> str:
         rows = self.cells()
-        widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+        widths = [max(map(text_width, column)) for column in zip(*rows, strict=True)]
         lines = [self.title] if self.title else []
-        for first, *rest in rows:
-            padded = (
-                " " * (width - _width(cell)) + cell for cell, width in zip(rest, widths[1:], strict=True)
-            )
-            lines.append("  ".join([first + " " * (widths[0] - _width(first)), *padded]).rstrip())
+        for row in rows:
+            gaps = [" " * (width - text_width(cell)) for cell, width in zip(row, widths, strict=True)]
+            lines.append("  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]).rstrip())
         return "\n".join(lines)
 
     def html(self) -> str:
@@ -85,7 +90,8 @@ class Summary(str):
     def __new__(cls, heading: str, parts: Sequence[str | Table] = ()) -> "Summary":
         blocks = [f"\n{part.text()}\n" if isinstance(part, Table) else format_value(part) for part in parts]
         self = super().__new__(cls, "\n".join([heading, *blocks]).replace("\n\n\n", "\n\n").rstrip())
-        self.heading, self.parts = heading, tuple(parts)
+        self.heading = heading
+        self.parts = tuple(parts)
         return self
 
     def __getnewargs__(self) -> tuple[Any, ...]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from .._extras import require_extra
-from .messages import in_terms_of_options, one_line
+from .messages import one_line
 
 _EXTRA = ("click", "polars", "clevercsv", "webencodings", "python_calamine", "jinja2", "matplotlib")
 
@@ -44,5 +44,5 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except OSError as error:
         status = _failed(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except (ValueError, MemoryError, ModuleNotFoundError) as error:
-        status = _failed(in_terms_of_options(str(error)) or "There is not enough memory. Pass --max-rows.")
+        status = _failed(str(error) or "There is not enough memory. Pass --max-rows.")
     sys.exit(status)

@@ -1,36 +1,29 @@
 """The commands. Each imports what it needs when it runs, so that ``--help`` is quick."""
 
-import contextlib
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from .. import __version__
 from .._cluster.linkage import METHODS
+from .._decomposition.n_components import Request
 from .._distance.metrics import METRICS
+from .._factor.factor import Method as Extraction
 from .._files import replacing
-from .._messages import speaking
-from .._runtime.devices import on_device_of
+from .._messages import Language, speaking
 from . import options
-from .messages import in_terms_of_options, one_line
+from .messages import one_line
 from .reading.settings import Reading
 
 if TYPE_CHECKING:
     from .dataset import Dataset
+    from .report.clusters import Scale
     from .report.sections import Section
 
 #: The metrics of counts, of presence and of given distances, in which zero has a meaning that centring loses.
 UNSCALED = ("braycurtis", "canberra", "jaccard", "precomputed")
-
-
-@contextlib.contextmanager
-def _collecting_warnings(notes: list[str]) -> Iterator[None]:
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-        yield
-    notes += [in_terms_of_options(str(warning.message)) for warning in caught]
 
 
 def _tell(notes: list[str]) -> None:
@@ -43,26 +36,25 @@ def _analyse(
 ) -> None:
     from . import output as out
     from .reading.reader import read
+    from .restating import analysing
 
     if output is not None:
-        out.check_destination(output, file, ".csv", ".json")
+        out.check_destination(output, file, out.WRITERS)
     data = read(file, Reading(**reading))
-    with on_device_of(data.like), _collecting_warnings(notes := data.notes):
+    with analysing(data):
         section = analysis(data)
     if output is not None:
-        is_csv = output.suffix.lower() == ".csv"
         with replacing(output) as written:
-            written.write(out.as_csv(section, notes) if is_csv else out.as_json(section, data, notes))
-    _tell(notes)
-    click.echo(out.as_json(section, data, notes) if as_json else out.as_text(section), nl=not as_json)
+            written.write(out.WRITERS[output.suffix.lower()](section, data))
+    _tell(data.notes)
+    click.echo(out.as_json(section, data) if as_json else out.as_text(section), nl=not as_json)
 
 
-def _only_with(condition: bool, setting: str, *names: str) -> None:
+def _only_with(condition: bool, setting: str, name: str) -> None:
     """Refuse options that would have no effect."""
-    context = click.get_current_context()
-    for name in names:
-        if not condition and context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE:
-            raise click.UsageError(f"--{name} applies only {setting}. Leave it out.")
+    source = click.get_current_context().get_parameter_source(name)
+    if not condition and source is click.core.ParameterSource.COMMANDLINE:
+        raise click.UsageError(f"--{name} applies only {setting}. Leave it out.")
 
 
 @click.group(
@@ -109,7 +101,7 @@ def cluster(
     method: str,
     metric: str | None,
     power: float | None,
-    scale: str | None,
+    scale: "Scale | None",
     signed: bool,
     **common: Any,
 ) -> None:
@@ -119,7 +111,7 @@ def cluster(
     _only_with(metric == "minkowski", "with --metric minkowski", "power")
     if (metric in UNSCALED and scale == "zscore") or (metric == "precomputed" and scale == "minmax"):
         raise click.UsageError(f"--metric {metric} has no meaning after --scale {scale}. Leave --scale out.")
-    scaling = scale or ("none" if metric in UNSCALED else "zscore")
+    scaling: Scale = scale or ("none" if metric in UNSCALED else "zscore")
     if metric == "precomputed":
         common["matrix"] = False
 
@@ -128,15 +120,14 @@ def cluster(
         _only_with(by_column, "with --variables", "signed")
         _only_with(not by_column, "to clusters of rows", "scale")
         if not by_column:
-            return clusters.of_rows(
-                data, method, metric or "euclidean", k, scaling, **({"p": power} if power else {})
-            )
-        _only_with(
-            metric in (None, "correlation", "cosine"), "as correlation or cosine to variables", "metric"
-        )
+            params = {"p": power} if power else {}
+            return clusters.of_rows(data, k, scaling, method=method, metric=metric or "euclidean", **params)
+        is_similarity = metric in (None, "correlation", "cosine")
+        _only_with(is_similarity, "as correlation or cosine to variables", "metric")
         if metric == "cosine":
             data.require_rows("--metric cosine")
-        return clusters.of_variables(data, method, metric or "correlation", k, signed)
+        similarity = metric or "correlation"
+        return clusters.of_variables(data, k, method=method, similarity=similarity, absolute=not signed)
 
     _analyse(analysis, **common)
 
@@ -146,7 +137,7 @@ def cluster(
 @options.scale
 @options.results
 @options.reading
-def pca(components: Any, scale: str, **common: Any) -> None:
+def pca(components: Request, scale: str, **common: Any) -> None:
     """Find the principal components."""
     from .report.components import principal
 
@@ -159,7 +150,7 @@ def pca(components: Any, scale: str, **common: Any) -> None:
 @options.bootstrap
 @options.results
 @options.reading
-def rank(smaller_is_better: tuple[str, ...], components: Any, bootstrap: int, **common: Any) -> None:
+def rank(smaller_is_better: tuple[str, ...], components: Request, bootstrap: int, **common: Any) -> None:
     """Rank the rows by a composite of their principal components."""
     from .report.components import ranking
 
@@ -173,7 +164,7 @@ def rank(smaller_is_better: tuple[str, ...], components: Any, bootstrap: int, **
     type=options.Amount("parallel", "kaiser", shares=False),
     help="How many.  [default: parallel; kaiser for a matrix without --observations]",
 )
-@options.choice("--method", ("minres", "ml", "pa", "principal"), "The extraction.")
+@options.choice("--method", get_args(Extraction), "The extraction.")
 @options.choice(
     "--rotation", ("varimax", "quartimax", "equamax", "oblimin", "promax", "none"), "The rotation."
 )
@@ -183,7 +174,8 @@ def factor(factors: Any, method: str, rotation: str, **common: Any) -> None:
     """Find common factors."""
     from .report.factors import common_factors
 
-    _analyse(lambda data: common_factors(data, factors, method, rotation), **common)
+    settings = {"method": method, "rotation": None if rotation == "none" else rotation}
+    _analyse(lambda data: common_factors(data, factors, **settings), **common)
 
 
 @cli.command()
@@ -208,7 +200,12 @@ def regress(
 
     _only_with(method == "ridge", "with --method ridge", "alpha")
     _only_with(method == "pcr", "with --method pcr", "components")
-    _analyse(lambda data: regression(data, method, train, alpha, components, scale), **common)
+    settings = {
+        "ols": {},
+        "ridge": {"alpha": "gcv" if alpha is None else alpha, "standardize": scale == "zscore"},
+        "pcr": {"n_components": components, "standardize": scale == "zscore"},
+    }
+    _analyse(lambda data: regression(data, method, train, **settings[method]), **common)
 
 
 @cli.command()
@@ -221,31 +218,23 @@ def regress(
 @options.components("0.85")
 @options.bootstrap
 @options.reading
-def report(
-    file: Path,
-    output: Path,
-    lang: str,
-    title: str | None,
-    smaller_is_better: tuple[str, ...],
-    k: int | None,
-    components: Any,
-    bootstrap: int,
-    **reading: Any,
-) -> None:
+def report(file: Path, output: Path, lang: Language, title: str | None, **settings: Any) -> None:
     """Write the whole analysis as one HTML page."""
     from .output import check_destination
     from .reading.reader import read
     from .report import page
     from .report.contents import sections
+    from .restating import analysing
 
-    check_destination(output, file, ".html", ".htm")
+    choices = {name: settings.pop(name) for name in ("k", "components", "smaller_is_better", "bootstrap")}
     with speaking(lang):
-        data = read(file, Reading(**reading))
-        with on_device_of(data.like), _collecting_warnings(warned := list[str]()):
-            html = page.render(sections(data, k, components, smaller_is_better, bootstrap), title, file)
+        check_destination(output, file, (".html", ".htm"))
+        data = read(file, Reading(**settings)).varying()
+        with analysing(data):
+            html = page.render(list(sections(data, **choices)), title, file)
     with replacing(output) as written:
         written.write(html.encode())
-    _tell(data.notes + warned)
+    _tell(data.notes)
     click.echo(f"Wrote {click.format_filename(output)}")
 
 

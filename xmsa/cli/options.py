@@ -4,11 +4,11 @@ import codecs
 import contextlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import click
 
-Decorator = Callable[[Any], Any]
+Decorator: TypeAlias = Callable[[Any], Any]
 
 
 class Amount(click.ParamType):
@@ -17,10 +17,11 @@ class Amount(click.ParamType):
     name = "amount"
 
     def __init__(self, *rules: str, shares: bool = True) -> None:
-        self.rules, self.shares = rules, shares
+        self.rules = rules
+        self.shares = shares
 
     def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
-        return "|".join(["N", *["SHARE"] * self.shares, *self.rules])
+        return "|".join(["N|SHARE" if self.shares else "N", *self.rules])
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         text = str(value)
@@ -32,7 +33,7 @@ class Amount(click.ParamType):
             share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
             if self.shares and 0 < share <= 1:
                 return share
-        choices = ["a count", *["a share such as 0.85"] * self.shares, *self.rules]
+        choices = ["a count, a share such as 0.85" if self.shares else "a count", *self.rules]
         return self.fail(f"{text!r} is none of: {', '.join(choices)}.", param, ctx)
 
 
@@ -44,15 +45,15 @@ def _encoding(ctx: click.Context, param: click.Parameter, name: str) -> str:
         raise click.BadParameter(f"{name!r} is unknown. Try utf-8, gb18030 or cp1252.") from None
 
 
-def _mark(**named: str) -> Callable[[click.Context, click.Parameter, str | None], str | None]:
-    def convert(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
-        if value is None or value in named.values():
-            return value
-        if value not in named:
-            raise click.BadParameter(f"{value!r} is none of: {', '.join(named)}.")
-        return named[value]
+def _mark(name: str, text: str, **marks: str) -> Decorator:
+    """An option that takes one of the `marks`, as itself or by its name."""
 
-    return convert
+    def convert(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+        if value is not None and value not in (*marks, *marks.values()):
+            raise click.BadParameter(f"{value!r} is none of: {', '.join(marks)}.")
+        return value and marks.get(value, value)
+
+    return click.option(name, metavar="|".join(marks), callback=convert, help=text)
 
 
 def _all(*decorators: Decorator) -> Decorator:
@@ -82,32 +83,21 @@ class _Plain(click.Option):
 
 def components(default: str, *rules: str) -> Decorator:
     kind = Amount(*rules, "kaiser", "parallel")
-    return click.option(
-        "--components",
-        "-n",
-        type=kind,
-        default=default,
-        show_default=True,
-        help="How many principal components to keep.",
-    )
+    text = "How many principal components to keep."
+    return click.option("--components", "-n", type=kind, default=default, show_default=True, help=text)
 
 
-def columns(name: str, text: str) -> Decorator:
-    return click.option(name, multiple=True, metavar="COLS", help=text)
+def several(name: str, text: str, metavar: str = "COLS") -> Decorator:
+    return click.option(name, multiple=True, metavar=metavar, help=text)
 
 
 def destination(text: str, **settings: Any) -> Decorator:
-    return click.option(
-        "--output",
-        "-o",
-        type=click.Path(dir_okay=False, readable=False, path_type=Path),
-        help=text,
-        **settings,
-    )
+    kind = click.Path(dir_okay=False, readable=False, path_type=Path)
+    return click.option("--output", "-o", type=kind, help=text, **settings)
 
 
 scale = choice("--scale", ("zscore", "none"), "Whether to standardise the columns.")
-smaller_is_better = columns("--smaller-is-better", "Columns such as costs, where less ranks higher.")
+smaller_is_better = several("--smaller-is-better", "Columns such as costs, where less ranks higher.")
 bootstrap = count("--bootstrap", "Resample this often to see how far the ranks move.", 0, default=0)
 language = choice("--lang", ("en", "zh"), "The report's language: English or Chinese.")
 back_end = _all(
@@ -120,15 +110,11 @@ results = _all(
 )
 reading = _all(
     click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path)),
-    columns("--columns", "Keep only these: names, or numbers from 1, as in 1,2,7-10."),
-    columns("--drop", "Leave out these columns."),
+    several("--columns", "Keep only these: names, or numbers from 1, as in 1,2,7-10."),
+    several("--drop", "Leave out these columns."),
     click.option("--label", metavar="COL", help="The column that names the rows."),
-    click.option(
-        "--drop-rows", multiple=True, metavar="LABELS", help="Leave out the rows with these labels."
-    ),
-    click.option(
-        "--na", multiple=True, metavar="CODE", help="A number or word that means missing, such as -99."
-    ),
+    several("--drop-rows", "Leave out the rows with these labels.", "LABELS"),
+    several("--na", "A number or word that means missing, such as -99.", "CODE"),
     click.option("--drop-missing", is_flag=True, help="Leave out the rows with missing cells."),
     click.option(
         "--totals", type=click.Choice(["drop", "keep"]), help="What to do with rows that seem to be totals."
@@ -151,14 +137,9 @@ reading = _all(
         callback=_encoding,
         help="Such as gb18030 or cp1252, if not Unicode.",
     ),
-    click.option(
-        "--separator",
-        metavar="comma|semicolon|tab|bar|space",
-        callback=_mark(comma=",", semicolon=";", tab="\t", bar="|", space=" "),
-        help="What stands between cells.",
+    _mark(
+        "--separator", "What stands between cells.", comma=",", semicolon=";", tab="\t", bar="|", space=" "
     ),
-    click.option(
-        "--decimal", metavar="point|comma", callback=_mark(point=".", comma=","), help="The decimal mark."
-    ),
+    _mark("--decimal", "The decimal mark.", point=".", comma=","),
     back_end,
 )

@@ -1,8 +1,10 @@
 """Where the lines of a tree go."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from .._cluster.tree import Tree
+from .. import Tree
 from .._cluster.walks import left_edges
 
 
@@ -20,15 +22,19 @@ class Branches:
     children : array of int (forks, 2)
     hidden : int
         How many of the smaller roots were left out, of a tree that `max_height` left in many pieces.
+    is_forest : bool
+        Whether `max_height` left the tree in pieces.
     ceiling : float
         The greatest height that is drawn.
     """
 
     def __init__(self, tree: Tree, limit: int) -> None:
-        n, made = tree.n, tree.heights.shape[0]
+        n = tree.n
+        made = tree.heights.shape[0]
         merges, heights, sizes = tree._whole()
         self.edge = left_edges(merges, sizes)
-        self.size, self.height = np.r_[np.ones(n, np.int64), sizes], np.r_[np.zeros(n), heights]
+        self.size = np.r_[np.ones(n, np.int64), sizes]
+        self.height = np.r_[np.zeros(n), heights]
         self.order = np.empty(n, np.int64)
         self.order[self.edge[:n]] = np.arange(n)
 
@@ -40,32 +46,35 @@ class Branches:
             kept = np.zeros(len(roots), bool)
             kept[np.argsort(-self.size[roots], stable=True)[: limit // 2]] = True
             roots, forks = roots[kept], forks[np.repeat(kept, self.size[roots])[self.edge[forks]]]
-        self.roots, self.hidden = roots, n - made - len(roots)
+        self.roots = roots
+        self.hidden = n - made - len(roots)
         self.forks = forks[max(0, len(forks) + len(roots) - limit) :]
         self.children = merges[self.forks - n]
         tips = np.setdiff1d(np.r_[roots, self.children.ravel()], self.forks, assume_unique=True)
         self.tips = tips[np.argsort(self.edge[tips])]
-        stop = tree.max_height if made < n - 1 else None
+        self.is_forest = made < n - 1
+        stop = tree.max_height if self.is_forest else None
         self.ceiling = float(np.max(self.height[self.forks], initial=stop or 0)) or 1.0
 
     def positions(self, tips: np.ndarray) -> np.ndarray:
         """Where each drawn node is, given where the `tips` are: a fork is midway between its children."""
-        position = dict(zip(self.tips.tolist(), tips.tolist(), strict=True))
+        position = np.zeros(len(self.size))
+        position[self.tips] = tips
         for fork, (left, right) in zip(self.forks.tolist(), self.children.tolist(), strict=True):
             position[fork] = (position[left] + position[right]) / 2
-        result = np.zeros(len(self.size))
-        result[list(position)] = list(position.values())
-        return result
+        return position
 
     def _feet(self, nodes: np.ndarray) -> np.ndarray:
         """The height at which the line to each node ends: the ground for a tip."""
         return np.where(np.isin(nodes, self.forks), self.height[nodes], 0.0)
 
-    def links(self, position: np.ndarray) -> np.ndarray:
-        """The four corners of each fork, as (position, height)."""
+    def lines(self, position: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The forks, then the stems of a forest: corners as (position, height), with their nodes."""
         feet, top = self._feet(self.children), self.height[self.forks]
         heights = np.column_stack([feet[:, 0], top, top, feet[:, 1]])
-        return np.stack([position[self.children[:, [0, 0, 1, 1]]], heights], axis=-1)
+        yield np.stack([position[self.children[:, [0, 0, 1, 1]]], heights], axis=-1), self.forks
+        if self.is_forest:
+            yield self.stems(position, self.roots, self.ceiling), self.roots
 
     def stems(self, position: np.ndarray, nodes: np.ndarray, top: np.ndarray | float) -> np.ndarray:
         """The two ends of a line from each of `nodes` up to `top`."""

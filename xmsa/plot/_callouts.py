@@ -23,14 +23,18 @@ class Callouts(Artist):
 
     def __init__(self, ax: Axes, labels: Sequence[Annotation], obstacles: np.ndarray) -> None:
         super().__init__()
-        self.ax, self.labels, self.obstacles = ax, labels, obstacles
+        self.ax = ax
+        self.labels = labels
+        self.obstacles = obstacles
         self.set(zorder=2.5, in_layout=False)  # Just before the labels themselves.
 
     def draw(self, renderer: Any) -> None:
-        ax, point = self.ax, renderer.points_to_pixels(1.0)
+        ax = self.ax
+        point = renderer.points_to_pixels(1.0)
         anchors = ax.transData.transform([label.xy for label in self.labels]) / point
         centres = np.concatenate([anchors, ax.transData.transform(self.obstacles) / point])
-        halves, prices = np.full(centres.shape, 2.0), np.ones(len(centres))
+        half_sizes = np.full(centres.shape, 2.0)
+        penalties = np.ones(len(centres))
         low, high = ax.bbox.get_points() / point
         leaders = []
         for label, anchor in zip(self.labels, anchors, strict=True):
@@ -39,13 +43,13 @@ class Callouts(Artist):
             touches = anchor + _GAPS[:, None] * _DIRECTIONS
             places = touches + np.clip(2 * _DIRECTIONS, -1, 1) * half
             overlaps = np.clip(
-                half + halves - np.abs(places[:, None] - centres), 0, 2 * np.minimum(half, halves)
+                half + half_sizes - np.abs(places[:, None] - centres), 0, 2 * np.minimum(half, half_sizes)
             )
             outside = np.maximum(low - (places - half), places + half - high).clip(0).sum(axis=1)
-            best = np.argmin(overlaps.prod(axis=2) @ prices + 50 * outside + _GAPS / 3)
+            best = np.argmin(overlaps.prod(axis=2) @ penalties + 50 * outside + _GAPS / 3)
             label.set_position(tuple(places[best] - anchor))
-            centres, halves = np.vstack([centres, places[best]]), np.vstack([halves, half])
-            prices = np.append(prices, 5.0)
+            centres, half_sizes = np.vstack([centres, places[best]]), np.vstack([half_sizes, half])
+            penalties = np.append(penalties, 5.0)
             if _GAPS[best] > _GAPS[0] and ax.bbox.contains(*anchor * point):
                 leaders.append(np.array([anchor + 2 * _DIRECTIONS[best], touches[best]]) * point)
         lines = LineCollection(leaders, colors="0.6", linewidths=0.5, transform=IdentityTransform())

@@ -6,27 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from .. import PCA, Factors, Moments, Rotation, pca
 from .._arrays.transfer import to_host
-from .._decomposition.components import PCA
-from .._decomposition.pca import pca
-from .._factor.factors import Factors
-from .._factor.rotation import Rotation
-from .._moments.results import Moments
-from ._sheet import (
-    GUIDE,
-    LABEL_SIZE,
-    LEAST_ROOM,
-    Sheet,
-    floats,
-    labels_of_variables,
-    margin_for,
-    palette,
-    require_result,
-    strongest,
-)
-
-#: The most rows and columns in a table of loadings.
-_ROWS, _COLUMNS = 50, 12
+from .._messages import Language
+from . import thresholds as tuning
+from ._panel import Panel
+from ._style import GUIDE, IMAGE, LABEL_SIZE, LEAST_ROOM, margin_for, palette
+from ._values import Labels, floats, labels_of_variables, require_result, strongest
 
 
 def _parallel_thresholds(fit: PCA | Factors) -> tuple[str, np.ndarray]:
@@ -42,7 +28,9 @@ def _parallel_thresholds(fit: PCA | Factors) -> tuple[str, np.ndarray]:
     return rule, floats(fit.parallel_thresholds())
 
 
-def scree(fit: PCA | Factors, *, parallel: bool = True, ax: Axes | None = None, lang: str = "en") -> Axes:
+def scree(
+    fit: PCA | Factors, *, parallel: bool = True, ax: Axes | None = None, lang: Language = "en"
+) -> Axes:
     """Draw the eigenvalues, with the kept ones filled, against those that chance alone would give.
 
     Parameters
@@ -53,11 +41,14 @@ def scree(fit: PCA | Factors, *, parallel: bool = True, ax: Axes | None = None, 
         Draw the thresholds of parallel analysis, or if the fit has none, simulate those for components. If
         False, or if the number of observations is unknown, the mean eigenvalue (Kaiser's rule) is drawn.
     ax : Axes, optional
+        Where to draw; by default on a new figure.
     lang : {"en", "zh"}
+        The language of the plot's own words: English or Chinese.
 
     Returns
     -------
     Axes
+        Those that were drawn on.
 
     Examples
     --------
@@ -67,40 +58,49 @@ def scree(fit: PCA | Factors, *, parallel: bool = True, ax: Axes | None = None, 
     ['Kept: 1 (80.0% of the variance)', 'Parallel analysis (95%)']
     """
     require_result(fit, "fit", PCA | Factors, "pca or factor")
-    values, k = floats(fit.eigenvalues), fit.n_components if isinstance(fit, PCA) else fit.n_factors
-    p, total = len(values), values.sum()
+    values = floats(fit.eigenvalues)
+    k = fit.n_components if isinstance(fit, PCA) else fit.n_factors
+    p = len(values)
+    total = values.sum()
     shown = min(p, max(30, k + 5) if k < np.count_nonzero(values) else 30)
-    numbers, colour = np.arange(1, shown + 1), palette()[0]
+    numbers = np.arange(1, shown + 1)
     if parallel and fit.n is not None and total > 0:
         rule, thresholds = _parallel_thresholds(fit)
     else:
         varying = np.count_nonzero(~to_host(fit.moments.constant)) if isinstance(fit, PCA) else p
         rule, thresholds = "Mean eigenvalue (Kaiser)", np.full(p, total / max(varying, 1))
 
-    sheet = Sheet(ax, lang)
-    ax, size = sheet.ax, np.clip(200 / shown, 2, 6)
-    ax.plot(
-        numbers, values[:shown], "o-", color=colour, markersize=size, mfc=ax.get_facecolor(), clip_on=False
-    )
-    (kept,) = ax.plot(numbers[:k], values[:shown][:k], "o", color=colour, markersize=size, clip_on=False)
+    panel = Panel(ax, lang)
+    ax = panel.ax
+    style: dict[str, Any] = {
+        "color": palette()[0],
+        "markersize": np.clip(200 / shown, 2, 6),
+        "clip_on": False,
+    }
+    ax.plot(numbers, values[:shown], "o-", mfc=ax.get_facecolor(), **style)
+    (kept,) = ax.plot(numbers[:k], values[:shown][:k], "o", **style)
     (chance,) = ax.plot(numbers, thresholds[:shown], **GUIDE)
     ax.set(xlim=(0.5, shown + 0.5), ylim=(0, 1.15 * max(values[0], thresholds[0]) or 1))
     share = floats(fit.explained_ratio)[:k].sum()
-    words = [sheet.say("Kept: {} ({:.1%} of the variance)", k, share), sheet.say(rule)]
-    sheet.legend([kept, chance], words)
-    sheet.count_along_x()
-    sheet.name_axes("Component" if isinstance(fit, PCA) else "Factor", "Eigenvalue")
+    words = panel.say("Kept: {k} ({share:.1%} of the variance)", k=k, share=share)
+    panel.legend([(kept, words), (chance, panel.say(rule))])
+    panel.count_along_x("Component" if isinstance(fit, PCA) else "Factor")
+    panel.name(ax.yaxis, "Eigenvalue")
     if total > 0:
         right = ax.secondary_yaxis("right", functions=(lambda v: v / total, lambda v: v * total))
         right.yaxis.set_major_formatter(PercentFormatter(1))
-        sheet.name(right.yaxis, sheet.say("Share of variance"))
+        panel.name(right.yaxis, "Share of variance")
     if shown < p:
-        sheet.note(sheet.say("The first {:,} of {:,}", shown, p))
-    return sheet.finish()
+        panel.note("The first {shown:,} of {count:,}", shown=shown, count=p)
+    return panel.finish()
 
 
 def loadings(
-    fit: PCA | Factors | Rotation, *, labels: Any = None, ax: Axes | None = None, lang: str = "en"
+    fit: PCA | Factors | Rotation,
+    *,
+    labels: Labels | None = None,
+    ax: Axes | None = None,
+    lang: Language = "en",
 ) -> Axes:
     """Draw the loadings as a table of coloured cells, with the variables grouped by their main column.
 
@@ -111,11 +111,14 @@ def loadings(
     labels : sequence (p,), optional
         For the variables; by default their names.
     ax : Axes, optional
+        Where to draw; by default on a new figure.
     lang : {"en", "zh"}
+        The language of the plot's own words: English or Chinese.
 
     Returns
     -------
     Axes
+        Those that were drawn on.
 
     Examples
     --------
@@ -125,35 +128,36 @@ def loadings(
     ['b', 'a']
     """
     require_result(fit, "fit", PCA | Factors | Rotation, "pca, factor or rotate")
-    values = floats(fit.loadings)
-    (p, k), values = values.shape, values[:, :_COLUMNS]
-    names, columns = labels_of_variables(labels, fit.columns, p), values.shape[1]
-    margin = margin_for(names)
-    sheet = Sheet(ax, lang, (max(4.4, 1.6 + 0.6 * columns + 1.4 * margin), max(3, 1 + 0.22 * min(p, _ROWS))))
-    ax = sheet.ax
-    rows = strongest(np.abs(values).max(axis=1), int(np.clip(sheet.height / LEAST_ROOM, 2, _ROWS)))
+    p, k = fit.loadings.shape
+    columns = min(k, tuning.LOADINGS_COLUMNS)
+    values = floats(fit.loadings)[:, :columns]
+    names = labels_of_variables(labels, fit.columns, p)
+    width = max(4.4, 1.6 + 0.6 * columns + 1.4 * margin_for(names))
+    panel = Panel(ax, lang, (width, max(3, 1 + 0.22 * min(p, tuning.LOADINGS_ROWS))))
+    ax = panel.ax
+    rows = strongest(
+        np.abs(values).max(axis=1), int(np.clip(panel.height / LEAST_ROOM, 2, tuning.LOADINGS_ROWS))
+    )
     rows = rows[np.argsort(np.abs(values[rows]).argmax(axis=1), stable=True)]
-    cells, reach = values[rows], max(1.0, np.abs(values).max())
-    image = ax.imshow(cells, "RdBu_r", vmin=-reach, vmax=reach, aspect="auto", origin="upper")
-    image.set_interpolation("nearest")
-    size = min(LABEL_SIZE - 1, sheet.height / len(rows) / 1.3, sheet.width / columns / 5)
+    cells = values[rows]
+    reach = max(1.0, np.abs(values).max())
+    image = ax.imshow(cells, "RdBu_r", vmin=-reach, vmax=reach, **IMAGE)
+    size = min(LABEL_SIZE - 1, panel.height / len(rows) / 1.3, panel.width / columns / 5)
     style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": size, "in_layout": False}
     for (i, j), value in np.ndenumerate(cells) if size >= 5 else ():
-        number = f"{value:z.2f}".replace("-", "−")
-        sheet.texts.append(
-            ax.text(j, i, number, color="white" if abs(value) > 0.6 * reach else "0.1", **style)
-        )
+        colour = "white" if abs(value) > 0.6 * reach else "0.1"
+        panel.texts.append(ax.text(j, i, f"{value:z.2f}".replace("-", "−"), color=colour, **style))
     ax.set_frame_on(False)
     ax.grid(False)
-    heading = "PC{}" if isinstance(fit, PCA) else "F{}"
-    sheet.label_ticks(ax.xaxis, [sheet.say(heading, j + 1) for j in range(columns)], 0.7 * sheet.width)
-    sheet.label_ticks(ax.yaxis, [names[i] for i in rows], sheet.height)
+    heading = "PC{number}" if isinstance(fit, PCA) else "F{number}"
+    panel.label_ticks(ax.xaxis, [panel.say(heading, number=j + 1) for j in range(columns)], 0.7 * panel.width)
+    panel.label_ticks(ax.yaxis, [names[i] for i in rows], panel.height)
     bar = ax.figure.colorbar(image, ax=ax, fraction=0.05, pad=0.03, aspect=30, ticks=[-1, -0.5, 0, 0.5, 1])
     bar.outline.set_visible(False)
     bar.ax.tick_params(labelsize=LABEL_SIZE - 1)
-    sheet.name(bar.ax.yaxis, sheet.say("Loading"))
+    panel.name(bar.ax.yaxis, "Loading")
     if columns < k:
-        sheet.name(ax.xaxis, sheet.say("The first {:,} of {:,}", columns, k))
+        panel.name(ax.xaxis, "The first {shown:,} of {count:,}", shown=columns, count=k)
     if len(rows) < p:
-        sheet.note(sheet.say("The strongest {:,} of {:,} variables", len(rows), p))
-    return sheet.finish()
+        panel.note("The strongest {shown:,} of {count:,} variables", shown=len(rows), count=p)
+    return panel.finish()

@@ -1,29 +1,27 @@
 """Pictures of how a regression fits its rows."""
 
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from .. import Regression
 from .._arrays.transfer import to_host
+from .._arrays.types import Array
+from .._errors import InputError
 from .._input.checks import as_array, require_finite
 from .._input.frames import column_names, row_names
 from .._input.names import column_order
+from .._input.types import Data
+from .._messages import Language
 from .._options import require_count, require_option
-from .._regression.inference import Regression
 from .._regression.model import LinearModel
 from .._runtime.loading import load
-from ._sheet import (
-    GREY,
-    ZERO,
-    Sheet,
-    column_of,
-    floats,
-    labels_of_rows,
-    palette,
-    require_result,
-    strongest,
-)
+from ._panel import Key, Panel
+from ._style import GREY, ZERO, palette
+from ._values import Labels, bin_means, column_of, floats, labels_of_rows, require_result, strongest
+
+Diagnostic = Literal["residuals", "observed", "qq", "scale", "leverage", "cooks"]
 
 _AXES = {
     "residuals": ("Fitted value", "Residual"),
@@ -43,9 +41,9 @@ def response_position(fit: LinearModel, response: int | str) -> int:
     return names.index(response)
 
 
-def note_response(sheet: Sheet, fit: LinearModel, position: int) -> None:
+def note_response(panel: Panel, fit: LinearModel, position: int) -> None:
     if len(names := fit._response_names()) > 1:
-        sheet.note(sheet.say("Response: {}", names[position]))
+        panel.note("Response: {name}", name=names[position])
 
 
 class _Points(NamedTuple):
@@ -58,13 +56,15 @@ class _Points(NamedTuple):
     salience: np.ndarray
 
 
-def _from_predictions(fit: LinearModel, x: Any, y: Any, kind: str, position: int) -> _Points:
-    fitted, observed = column_of(fit.predict(x), position), as_array(y, "y")
+def _from_predictions(fit: LinearModel, x: Data[Array], y: Data[Array], kind: str, position: int) -> _Points:
+    fitted = column_of(fit.predict(x), position)
+    observed = as_array(y, "y")
     n, count = len(fitted), fit.slopes.shape[1]
-    if tuple(observed.shape) not in [(n, count)] + [(n,)] * (count == 1):
-        raise ValueError(
+    if tuple(observed.shape) not in ((n, count), (n,) if count == 1 else None):
+        raise InputError(
+            "y",
             f"y has shape {tuple(observed.shape)}, but x has {n} rows and the fit {count} response(s). "
-            "Pass the y that goes with x."
+            "Pass the y that goes with x.",
         )
     require_finite(observed, "y")
     if count > 1 and (order := column_order(column_names(y), fit.responses, "y and the fit")) is not None:
@@ -80,17 +80,21 @@ def _normal_quantiles(n: int) -> np.ndarray:
     return load("scipy.special").ndtri((np.arange(1, n + 1) - offset) / (n + 1 - 2 * offset))
 
 
-def _from_influence(fit: Regression, x: Any, y: Any, weights: Any, kind: str, position: int) -> _Points:
+def _from_influence(
+    fit: Regression, x: Data[Array], y: Data[Array], weights: Data[Array] | None, kind: str, position: int
+) -> _Points:
     found = fit.diagnostics(x, y, weights=weights)
     standard = column_of(found.standardized_residuals, position)
-    n, counted = len(standard), weights is None or to_host(as_array(weights, "weights")).ravel() > 0
+    n = len(standard)
+    counted = weights is None or to_host(as_array(weights, "weights")).ravel() > 0
     rows = np.flatnonzero(np.isfinite(standard) & counted)
     if not len(rows):
-        raise ValueError("The fit is exact, so it has no standardized residuals. Use kind='observed'.")
+        raise InputError("fit", "The fit is exact, so it has no standardized residuals. Use kind='observed'.")
     if kind == "qq":
         rows = rows[np.argsort(standard[rows])]
         return _Points(n, rows, _normal_quantiles(len(rows)), standard[rows], np.abs(standard[rows]))
-    standard, cooks = standard[rows], column_of(found.cooks_distance, position)[rows]
+    standard = standard[rows]
+    cooks = column_of(found.cooks_distance, position)[rows]
     if kind == "scale":
         size = np.sqrt(np.abs(standard))
         return _Points(n, rows, column_of(found.fitted, position)[rows], size, size)
@@ -103,9 +107,8 @@ def _trend(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
     """A loess curve, if there are rows enough. It is fitted to the means of up to 200 bins of `x`."""
     if (n := len(x)) < 20 or np.ptp(x) == 0:
         return
-    order, starts = np.argsort(x), np.unique(np.arange(200) * n // 200)
-    counts = np.diff(starts, append=n)
-    x, y = (np.add.reduceat(values[order], starts) / counts for values in (x, y))
+    means, counts = bin_means(np.column_stack([x, y])[np.argsort(x)], 200)
+    x, y = means.T
     grid = np.linspace(x[0], x[-1], 50)
     offsets = (x - grid[:, None]) / (np.ptp(x) or 1)
     reach = 1.01 * np.quantile(np.abs(offsets), 2 / 3 if n < 200 else 1 / 3, axis=1, keepdims=True) + 1e-9
@@ -117,52 +120,61 @@ def _trend(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
     ax.plot(grid, weights @ y - slope * centre, color=palette()[1], linewidth=1.4)
 
 
-def _cooks_contours(sheet: Sheet, rank: int) -> None:
+def _cooks_contours(panel: Panel, rank: int) -> None:
     """The curves on which Cook's distance is 0.5 and 1, where they cross the axes."""
-    ax, lines, words = sheet.ax, [], []
+    ax = panel.ax
+    key: Key = []
     ax.set(xlim=(0, ax.get_xlim()[1]), ylim=ax.get_ylim())
     leverage = np.linspace(0, min(1, ax.get_xlim()[1]), 200)[1:]
     for distance, dashes in ((0.5, ":"), (1, "--")):
         residual = np.sqrt(distance * rank * (1 - leverage) / leverage)
         if residual[-1] < np.abs(ax.get_ylim()).max():
-            lines += ax.plot(leverage, residual, leverage, -residual, color=GREY, lw=1, ls=dashes)[:1]
-            words.append(sheet.say("Cook's distance {}", distance))
-    if lines:
-        sheet.legend(lines, words, "lower left")
+            line, _ = ax.plot(leverage, residual, leverage, -residual, color=GREY, lw=1, ls=dashes)
+            key.append((line, panel.say("Cook's distance {distance}", distance=distance)))
+    if key:
+        panel.legend(key, "lower left")
 
 
 def diagnostics(
     fit: LinearModel,
-    x: Any,
-    y: Any,
-    kind: str = "residuals",
+    x: Data[Array],
+    y: Data[Array],
+    kind: Diagnostic = "residuals",
     *,
-    weights: Any = None,
+    weights: Data[Array] | None = None,
     response: int | str = 0,
-    labels: Any = None,
+    labels: Labels | None = None,
     ax: Axes | None = None,
-    lang: str = "en",
+    lang: Language = "en",
 ) -> Axes:
     """Draw one diagnostic of a regression, and label the three rows that stand out most in it.
 
     Parameters
     ----------
     fit : Regression, Ridge or PCR
-    x, y, weights
-        Those of the fit. The first two kinds take any rows, such as a test set, and ignore `weights`.
+        The fit to judge.
+    x : array or data frame (n, p)
+        The rows of the fit. The first two kinds take any rows, such as a test set.
+    y : array (n,) or (n, m)
+        Their responses.
     kind : {"residuals", "observed", "qq", "scale", "leverage", "cooks"}
         Residuals or observed values against fitted ones. Or, for `ols` only: standardized residuals against
         normal quantiles, their size against fitted values, or against leverage; or each Cook's distance.
+    weights : array (n,), optional
+        Those of the fit. The first two kinds ignore them.
     response : int or str, default 0
         Which of several responses, by position or by name.
     labels : sequence (n,), optional
         For the rows; by default their names, or else their numbers.
     ax : Axes, optional
+        Where to draw; by default on a new figure.
     lang : {"en", "zh"}
+        The language of the plot's own words: English or Chinese.
 
     Returns
     -------
     Axes
+        Those that were drawn on.
 
     Examples
     --------
@@ -172,19 +184,20 @@ def diagnostics(
     'Normal quantile'
     """
     require_result(fit, "fit", LinearModel, "ols, ridge or pcr")
-    require_option(kind, "kind", _AXES)
+    require_option(kind, "kind", Diagnostic)
     position = response_position(fit, response)
     if kind in ("residuals", "observed"):
         n, rows, across, up, salience = _from_predictions(fit, x, y, kind, position)
     elif isinstance(fit, Regression):
         n, rows, across, up, salience = _from_influence(fit, x, y, weights, kind, position)
     else:
-        raise ValueError(f"kind={kind!r} needs a fit from ols. Use 'residuals' or 'observed'.")
+        raise InputError("kind", f"kind={kind!r} needs a fit from ols. Use 'residuals' or 'observed'.")
     names = labels_of_rows(labels, row_names(x), n)
 
-    sheet = Sheet(ax, lang, (5.6, 4.2))
-    ax, colour = sheet.ax, palette()[0]
-    sheet.scatter(across, up, colour, salience)
+    panel = Panel(ax, lang, (5.6, 4.2))
+    ax = panel.ax
+    colour = palette()[0]
+    panel.scatter(across, up, colour, salience)
     if kind in ("residuals", "leverage"):
         ax.axhline(0, **ZERO)
     if kind in ("residuals", "scale"):
@@ -196,12 +209,13 @@ def diagnostics(
         ax.vlines(across[tall], 0, up[tall], color=colour, linewidth=0.7, alpha=0.6)
         ax.set_ylim(bottom=0)
     elif isinstance(fit, Regression):
-        _cooks_contours(sheet, fit.rank)
+        _cooks_contours(panel, fit.rank)
     marked = strongest(salience, 3)
-    sheet.call_out(np.column_stack([across[marked], up[marked]]), [names[i] for i in rows[marked]])
-    sheet.name_axes(*_AXES[kind])
-    ax.locator_params(axis="x", nbins=max(2, int(sheet.width / 55)), integer=kind == "cooks")
+    panel.call_out(np.column_stack([across[marked], up[marked]]), [names[i] for i in rows[marked]])
+    panel.name(ax.xaxis, _AXES[kind][0])
+    panel.name(ax.yaxis, _AXES[kind][1])
+    ax.locator_params(axis="x", nbins=max(2, int(panel.width / 55)), integer=kind == "cooks")
     if len(rows) < n:
-        sheet.note(sheet.say("Rows with no standardized residual, not shown: {:,}", n - len(rows)))
-    note_response(sheet, fit, position)
-    return sheet.finish()
+        panel.note("Rows with no standardized residual, not shown: {count:,}", count=n - len(rows))
+    note_response(panel, fit, position)
+    return panel.finish()

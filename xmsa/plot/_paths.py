@@ -1,96 +1,97 @@
 """How a ridge or principal component regression changes along its path."""
 
-import itertools
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
 
+from .. import PCR, Ridge
 from .._arrays.autograd import detach
 from .._arrays.types import Array
+from .._errors import InputError
+from .._messages import Language
 from .._options import require_option
 from .._regression.model import LinearModel
-from .._regression.pcr import PCR
-from .._regression.ridge import Ridge
+from . import thresholds as tuning
 from ._diagnostics import note_response, response_position
-from ._sheet import (
-    GREY,
-    GUIDE,
-    ZERO,
-    Sheet,
-    column_of,
-    floats,
-    labels_of_variables,
-    palette,
-    require_result,
-    strongest,
-)
+from ._panel import Key, Panel
+from ._style import GREY, GUIDE, ZERO, palette
+from ._values import Labels, column_of, floats, labels_of_variables, require_result, strongest
 
-#: The kinds of plot, with the size of a new figure for each.
-_KINDS = {"coefficients": (8, 4.4), "error": (6.4, 4.2)}
-#: Up to this many variables all get a colour.
-_NAMED = 16
-#: The lines of a legend, each with its label.
-_Key: TypeAlias = list[tuple[Any, Any]]
+PathKind = Literal["coefficients", "error"]
 
 
-def _line_style(steps: np.ndarray) -> dict[str, Any]:
-    return {"marker": "o" if len(steps) <= 25 else "", "markersize": 3.5, "linewidth": 1.4}
+def _draw_curve(panel: Panel, steps: np.ndarray, values: np.ndarray, colour: str) -> Line2D:
+    order = np.argsort(steps)
+    marker = "o" if len(steps) <= 25 else ""
+    return panel.ax.plot(steps[order], values[order], c=colour, marker=marker, markersize=3.5, lw=1.4)[0]
 
 
-def _errors(sheet: Sheet, fit: LinearModel, steps: np.ndarray, squares: dict[str, np.ndarray]) -> _Key:
-    """Draw sums of `squares` as root means."""
-    order, weight, key = np.argsort(steps), float(detach(fit.outline.total_weight)), []
-    for (name, sums), colour in zip(squares.items(), palette(), strict=False):
-        (line,) = sheet.ax.plot(steps[order], np.sqrt(sums[order] / weight), c=colour, **_line_style(steps))
-        key.append((line, sheet.say(name)))
-    sheet.name(sheet.ax.yaxis, sheet.say("Root mean squared error"))
+def _draw_coefficients(panel: Panel, steps: np.ndarray, curves: np.ndarray, names: Sequence[Any]) -> Key:
+    """Draw the largest of the `curves` in colour, and the others in grey."""
+    named = strongest(np.abs(curves).max(axis=1), len(curves) if len(curves) <= tuning.PATH_COLOURS else 9)
+    key: Key = [(_draw_curve(panel, steps, curves[j], c), names[j]) for j, c in zip(named, cycle(palette()))]
+    if count := len(others := np.delete(curves, named, axis=0)):
+        segments = list(np.stack(np.broadcast_arrays(steps, others), axis=-1)[:, np.argsort(steps)])
+        lines = LineCollection(segments, colors=GREY, lw=0.6, alpha=0.4, zorder=1, rasterized=count > 200)
+        key.append((panel.ax.add_collection(lines), panel.say("{count:,} more", count=count)))
+    panel.ax.axhline(0, **ZERO)
     return key
 
 
-def _coefficients(sheet: Sheet, steps: np.ndarray, coef: np.ndarray, names: Sequence[Any]) -> _Key:
-    """Draw a curve for each column of `coef`: the largest in colour, and the others in grey."""
-    ax, order = sheet.ax, np.argsort(steps)
-    key: _Key = []
-    steps, curves = steps[order], coef[order].T
-    named = strongest(np.abs(curves).max(axis=1), _NAMED if len(curves) <= _NAMED else 9)
-    for j, colour in zip(named, itertools.cycle(palette())):
-        key.append((ax.plot(steps, curves[j], c=colour, **_line_style(steps))[0], names[j]))
-    if len(others := np.delete(curves, named, axis=0)):
-        segments = list(np.stack(np.broadcast_arrays(steps, others), axis=-1))
-        rest = LineCollection(
-            segments, colors=GREY, lw=0.6, alpha=0.4, zorder=1, rasterized=len(others) > 200
-        )
-        key.append((ax.add_collection(rest), sheet.say("{:,} more", len(others))))
-    ax.axhline(0, **ZERO)
-    sheet.name(ax.yaxis, sheet.say("Standardized coefficient"))
-    return key
+class _Path(NamedTuple):
+    """The coefficients at each of the `steps`, named sums of squared errors there, and the `chosen` step."""
+
+    steps: np.ndarray
+    coef: Array
+    squares: Mapping[str, Array | None]
+    chosen: float
 
 
-def _standardized(fit: LinearModel, coef: Array, position: int) -> np.ndarray:
-    p, norms = fit.outline.p, floats(fit.outline.norms)
-    return floats(coef).reshape(coef.shape[0], p, -1)[:, :, position] * norms[:p] / (norms[p + position] or 1)
-
-
-def _finish(sheet: Sheet, key: _Key, chosen: float, kind: str) -> Axes:
-    lines, labels = zip(
-        *key, (sheet.ax.axvline(chosen, **GUIDE), sheet.say("Chosen: {:.4g}", chosen)), strict=True
-    )
-    sheet.legend(lines, labels, "best" if kind == "error" else "outside")
-    sheet.ax.autoscale()
-    return sheet.finish()
+def _draw(
+    fit: LinearModel,
+    path: _Path,
+    kind: PathKind,
+    response: int | str,
+    labels: Labels | None,
+    ax: Axes | None,
+    lang: Language,
+) -> Panel:
+    require_option(kind, "kind", PathKind)
+    position = response_position(fit, response)
+    p = fit.variables.p
+    names = labels_of_variables(labels, fit.columns, p)
+    panel = Panel(ax, lang, (6.4, 4.2) if kind == "error" else (8, 4.4))
+    key: Key = []
+    if kind == "error":
+        for (name, sums), colour in zip(path.squares.items(), palette(), strict=False):
+            if sums is not None:
+                errors = np.sqrt(column_of(sums, position) / float(detach(fit.variables.total_weight)))
+                key.append((_draw_curve(panel, path.steps, errors, colour), panel.say(name)))
+    else:
+        ratios = floats(fit.variables.x._norms()) / (floats(fit.variables.y._norms())[position] or 1)
+        coef = floats(path.coef).reshape(len(path.steps), p, -1)[:, :, position]
+        key = _draw_coefficients(panel, path.steps, (coef * ratios).T, names)
+    key.append((panel.ax.axvline(path.chosen, **GUIDE), panel.say("Chosen: {step:.4g}", step=path.chosen)))
+    panel.legend(key, "best" if kind == "error" else "outside")
+    panel.name(panel.ax.yaxis, "Root mean squared error" if kind == "error" else "Standardized coefficient")
+    panel.ax.autoscale()
+    note_response(panel, fit, position)
+    return panel
 
 
 def ridge_path(
     fit: Ridge,
-    kind: str = "coefficients",
+    kind: PathKind = "coefficients",
     *,
     response: int | str = 0,
-    labels: Any = None,
+    labels: Labels | None = None,
     ax: Axes | None = None,
-    lang: str = "en",
+    lang: Language = "en",
 ) -> Axes:
     """Draw the ridge trace, or the error, against the penalty, and mark the penalty that was chosen.
 
@@ -106,11 +107,14 @@ def ridge_path(
     labels : sequence (p,), optional
         For the variables; by default their names.
     ax : Axes, optional
+        Where to draw; by default on a new figure.
     lang : {"en", "zh"}
+        The language of the plot's own words: English or Chinese.
 
     Returns
     -------
     Axes
+        Those that were drawn on.
 
     Examples
     --------
@@ -120,53 +124,54 @@ def ridge_path(
     ['x0', 'x1', 'Chosen: 0.1']
     """
     require_result(fit, "fit", Ridge, "ridge")
-    require_option(kind, "kind", _KINDS)
     if (path := fit.path) is None:
-        raise ValueError(
-            "fit has one penalty, so no path. Fit it with alpha='gcv', or with a list of alphas."
-        )
-    position, alphas = response_position(fit, response), floats(path.alphas)
-    names = labels_of_variables(labels, fit.columns, fit.outline.p)
-    sheet = Sheet(ax, lang, _KINDS[kind])
+        raise InputError("fit", "fit has one penalty, so no path. Fit it with alpha='gcv', or with several.")
+    alphas = floats(path.alphas)
+    scores = path.gcv if path.corrected_gcv is None else path.corrected_gcv
+    squares = {
+        "Training": path.rss,
+        "Generalised cross-validation (GCV)": scores * (fit.variables.count or 0),
+    }
+    panel = _draw(fit, _Path(alphas, path.coef, squares, fit.alpha), kind, response, labels, ax, lang)
     if alphas.min() > 0:
-        sheet.ax.set_xscale("log")
+        panel.ax.set_xscale("log")
     elif alphas.max() > 0:
-        sheet.ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(alphas[alphas > 0].min())))
-    if kind == "error":
-        squares = {"Training": column_of(path.rss, position)}
-        scores = path.gcv if path.corrected_gcv is None else path.corrected_gcv
-        squares["Generalised cross-validation (GCV)"] = column_of(scores, position) * (fit.outline.count or 0)
-        key = _errors(sheet, fit, alphas, squares)
-    else:
-        key = _coefficients(sheet, alphas, _standardized(fit, path.coef, position), names)
-    sheet.name(sheet.ax.xaxis, sheet.say("Penalty (alpha)"))
-    note_response(sheet, fit, position)
-    return _finish(sheet, key, fit.alpha, kind)
+        panel.ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(alphas[alphas > 0].min())))
+    panel.name(panel.ax.xaxis, "Penalty (alpha)")
+    return panel.finish()
 
 
 def pcr_path(
     fit: PCR,
-    kind: str = "coefficients",
+    kind: PathKind = "coefficients",
     *,
     response: int | str = 0,
-    labels: Any = None,
+    labels: Labels | None = None,
     ax: Axes | None = None,
-    lang: str = "en",
+    lang: Language = "en",
 ) -> Axes:
     """Draw the coefficients, or the error, against the number of components, and mark the number used.
 
     Parameters
     ----------
     fit : PCR
+        From `pcr`.
     kind : {"coefficients", "error"}
         The coefficients of z-scored columns, the largest in colour; or the root mean squared error, on the
         training rows and, if that chose the number, under cross-validation.
-    response, labels, ax, lang
-        As for `ridge_path`.
+    response : int or str, default 0
+        Which of several responses, by position or by name.
+    labels : sequence (p,), optional
+        For the variables; by default their names.
+    ax : Axes, optional
+        Where to draw; by default on a new figure.
+    lang : {"en", "zh"}
+        The language of the plot's own words: English or Chinese.
 
     Returns
     -------
     Axes
+        Those that were drawn on.
 
     Examples
     --------
@@ -176,20 +181,11 @@ def pcr_path(
     'Root mean squared error'
     """
     require_result(fit, "fit", PCR, "pcr")
-    require_option(kind, "kind", _KINDS)
-    path, position = fit.path, response_position(fit, response)
-    if not len(counts := floats(path.n_components)):
-        raise ValueError("Every column of x was constant, so the fit has no components to draw.")
-    names = labels_of_variables(labels, fit.columns, fit.outline.p)
-    sheet = Sheet(ax, lang, _KINDS[kind])
-    if kind == "error":
-        sums = {"Training": path.rss, "Cross-validation": path.press}
-        key = _errors(
-            sheet, fit, counts, {k: column_of(a, position) for k, a in sums.items() if a is not None}
-        )
-    else:
-        key = _coefficients(sheet, counts, _standardized(fit, path.coef, position), names)
-    sheet.count_along_x()
-    sheet.name(sheet.ax.xaxis, sheet.say("Number of components"))
-    note_response(sheet, fit, position)
-    return _finish(sheet, key, fit.n_components, kind)
+    if not len(counts := floats(fit.path.n_components)):
+        raise InputError("fit", "Every column of x was constant, so the fit has no components to draw.")
+    squares = {"Training": fit.path.rss, "Cross-validation": fit.path.press}
+    panel = _draw(
+        fit, _Path(counts, fit.path.coef, squares, fit.n_components), kind, response, labels, ax, lang
+    )
+    panel.count_along_x("Number of components")
+    return panel.finish()

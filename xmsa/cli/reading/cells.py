@@ -56,16 +56,13 @@ class Format(NamedTuple):
         if not (found := _FORMAT.fullmatch(pattern)):
             return cls()
         part = found.groupdict("")
-        signs, letters = "".join(part[name] for name in "abcd").replace(" ", ""), part["letters"]
+        signs = "".join(part[name] for name in "abcd").replace(" ", "")
+        letters = part["letters"]
         if signs not in _SIGNS or (letters and "-" in part["c"] + part["d"]):
             return cls()
         is_flag = bool(re.fullmatch(_FLAG, letters))
         unit = part["before"] + part["after"] + ("" if is_flag else letters)
         return cls(_SIGNS[signs], unit, letters, is_flag or footnotes + formulas > 0, signs == "()")
-
-
-_SCHEMA = {"sign": pl.Float64, "unit": pl.String, "letters": pl.String}
-_SCHEMA |= {"flagged": pl.Boolean, "bracketed": pl.Boolean}
 
 
 def in_ascii(cells: pl.Series) -> pl.Series:
@@ -95,7 +92,8 @@ def _in_usual_notation(cells: pl.Series) -> pl.Series:
 
 def parse(cells: pl.Series, decimal: str | None) -> pl.DataFrame:
     """For each cell, its `value` (NaN for no number) and the fields of its `Format`."""
-    mark, group = decimal or ".", GROUPING[decimal]
+    mark = decimal or "."
+    group = GROUPING[decimal]
     indian = "[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}|" if decimal == "." else ""
     whole = f"[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+|{indian}[0-9]+"
     digits = f"(({whole})([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]+)?"
@@ -108,7 +106,9 @@ def parse(cells: pl.Series, decimal: str | None) -> pl.DataFrame:
     patterns = others.str.replace(digits, "0").fill_null("0").alias("pattern")
     known = patterns.unique()
     known = known.filter(known.str.contains(r"^[^0-9]{0,20}0[^0-9]{0,20}([0-9]+[)\]])?$"))
-    formats = pl.DataFrame(list(map(Format.of, known)), _SCHEMA, orient="row").with_columns(known)
+    formats = pl.DataFrame(list(map(Format.of, known)), Format.__annotations__, orient="row").with_columns(
+        known
+    )
     found = patterns.to_frame().join(formats, "pattern", "left", maintain_order="left")
     value = pl.col("sign") * size
     return found.select(
@@ -118,10 +118,10 @@ def parse(cells: pl.Series, decimal: str | None) -> pl.DataFrame:
     )
 
 
-def as_numbers(cells: pl.Series, decimal: str | None) -> np.ndarray:
-    """The value of each cell that is a number with no letters after it, or else NaN."""
+def as_numbers(cells: pl.Series, decimal: str | None, letters: bool = False) -> np.ndarray:
+    """The value of each cell, or NaN for no number. One such as 12 kg counts only with `letters`."""
     found = parse(cells, decimal)
-    return np.where(found["letters"] == "", found["value"], np.nan)
+    return found["value"].to_numpy() if letters else np.where(found["letters"] == "", found["value"], np.nan)
 
 
 def are_years(values: np.ndarray) -> np.ndarray:

@@ -1,13 +1,13 @@
 """Which columns are analysed, which one labels the rows, and which are left out."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..._messages import say
-from ..messages import listed, names, quoted
+from ..._messages import listed
+from ..messages import DataError, Notes, names, quoted
 from .cells import are_years
 from .grid import Grid
 from .layout import Layout
@@ -57,14 +57,12 @@ def positions(keys: Iterable[str], known: Sequence[str], option: str) -> list[in
         low, high = (int(span[1]), int((span[3] or len(known)) if span[2] else span[1])) if span else (0, 0)
         numbered = 1 <= low <= high <= len(known)
         if key in known and numbered and (low, high) != (known.index(key) + 1,) * 2:
-            raise ValueError(
-                f"{option} {key} could be the name of column {known.index(key) + 1} or a number. "
-                f"Write '#{known.index(key) + 1}' or '#{key}'."
-            )
+            template = "{option} {key} could be the name of column {j} or a number. Write '#{j}' or '#{key}'."
+            raise DataError(template, option=option, key=key, j=known.index(key) + 1)
         if key not in known and not numbered:
-            raise ValueError(
-                f"{option}: there is no column {key!r}. Choose among {listed(map(quoted, known), 30)}, "
-                f"or numbers from 1 to {len(known)}."
+            template = "{option}: there is no column {key!r}. Choose among {names}, or numbers from 1 to {p}."
+            raise DataError(
+                template, option=option, key=key, names=listed(map(quoted, known), 30), p=len(known)
             )
         found += [known.index(key)] if key in known else range(low - 1, high)
     return list(dict.fromkeys(found))
@@ -74,21 +72,21 @@ def _position(key: str | None, known: list[str], option: str) -> int | None:
     if key is None:
         return None
     if len(found := positions([key], known, option)) > 1:
-        raise ValueError(f"{option} takes one column, but {key!r} means {len(found)}. Name one.")
+        template = "{option} takes one column, but {key!r} means {count}. Name one."
+        raise DataError(template, option=option, key=key, count=len(found))
     return found[0]
 
 
-def _distinct(headings: list[str], notes: list[str]) -> list[str]:
-    given, distinct = set(headings), dict[str, None]()
+def _distinct(headings: list[str], notes: Notes) -> list[str]:
+    given = set(headings)
+    distinct: dict[str, None] = {}
     for j, heading in enumerate(headings):
         name = heading or f"x{j + 1}"
         while name in distinct or (name != heading and name in given):
             name += f" ({j + 1})"
         distinct[name] = None
-    if renamed := [
-        name for name, heading in zip(distinct, headings, strict=True) if heading and name != heading
-    ]:
-        notes.append(say("Repeated column names got their column's number: {names}.", names=names(renamed)))
+    renamed = [name for name, heading in zip(distinct, headings, strict=True) if heading not in ("", name)]
+    notes.about("Repeated column names got their column's number: {names}.", renamed)
     return list(distinct)
 
 
@@ -98,7 +96,8 @@ def _codes(layout: Layout, first: int) -> list[int]:
     years = [j for j, heading in enumerate(headings) if _YEAR.fullmatch(heading)]
 
     def is_code(j: int) -> bool:
-        cells, sizes = sample.cells[:, j], np.unique(np.abs(sample.values[sample.numbers[:, j], j]))
+        cells = sample.cells[:, j]
+        sizes = np.unique(np.abs(sample.values[sample.numbers[:, j], j]))
         if _CODE.search(headings[j]) or any(re.fullmatch('(=")?0[0-9]+"?', cell) for cell in cells):
             return True
         counting = np.array_equal(sizes, np.arange(1, len(sizes) + 1))
@@ -178,7 +177,7 @@ def _are_durations(cells: list[str], heading: str) -> bool:
     return bool(_DURATION.search(heading)) or (varied and not 5 <= max(times)[0] <= 24)
 
 
-def _check_text(layout: Layout, j: int, name: str, notes: list[str]) -> None:
+def _check_text(layout: Layout, j: int, name: str, notes: Notes) -> None:
     """Refuse a column of text that holds measurements, and note one that might."""
     sample, heading = layout.sample, layout.headings[j]
     cells = sample.cells[sample.words[:, j], j].tolist()
@@ -191,18 +190,20 @@ def _check_text(layout: Layout, j: int, name: str, notes: list[str]) -> None:
     is_like_code = j == 0 or (len(set(map(len, cells))) == 1 and not sample.numeric[:j].any())
     flagged = not is_like_code and any(re.fullmatch(r"[1-9]\d{3,6} ?[A-Z]", cell) for cell in figures)
     if measures or flagged or _are_durations(cells, heading):
-        raise ValueError(
-            f"Column {quoted(name)} seems to hold numbers, but with a flag, a mark or a colon that cannot be "
-            f"read, as in {quoted(cells[0])}. Write plain numbers, or pass --drop or --label for it."
+        template = (
+            "Column {name} seems to hold numbers, but with a flag, a mark or a colon that cannot be read, as "
+            "in {cell}. Write plain numbers, or pass --drop or --label for it."
         )
+        raise DataError(template, name=quoted(name), cell=quoted(cells[0]))
     if j:
-        message = "Column {name} has figures such as {cell}, but is text (plain numbers would be analysed)."
-        notes.append(say(message, name=quoted(name), cell=quoted(cells[0])))
+        template = "Column {name} has figures such as {cell}, but is text (plain numbers would be analysed)."
+        notes.add(template, name=quoted(name), cell=quoted(cells[0]))
 
 
 def _table_columns(layout: Layout) -> np.ndarray:
     """A mask of the columns that have a name or cells, less those at the end that only a few rows reach."""
-    filled, named = layout.sample.cells != "", np.array(list(map(bool, layout.headings)))
+    filled = layout.sample.cells != ""
+    named = np.array(list(map(bool, layout.headings)))
     used = named | filled.any(axis=0)
     is_triangle = len(set(filled.sum(axis=1).tolist())) == len(filled)
     if not is_triangle and len(usual := np.flatnonzero(named | (filled.mean(axis=0) >= 0.5))):
@@ -210,72 +211,67 @@ def _table_columns(layout: Layout) -> np.ndarray:
     return used
 
 
-def _left_out(text: list[str], codes: list[str], dates: list[str]) -> Iterator[str]:
-    if text:
-        yield say("Left out, as text: {names}.", names=names(text))
-    if codes:
-        yield say("Left out, as codes (--columns takes them as numbers): {names}.", names=names(codes))
-    if dates:
-        yield say("Left out, as dates (--columns takes them as numbers): {names}.", names=names(dates))
-
-
-def assign_roles(layout: Layout, width: int, options: Reading, notes: list[str]) -> Roles:
+def assign_roles(layout: Layout, width: int, options: Reading, notes: Notes) -> Roles:
     """The roles of a file's columns, of which there are `width` with those that `layout` has not seen."""
-    sample, used = layout.sample, _table_columns(layout)
-    filled = sample.cells != ""
-    last = np.flatnonzero(used | filled.any(axis=0))[-1]
+    sample = layout.sample
+    used = _table_columns(layout)
+    last = np.flatnonzero(used | (sample.cells != "").any(axis=0))[-1]
     known = _distinct(layout.headings[: last + 1], notes)
     label, target = _position(options.label, known, "--label"), _position(options.target, known, "--target")
     kept, dropped = positions(options.columns, known, "--columns"), positions(options.drop, known, "--drop")
     is_text = sample.textual
     if target is not None and (target == label or is_text[target]):
-        raise ValueError(
-            f"The target {quoted(known[target])} holds text or labels. Choose a column of numbers."
-        )
+        template = "The target {name} holds text or labels. Choose a column of numbers."
+        raise DataError(template, name=quoted(known[target]))
 
     present = np.flatnonzero(used).tolist()
     codes = _codes(layout, present[0])
-    text = set(np.flatnonzero(is_text).tolist())
     keys = [j for j in present if is_text[j] or j in codes or j == label]
     periods = _periods(layout, present, keys, trend=target is not None)
     codes, periods = ([j for j in found if j not in kept and j != target] for found in (codes, periods))
-    for j in sorted(text.intersection(kept or present) - {label, *dropped}):
-        _check_text(layout, j, known[j], notes)
+    for j in sorted({*(kept or present)} - {label, *dropped}):
+        if is_text[j]:
+            _check_text(layout, j, known[j], notes)
     others = [j for j in present if (is_text[j] or j in codes or j in periods) and j not in dropped]
     if label is None and others:
         label = max(
             others, key=lambda j: (_are_distinct(sample.cells[:, [j]]), j in kept, is_text[j], j in codes)
         )
-        notes.append(say("Column {name} labels the rows (--label picks another).", name=quoted(known[label])))
+        notes.add("Column {name} labels the rows (--label picks another).", name=quoted(known[label]))
     # Text that was asked for can only name the rows. Columns of flags, which have no heading, were not meant.
     asked = [j for j in kept if is_text[j] and (layout.headings[j] or not any(layout.headings))]
     is_name = label is not None and (options.label or _are_distinct(sample.cells[:, [label, *periods]]))
     if useless := [known[j] for j in asked if j not in dropped and not (j == label and is_name)]:
-        raise ValueError(
-            f"--columns has {names(useless)}, which holds text and cannot be analysed. Code it as numbers (a "
-            "column of 0 and 1 for each category but one), pass it to --label, or leave it out."
+        raise DataError(
+            "--columns has {names}, which holds text and cannot be analysed. Code it as numbers (a "
+            "column of 0 and 1 for each category but one), pass it to --label, or leave it out.",
+            names=names(useless),
         )
     unused = {label, target, *dropped}
     wanted = [j for j in kept or present if j not in unused]
-    notes += _left_out(*([known[j] for j in wanted if j in kind] for kind in (text, codes, periods)))
+    notes.about("Left out, as text: {names}.", (known[j] for j in wanted if is_text[j]))
+    template = "Left out, as codes (--columns takes them as numbers): {names}."
+    notes.about(template, (known[j] for j in wanted if j in codes))
+    template = "Left out, as dates (--columns takes them as numbers): {names}."
+    notes.about(template, (known[j] for j in wanted if j in periods))
     if not (analysed := [j for j in wanted if j not in others and not is_text[j]]):
-        raise ValueError("No column of numbers is left to analyse. Check --columns, --drop and --separator.")
+        raise DataError("No column of numbers is left to analyse. Check --columns, --drop and --separator.")
 
     if not kept and (waves := _waves(sample, sorted({*keys, *periods} - set(dropped)), analysed)):
         # In a regression, or with one other column, such a time or dose is what the rest is compared with.
         if target is None and len(analysed) - len(waves) > 1:
-            message = "Left out, as periods, the same for every label (--columns takes them): {names}."
+            template = "Left out, as periods, the same for every label (--columns takes them): {names}."
             analysed = [j for j in analysed if j not in waves]
         else:
-            message = (
+            template = (
                 "Analysed, although the same for every label, like periods (--drop leaves them out): {names}."
             )
-        notes.append(say(message, names=names(known[j] for j in waves)))
+        notes.about(template, (known[j] for j in waves))
 
     leading = sample.values[:, analysed[0]]
     if not kept and len(leading) > 4 and np.all(np.diff(leading) == 1):
-        message = "Column {name} counts the rows, but is analysed (--label {number} makes it their label)."
-        notes.append(say(message, name=quoted(known[analysed[0]]), number=analysed[0] + 1))
+        template = "Column {name} counts the rows, but is analysed (--label {number} makes it their label)."
+        notes.add(template, name=quoted(known[analysed[0]]), number=analysed[0] + 1)
     singly = (positions([key], known, "--columns") for key in split_lists(options.columns, known))
     required = {found[0] for found in singly if len(found) == 1}
     spare = [] if kept else sorted(set(range(width)) - {*present, *unused})

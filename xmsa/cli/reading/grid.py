@@ -8,15 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from ..messages import quoted
-from .cells import are_missing, in_ascii, missing_codes, parse
+from ..messages import DataError, quoted
+from .cells import are_missing, as_numbers, in_ascii, missing_codes, parse
+from .formats import RawTable
 from .settings import Reading
-from .sources import Source
 
 _JOINED = re.compile(r"[-+]?[\d.,]*\d([ \t;|]+[-+]?[\d.,]*\d)+")
 _BOUND = re.compile(r"[<>≤≥]=? ?[\d.,]+")
 _ANSWERS = r"^([1-9]|1[0-9])(,([1-9]|1[0-9]))+$"
-_DECIMAL_OPTIONS = "--decimal point or --decimal comma"
 
 
 @dataclass(frozen=True)
@@ -82,18 +81,15 @@ def require_decimals(cells: np.ndarray, name: str) -> None:
     """Refuse a column that looks far more like ticked answers than decimals, whatever the others hold."""
     lists = [cell for cell in cells if "," in cell]
     singles = [int(cell) for cell in cells if re.fullmatch("[1-9]", cell)]
-    if (
-        len(lists) < 3
-        or 2 * len(singles) < len(lists)
-        or not all(re.fullmatch("[1-9],[1-9]", c) for c in lists)
-    ):
+    pairs = [(int(cell[0]), int(cell[2])) for cell in lists if re.fullmatch("[1-9],[1-9]", cell)]
+    if not 3 <= len(pairs) == len(lists) <= 2 * len(singles):
         return
-    pairs = [(int(cell[0]), int(cell[2])) for cell in lists]
     if all(a < b <= max(singles) for a, b in pairs) and len({b for _, b in pairs}) > 1:
-        raise ValueError(
-            f"In column {quoted(name)}, {quoted(lists[0])} could be a decimal or a list of answers. "
-            "Pass --decimal comma, or --drop for the column."
+        template = (
+            "In column {name}, {cell} could be a decimal or a list of answers. Pass --decimal comma, or "
+            "--drop for the column."
         )
+        raise DataError(template, name=quoted(name), cell=quoted(lists[0]))
 
 
 def _is_evident(mark: str, cells: pl.Series) -> bool:
@@ -109,19 +105,16 @@ def _decimal_mark(cells: pl.Series, shape: tuple[int, int], separator: str | Non
     for mark in ".,":
         if _is_evident(mark, cells):
             return mark
-    readings = parse(cells, "."), parse(cells, ",")
     for letters in (False, True):  # Cells such as 1.5 kg count only if no others decide.
-        point, comma = (
-            np.where(letters | (r["letters"] == "").to_numpy(), r["value"], np.nan) for r in readings
-        )
-        points, commas = (
-            cells.filter(np.isnan(b) > np.isnan(a)) for a, b in ((point, comma), (comma, point))
-        )
+        point, comma = as_numbers(cells, ".", letters), as_numbers(cells, ",", letters)
+        points = cells.filter(np.isnan(comma) & ~np.isnan(point))
+        commas = cells.filter(np.isnan(point) & ~np.isnan(comma))
         if len(points) and len(commas) and not letters:
-            raise ValueError(
-                f"Both {quoted(points[0])} and {quoted(commas[0])} occur as numbers. Write all with the same "
-                f"decimal mark, or pass {_DECIMAL_OPTIONS}."
+            template = (
+                "Both {point} and {comma} occur as numbers. Write all with the same decimal mark, or pass "
+                "--decimal point or --decimal comma."
             )
+            raise DataError(template, point=quoted(points[0]), comma=quoted(commas[0]))
         if len(points) or len(commas):
             return "," if len(commas) > len(points) else "."
     # In a column of 980 and 1.250, the point is more likely to set off thousands.
@@ -131,26 +124,27 @@ def _decimal_mark(cells: pl.Series, shape: tuple[int, int], separator: str | Non
     if separator != ",":
         doubtful |= (np.abs(point - comma) > 0) & ((separator == ";") | cells.str.contains(",").to_numpy())
     if doubtful.any():
-        raise ValueError(
-            f"In {quoted(cells.filter(doubtful)[0])}, the mark could set off decimals or thousands. "
-            f"Pass {_DECIMAL_OPTIONS}."
+        template = (
+            "In {cell}, the mark could set off decimals or thousands. Pass --decimal point or --decimal "
+            "comma."
         )
+        raise DataError(template, cell=quoted(cells.filter(doubtful)[0]))
     return "." if separator == "," else None
 
 
-def _names(values: np.ndarray, letters: np.ndarray, filled: np.ndarray) -> np.ndarray:
+def _are_names(values: np.ndarray, letters: np.ndarray, filled: np.ndarray) -> np.ndarray:
     """A mask of the numbers with letters that are names, such as 1st or 2023年, and not measurements.
 
     A column of measurements repeats its unit. Whole numbers with several different endings are names.
     """
-    names = letters != ""
-    for j in np.flatnonzero(names.sum(axis=0) > 1):
+    is_name = letters != ""
+    for j in np.flatnonzero(is_name.sum(axis=0) > 1):
         endings, which, counts = np.unique(letters[:, j], return_inverse=True, return_counts=True)
         repeated = (counts > 1) & (endings != "")
-        kept = ~np.isnan(values[:, j]) & (repeated[which] | ~names[:, j])
+        kept = ~np.isnan(values[:, j]) & (repeated[which] | ~is_name[:, j])
         if 2 * kept.sum() > filled[:, j].sum() and (repeated.sum() == 1 or np.any(values[kept, j] % 1)):
-            names[kept, j] = False
-    return names
+            is_name[kept, j] = False
+    return is_name
 
 
 def _require_split(grid: Grid) -> None:
@@ -161,37 +155,35 @@ def _require_split(grid: Grid) -> None:
     if used.sum() > 1 and (grid.words & ~joined)[:, used].all(axis=1).any():
         return
     if joined[:, grid.numbers.any(axis=0)].any() or 5 * joined.sum() > (grid.cells != "").sum():
-        raise ValueError(
-            f"The cell {quoted(grid.cells[joined][0])} seems to hold several numbers. Pass --separator."
-        )
+        template = "The cell {cell} seems to hold several numbers. Pass --separator."
+        raise DataError(template, cell=quoted(grid.cells[joined][0]))
 
 
-def read_grid(source: Source, options: Reading) -> tuple[Grid, str | None]:
+def read_grid(raw: RawTable, options: Reading) -> tuple[Grid, str | None]:
     """The first rows, and their decimal mark."""
     nothing = "No numbers were found in the first rows. Check the file, --separator and --skip-rows."
-    shape = len(source.head), max(map(len, source.head), default=0)
+    shape = len(raw.head), max(map(len, raw.head), default=0)
     if not all(shape):
-        raise ValueError(nothing)
-    padded = itertools.chain.from_iterable(row + [""] * (shape[1] - len(row)) for row in source.head)
+        raise DataError(nothing)
+    padded = itertools.chain.from_iterable(row + [""] * (shape[1] - len(row)) for row in raw.head)
     cells = pl.Series(list(padded), dtype=pl.String).str.strip_chars()
     plain = in_ascii(cells)
-    answers = _answers(plain, shape, source.separator)
+    answers = _answers(plain, shape, raw.separator)
     evidence = plain.zip_with(pl.Series(~answers) & ~cells.is_in(options.na), pl.Series([""]))
-    decimal = options.decimal or source.decimal or _decimal_mark(evidence, shape, source.separator)
+    decimal = options.decimal or raw.decimal or _decimal_mark(evidence, shape, raw.separator)
 
     found = parse(cells, decimal)
     missing = are_missing(cells, list(missing_codes(options.na, decimal)))
     values = found["value"].to_numpy(writable=True)
-    values[answers & np.isnan(values)] = (
-        0.5  # As numbers they are asked about, and as text they would be lost.
-    )
+    # As numbers they are asked about, and as text they would be lost.
+    values[answers & np.isnan(values)] = 0.5
     letters = found["letters"].to_numpy().reshape(shape)
-    values[_names(values.reshape(shape), letters, ~missing.reshape(shape)).ravel()] = np.nan
+    values[_are_names(values.reshape(shape), letters, ~missing.reshape(shape)).ravel()] = np.nan
     marked = (found["flagged"] | found["bracketed"] | (found["letters"] != "")).to_numpy()
     arrays = cells.to_numpy(), values, np.isnan(values) & ~missing, marked
     grid = Grid(*(array.reshape(shape) for array in arrays))
-    if source.separator is not None and options.separator is None:
+    if raw.separator is not None and options.separator is None:
         _require_split(grid)
     if not grid.numbers.any():
-        raise ValueError(nothing)
+        raise DataError(nothing)
     return grid, decimal

@@ -2,17 +2,17 @@
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..._messages import say
-from ..messages import listed, one_line, quoted
+from ..._messages import listed, say
+from ..messages import DataError, Notes, one_line, quoted
 from .cells import are_years
+from .formats import RawTable
 from .grid import Grid, read_grid
 from .settings import Reading
-from .sources import Source
 
 # A measurement that is no plain number, such as <5 or 1.5k.
 _ROUGH = re.compile(r"[<>≤≥~≈]\s*-?\d|-?\d+[.,]\d")
@@ -31,7 +31,7 @@ class Layout:
     sample: Grid
     values: np.ndarray
     decimal: str | None
-    repeats: tuple[int, ...] = ()
+    repeats: Sequence[int] = ()
 
 
 def row_text(cells: Iterable[str | None]) -> str:
@@ -64,7 +64,8 @@ def _is_header(grid: Grid, row: int, below: Grid, above: list[int]) -> bool | No
     values, others = grid.values[row, used], below.values[:, used]
     if not len(values):
         return False
-    steps, cornered = np.diff(values), _is_cornered(grid, row, below)
+    steps = np.diff(values)
+    cornered = _is_cornered(grid, row, below)
     in_order = len(values) > 1 and (np.all(steps > 0) or np.all(steps < 0))
     years = are_years(values).all() and are_years(others).mean() < 0.5
     periods = years and len(values) > 1 and (in_order or np.ptp(values) <= 10)
@@ -74,14 +75,10 @@ def _is_header(grid: Grid, row: int, below: Grid, above: list[int]) -> bool | No
         # Merged cells leave gaps, or copies, above the names that they span.
         upper = grid.cells[above[-1], used]
         spanned = not all(upper)
-        numbered = len(values) > 1 + (not marked) and np.array_equal(
-            np.abs(values), np.arange(1, len(values) + 1)
-        )
-        if (
-            (cornered and (years or spanned))
-            or (periods and (spanned or len(set(upper)) < len(upper)))
-            or (numbered and (cornered or marked))
-        ):
+        counts = np.array_equal(np.abs(values), np.arange(1, len(values) + 1))
+        numbered = counts and len(values) > (1 if marked else 2)
+        merged = spanned or len(set(upper)) < len(upper)
+        if (cornered and (years or spanned or numbered)) or (periods and merged) or (numbered and marked):
             return True
         if periods and (apart or len(values) > 2 or np.ptp(values) <= 10):
             return None
@@ -96,37 +93,41 @@ def _is_header(grid: Grid, row: int, below: Grid, above: list[int]) -> bool | No
     return None if series or wordy else False
 
 
-def _has_names(source: Source, grid: Grid, row: int, below: Grid, above: list[int]) -> bool:
+def _has_names(raw: RawTable, grid: Grid, row: int, below: Grid, above: list[int]) -> bool:
     """Whether `row` has words over most columns of numbers."""
-    numeric, cells = below.numeric, source.head[row]
+    numeric = below.numeric
+    cells = raw.head[row]
     filled = np.count_nonzero(grid.cells[row, numeric])
     if not grid.words[row, numeric].any() or filled <= 2 * grid.numbers[row, numeric].sum():
         return False
     if above and all(grid.cells[above[-1], numeric]) and any(map(_ROUGH.match, grid.cells[row, numeric])):
         return _is_cornered(grid, row, below)
-    if source.separator == " ":  # Between spaces, a title has many cells too, but seldom one for each column.
+    if raw.separator == " ":  # Between spaces, a title has many cells too, but seldom one for each column.
         width = (below.cells != "").any(axis=0).sum()
-        if not width - 1 <= len(cells) <= width + (cells[:1] == ["#"]):
+        if not width - 1 <= len(cells) <= (width + 1 if cells[:1] == ["#"] else width):
             return False
-    return 2 * filled + (filled > 1) > numeric.sum()
+    return 2 * filled >= numeric.sum() if filled > 1 else numeric.sum() == 1
 
 
-def _header_rows(source: Source, grid: Grid, first: int, below: Grid, header: bool | None) -> list[int]:
+def _header_rows(raw: RawTable, grid: Grid, first: int, below: Grid, header: bool | None) -> list[int]:
     """The rows that could name the columns, up to the `first` full one."""
     rows: list[int] = []
     years = _year_rows(grid)
     for row in range(first + 1):
         is_full = row == first or 2 * grid.numbers[row, below.numeric].sum() > below.numeric.sum()
-        if row < first and _has_names(source, grid, row, below, rows):
+        if row < first and _has_names(raw, grid, row, below, rows):
             rows.append(row)
         elif row == first or (years[row] and (is_full or _is_cornered(grid, row, below))):
             verdict = (header and not rows) or _is_header(grid, row, below, rows)
             if verdict is None and header is None:
-                remedy = f"--header, --no-header or, if it is neither, --skip-rows {row + 1}"
+                remedy = say("--header, --no-header or, if it is neither, --skip-rows {count}", count=row + 1)
                 if rows:
-                    remedy = f"--skip-rows {row} --header if it is the header, or --header if it is data"
-                text = row_text(grid.cells[row])
-                raise ValueError(f"Row {row + 1} ({text}) could be the header or data. Pass {remedy}.")
+                    remedy = say(
+                        "--skip-rows {count} --header if it is the header, or --header if it is data",
+                        count=row,
+                    )
+                template = "Row {line} ({text}) could be the header or data. Pass {remedy}."
+                raise DataError(template, line=row + 1, text=row_text(grid.cells[row]), remedy=remedy)
             if verdict:
                 rows.append(row)
             elif rows and is_full:
@@ -151,7 +152,7 @@ def _spanned(grid: Grid, candidates: list[int], numeric: np.ndarray) -> tuple[li
 
 
 def _header(
-    source: Source, grid: Grid, candidates: list[int], numeric: np.ndarray
+    raw: RawTable, grid: Grid, candidates: list[int], numeric: np.ndarray
 ) -> tuple[list[int], list[str]]:
     """The header's rows and cells: the fullest of the `candidates`, or several if cells were merged."""
     if not candidates:
@@ -160,8 +161,8 @@ def _header(
     if len(candidates) > 1 and (grid.marked & (grid.values < 0))[candidates[-1], numeric].all():
         candidates = candidates[:-1]
     best = max(candidates, key=lambda row: len(set(grid.cells[row]) - {""}))
-    rows, cells = [best], source.head[best]
-    if source.separator == " ":
+    rows, cells = [best], raw.head[best]
+    if raw.separator == " ":
         return rows, cells
     if len(candidates) > 1 and not all(grid.cells[best, numeric]):
         rows = candidates
@@ -172,67 +173,62 @@ def _header(
     return rows, cells
 
 
-def _headings(cells: list[str], sample: Grid, notes: list[str]) -> list[str]:
+def _headings(cells: list[str], sample: Grid, notes: Notes) -> list[str]:
     """The header's cells, each above its own column."""
     width = int(np.flatnonzero((sample.cells != "").mean(axis=0) >= 0.5).max(initial=-1)) + 1
     if cells[0] == "#" and len(cells) == width + 1:  # As numpy.savetxt writes it.
         return cells[1:]
     counts = np.all(np.diff(sample.values[:, 0]) > 0) and not np.any(sample.values[:, 0] % 1)
     if len(cells) == width - 1 and cells[0] and (sample.textual[0] or counts):
-        notes.append(
-            say("The header is one name short, so the first column is taken to have none, as R writes it.")
-        )
+        notes.add("The header is one name short, so the first column is taken to have none, as R writes it.")
         return ["", *cells]
     if sample.numeric[len(cells) : width].any():
-        raise ValueError(
-            f"The header has {len(cells)} cells, but the rows have {width}. Name every column, put quotes "
-            "around cells that hold the separator, or pass --no-header."
+        template = (
+            "The header has {count} cells, but the rows have {width}. Name every column, put quotes around "
+            "cells that hold the separator, or pass --no-header."
         )
+        raise DataError(template, count=len(cells), width=width)
     return [cells[0].removeprefix("# "), *cells[1:]]
 
 
-def find_layout(source: Source, options: Reading, notes: list[str]) -> Layout:
-    grid, decimal = read_grid(source, options)
+def find_layout(raw: RawTable, options: Reading, notes: Notes) -> Layout:
+    grid, decimal = read_grid(raw, options)
     if decimal == ",":
-        notes.append(say("The numbers have decimal commas."))
-    elif decimal is None and source.separator == "\t" and len(dotted := grid.cells[grid.values % 1 > 0]):
-        message = "The point in {number} is read as a decimal point (--decimal comma reads it as thousands)."
-        notes.append(say(message, number=dotted[0]))
-    if source.names is not None:
-        return Layout(options.skip_rows, source.names, grid, grid.values, decimal)
+        notes.add("The numbers have decimal commas.")
+    elif decimal is None and raw.separator == "\t" and len(dotted := grid.cells[grid.values % 1 > 0]):
+        template = "The point in {number} is read as a decimal point (--decimal comma reads it as thousands)."
+        notes.add(template, number=dotted[0])
+    if raw.names is not None:
+        return Layout(options.skip_rows, raw.names, grid, grid.values, decimal)
 
     full = _full_rows(grid.numbers & ~_year_rows(grid)[:, None])
-    first, below = int(full[0]), grid[full[1:] if len(full) > 1 else full]
-    candidates = [] if options.header is False else _header_rows(source, grid, first, below, options.header)
-    header, cells = _header(source, grid, candidates, below.numeric)
+    first = int(full[0])
+    below = grid[full[1:] if len(full) > 1 else full]
+    candidates = [] if options.header is False else _header_rows(raw, grid, first, below, options.header)
+    header, cells = _header(raw, grid, candidates, below.numeric)
     is_data = grid.numbers[:, below.numeric].sum(axis=1) > 0
     if candidates:
         is_data[: candidates[-1] + 1] = False
     else:
         is_data[:first] &= ~grid.words[:first, below.numeric].any(axis=1)
     if not is_data.any():
-        raise ValueError(
-            "There are no rows of numbers below the header. Check the file, or pass --no-header."
-        )
+        raise DataError("There are no rows of numbers below the header. Check the file, or pass --no-header.")
     start = int(is_data.argmax())
     again = [(grid.cells[start:] == grid.cells[row]).all(axis=1) for row in candidates]
-    repeats = np.flatnonzero(np.any(again, axis=0)) if again else np.empty(0, int)
+    repeats = np.flatnonzero(np.any(again, axis=0))
     full = np.setdiff1d(full, start + repeats)
     sample = grid[full[full >= start] if np.any(full >= start) else is_data]
 
-    if above := [
-        row_text(grid.cells[row]) for row in range(start) if row not in header and any(grid.cells[row])
-    ]:
-        notes.append(say("Left out, above the data: {rows}.", rows=listed(above, 3)))
+    titles = [row for row in range(start) if row not in header and any(grid.cells[row])]
+    if above := list(map(row_text, grid.cells[titles])):
+        notes.add("Left out, above the data: {rows}.", rows=listed(above, 3))
     if options.header is None and not header:
-        notes.append(say("There is no header, so the columns are named x1, x2, and so on."))
+        notes.add("There is no header, so the columns are named x1, x2, and so on.")
     elif options.header is None and (numbered := [row + 1 for row in header if grid.numbers[row].any()]):
-        message = "Row {row} is taken as the header (--no-header reads it as data)."
-        notes.append(say(message, row=listed(numbered)))
+        template = "Row {row} is taken as the header (--no-header reads it as data)."
+        notes.add(template, row=listed(numbered))
     if len(repeats):
-        notes.append(say("Left out, as the header again: row {rows}.", rows=listed(start + repeats + 1)))
+        notes.add("Left out, as the header again: row {rows}.", rows=listed(start + repeats + 1))
     headings = _headings(list(map(one_line, cells)), sample, notes) if header else []
-    headings += [""] * (grid.cells.shape[1] - len(headings))
-    return Layout(
-        start, headings[: grid.cells.shape[1]], sample, grid.values[is_data], decimal, tuple(repeats)
-    )
+    width = grid.cells.shape[1]
+    return Layout(start, (headings + [""] * width)[:width], sample, grid.values[is_data], decimal, [*repeats])

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from ..._messages import say
-from ..messages import listed, names, quoted
+from ..._messages import listed, say
+from ..messages import DataError, Notes, quoted
 from .cells import GROUPING, MARGIN, MONEY, TRIANGLE, are_missing, as_numbers, in_ascii, parse
 from .columns import Roles
 from .layout import Layout, row_text
@@ -19,58 +19,47 @@ class Rows:
     """Values with NaN where one is missing, each row's label if there are any, and its number in the file."""
 
     values: np.ndarray
+    columns: list[str]
     labels: pl.Series | None
     lines: np.ndarray
 
     def __getitem__(self, kept: np.ndarray) -> "Rows":
         if kept.all():
             return self
-        return Rows(
-            self.values[kept], None if self.labels is None else self.labels.filter(kept), self.lines[kept]
-        )
+        labels = None if self.labels is None else self.labels.filter(kept)
+        return Rows(self.values[kept], self.columns, labels, self.lines[kept])
 
     def name(self, row: int) -> str:
         label = None if self.labels is None else self.labels[int(row)]
         return f"{self.lines[row]}" + (f" ({quoted(label)})" if label else "")
 
+    def place(self, row: int, column: int) -> str:
+        return say("row {line}, column {name}", line=self.name(row), name=quoted(self.columns[column]))
 
-@dataclass(frozen=True)
-class _Reread:
-    """The rows at these `positions` as text, and those of their analysed `cells` that are no plain numbers.
 
-    A cell is in row ``positions[i]`` and analysed column `j`. `parsed` has their values and formats. A
-    `word` is neither a number nor missing.
+def _as_text(body: pl.LazyFrame, positions: np.ndarray) -> pl.DataFrame:
+    chosen = pl.col("row").is_in(pl.Series(positions, dtype=pl.get_index_type()).implode())
+    text = pl.exclude("row").cast(pl.String).str.strip_chars().fill_null("")
+    return body.with_row_index("row").filter(chosen).select(text).collect(engine="streaming")
+
+
+def _second_pass(
+    text: pl.DataFrame, positions: np.ndarray, rows: Rows, decimal: str | None, na: Sequence[str]
+) -> pl.DataFrame:
+    """The cells that are no plain numbers, from the `text` of the rows at `positions`.
+
+    Each has its `row`, `column`, `cell` and what `parse` gives. A `word` is neither a number nor missing.
     """
-
-    positions: np.ndarray
-    table: pl.DataFrame
-    cells: pl.Series
-    i: np.ndarray
-    j: np.ndarray
-    parsed: pl.DataFrame
-    word: np.ndarray
-
-    @classmethod
-    def of(
-        cls,
-        body: pl.LazyFrame,
-        positions: np.ndarray,
-        rows: Rows,
-        roles: Roles,
-        decimal: str | None,
-        na: Sequence[str],
-    ) -> "_Reread":
-        chosen = pl.col("row").is_in(pl.Series(positions, dtype=pl.get_index_type()).implode())
-        as_text = pl.exclude("row").cast(pl.String).str.strip_chars().fill_null("")
-        table = body.with_row_index("row").filter(chosen).select(as_text).collect(engine="streaming")
-        j, i = np.nonzero(~np.isfinite(rows.values[positions]).T)
-        cells = pl.concat(table[str(column)] for column in roles.analysed).gather(j * len(positions) + i)
-        missing = are_missing(cells, na)
-        parsed = parse(cells.zip_with(pl.Series(~missing), pl.Series([""])), decimal)
-        return cls(positions, table, cells, i, j, parsed, parsed["value"].is_nan().to_numpy() & ~missing)
+    j, i = np.nonzero(~np.isfinite(rows.values[positions]).T)
+    cells = pl.concat(text.get_columns()).gather(j * len(positions) + i)
+    missing = are_missing(cells, na)
+    parsed = parse(cells.zip_with(pl.Series(~missing), pl.Series([""])), decimal)
+    return parsed.with_columns(
+        row=positions[i], column=j, cell=cells, word=pl.col("value").is_nan() & ~missing
+    )
 
 
-def _plain_pass(body: pl.LazyFrame, layout: Layout, roles: Roles) -> tuple[Rows, np.ndarray]:
+def _first_pass(body: pl.LazyFrame, layout: Layout, roles: Roles) -> tuple[Rows, np.ndarray]:
     """All cells that are plain numbers, and the positions of the rows that have any other."""
     analysed, spare = list(map(str, roles.analysed)), list(map(str, roles.spare))
     if layout.decimal == ",":
@@ -85,137 +74,142 @@ def _plain_pass(body: pl.LazyFrame, layout: Layout, roles: Roles) -> tuple[Rows,
         label=label.cast(pl.String).str.strip_chars().fill_null(""),
     ).collect(engine="streaming")
     values = frame.drop("stray", "label").to_numpy(writable=True)
-    odd = np.flatnonzero(~np.isfinite(values).all(axis=1) | frame["stray"].to_numpy())
+    irregular = np.flatnonzero(~np.isfinite(values).all(axis=1) | frame["stray"].to_numpy())
     labels = None if roles.label is None else frame["label"]
-    return Rows(values, labels, layout.start + 1 + np.arange(len(values))), odd
+    columns = [roles.names[j] for j in roles.analysed]
+    return Rows(values, columns, labels, layout.start + 1 + np.arange(len(values))), irregular
 
 
-def _require_one_unit(numbers: pl.DataFrame, rows: Rows, known: list[str]) -> None:
+def _require_one_unit(numbers: pl.DataFrame, rows: Rows, kept: np.ndarray) -> None:
     """Refuse a column whose numbers, zeros aside, differ in their unit. A currency need not be repeated."""
     having = numbers.filter(pl.col("unit") != "", pl.col("value") != 0)
     units = having.group_by("column", "unit", maintain_order=True).agg(
-        pl.len(), pl.col("cell", "line").first()
+        pl.len(), pl.col("cell", "row").first()
     )
     for (j,), found in units.group_by("column", maintain_order=True):
-        _, unit, count, cell, line = found.sort("len", maintain_order=True).row(0)
-        if len(found) > 1 or (
-            not re.fullmatch(MONEY, unit) and count < (np.abs(rows.values[:, j]) > 0).sum()
-        ):
-            raise ValueError(
-                f"Row {line}, column {quoted(known[j])} has {quoted(cell)}, but only some numbers there have "
-                f"the {unit} sign or unit. Write all in one unit, or pass --drop for the column."
+        _, unit, count, cell, row = found.sort("len", maintain_order=True).row(0)
+        is_everywhere = count >= (np.abs(rows.values[kept, j]) > 0).sum()
+        if len(found) > 1 or not (is_everywhere or re.fullmatch(MONEY, unit)):
+            template = (
+                "Row {line}, column {name} has {cell}, but only some numbers there have the {unit} sign or "
+                "unit. Write all in one unit, or pass --drop for the column."
+            )
+            raise DataError(
+                template, line=rows.lines[row], name=quoted(rows.columns[j]), cell=quoted(cell), unit=unit
             )
 
 
-def _require_minus(numbers: pl.DataFrame, rows: Rows, known: list[str]) -> None:
+def _require_minus(numbers: pl.DataFrame, rows: Rows, kept: np.ndarray) -> None:
     """Refuse a column with a triangle before every number, where it may well mark a rise."""
     for (j,), found in numbers.filter(pl.col("cell").str.contains(TRIANGLE)).group_by("column"):
-        if not np.any(rows.values[:, j] > 0):
-            raise ValueError(
-                f"In column {quoted(known[j])}, {quoted(found['cell'][0])} could be a rise or a negative "
-                "number. Write + or - for the triangles, or pass --drop for the column."
+        if not np.any(rows.values[kept, j] > 0):
+            template = (
+                "In column {name}, {cell} could be a rise or a negative number. Write + or - for the "
+                "triangles, or pass --drop for the column."
             )
+            raise DataError(template, name=quoted(rows.columns[j]), cell=quoted(found["cell"][0]))
 
 
-def _note_formats(numbers: pl.DataFrame, known: list[str], decimal: str | None) -> list[str]:
+def _note_formats(numbers: pl.DataFrame, columns: list[str], decimal: str | None, notes: Notes) -> None:
     """Say what was taken off the `numbers`."""
-    unit, is_money = pl.col("unit"), pl.col("unit").str.contains(f"^({MONEY})$")
-    cell = pl.col("cell").str
-    kinds = {
-        say("Read without the % sign, so that 12% is 12: {names}.", names="{}"): unit == "%",
-        say("Read without the currency sign: {names}.", names="{}"): is_money,
-        say("Read without the unit: {names}.", names="{}"): ~unit.is_in(["", "%"]) & ~is_money,
-        say("Read without flags and footnote marks: {names}.", names="{}"): pl.col("flagged"),
-        say("Read with brackets as minus signs: {names}.", names="{}"): pl.col("bracketed"),
-        say("Read with triangles as minus signs: {names}.", names="{}"): cell.contains(TRIANGLE),
-        say("Read without the margin after ±: {names}.", names="{}"): cell.contains(MARGIN),
-        say("Read with thousands separators: {names}.", names="{}"): pl.col("grouped"),
+    unit = numbers["unit"]
+    is_money = unit.str.contains(f"^({MONEY})$")
+    is_grouped = in_ascii(numbers["cell"]).str.contains(f"[0-9]{GROUPING[decimal]}[0-9]{{3}}")
+    formats = {
+        "Read without the % sign, so that 12% is 12: {names}.": unit == "%",
+        "Read without the currency sign: {names}.": is_money,
+        "Read without the unit: {names}.": ~unit.is_in(["", "%"]) & ~is_money,
+        "Read without flags and footnote marks: {names}.": numbers["flagged"],
+        "Read with brackets as minus signs: {names}.": numbers["bracketed"],
+        "Read with triangles as minus signs: {names}.": numbers["cell"].str.contains(TRIANGLE),
+        "Read without the margin after ±: {names}.": numbers["cell"].str.contains(MARGIN),
+        "Read with thousands separators: {names}.": is_grouped,
     }
-    numbers = numbers.with_columns(
-        grouped=in_ascii(numbers["cell"]).str.contains(f"[0-9]{GROUPING[decimal]}[0-9]{{3}}")
-    )
-    columns = {note: numbers.filter(test)["column"].unique().sort() for note, test in kinds.items()}
-    return [note.format(names(known[j] for j in found)) for note, found in columns.items() if len(found)]
+    for template, found in formats.items():
+        notes.about(template, (columns[j] for j in numbers["column"].filter(found).unique().sort()))
 
 
-def _closing_notes(rows: Rows, odd: _Reread, kept: np.ndarray) -> np.ndarray:
-    """Which of the odd rows come after the last row that could be data."""
-    numbers = np.isfinite(rows.values[odd.positions]).sum(axis=1)
-    has_words = np.bincount(odd.i[odd.word], minlength=len(numbers)) > 0
+def _footnotes(rows: Rows, words: pl.DataFrame, kept: np.ndarray) -> np.ndarray:
+    """The positions of the `kept` rows that come after the last one that could be data."""
+    n, width = rows.values.shape
+    numbers = np.isfinite(rows.values).sum(axis=1)
+    has_words = np.bincount(words["row"], minlength=n) > 0
     # Cells such as <5 are no numbers, but a row of them is no note either.
-    rough = odd.word & odd.cells.str.contains(r"^\W{0,2}[0-9]\S*$").to_numpy()
-    figures = numbers + np.bincount(odd.i[rough], minlength=len(numbers))
-    width, is_data = rows.values.shape[1], kept.copy()
-    is_data[odd.positions] &= ((numbers > 0) & (~has_words | (2 * figures >= width))) | (figures == width)
-    return np.flatnonzero(kept[odd.positions] & (odd.positions > np.flatnonzero(is_data).max(initial=-1)))
+    bounds = words.filter(pl.col("cell").str.contains(r"^\W{0,2}[0-9]\S*$"))
+    figures = numbers + np.bincount(bounds["row"], minlength=n)
+    is_data = ((numbers > 0) & (~has_words | (2 * figures >= width))) | (figures == width)
+    end = np.flatnonzero(is_data & kept).max(initial=-1) + 1
+    return end + np.flatnonzero(kept[end:])
 
 
-def _refuse_words(rows: Rows, odd: _Reread, kept: np.ndarray, known: list[str], skipped: int) -> None:
+def _refuse_words(rows: Rows, words: pl.DataFrame, kept: np.ndarray, skipped: int) -> None:
     """Name the first word that stands for a number. Below the `kept` rows, so many were `skipped`."""
-    if not len(found := np.flatnonzero(odd.word & kept[odd.positions[odd.i]])):
+    if not len(words := words.filter(kept[words["row"]])):
         return
-    k = int(found[np.argmin(odd.i[found])])
-    row, cell = odd.positions[odd.i[k]], odd.cells[k]
-    remedies = ["--drop or --label for the column"]
+    row, column, cell = words.select("row", "column", "cell").sort("row", "column").row(0)
+    remedies = [say("--drop or --label for the column")]
     if np.isfinite(as_numbers(pl.Series([cell]), ",")[0]):
-        remedies.insert(0, "--decimal comma if it is a decimal and no list of answers")
+        remedies.insert(0, say("--decimal comma if it is a decimal and no list of answers"))
     elif np.isfinite(as_numbers(pl.Series([cell]), ".")[0]):
         remedies.insert(0, "--decimal point")
     elif not re.search(r"\d.*,|,.*\d|^-?\d", cell):
-        remedies.insert(0, f"--na {quoted(cell)} if it means that a value is missing")
-    rest = rows.values[row:][kept[row:]]
-    if row and not kept[row - 1] and len(rest) <= 5 and np.isnan(rest).any(axis=1).all():
-        remedies.append(f"--skip-footer {len(rest) + skipped} if the notes start there")
-    raise ValueError(
-        f"Row {rows.name(row)}, column {quoted(known[odd.j[k]])} has {quoted(cell)}, which is not a "
-        f"finite number. Correct it, or pass {', or '.join(remedies)}."
+        remedies.insert(0, say("--na {cell} if it means that a value is missing", cell=quoted(cell)))
+    below = rows.values[row:][kept[row:]]
+    if row and not kept[row - 1] and len(below) <= 5 and np.isnan(below).any(axis=1).all():
+        remedies.append(say("--skip-footer {count} if the notes start there", count=len(below) + skipped))
+    template = (
+        "Row {line}, column {name} has {cell}, which is not a finite number. Correct it, or pass {remedy}."
+    )
+    remedy = say(", or ").join(remedies)
+    raise DataError(
+        template, line=rows.name(row), name=quoted(rows.columns[column]), cell=quoted(cell), remedy=remedy
     )
 
 
-def _note_strays(rows: Rows, odd: _Reread, kept: np.ndarray, spare: list[int]) -> list[str]:
-    """Text beside the table is a remark, but a number there may have been pushed out of it."""
-    notes = []
-    for column in spare:
-        filled = (odd.table[str(column)] != "").to_numpy() & kept[odd.positions]
-        if not len(cells := odd.table[str(column)].filter(filled)):
-            continue
-        row, text = rows.name(odd.positions[filled.argmax()]), quoted(cells[0])
-        if any(np.isfinite(as_numbers(cells, mark)).any() for mark in ".,"):
-            raise ValueError(
-                f"Row {row} has more cells than the others: {text} in column {column + 1}. Put quotes around "
-                "a cell that holds the separator, or pass --columns."
-            )
-        message = "Left out, beside the data: column {column}, with {text} in row {row}."
-        notes.append(say(message, column=column + 1, text=text, row=row))
-    return notes
+def _note_beside(rows: Rows, text: pl.Series, positions: np.ndarray, notes: Notes) -> None:
+    """`text` beside the rows at `positions` is a remark, but a number may have been pushed out of them."""
+    if not len(filled := (text != "").arg_true()):
+        return
+    place = {
+        "line": rows.name(positions[filled[0]]),
+        "text": quoted(text[filled[0]]),
+        "j": int(text.name) + 1,
+    }
+    if any(np.isfinite(as_numbers(text[filled], mark)).any() for mark in ".,"):
+        template = (
+            "Row {line} has more cells than the others: {text} in column {j}. Put quotes around a cell that "
+            "holds the separator, or pass --columns."
+        )
+        raise DataError(template, **place)
+    notes.add("Left out, beside the data: column {j}, with {text} in row {line}.", **place)
 
 
 def read_rows(
-    body: pl.LazyFrame, layout: Layout, roles: Roles, footer: int, na: Sequence[str], notes: list[str]
+    body: pl.LazyFrame, layout: Layout, roles: Roles, footer: int, na: Sequence[str], notes: Notes
 ) -> Rows:
     """The rows of `body` without blank ones, repeated headers, the last `footer` filled ones, and notes."""
-    rows, positions = _plain_pass(body, layout, roles)
+    rows, positions = _first_pass(body, layout, roles)
     kept = np.ones(len(rows.values), bool)
     kept[[row for row in layout.repeats if row < len(kept)]] = False
     if not len(positions):
         return rows[kept & (np.arange(len(kept)) < len(kept) - footer)]
 
-    odd = _Reread.of(body, positions, rows, roles, layout.decimal, na)
-    rows.values[positions[odd.i], odd.j] = odd.parsed["value"].to_numpy()
-    kept[positions] &= odd.table.select(pl.any_horizontal(pl.all() != "")).to_series().to_numpy()
+    text = _as_text(body, positions)
+    cells = _second_pass(text.select(map(str, roles.analysed)), positions, rows, layout.decimal, na)
+    rows.values[cells["row"], cells["column"]] = cells["value"].to_numpy()
+    kept[positions] &= text.select(pl.any_horizontal(pl.all() != "")).to_series().to_numpy()
     kept[np.flatnonzero(kept)[::-1][:footer]] = False
-    if len(closing := _closing_notes(rows, odd, kept)):
-        texts = map(row_text, odd.table[closing].iter_rows())
-        notes.append(say("Left out, below the data: {rows}.", rows=listed(texts, 3)))
-        kept[positions[closing]] = False
+    words = cells.filter("word")
+    if len(below := _footnotes(rows, words, kept)):
+        texts = map(row_text, text[np.searchsorted(positions, below)].iter_rows())
+        notes.add("Left out, below the data: {rows}.", rows=listed(texts, 3))
+        kept[below] = False
 
-    known = [roles.names[column] for column in roles.analysed]
-    _refuse_words(rows, odd, kept, known, footer + len(closing))
-    notes += _note_strays(rows, odd, kept, roles.spare)
-    numbers = odd.parsed.with_columns(cell=odd.cells, column=odd.j, line=rows.lines[positions[odd.i]])
-    numbers = numbers.filter(pl.col("value").is_finite(), kept[positions[odd.i]])
-    rows = rows[kept]
-    _require_one_unit(numbers, rows, known)
-    _require_minus(numbers, rows, known)
-    notes += _note_formats(numbers, known, layout.decimal)
-    return rows
+    _refuse_words(rows, words, kept, footer + len(below))
+    for column in roles.spare:
+        _note_beside(rows, text[str(column)].filter(kept[positions]), positions[kept[positions]], notes)
+    numbers = cells.filter(pl.col("value").is_finite(), kept[cells["row"]])
+    _require_one_unit(numbers, rows, kept)
+    _require_minus(numbers, rows, kept)
+    _note_formats(numbers, rows.columns, layout.decimal, notes)
+    return rows[kept]

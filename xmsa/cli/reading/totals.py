@@ -6,8 +6,8 @@ import math
 import numpy as np
 import polars as pl
 
-from ..._messages import say
-from ..messages import listed
+from ..._messages import listed, say
+from ..messages import DataError, Notes
 from .rows import Rows
 
 _TOTAL = (
@@ -45,7 +45,7 @@ def _named(labels: pl.Series) -> np.ndarray:
     return named | (closing & named[closing].any()) | (groups & (2 * groups.sum() < (~named).sum()))
 
 
-def _steps(values: np.ndarray) -> np.ndarray:
+def _resolution(values: np.ndarray) -> np.ndarray:
     """The step to which each column is rounded: the greatest common divisor of its values."""
     values = values[:_SAMPLE_ROWS]
     unit = 10 ** np.floor(np.log10(np.abs(values).max(axis=0) + 1e-290) - 11)
@@ -66,15 +66,18 @@ def _chances(values: np.ndarray, totals: np.ndarray, sums: np.ndarray, runs: np.
 
     `runs` has the first and last row of each sum. Rates do not add up, so only two columns need agree.
     """
-    steps, counts = _steps(values), runs[:, 1:] - runs[:, :1] + 1
-    errors, sizes = np.abs(totals - sums), np.abs(totals)
+    steps = _resolution(values)
+    counts = runs[:, 1:] - runs[:, :1] + 1
+    errors = np.abs(totals - sums)
+    sizes = np.abs(totals)
     alone = np.maximum((2 * errors + steps) / sizes, 1e-4)
     agree = (errors <= steps * np.sqrt(counts) + 1e-4 * sizes) & (alone < 1)
     choices = np.array([math.comb(len(steps), m) for m in range(len(steps) + 1)])[agree.sum(axis=1)]
-    chances, spread = choices * np.where(agree, alone, 1).prod(axis=1), _relative_spread(values)
+    chances = choices * np.where(agree, alone, 1).prod(axis=1)
+    spread = _relative_spread(values)
     for i in np.flatnonzero(chances < 0.05):
         # Round numbers agree more easily, and so does a column that is nearly proportional to the first.
-        own = _steps(values[runs[i, 0] : runs[i, 1] + 1][:10])
+        own = _resolution(values[runs[i, 0] : runs[i, 1] + 1][:10])
         each = np.where(own > 9 * steps, np.maximum(alone[i], own / sizes[i]), alone[i])[agree[i]]
         further = np.delete(each / spread[agree[i]], each.argmin())
         chances[i] = choices[i] * each.min() * np.minimum(1, further).prod() if np.any(further < 1) else 1
@@ -85,22 +88,22 @@ def _grand_total(values: np.ndarray, total: np.ndarray) -> np.ndarray:
     """The position of a row that is the sum of all others, if there is one."""
     last = len(values) - 1
     rows = np.unique([0, last, *values.argmax(axis=0)])
-    others = np.column_stack([rows == 0, last - (rows == last)])
+    others = np.column_stack([np.where(rows == 0, 1, 0), np.where(rows == last, last - 1, last)])
     totals, sums = values[rows], total - values[rows]
     is_total = _chances(values, totals, sums, others) < (0.02 if last > 3 else 1e-3)
     if last > 3:  # One row seldom equals so many, even if the columns are proportional.
-        exact = (np.abs(totals - sums) < 1e-4 * np.abs(sums)) & (np.abs(sums) > last * _steps(values))
+        exact = (np.abs(totals - sums) < 1e-4 * np.abs(sums)) & (np.abs(sums) > last * _resolution(values))
         is_total |= exact.sum(axis=1) >= max(2, values.shape[1] / 2)
     return rows[is_total][:1]
 
 
 def _total_with_rates(values: np.ndarray, total: np.ndarray) -> np.ndarray:
     """The position of a row that sums all others in one column, and is near their average in the rest."""
-    if len(values) < 5 or values.shape[1] < 2:
-        return np.empty(0, int)
-    steps, largest = _steps(values), values.max(axis=0)
+    steps = _resolution(values)
+    largest = values.max(axis=0)
     errors = np.abs(total - 2 * largest)
-    for j in np.flatnonzero((errors <= steps * np.sqrt(len(values)) / 2) & (largest > 0)):
+    is_enough = len(values) > 4 and values.shape[1] > 1
+    for j in np.flatnonzero((errors <= steps * np.sqrt(len(values)) / 2) & (largest > 0) & is_enough):
         row = values[:, j].argmax()
         parts = np.delete(values, row, axis=0)
         share = parts[:, j].max() / largest[j]
@@ -126,18 +129,18 @@ def _leading_groups(values: np.ndarray, total: np.ndarray) -> np.ndarray:
 
 def _runs(values: np.ndarray) -> list[tuple[float, int, int]]:
     """The rows that could be the sum of the two or more rows after them: chance, row and last of those."""
-    running, steps, found = values.cumsum(axis=0), _steps(values), []
+    running = values.cumsum(axis=0)
+    steps = _resolution(values)
+    # In a column that is never negative, the running sum shows where each run would end.
     detail = np.where((values >= 0).all(axis=0), running[-1] / steps, 0)
+    found = [np.empty((0, 2), int)]
     for j in np.argsort(-detail)[: min(8, np.count_nonzero(detail))]:
-        # In a column that is never negative, the running sum shows where each run would end.
+        target = running[:, j] + values[:, j]
         slack = np.minimum(3 * steps[j] + 1e-4 * values[:, j], 0.02 * values[:, j])
-        for side in (-1, 1):
-            ends = np.searchsorted(running[:, j], running[:, j] + values[:, j] + side * slack, "right")
-            ends = np.minimum(ends - (side > 0), len(values) - 1)
+        earliest, beyond = np.searchsorted(running[:, j], [target - slack, target + slack], "right")
+        for ends in np.minimum([earliest, beyond - 1], len(values) - 1):
             rows = np.flatnonzero(ends > np.arange(len(values)) + 1)
             found.append(np.column_stack([rows, ends[rows]]))
-    if not found:
-        return []
     rows, ends = np.unique(np.concatenate(found), axis=0).T
     runs = np.column_stack([rows + 1, ends])
     chances = (ends - rows) * _chances(values, values[rows], running[ends] - running[rows], runs)
@@ -148,10 +151,12 @@ def _subtotals(values: np.ndarray) -> np.ndarray:
     """The positions of rows that sum the run after them: each beyond doubt, or between them the table."""
     if len(values) > _SAMPLE_ROWS and not len(_subtotals(values[:_SAMPLE_ROWS])):
         return np.empty(0, int)  # A long table is searched only if its start has any.
-    covered, groups = np.zeros(len(values), bool), {}
+    covered = np.zeros(len(values), bool)
+    groups = {}
     for chance, row, end in sorted(_runs(values)):
         if not covered[row : end + 1].any():
-            covered[row : end + 1], groups[row] = True, chance
+            covered[row : end + 1] = True
+            groups[row] = chance
     # A group of one row is a repeated row.
     twins = (values[:-1] == values[1:]).all(axis=1) & values[1:].any(axis=1) & ~covered[:-1] & ~covered[1:]
     is_tiled = len(groups) > 1 and covered.sum() + 2 * twins.sum() > 0.75 * len(values)
@@ -168,7 +173,8 @@ def _sums(values: np.ndarray) -> np.ndarray:
     if np.isnan(total := values.sum(axis=0)).any():
         values = np.nan_to_num(values)
         total = values.sum(axis=0)
-    left, found = np.arange(len(values)), np.zeros(len(values), bool)
+    left = np.arange(len(values))
+    found = np.zeros(len(values), bool)
     while len(values) > 2:
         found_here = [_grand_total(values, total), _total_with_rates(values, total)]
         for search in (_subtotals, functools.partial(_leading_groups, total=total)):
@@ -186,19 +192,19 @@ def _means(values: np.ndarray) -> np.ndarray:
 
     In a short table, the mean may be weighted by any one column.
     """
-    values, found = values[:, :_SAMPLE_COLUMNS], np.zeros(len(values), bool)
-    if len(values) < 5 or values.shape[1] < 2 or not np.isfinite(mean := values.mean(axis=0)).all():
+    values = values[:, :_SAMPLE_COLUMNS]
+    found = np.zeros(len(values), bool)
+    ends = values[[0, -1]]
+    if len(values) < 5 or values.shape[1] < 2 or not np.isfinite(means := values.mean(axis=0)[None]).all():
         return found
-    ends, spread = values[[0, -1]], values[:_SAMPLE_ROWS].std(axis=0)
-    steps = np.maximum(_steps(np.vstack([ends, values[:_SAMPLE_ROWS]])), 1e-3 * spread)
-    chance, means = np.minimum(1, steps / spread).prod(), mean[None]
-    if len(values) <= _SAMPLE_ROWS and chance * len(mean) < 1e-3:
+    spread = values[:_SAMPLE_ROWS].std(axis=0)
+    steps = np.maximum(_resolution(np.vstack([ends, values[:_SAMPLE_ROWS]])), 1e-3 * spread)
+    if len(values) <= _SAMPLE_ROWS:
         weighted = values.T @ values / values.sum(axis=0)[:, None]
-        np.fill_diagonal(weighted, mean)
-        means = np.vstack([mean, weighted[(values > 0).all(axis=0)]])
-    if chance < 1e-3:
-        agree = (np.abs(ends[:, None] - means) <= steps / 2).all(axis=2)
-        found[[0, -1]] = agree.any(axis=1) & ends.any(axis=1)
+        np.fill_diagonal(weighted, means)
+        means = np.vstack([means, weighted[(values > 0).all(axis=0)]])
+    agree = (np.abs(ends[:, None] - means) <= steps / 2).all(axis=2).any(axis=1)
+    found[[0, -1]] = agree & ends.any(axis=1) & (np.minimum(1, steps / spread).prod() < 1e-3)
     return found
 
 
@@ -206,7 +212,8 @@ def _weights(values: np.ndarray, labels: pl.Series) -> np.ndarray:
     """A mask of the rows that could hold the columns' weights, by their label, sum and place."""
     found = labels.str.contains(_WEIGHT).to_numpy(writable=True)
     for i in {0, len(values) - 1, *np.flatnonzero(found)[:10].tolist()}:
-        row, is_end = values[i], i in (0, len(values) - 1)
+        row = values[i]
+        is_end = i in (0, len(values) - 1)
         if found[i]:  # It could also be a weight in kilograms, in a table with a row for each trait.
             is_whole = np.isclose(row.sum(), [1, 100], rtol=0.02).any()
             found[i] = row.min() >= 0 and (is_whole or (is_end and row.max() <= 10))
@@ -221,12 +228,13 @@ def _are_confirmed(values: np.ndarray, suspects: np.ndarray, sums: np.ndarray) -
     def agree(rows: np.ndarray, expected: np.ndarray) -> np.ndarray:
         return (np.abs(rows - expected) < 1e-3 * np.abs(expected)).mean(axis=-1) > 0.3
 
-    rows, total = values[suspects], np.nansum(values[~suspects], axis=0)
+    rows = values[suspects]
+    total = np.nansum(values[~suspects], axis=0)
     whole = agree(rows, total) | agree(rows, total / (~suspects).sum())
     return bool(np.all(whole | sums[suspects]) or agree(np.nansum(rows[~whole], axis=0), total))
 
 
-def without_totals(rows: Rows, choice: str | None, notes: list[str]) -> Rows:
+def without_totals(rows: Rows, choice: str | None, notes: Notes) -> Rows:
     """`rows` without those that sum up others. Unless label and values both say so, the user must."""
     if choice == "keep" or len(rows.values) < 3:
         return rows
@@ -239,17 +247,15 @@ def without_totals(rows: Rows, choice: str | None, notes: list[str]) -> Rows:
             suspects |= _means(rows.values)
         if not suspects.any():
             if choice == "drop":
-                notes.append(say("No row was found to be a total (--drop-rows leaves out any row)."))
+                notes.add("No row was found to be a total (--drop-rows leaves out any row).")
             return rows
         certain = np.array_equal(suspects, named) and _are_confirmed(rows.values, suspects, sums)
     found = listed(map(rows.name, np.flatnonzero(suspects).tolist()), 60)
+    kind = say("weights or a total" if weights.any() else "a total or an average")
     if choice is None and not certain:
-        kind = "weights or a total" if weights.any() else "a total or an average of other rows"
-        raise ValueError(
-            f"Row {found} may be {kind}. Pass --totals drop or --totals keep, or choose with --drop-rows."
+        template = (
+            "Row {rows} may be {kind}. Pass --totals drop or --totals keep, or choose with --drop-rows."
         )
-    message = "Left out, as a total or an average (--totals keep keeps it): row {rows}."
-    if weights.any():
-        message = "Left out, as weights or a total (--totals keep keeps it): row {rows}."
-    notes.append(say(message, rows=found))
+        raise DataError(template, rows=found, kind=kind)
+    notes.add("Left out, as {kind} (--totals keep keeps it): row {rows}.", rows=found, kind=kind)
     return rows[~suspects]

@@ -5,6 +5,7 @@ import io
 import itertools
 import re
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,12 @@ from matplotlib import pyplot
 from ... import __version__, plot
 from ..._messages import language, say
 from ..._results.summary import Table, format_value
-from .sections import Caution, Equation, Figure, Section
+from .sections import Block, Figure, Remark, Section
 
 _MOST_ROWS, _MOST_COLUMNS = 500, 16
 # Advice on options is for whoever runs the command, not for the page's readers.
-_HINT = re.compile(r" ?[(（]--(?:label|columns|decimal|totals|sheet|drop-|na |no-|smaller-)[^)）]*[)）]")
-# Text stays text, which the reader's browser draws: so this machine needs no Chinese font.
+_HINT = re.compile(r" ?[(（]--[a-z][^)）]*[)）]")
+# Text stays text, which the reader's browser draws: so no Chinese font need be installed.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "xmsa", "savefig.dpi": 150}
 
 
@@ -39,29 +40,26 @@ def _cell(value: Any, heading: str) -> str:
     return "< 0.0001" if heading == "p" and isinstance(value, float) and value < 1e-4 else format_value(value)
 
 
-def _table(table: Table) -> dict[str, Any]:
-    headings, length = list(table.columns)[:_MOST_COLUMNS], len(next(iter(table.columns.values())))
-    columns = [
-        [_cell(value, heading) for value in table.columns[heading][:_MOST_ROWS]] for heading in headings
-    ]
-    cuts = []
-    if length > _MOST_ROWS:
-        cuts.append(say("The first {shown:,} of {count:,} rows.", shown=_MOST_ROWS, count=length))
-    if len(table.columns) > _MOST_COLUMNS:
-        cuts.append(
-            say("The first {shown:,} of {count:,} columns.", shown=_MOST_COLUMNS, count=len(table.columns))
-        )
-    return {
-        "title": table.title,
-        "headings": headings,
-        "rows": list(zip(*columns, strict=True)),
-        "cuts": cuts,
-    }
+def _rows(table: Table) -> Iterator[tuple[str, ...]]:
+    """The headings, then the first rows, of the first columns."""
+    shown = list(table.columns.items())[:_MOST_COLUMNS]
+    columns = (
+        [heading, *(_cell(value, heading) for value in column[:_MOST_ROWS])] for heading, column in shown
+    )
+    return zip(*columns, strict=True)
 
 
-def _kind(block: Any) -> str:
-    kinds = {Table: "table", Figure: "figure", Equation: "equation", Caution: "caution"}
-    return kinds.get(type(block), "text")
+def _omissions(table: Table) -> Iterator[str]:
+    rows, columns = table.shape
+    if rows > _MOST_ROWS:
+        yield say("The first {shown:,} of {count:,} rows.", shown=_MOST_ROWS, count=rows)
+    if columns > _MOST_COLUMNS:
+        yield say("The first {shown:,} of {count:,} columns.", shown=_MOST_COLUMNS, count=columns)
+
+
+def _kind(block: Block) -> str:
+    """The name by which the page's template and style know a block."""
+    return type(block).__name__.lower() if type(block) not in (str, Remark) else "text"
 
 
 def render(sections: list[Section], title: str | None, file: Path) -> str:
@@ -78,7 +76,8 @@ def render(sections: list[Section], title: str | None, file: Path) -> str:
         summary=say("Summary"),
         sections=sections,
         runs=lambda blocks: [(kind, list(run)) for kind, run in itertools.groupby(blocks, _kind)],
-        table=_table,
+        rows=_rows,
+        omissions=_omissions,
         prose=lambda text: _HINT.sub("", text),
         picture=_picture,
         next_table=lambda: say("Table {number}.", number=next(tables)),

@@ -1,12 +1,13 @@
 """What an analysis hands over, to be printed, written to a file or set in the report."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
+from ..._messages import say
 from ..._results.summary import Table, format_value
 
 _MOST_TERMS = 30
@@ -37,7 +38,7 @@ class Equation:
         shown = np.argsort(-np.abs(self.coefficients))[:10] if many else range(len(self.terms))
         parts = [] if self.constant is None else [number(self.constant)]
         first, *rest = parts + [f"{number(self.coefficients[j])} {self.terms[j]}" for j in shown]
-        return [f"{self.left} =", first[0].strip("+") + first[2:], *rest, *["+ ..."] * many]
+        return [f"{self.left} =", first[0].strip("+") + first[2:], *rest, *(["+ ..."] if many else [])]
 
 
 @dataclass(frozen=True)
@@ -47,21 +48,45 @@ class Figure:
     caption: str
     kind: str
     arguments: tuple[Any, ...]
-    options: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any]
 
 
-Block = str | Table | Equation | Figure
+Block: TypeAlias = str | Table | Equation | Figure
 
 
-@dataclass(frozen=True)
+@dataclass
 class Section:
-    """`finding` sums up the `blocks`. `facts` is for JSON, and `sheet` has the columns of a CSV file."""
+    """`finding` sums up the `blocks`. `facts` is for JSON, and `sheet` has the columns of a CSV file.
+
+    Each method adds a block. Those for prose take a template and its values, as `say` does.
+    """
 
     title: str
-    finding: str
-    blocks: list[Block]
+    finding: str = ""
+    blocks: list[Block] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
     sheet: dict[str, Any] = field(default_factory=dict)
+
+    def text(self, template: str, /, **values: object) -> str:
+        self.blocks.append(text := say(template, **values))
+        return text
+
+    def remark(self, template: str) -> None:
+        self.blocks.append(Remark(say(template)))
+
+    def caution(self, template: str, /, **values: object) -> None:
+        self.blocks.append(Caution(say(template, **values)))
+
+    def table(self, title: str, columns: dict[str, Any]) -> None:
+        self.blocks.append(Table(title, columns))
+
+    def figure(self, caption: str, kind: str, /, *arguments: object, **options: object) -> None:
+        self.blocks.append(Figure(caption, kind, arguments, options))
+
+    def add_scores(self, prefix: str, scores: np.ndarray, labels: pl.Series) -> None:
+        """Scores go to the files, and are not shown."""
+        self.facts |= {"labels": labels, "scores": scores}
+        self.sheet = labelled(labels, numbered(prefix, scores))
 
 
 def attributes(result: object, names: str) -> dict[str, Any]:
@@ -80,8 +105,10 @@ def numbered(prefix: str, matrix: np.ndarray) -> dict[str, Any]:
     return {f"{prefix}{j}": column for j, column in enumerate(matrix.T, 1)}
 
 
-def percents(shares: Iterable[float]) -> list[str]:
-    return [f"{share:.2%}" for share in shares]
+def shares(ratios: np.ndarray) -> dict[str, Any]:
+    """The columns for the shares of the variance, and for their running total."""
+    columns = {say("Share"): ratios, say("Cumulative"): ratios.cumsum()}
+    return {heading: [f"{ratio:.2%}" for ratio in column] for heading, column in columns.items()}
 
 
 def p_value(p: float) -> str:
