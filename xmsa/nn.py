@@ -13,7 +13,7 @@ from . import pca, ridge, scaler
 from ._arrays.autograd import tracks_gradient
 from ._arrays.columns import columnwise
 from ._arrays.floats import quiet_overflow
-from ._arrays.linalg import torch_rounds_products
+from ._arrays.linalg import matmul, torch_rounds_products
 from ._arrays.namespace import is_array, namespace
 from ._arrays.transfer import from_host, move
 from ._errors import InputError, InputTypeError
@@ -28,6 +28,9 @@ from ._scaling.fitted import scale_rows
 __all__ = ["PCA", "LinearProbe", "Standardize", "Whiten", "whiten"]
 
 _HALF = (torch.float16, torch.bfloat16)
+
+# The compiler cannot follow this check in `matmul`, but it guards each graph on the settings behind it.
+torch.compiler.assume_constant_result(torch_rounds_products)
 
 
 def _rows(x: Any) -> Any:
@@ -59,22 +62,6 @@ def _suits_tiles(x: Tensor) -> bool:
         return False
     recorded = tracks_gradient(x) or torch._C._are_functorch_transforms_active()
     return x.numel() >= tuning.TILED_MODULE_ENTRIES and x.device.type == "cpu" and not recorded
-
-
-@torch.compiler.assume_constant_result  # A compiled graph is guarded on the settings behind it.
-def _products_are_rounded(device_type: str) -> bool:
-    return torch_rounds_products(device_type)
-
-
-def _product(a: Tensor, b: Tensor) -> Tensor:
-    """``a @ b`` whatever the autocast and TF32 settings, in a form that the compiler can follow."""
-    kind = a.device.type
-    if a.dtype == torch.float32 and kind in ("cpu", "cuda") and _products_are_rounded(kind):
-        return (a.double() @ b.double()).float()
-    if kind != "meta" and torch.is_autocast_enabled(kind):
-        with torch.autocast(kind, enabled=False):
-            return a @ b
-    return a @ b
 
 
 class _Fitted(torch.nn.Module):
@@ -217,14 +204,14 @@ class _Projection(_Fitted):
     weight: Tensor
 
     def _offset(self, remainder: Tensor, weight: Tensor) -> Tensor:
-        return -_product(remainder, weight)
+        return -matmul(remainder, weight)
 
     def _map(self, x: Tensor, mean: Tensor, remainder: Tensor) -> Tensor:
         weight = self.weight.to(x.dtype).reshape(x.shape[-1], -1)
         offset = self._offset(remainder, weight)
         shape = (*x.shape[:-1], *self.weight.shape[1:])
         if not _suits_tiles(x):
-            return (_product(x - mean, weight) + offset).reshape(shape)
+            return (matmul(x - mean, weight) + offset).reshape(shape)
         rows = x.reshape(-1, x.shape[-1])
         return affine(rows, weight, subtract=mean if mean.any() else None, add=offset).reshape(shape)
 
