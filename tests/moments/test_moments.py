@@ -11,6 +11,7 @@ import xmsa
 from tests.optional import optional
 from tests.summaries import joint_moments
 from xmsa import Moments, moments
+from xmsa._moments import results
 from xmsa._moments.tables import column_moments
 from xmsa._runtime.kernels import kernel_policy
 
@@ -357,3 +358,46 @@ def test_gradients_at_constant_columns():
     result = moments(x)
     (result.corr.sum() + result.std.sum()).backward()
     assert torch.isfinite(x.grad).all()
+
+
+def test_a_sum_has_the_wider_precision_of_its_parts():
+    x = table(40, 3)
+    single, double = moments(x[:20].astype("float32")), moments(x[20:])
+    assert (single + double).precision == (double + single).precision == "float64"
+
+
+@pytest.mark.parametrize(
+    ("weights", "weighted"), [([1, 1, 1], False), ([1, 0.5, 1], True), ([1, 0, 1], True), ([2, 2, 2], True)]
+)
+def test_any_weight_but_one_makes_moments_weighted(backend64, weights, weighted):
+    assert moments(backend64.array(table(3, 2)), weights=weights).weighted is weighted
+
+
+def test_the_root_of_collinear_columns_follows_sums_and_selections(backend64):
+    x = table(60, 3)
+    x[20:] += 7
+    x = np.c_[x, x[:, 0] - 2 * x[:, 1]]
+    total = moments(backend64.array(x[:20])) + moments(backend64.array(x[20:]))
+    for columns in ([0, 1, 2, 3], [3, 0, 2]):
+        root = backend64.host(total.select(columns).corr_root)
+        np.testing.assert_allclose(root.T @ root, np.corrcoef(x[:, columns].T), atol=1e-12)
+
+
+def test_a_summary_is_decomposed_once_for_all_its_sums(monkeypatch):
+    calls, gram_root = [], results.gram_root
+    monkeypatch.setattr(results, "gram_root", lambda *given: calls.append(1) or gram_root(*given))
+    x = table(30, 3)
+    part, rows = moments(x), np.array([[1e7, 1e7, 1e7]]) * [[1], [2], [3], [4], [5]]
+    for other in (rows, -rows):
+        root = (part + moments(other)).corr_root
+        np.testing.assert_allclose(root.T @ root, np.corrcoef(np.r_[x, other].T), atol=1e-12)
+    assert len(calls) == 1
+
+
+def test_errors_name_their_place_in_fields():
+    with pytest.raises(xmsa.InputError) as error:
+        Moments.from_matrix([[1, 0.5], [0.2, 1]])
+    assert (error.value.argument, error.value.row, error.value.column) == ("m", 0, 1)
+    with pytest.raises(xmsa.InputError, match="too extreme") as error:
+        moments([[1e10], [-1e10], [0]], weights=[1e300] * 3)
+    assert error.value.argument == "weights"

@@ -8,7 +8,7 @@ from xmsa._arrays.indexing import reduce_into
 from xmsa._moments import products
 from xmsa._moments import reductions as columns
 from xmsa._results import thresholds as maps
-from xmsa._results.affine import in_tiles
+from xmsa._results.affine import affine, in_tiles
 from xmsa._runtime import thresholds
 from xmsa._runtime.kernels import kernel_policy
 
@@ -100,3 +100,19 @@ def test_reducing_into_an_array_keeps_every_bit(backend, reduction):
     out = backend.array(np.full(7, np.inf if reduction == "minimum" else 0))
     reduce_into(out, backend.array(np.arange(350) % 7, np.int64), backend.array(values.ravel()), reduction)
     backend.assert_close(out, getattr(np, reduction).reduce(values), rtol=0)
+
+
+def test_affine_subtracts_a_wider_vector_in_full(backend):
+    x, weights = backend.array([[2**23], [2**23 + 1]], "float32"), backend.array([[2]], "float32")
+    result = affine(x, weights, subtract=backend.array([2**23 + 0.5], "float64"))
+    assert backend.host(result).tolist() == [[-1], [1]]
+
+
+def test_affine_by_tiles_on_a_device(gpu_path, monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(thresholds, "TENSOR_TILE", 1000)
+    monkeypatch.setattr(thresholds, "MOST_GPU_TILE", 1000)
+    monkeypatch.setattr(thresholds, "LEAST_GPU_TILE", 1000)
+    x, weights = whole_numbers(701, 5, float), whole_numbers(5, 2, float)
+    result = affine(torch.asarray(x), torch.asarray(weights), subtract=torch.asarray(x[0]))
+    np.testing.assert_array_equal(result, (x - x[0]) @ weights)

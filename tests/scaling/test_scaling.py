@@ -269,3 +269,28 @@ def test_gradients_are_finite_at_constant_columns(method):
     (METHODS[method](x) * torch.arange(6.0)[:, None]).sum().backward()
     assert torch.isfinite(x.grad).all()
     assert x.grad[:, 2].any()
+
+
+@pytest.mark.parametrize(("method", "level"), [("zscore", 0), ("minmax", 0), ("efficacy", 60)])
+def test_a_dead_column_scales_to_exactly_its_level(backend, method, level):
+    x = np.random.default_rng(0).normal(size=(50, 12))
+    x[:, 4] *= 1e-20
+    assert set(backend.host(METHODS[method](backend.array(x)))[:, 4].tolist()) == {level}
+
+
+def test_the_inverse_restores_what_rounding_took_from_the_mean(backend):
+    x = 2.0 ** backend.pick(52, 23) + np.array([[0.0], [0], [1], [1], [40], [57]])  # The mean is a half.
+    fit = scaler(backend.array(x))
+    np.testing.assert_array_equal(backend.host(fit.inverse_transform(fit.transform(backend.array(x)))), x)
+
+
+def test_extremes_are_added_by_name():
+    total = column_extremes(pd.DataFrame({"a": [1, 2], "b": [10, 20]}))
+    total += column_extremes(pd.DataFrame({"b": [30], "a": [0]}))
+    assert (total.low.tolist(), total.high.tolist()) == ([0, 10], [2, 30])
+
+
+def test_errors_carry_the_name_of_the_column():
+    with pytest.raises(ValueError, match="column 'b'") as error:
+        efficacy(pd.DataFrame({"a": [1, 2], "b": [10, 20]}), kinds={"b": "best"})
+    assert (error.value.argument, error.value.column) == ("kinds", "b")

@@ -56,19 +56,23 @@ def _by_tiles(
     function: Callable[..., Array], x: Array, operands: Sequence[Any], width: int, least: int, summed: bool
 ) -> tuple[Any, Any]:
     on_host = isinstance(x, np.ndarray)
-    multiple = RUN if is_row_major(x) and width < 2 * RUN else 1
-    tiles: list[Any] = [(rows, ...) for rows in row_tiles(x, width, least=least, multiple=multiple)]
-    if on_host and function is columnwise:
+    elementwise = on_host and function is columnwise
+    if elementwise:
         result: Any = new_result(x.shape, np.dtype(float_dtype(x)), "C" if is_row_major(x) else "F")
-        if not is_row_major(x):  # Element-wise work can follow the memory down the columns.
-            height = min(x.shape[0], tile_items(x))
-            groups = spans(width, tile_items(x) // height)
-            tiles = [(rows, group) for group in groups for rows in spans(x.shape[0], height)]
+    elif x.shape[0] * width <= tile_items(x) or tracks_gradient(
+        sample := function(x[:1, :], None, *operands)
+    ):
+        return _whole(function, x, operands, summed)
     else:
-        if len(tiles) == 1 or tracks_gradient(sample := function(x[:1, :], None, *operands)):
-            return _whole(function, x, operands, summed)
         shape = (x.shape[0], *sample.shape[1:])
         result = from_host(new_result(shape, to_host(sample).dtype), x) if on_cpu(x) else empty(shape, sample)
+    if elementwise and not is_row_major(x):  # It can follow the memory down the columns.
+        height = min(x.shape[0], tile_items(x))
+        groups = spans(width, tile_items(x) // height)
+        tiles: list[Any] = [(rows, group) for group in groups for rows in spans(x.shape[0], height)]
+    else:
+        multiple = RUN if is_row_major(x) and width < 2 * RUN else 1
+        tiles = [(rows, ...) for rows in row_tiles(x, width, least=least, multiple=multiple)]
 
     def fill(tile: tuple[slice, Any]) -> Any:
         own = [a[..., tile[1]] if tile[1] is not ... and isinstance(a, np.ndarray) else a for a in operands]
