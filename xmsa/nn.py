@@ -13,7 +13,7 @@ from . import pca, ridge, scaler
 from ._arrays.autograd import tracks_gradient
 from ._arrays.columns import columnwise
 from ._arrays.floats import quiet_overflow
-from ._arrays.linalg import matmul, torch_rounds_products
+from ._arrays.linalg import column_norms, matmul, torch_rounds_products
 from ._arrays.namespace import is_array, namespace
 from ._arrays.transfer import from_host, move
 from ._errors import InputError, InputTypeError
@@ -21,6 +21,7 @@ from ._input.batches import is_batched
 from ._input.checks import as_like, as_matrix
 from ._input.dask import is_lazy
 from ._options import require_count, require_option
+from ._regression.model import _CANCELLING
 from ._results import thresholds as tuning
 from ._results.affine import affine, in_tiles
 from ._scaling.fitted import scale_rows
@@ -62,6 +63,12 @@ def _suits_tiles(x: Tensor) -> bool:
         return False
     recorded = tracks_gradient(x) or torch._C._are_functorch_transforms_active()
     return x.numel() >= tuning.TILED_MODULE_ENTRIES and x.device.type == "cpu" and not recorded
+
+
+def _cancels(fit: Any) -> bool:
+    """Whether the terms of a regression's predictions would cancel, unless the rows are centred first."""
+    terms = column_norms(fit.variables.x.magnitude()[:, None] * fit.slopes)
+    return bool(namespace(terms).any(terms > _CANCELLING * fit.variables.y.magnitude()))
 
 
 class _Fitted(torch.nn.Module):
@@ -391,14 +398,14 @@ class LinearProbe(_Projection):
             raise InputTypeError("y", "With batches, let each be an (x, y) pair, and leave y out.")
         x, y = self._pair(x, y) if y is not None else (self._pairs(x) if _is_loader(x) else x, None)
         fit = ridge(x, y, self.alpha, intercept=self.intercept, standardize=self.standardize)
-        outline, p = fit.outline, fit.outline.p
-        outline._require_mean()
-        if self.intercept and fit._cancels():
-            center, remainder, bias = outline.center[:p], outline.remainder[:p], outline.center[p:]
+        features, targets = fit.variables.x, fit.variables.y
+        features._require_mean()
+        if self.intercept and _cancels(fit):
+            center, remainder, bias = features.center, features.remainder, targets.center
         else:
-            center = remainder = namespace(fit.levels).zeros_like(outline.center[:p])
-            bias = fit.levels
-        return self._adopt(outline.precision, center, remainder, weight=fit.coef, bias=bias)
+            center = remainder = namespace(features.center).zeros_like(features.center)
+            bias = fit.intercepts
+        return self._adopt(fit.variables.result_precision, center, remainder, weight=fit.coef, bias=bias)
 
     def _saved_shape(self, name: str, shape: torch.Size) -> tuple[int, ...]:
         return (self.n_classes,) if name == "bias" and self.n_classes else tuple(shape)

@@ -98,15 +98,12 @@ class Mean(NamedTuple):
     center: Any
     remainder: Any
 
-    def gap_to(self, other: "Mean") -> Array:
-        return (other.center - self.center) + (other.remainder - self.remainder)
-
     def joined(self, other: "Mean") -> tuple["Mean", Array, Any]:
         """The mean of the rows of both, the gap between the two, and its weight in their scatter."""
         # Stepping from the heavier side keeps the mean accurate however unequal the weights are.
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
         total = heavy.weight + light.weight
-        gap = heavy.gap_to(light)
+        gap = (light.center - heavy.center) + (light.remainder - heavy.remainder)
         share = light.weight / total
         return Mean(total, *two_sum(heavy.center, heavy.remainder + gap * share)), gap, heavy.weight * share
 

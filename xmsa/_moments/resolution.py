@@ -14,7 +14,6 @@ from .._input.batches import Batch
 from .._messages import Listed
 from .._runtime.tiles import row_tiles
 from .floats import EPS, eps_of, lower_quantile
-from .floats import resolves as resolves
 
 if TYPE_CHECKING:
     from .results import ColumnMoments

@@ -1,3 +1,0 @@
-"""An old home of `measure`."""
-
-from .tables import measure as measure
