@@ -73,7 +73,7 @@ def _require_fitted_rows(fit: "Regression", residuals: Array, weights: Array | N
     as_many = (
         math.isclose(total, variables.count or 0, rel_tol=1e-5) if variables.frequency_weights else n == fit.n
     )
-    terms = variables.y_norms(centred=False) + matmul(variables.stored_norms(), xp.abs(fit.slopes))
+    terms = (variables.y.magnitude() + matmul(variables.x.magnitude(), xp.abs(fit.slopes))) * total**0.5
     rounding = math.sqrt(EPS[variables.precision]) * variables.y_norms() + 128 * eps_of(terms) * terms
     differences = xp.abs(column_norms(residuals) - fit.residual_norms)
     if not as_many or not bool(xp.all(differences <= 1e-3 * fit.residual_norms + rounding)):

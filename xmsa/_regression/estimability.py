@@ -54,7 +54,10 @@ class RowSpace:
         return ROUNDING * max(eps_of(rows), EPS[self.fit.variables.precision])
 
     def _moves_a_constant(self, rows: Array) -> Any:
-        xp, origin = namespace(rows), subset(self.origin, self.constant)
+        xp = namespace(rows)
+        if not len(self.constant):
+            return xp.zeros_like(rows[:, 0], dtype=xp.bool)
+        origin = subset(self.origin, self.constant)
         least = xp.min(xp.where(self.spreads > 0, self.spreads, xp.max(self.spreads)))
         allowed = 2 * self._epsilon(rows) * xp.abs(origin) + _NEGLIGIBLE_MOVE * bounded(least, 0.0, 10.0)
         return xp.any(xp.abs(widen(subset(rows, self.constant, axis=1)) - origin) > allowed, axis=1)

@@ -130,11 +130,17 @@ def _held_out_errors(held: QRSummary, others: QRSummary, standardize: bool, most
 def press_of(folds: Sequence[QRSummary], standardize: bool, most: int) -> Array:
     """The sum over the `folds` of their `_held_out_errors`. Halving shares the merges between them."""
 
-    def errors(held: list[QRSummary], others: list[QRSummary]) -> Array:
-        fitted = [functools.reduce(operator.add, others)] if others else []
-        if len(held) == 1:
-            return _held_out_errors(held[0], fitted[0], standardize, most)
-        first, second = held[: len(held) // 2], held[len(held) // 2 :]
-        return errors(first, fitted + second) + errors(second, fitted + first)
+    @functools.cache
+    def total(span: range) -> QRSummary:
+        half = len(span) // 2
+        return folds[span[0]] if half == 0 else total(span[:half]) + total(span[half:])
 
-    return errors(list(folds), [])
+    def errors(held: range, others: QRSummary) -> Array:
+        half = len(held) // 2
+        if half == 0:
+            return _held_out_errors(folds[held[0]], others, standardize, most)
+        first, second = held[:half], held[half:]
+        return errors(first, others + total(second)) + errors(second, others + total(first))
+
+    first, second = range(len(folds) // 2), range(len(folds) // 2, len(folds))
+    return errors(first, total(second)) + errors(second, total(first))

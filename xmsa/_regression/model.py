@@ -17,6 +17,7 @@ from .._results.affine import affine_and_sum
 from .._results.base import Result
 from .._results.new_rows import apply_to_rows
 from .._results.summary import Summary, Table
+from .._runtime.loading import cached_property
 from .arithmetic import quotient
 from .solvers.records import Method
 from .variables import Variables
@@ -122,11 +123,16 @@ class LinearModel(Result[ArrayT]):
         total = self.variables.y_norms(centred=self.has_intercept or self.variables.spans_constant)
         return namespace(total).where(total == 0, math.nan, quotient(self.residual_norms, total) ** 2)
 
+    @cached_property
+    def _cancels(self) -> bool:
+        """Whether the terms of a prediction are so much larger than it that the rows must be centred."""
+        terms = column_norms(detach(self.variables.x.magnitude()[:, None] * self.slopes))
+        return not bool(namespace(terms).all(terms <= _CANCELLING * self.variables.y.magnitude()))
+
     def _predict(self, rows: Array) -> tuple[Array, Array]:
         """The predictions as a matrix, in the float dtype of `rows`, and their sum."""
         xp, x, y = namespace(rows), self.variables.x, self.variables.y
-        terms = column_norms(detach(x.magnitude()[:, None] * self.slopes))
-        if bool(xp.all(terms <= _CANCELLING * y.magnitude())):
+        if not self._cancels:
             return affine_and_sum(rows, xp.astype(self.slopes, float_dtype(rows)), None, self.intercepts)
         center = at_center = None
         if self.has_intercept:

@@ -139,8 +139,10 @@ class Variables(Result):
 
     def stored_norms(self) -> Any:
         """The norms of the weighted predictors as they were stored, dead ones too, without a gradient."""
-        offsets = detach(self.x.center) * math.sqrt(float(detach(self.total_weight)))
-        return namespace(offsets).hypot(detach(self.x_norms()), offsets)
+        x = self.x
+        center = x.center if x.unit is None else x.center / x.unit
+        norms = detach(x.products + center * center * x.total_weight) ** 0.5
+        return norms if x.unit is None else norms * x.unit
 
     def noise(self) -> Any:
         """For each predictor, the norm of the errors that storing its values may have made."""

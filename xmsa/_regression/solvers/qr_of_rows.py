@@ -10,10 +10,10 @@ import numpy as np
 from ..._arrays.autograd import detach, root, tracks_gradient
 from ..._arrays.double_words import two_sum
 from ..._arrays.floats import bounded, precision_of, reciprocal
-from ..._arrays.indexing import empty, filled, spans
+from ..._arrays.indexing import empty, filled, spans, take
 from ..._arrays.linalg import column_norms, matmul, squared_norms
 from ..._arrays.namespace import namespace, widen
-from ..._arrays.transfer import from_host, to_host
+from ..._arrays.transfer import from_host
 from ..._arrays.types import Array
 from ..._errors import InputError
 from ..._input.batches import Batch
@@ -70,13 +70,13 @@ def _central_row(batch: Batch) -> Array:
     all the rest.
     """
     xp, n = namespace(batch.x), batch.x.shape[0]
-    rows = [0, n // 2, n - 1]
+    rows: Any = slice(None, None, max(1, (n - 1) // 2))
     if batch.weights is not None:
         cumulative = xp.cumulative_sum(detach(batch.weights))
         quartiles = cumulative[-1] * from_host([0.25, 0.5, 0.75], cumulative, cumulative.dtype)
-        rows = to_host(xp.searchsorted(cumulative, quartiles)).tolist()
-    blocks = [detach(block) for block in batch.blocks]
-    a, b, c = (xp.concat([widen(block[row, :]) for block in blocks]) for row in rows)
+        rows = xp.searchsorted(cumulative, quartiles)
+    sample = xp.concat([widen(take(detach(block), rows)) for block in batch.blocks], axis=1)
+    a, b, c = sample[0, :], sample[sample.shape[0] // 2, :], sample[-1, :]
     return xp.maximum(xp.minimum(a, b), xp.minimum(xp.maximum(a, b), c))
 
 
@@ -196,7 +196,8 @@ def balanced_rows(batch: Batch, summary: QRSummary) -> Batch | None:
     else:
         return None
     weighted = sizes if weights is None else sizes * xp.sqrt(weights)
-    counted, largest = weighted > 0, xp.max(weighted)
+    counted = weighted > 0
+    largest = xp.max(weighted)
     if not limit < float(largest / xp.min(xp.where(counted, weighted, math.inf))) < math.inf:
         return None
     typical = lower_quantile(sizes[counted], 0.5)
