@@ -19,7 +19,8 @@ def sample(n, p, collinearity=1.0):
     return x, x.sum(axis=1) + rng.normal(size=n)
 
 
-def test_a_small_fit_takes_a_short_way():
+def test_a_small_fit_takes_a_short_way(monkeypatch):
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)  # With it, a call also minds the device.
     files, depths = set(), []
 
     def record(frame, event, _):

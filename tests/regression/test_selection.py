@@ -176,3 +176,21 @@ def test_a_pickled_estimator_holds_no_row():
     x, y, _, _ = spectra(0, 6, 10)
     pickled = pickle.dumps(estimators.PCR().fit(x, x[:, 0] + y / 100))
     assert not any(row.tobytes() in pickled for row in x)
+
+
+def test_one_more_component_is_taken_for_a_gain_of_one_percent(backend64):
+    # Orthogonal columns and noise, with the second slope set so that it lowers the corrected GCV by 1%.
+    n = 40
+    first, second, noise = np.cos(np.pi * np.outer([1, 2, 3], np.arange(n) + 0.5) / n)
+    slope = np.sqrt((n - 3) ** 2 / (n - 4) ** 2 / 0.99 - 1)
+    table = np.c_[2 * first, second, first + slope * second + noise]
+    fit = xmsa.pcr(xmsa.moments(backend64.array(table)), standardize=False)
+    backend64.assert_close(fit.path.gcv[1] / fit.path.gcv[0], 0.99)
+    assert fit.n_components == 2
+
+
+@pytest.mark.filterwarnings("ignore:The best penalty")
+@pytest.mark.parametrize(("p", "corrected"), [(20, False), (21, True)])
+def test_gcv_is_corrected_beyond_two_columns_for_three_rows(p, corrected):
+    x, y, _, _ = spectra(0, p, 30)
+    assert (xmsa.ridge(x, y, [0.01, 1]).path.corrected_gcv is not None) == corrected

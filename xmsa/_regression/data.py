@@ -52,8 +52,11 @@ def on_host(fit: Callable[Concatenate[TrainingData, P], R]) -> Callable[Concaten
     return call
 
 
+summary_of = on_host(qr_summary)
+
+
 def summarise_batch(batch: Batch, solver: Solver = "auto") -> QRSummary:
-    return on_host(qr_summary)(TrainingData(batch), solver)
+    return summary_of(TrainingData(batch), solver)
 
 
 def summarise(x: Any, y: Any = None, weights: Any = None, solver: Solver = "auto") -> QRSummary:

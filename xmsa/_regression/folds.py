@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -96,6 +96,17 @@ class Folds:
         """Whether 2 rows are left when any fold is held out."""
         return self.n - math.ceil(self.n / len(self.summaries)) >= 2
 
+    def totals(self) -> Callable[[range], QRSummary]:
+        """A function that merges a range of the folds by halves, and remembers every half."""
+        parts = self.parts
+
+        @functools.cache
+        def total(span: range) -> QRSummary:
+            half = len(span) // 2
+            return parts[span[0]] if half == 0 else total(span[:half]) + total(span[half:])
+
+        return total
+
     def merged(self) -> QRSummary:
         return functools.reduce(operator.add, self.parts)
 
@@ -127,20 +138,15 @@ def _held_out_errors(held: QRSummary, others: QRSummary, standardize: bool, most
     return xp.take(table, from_host(np.minimum(np.arange(most + 1), table.shape[0] - 1), table), axis=0)
 
 
-def press_of(folds: Sequence[QRSummary], standardize: bool, most: int) -> Array:
-    """The sum over the `folds` of their `_held_out_errors`. Halving shares the merges between them."""
+def press_of(folds: Folds, total: Callable[[range], QRSummary], standardize: bool, most: int) -> Array:
+    """The sum over the `folds` of their `_held_out_errors`, given their `totals`."""
 
-    @functools.cache
-    def total(span: range) -> QRSummary:
-        half = len(span) // 2
-        return folds[span[0]] if half == 0 else total(span[:half]) + total(span[half:])
-
-    def errors(held: range, others: QRSummary) -> Array:
-        half = len(held) // 2
-        if half == 0:
-            return _held_out_errors(folds[held[0]], others, standardize, most)
-        first, second = held[:half], held[half:]
+    def errors(held: range, others: QRSummary | None) -> Array:
+        if len(held) == 1 and others is not None:
+            return _held_out_errors(total(held), others, standardize, most)
+        first, second = held[: len(held) // 2], held[len(held) // 2 :]
+        if others is None:
+            return errors(first, total(second)) + errors(second, total(first))
         return errors(first, others + total(second)) + errors(second, others + total(first))
 
-    first, second = range(len(folds) // 2), range(len(folds) // 2, len(folds))
-    return errors(first, total(second)) + errors(second, total(first))
+    return errors(range(len(folds.summaries)), None)

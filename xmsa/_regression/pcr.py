@@ -161,8 +161,13 @@ def _hides_a_direction(folds: Folds, press: Array) -> bool:
     return 0 < rank < 0.4 * folds.n and bool(namespace(press).all(press[-1, :] == press[-2, :]))
 
 
-def _fit(summary: QRSummary, request: Any, standardize: bool, folds: Folds | None = None) -> PCR:
-    summary = summary.without_dead_columns()
+def _fit(source: QRSummary | Folds, request: Any, standardize: bool) -> PCR:
+    folds = None
+    if isinstance(source, Folds):
+        folds = source if source.can_validate else None
+        total = source.totals()
+        source = total(range(len(source.summaries)))
+    summary = source.without_dead_columns()
     xp, variables = namespace(summary.x), summary.variables
     what = f"The coefficients of {variables.p} columns"
     require_memory(24 * variables.p * summary.y.shape[1], summary.x, what, "Use fewer responses.")
@@ -170,7 +175,7 @@ def _fit(summary: QRSummary, request: Any, standardize: bool, folds: Folds | Non
     directions, effects, norms = nested_fits(summary, fit)
 
     scores = {}
-    errors: Any = None if folds is None else press_of(folds.parts, standardize, fit.rank)
+    errors: Any = None if folds is None else press_of(folds, total, standardize, fit.rank)
     if folds is not None and (request == "cv" or not _hides_a_direction(folds, errors)):
         k = best_count(errors, variables.precision)
         scores["press"] = variables.per_response(errors[1:, :])
@@ -269,7 +274,7 @@ def pcr(
             template = "{argument} has {n} row(s), too few to leave 2 in every fit. Add rows or folds."
             raise InputError("x", template, n=dealt.n)
         with quiet_overflow():
-            return _fit(dealt.merged(), n_components, standardize, dealt if dealt.can_validate else None)
+            return _fit(dealt, n_components, standardize)
     if n_components == "cv":
         template = "Cross-validation needs rows to hold out. Pass rows or batches, or {option}."
         raise InputTypeError("n_components", template, option=Code("n_components", "auto"))

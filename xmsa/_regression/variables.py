@@ -82,14 +82,19 @@ class Variables(Result):
         return cls(x, y, batch.y is not None and batch.y.ndim == 1, joint.precision, log_weight)
 
     def __add__(self, other: "Variables") -> "Variables":
-        x = self.x + other.x
-        if self.precision != other.precision:
-            coarse = [dataclasses.replace(part.x, precision="float32") for part in (self, other)]
-            x = coarse[0] + coarse[1]
+        """The variables of the rows of both."""
+        first, second = self.x, other.x
+        if first.precision != second.precision:
+            first, second = (dataclasses.replace(x, precision="float32") for x in (first, second))
         finest = max(self.result_precision, other.result_precision)
         frequencies = self.frequency_weights or other.frequency_weights
         return Variables(
-            x, self.y + other.y, self.vector, finest, self.log_weight + other.log_weight, frequencies
+            first + second,
+            self.y + other.y,
+            self.vector,
+            finest,
+            self.log_weight + other.log_weight,
+            frequencies,
         )
 
     @property

@@ -22,13 +22,13 @@ from .._errors import InputError
 from .._input.batches import is_batched
 from .._input.types import Names
 from .._moments.results import Moments
-from .._regression.data import on_host, read, summarise
+from .._regression.data import read, summarise, summary_of
 from .._regression.folds import Folds, deal
 from .._regression.model import LinearModel
 from .._regression.ols import fit_ols
 from .._regression.pcr import pcr
 from .._regression.ridge import ridge
-from .._regression.solvers.choose import qr_summary, with_gram
+from .._regression.solvers.choose import with_gram
 from .._regression.solvers.qr import QRSummary
 from .._regression.solvers.records import Gram, Specification, TrainingData
 from ._base import SummaryEstimator, as_table, beside, following, row_weights
@@ -37,7 +37,7 @@ _NO_BOUNDS = (False, "the coefficients are not constrained")
 
 
 def _as_qr(summary: Any) -> Any:
-    return on_host(qr_summary)(TrainingData(gram=summary)) if isinstance(summary, Gram) else summary
+    return summary_of(TrainingData(gram=summary)) if isinstance(summary, Gram) else summary
 
 
 class _Regressor(MultiOutputMixin, RegressorMixin, SummaryEstimator):
@@ -74,7 +74,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, SummaryEstimator):
         summary: Any = data.gram
         # With no more rows than columns, a summary would amount to the rows themselves.
         if summary is None and (fit.n if data.rows is None else data.rows.x.shape[0]) > fit.variables.p:
-            summary = on_host(qr_summary)(data).compressed()
+            summary = summary_of(data).compressed()
         return self._store(summary, fit, *self._layout(fit))
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

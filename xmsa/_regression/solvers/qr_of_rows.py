@@ -115,16 +115,18 @@ def by_reflection(batch: Batch) -> QRSummary:
     require_memory(8.0 * n * p, batch.x, "A centred copy of x", "Use fewer rows or columns.")
     shift = _central_row(batch)
     rows = positive_rows(batch)
-    weights = filled(n, 1.0, shift) if rows.weights is None else rows.weights
-    shares = weights / xp.sum(weights)
+    weights = rows.weights
+    shares = filled(n, 1 / n, shift) if weights is None else weights / xp.sum(weights)
     first = xp.sqrt(shares[0])
 
     def reflect(block: Array, origin: Array) -> tuple[Array, Array]:
         shifted = (block if xp is np else widen(block)) - origin
         offset = matmul(shares, shifted)
         pivot = (offset + first * shifted[0, :]) / (1 + first)
-        if rows.has_gradient or rows.weights is not None:
+        if weights is not None:
             return offset, (shifted[1:, :] - pivot) * xp.sqrt(weights[1:, None])
+        if tracks_gradient(pivot):
+            return offset, shifted[1:, :] - pivot
         shifted -= pivot
         return offset, shifted[1:, :]
 
