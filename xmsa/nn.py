@@ -13,7 +13,7 @@ from . import pca, ridge, scaler
 from ._arrays.autograd import tracks_gradient
 from ._arrays.columns import columnwise
 from ._arrays.floats import quiet_overflow
-from ._arrays.linalg import column_norms, matmul, torch_rounds_products
+from ._arrays.linalg import matmul, torch_rounds_products
 from ._arrays.namespace import is_array, namespace
 from ._arrays.transfer import from_host, move
 from ._errors import InputError, InputTypeError
@@ -21,7 +21,6 @@ from ._input.batches import is_batched
 from ._input.checks import as_like, as_matrix
 from ._input.dask import is_lazy
 from ._options import require_count, require_option
-from ._regression.model import _CANCELLING
 from ._results import thresholds as tuning
 from ._results.affine import affine, in_tiles
 from ._scaling.fitted import scale_rows
@@ -63,12 +62,6 @@ def _suits_tiles(x: Tensor) -> bool:
         return False
     recorded = tracks_gradient(x) or torch._C._are_functorch_transforms_active()
     return x.numel() >= tuning.TILED_MODULE_ENTRIES and x.device.type == "cpu" and not recorded
-
-
-def _cancels(fit: Any) -> bool:
-    """Whether the terms of a regression's predictions would cancel, unless the rows are centred first."""
-    terms = column_norms(fit.variables.x.magnitude()[:, None] * fit.slopes)
-    return bool(namespace(terms).any(terms > _CANCELLING * fit.variables.y.magnitude()))
 
 
 class _Fitted(torch.nn.Module):
@@ -400,7 +393,7 @@ class LinearProbe(_Projection):
         fit = ridge(x, y, self.alpha, intercept=self.intercept, standardize=self.standardize)
         features, targets = fit.variables.x, fit.variables.y
         features._require_mean()
-        if self.intercept and _cancels(fit):
+        if self.intercept and fit._cancels:
             center, remainder, bias = features.center, features.remainder, targets.center
         else:
             center = remainder = namespace(features.center).zeros_like(features.center)
