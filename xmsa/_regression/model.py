@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any, ClassVar
 
 from .._arrays.autograd import detach
@@ -40,21 +39,6 @@ class LinearModel(Result[ArrayT]):
     solver: Method | None
 
     _shown: ClassVar[tuple[str, ...]] = ()
-
-    @property
-    def outline(self) -> Any:
-        """`variables` under its former names."""
-        v, join = self.variables, namespace(self.slopes).concat
-        arrays = {name: join([getattr(v.x, name), getattr(v.y, name)]) for name in ("center", "remainder")}
-        arrays |= {"norms": join([v.x_norms(), v.y_norms()]), "_require_mean": v.x._require_mean}
-        return SimpleNamespace(
-            p=v.p, count=v.count, total_weight=v.total_weight, precision=v.result_precision, **arrays
-        )
-
-    @property
-    def levels(self) -> Any:
-        """`intercepts` under its former name."""
-        return self.intercepts
 
     @property
     def n(self) -> int | None:

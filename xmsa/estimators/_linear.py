@@ -95,11 +95,13 @@ class _Regressor(MultiOutputMixin, RegressorMixin, SummaryEstimator):
 
     @property
     def coef_(self) -> Array:
+        """The slopes, shape (p,) or (m, p)."""
         coef = self.result_.coef
         return coef if coef.ndim == 1 else coef.T
 
     @property
     def intercept_(self) -> Any:
+        """The intercept of each target, or 0.0 for a fit without one."""
         return self.result_.intercept if self.result_.has_intercept else 0.0
 
 
@@ -156,10 +158,12 @@ class LinearRegression(_Regressor):
 
     @property
     def rank_(self) -> int:
+        """The rank of `X`, once centred if there is an intercept."""
         return self.result_.rank - self.result_.has_intercept
 
     @property
     def singular_(self) -> Array:
+        """The singular values that go with `rank_`. Absent after a `fit` to more columns than rows."""
         fit, xp = self.result_, namespace(self.result_.slopes)
         if fit.whitener.shape[1] == fit.variables.p:
             return fit.variables.rounded(xp.flip(1 / xp.linalg.svdvals(fit.whitener)))
@@ -250,16 +254,19 @@ class Ridge(_Regressor):
 
     @property
     def coef_(self) -> Array:
+        """The slopes, shape (p,) for a single target, else (m, p)."""
         coef = super().coef_
         return coef[0, :] if coef.shape[:-1] == (1,) else coef
 
     @property
     def n_iter_(self) -> int:
+        """Always 1, since the minimum is found directly."""
         check_is_fitted(self)
         return 1
 
     @property
     def solver_(self) -> str:
+        """Always ``"direct"``. The `solver` of `result_` names the factorisation."""
         check_is_fitted(self)
         return "direct"
 
@@ -353,4 +360,5 @@ class PCR(_Regressor):
 
     @property
     def n_components_(self) -> int:
+        """The number of components that were used."""
         return self.result_.n_components
