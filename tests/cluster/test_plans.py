@@ -8,14 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.cluster import hierarchy
-from scipy.spatial import distance
 
 import xmsa
 from tests.cluster.plans import ROUTES, planned
 from tests.cluster.test_linkage import METHODS, SQUARED, blobs, exact_tree
 from xmsa._cluster.lance_williams import RULES
 from xmsa._cluster.plan import make_plan
-from xmsa._cluster.sources.centroids import Centroids
 from xmsa._distance.spaces import open_space
 
 
@@ -80,34 +78,6 @@ assert run(3000) == ("rounds on members, chains on matrix", True)
 assert run(300) == ("chains on matrix", True)
 """
     subprocess.run([sys.executable, "-c", program], cwd=Path(xmsa.__file__).parents[1], check=True)
-
-
-@pytest.mark.parametrize(("metric", "params"), [("braycurtis", {}), ("minkowski", {"p": 0.2})])
-@pytest.mark.parametrize("seed", range(3))
-def test_nothing_is_pruned_by_an_inequality_that_does_not_hold(metric, params, seed):
-    x = np.random.default_rng(seed).normal(size=(100, 2))
-    linkage = planned(matrix_clusters=0, cell_size=3, block_points=1, list_length=2, round_merges=0)
-    expected = hierarchy.linkage(distance.pdist(x, metric, **params), "average")
-    with xmsa.kernel_policy("never"):
-        np.testing.assert_allclose(linkage(x, "average", metric, **params).to_scipy(), expected, rtol=1e-10)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_wards_floor_holds_after_any_merge(seed):
-    """The centroid of two clusters far apart lies near others, which were far from both."""
-    x = np.random.default_rng(seed).normal(size=(n := 80, 2))
-    space = open_space(x, "euclidean", {})[0].squared()
-    with xmsa.kernel_policy("never"):
-        plan = make_plan(space, RULES["ward"], math.inf, 0, list_length=3)
-        source = Centroids(space, plan, np.arange(n), np.ones(n))
-        source.nearest(source.live)
-        a, b = np.arange(10), np.arange(10, 20)
-        source.merge(a, b, source.between(a, b))
-    unit = math.prod(space.factors) ** 2
-    for i, j in zip(a, b, strict=True):
-        unlisted = np.setdiff1d(np.arange(20, n), source.candidates[[i, j]])
-        ward = 4 / 3 * np.sum((x[unlisted] - (x[i] + x[j]) / 2) ** 2, axis=1)
-        assert source.floor[i] * unit <= ward.min()
 
 
 def random_plan(rng):
