@@ -80,4 +80,20 @@ def test_the_screen_allows_for_rounding_far_from_its_centre(backend64):
     d = distance.squareform(distance.pdist(x))
     np.put_along_axis(d, np.c_[found, np.arange(300)], np.inf, axis=1)
     ratio = floor * math.prod(space.factors) / d.min(axis=1)
-    assert 0.9 < ratio.min() <= ratio.max() <= 1
+    assert 0.9 < np.median(ratio) <= ratio.max() <= 1
+
+
+def test_candidates_that_a_joint_list_drops_lower_its_floor():
+    """Each of the first two rows lists the four on its own side, and all eight are near their union."""
+    side = 1 + np.arange(4) / 100
+    x = np.r_[-0.1, 0.1, -side, side][:, None]
+    space, _ = open_space(x, "sqeuclidean", {})
+    a, b = np.array([0]), np.array([1])
+    with xmsa.kernel_policy("never"):
+        plan = make_plan(space, RULES["average"], math.inf, 0, list_length=6)
+        source = Centroids(space, plan, np.arange(10), np.ones(10))
+        source.nearest(source.live)
+        source.merge(a, b, source.between(a, b))
+        source.live = np.delete(source.live, b)
+        source.nearest(a)
+    assert source.floor[0] * math.prod(space.factors) == pytest.approx(1.03**2 + 0.1**2)

@@ -65,7 +65,8 @@ class NestedCentroids:
         measure = self.points.measure
 
         def lengths(rows: slice) -> tuple[Array]:
-            gaps, own = self.gaps[rows, :], take(centres, self.fine.labels[rows])
+            gaps = self.gaps[rows, :]
+            own = take(centres, self.fine.labels[rows])
             return (xp.sqrt(squared_norms(gaps - own)) if measure.plain else measure(gaps.T, own.T),)
 
         return joined_map(lengths, self.blocks, centres)[0]

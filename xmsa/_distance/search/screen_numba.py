@@ -105,12 +105,15 @@ def _enclose(boxes: Any, box: int, inner: Any, first: int, last: int) -> None:
 @kernel
 def _pack(points: Any, slots: Any, packed: Any, first: int, last: int) -> None:
     panels, traits, boxes, outer = packed
-    p, size, width = points.shape[1], traits.shape[1], lanes_of(points)
+    p = points.shape[1]
+    size = traits.shape[1]
+    width = lanes_of(points)
     for branch in range(first, last):
         end = min((branch + 1) * BRANCH, len(panels))
         for panel in range(branch * BRANCH, end):
             for lane in range(width):
-                row, target = points[slots[panel * width + lane]], panels[panel]
+                row = points[slots[panel * width + lane]]
+                target = panels[panel]
                 for k in range(p):
                     target[k, lane] = row[k]
             for k in range(p):
@@ -140,7 +143,8 @@ def _offer(
     squares: Any, lane: int, at: int, traits: Any, mine: Any, found: Any, values: Any, spare: Any
 ) -> None:
     """Enter the points of a panel, `at` a position, in the list of one row of the batch."""
-    size, last = traits.shape[1], values.shape[1] - 1
+    size = traits.shape[1]
+    last = values.shape[1] - 1
     squares += load_strip(traits, SPREAD * size + at) + mine[SPREAD, lane]
     divisors = load_strip(traits, DIVISOR * size + at) + mine[DIVISOR, lane]
     if less(squares, divisors * mine[LIMIT, lane]):
@@ -165,7 +169,9 @@ def _next_lane(wanted: Any, otherwise: int) -> tuple[int, Any]:
 def _search(points: Any, rows: Any, homes: Any, packed: Any, found: Any, values: Any) -> None:
     """Searches for a batch of as many rows at a time as a panel has points."""
     panels, traits, boxes, outer = packed
-    p, branches, width = points.shape[1], len(outer), lanes_of(points)
+    p = points.shape[1]
+    branches = len(outer)
+    width = lanes_of(points)
     batch, mine = np.zeros((p, width), points.dtype), np.zeros((4, width), points.dtype)
     spare = np.empty(width, points.dtype)
     at_home = np.zeros(len(panels), np.uint64)
@@ -180,7 +186,8 @@ def _search(points: Any, rows: Any, homes: Any, packed: Any, found: Any, values:
             for trait in range(LIMIT):
                 mine[trait, lane] = traits[trait, home[lane]]
             mine[LIMIT, lane] = best[lane, 0]
-            reach, widest = max(reach, best[lane, 0]), max(widest, mine[DIVISOR, lane])
+            reach = max(reach, best[lane, 0])
+            widest = max(widest, mine[DIVISOR, lane])
             at_home[home[lane] // width] |= np.uint64(1) << np.uint64(lane)
         reach = reach if reach < _NO_CUTOFF else np.inf
         # Each row's own panel comes first, then the others outwards, so that the limits fall early.

@@ -51,7 +51,8 @@ def _search(
     p, blocks, strips, depth, rank_bits, P: tl.constexpr, ROWS: tl.constexpr, LANES: tl.constexpr,
 ):  # fmt: skip
     """A block of rows against a strip of buckets: by products of `P` columns, or if 0 by differences."""
-    first, strip = (tl.program_id(0) % blocks).to(tl.int64) * ROWS, tl.program_id(0) // blocks
+    first = (tl.program_id(0) % blocks).to(tl.int64) * ROWS
+    strip = tl.program_id(0) // blocks
     i = first + tl.arange(0, ROWS)[:, None]
     base, divisor, group = tl.load(x_base + i), tl.load(x_divisor + i), tl.load(x_group + i)
     best = tl.full((ROWS, LANES), _NONE, tl.int32)
@@ -78,7 +79,8 @@ def _search(
 def _choose(
     found, least, floor, winners, runners_up, count, rank_bits, ROWS: tl.constexpr, BUCKETS: tl.constexpr
 ):
-    i, buckets = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS), tl.arange(0, BUCKETS)[None, :]
+    i = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
+    buckets = tl.arange(0, BUCKETS)[None, :]
     keys = tl.load(winners + i[:, None] * BUCKETS + buckets)
     tl.store(least + i, (tl.min(keys, axis=1) & ~rank_bits).to(tl.float32, bitcast=True))
     for k in range(count):
@@ -120,7 +122,8 @@ def search(points: Array, query: Query, tile_size: int, *, in_float16: bool) -> 
     rows, lanes = (128, 64) if in_float16 else (32, 256)
 
     def packed(slots: Array, multiple: int, panel: int) -> tuple[Array, ...]:
-        x, base = take(points, slots), query.spread[slots] * unit
+        x = take(points, slots)
+        base = query.spread[slots] * unit
         if in_float16:
             # Products of float16 are exact. Tensor cores may truncate their sum, which doubles its error.
             x = xp.astype(x * _SHRINK, xp.float16)
@@ -136,17 +139,21 @@ def search(points: Array, query: Query, tile_size: int, *, in_float16: bool) -> 
 
     among = _shuffled(query.among)
     buckets = _bucket_count(among.shape[0], triton.cdiv(query.rows.shape[0], rows) / lanes)
-    targets, depth = packed(among, buckets, lanes), triton.cdiv(among.shape[0], buckets)
-    strips, rank_bits = buckets // lanes, triton.next_power_of_2(depth) - 1
+    targets = packed(among, buckets, lanes)
+    depth = triton.cdiv(among.shape[0], buckets)
+    strips = buckets // lanes
+    rank_bits = triton.next_power_of_2(depth) - 1
     shape: dict[str, Any] = {"P": targets[0].shape[1] if in_float16 else 0, "ROWS": rows, "LANES": lanes}
-    lookup, chosen_together = xp.concat([among, positions(1, among) - 1]), _BUCKETS[-1] // buckets
+    lookup = xp.concat([among, positions(1, among) - 1])
+    chosen_together = _BUCKETS[-1] // buckets
 
     def new(dtype: Any, *shape: int) -> Array:
         return xp.empty(shape, dtype=dtype, device=device(points))
 
     def run(piece: slice) -> tuple[Array, Array, Array]:
         n = piece.stop - piece.start
-        blocks, own = triton.cdiv(n, rows), packed(query.rows[piece], rows, rows)
+        blocks = triton.cdiv(n, rows)
+        own = packed(query.rows[piece], rows, rows)
         keys = [new(xp.int32, blocks * rows, buckets) for _ in range(2)]
         counts = p, blocks, strips, depth, rank_bits
         launch(_search, blocks * strips, *keys, *own, *targets, *counts, **shape, num_warps=8)
