@@ -17,9 +17,8 @@ import pytest
 
 from tests import cupy_on_cpu, like_cuda
 from tests.cupy_on_cpu.interpreter import interpreting
-from xmsa._arrays import namespace as arrays
-from xmsa._arrays.namespace import device, namespace
-from xmsa._arrays.transfer import to_host
+from xmsa._arrays import core as arrays
+from xmsa._arrays.core import device, namespace, to_host
 from xmsa._runtime.kernels import kernel_policy, triton_runs_on
 
 os.environ.setdefault("MPLBACKEND", "agg")

@@ -19,8 +19,8 @@ import numpy as np
 import xmsa
 from tests import cupy_on_cpu
 from tests.cupy_on_cpu.interpreter import interpreting
-from xmsa._arrays import namespace as arrays
-from xmsa._arrays.transfer import to_host
+from xmsa._arrays import core as arrays
+from xmsa._arrays.core import to_host
 from xmsa._runtime.kernels import triton_runs_on
 
 from .harness import seconds

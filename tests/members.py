@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from xmsa._arrays.namespace import is_array
+from xmsa._arrays.core import is_array
 from xmsa._results.base import Result
 
 #: Conversions, inner workings, and parts that are fixed only up to a change of basis.

@@ -10,19 +10,17 @@ with require_extra("torch", "torch"):
     from torch import Tensor
 
 from . import pca, ridge, scaler
-from ._arrays.autograd import tracks_gradient
 from ._arrays.columns import columnwise
+from ._arrays.core import from_host, is_array, move, namespace, tracks_gradient
 from ._arrays.floats import quiet_overflow
 from ._arrays.linalg import matmul, torch_rounds_products
-from ._arrays.namespace import is_array, namespace
-from ._arrays.transfer import from_host, move
 from ._errors import InputError, InputTypeError
 from ._input.batches import is_batched
 from ._input.checks import as_like, as_matrix
 from ._input.dask import is_lazy
 from ._options import require_count, require_option
-from ._results import thresholds as tuning
 from ._results.affine import affine, in_tiles
+from ._runtime import thresholds
 from ._scaling.fitted import scale_rows
 
 __all__ = ["PCA", "LinearProbe", "Standardize", "Whiten", "whiten"]
@@ -61,7 +59,7 @@ def _suits_tiles(x: Tensor) -> bool:
     if torch.compiler.is_compiling() or torch.jit.is_tracing() or type(x) is not Tensor:
         return False
     recorded = tracks_gradient(x) or torch._C._are_functorch_transforms_active()
-    return x.numel() >= tuning.TILED_MODULE_ENTRIES and x.device.type == "cpu" and not recorded
+    return x.numel() >= thresholds.TILED_MODULE_ENTRIES and x.device.type == "cpu" and not recorded
 
 
 class _Fitted(torch.nn.Module):

@@ -49,7 +49,7 @@ def test_every_public_name_has_a_docstring():
 
 
 def test_every_method_gives_its_formula_and_a_reference():
-    plumbing = {"kernel_policy", "load", "save", "squareform", "warm_up"}
+    plumbing = {"kernel_policy", "load", "save", "scaler", "squareform", "warm_up"}
     functions = [getattr(xmsa, name) for name in sorted({*xmsa.__all__} - plumbing) if name.islower()]
     lacking = [f.__name__ for f in functions if "$" not in f.__doc__ or "References" not in f.__doc__]
     assert lacking == []

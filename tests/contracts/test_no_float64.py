@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 import xmsa
-from xmsa._arrays.namespace import is_array
-from xmsa._arrays.transfer import to_host
-from xmsa._cluster import plan as stages
+from tests.cluster.plans import planned
+from xmsa._arrays.core import is_array, to_host
 from xmsa._distance.metrics import METRICS
 
 DEVICE = xp.Device("no_float64")
@@ -109,7 +108,6 @@ def test_results_agree_with_those_in_float64(name):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_trees_without_a_matrix(monkeypatch, method):
+def test_trees_without_a_matrix(method):
     expected = xmsa.linkage(X.astype(float), method).to_scipy()
-    monkeypatch.setattr(stages.Stages, "_fits", lambda *_: False)
-    np.testing.assert_allclose(xmsa.linkage(placed(X), method).to_scipy(), expected, rtol=1e-5)
+    np.testing.assert_allclose(planned(matrix_clusters=0)(placed(X), method).to_scipy(), expected, rtol=1e-5)

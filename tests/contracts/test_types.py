@@ -41,12 +41,13 @@ REJECTED = [
 ]
 
 
-def test_mypy_knows_the_names_the_options_and_the_array_types(monkeypatch):
+def test_mypy_knows_the_names_the_options_and_the_array_types(monkeypatch, tmp_path):
     api = pytest.importorskip("mypy.api")
     monkeypatch.chdir(ROOT)
     program = START + "\n".join([*(f"reveal_type({line})" for line in REVEALED), *REJECTED])
-    report = api.run(["-c", program])[0]
-    found = re.findall(r"^<string>:(\d+): (error|note: Revealed type is)(.*)", report, re.MULTILINE)
+    (path := tmp_path / "program.py").write_text(program)
+    report = api.run([str(path)])[0]
+    found = re.findall(r"program.py:(\d+): (error|note: Revealed type is)(.*)", report)
     lines = program.splitlines()
     errors = {lines[int(number) - 1] for number, kind, _ in found if kind == "error"}
     revealed = [re.match(r' "[\w.]*?(\w+)[\["]', text)[1] for _, kind, text in found if kind != "error"]

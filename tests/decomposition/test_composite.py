@@ -5,7 +5,7 @@ import pytest
 
 import xmsa
 from tests.optional import optional
-from xmsa._decomposition import thresholds
+from xmsa._runtime import thresholds
 
 pd = optional("pandas")
 

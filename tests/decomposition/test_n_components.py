@@ -5,7 +5,7 @@ import pytest
 
 import xmsa
 from tests.hard_tables import in_turn
-from xmsa._decomposition import thresholds
+from xmsa._runtime import thresholds
 
 NOISE = np.random.default_rng(0).normal(size=(300, 8))
 

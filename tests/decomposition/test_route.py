@@ -9,11 +9,10 @@ import numpy as np
 import xmsa
 
 PACKAGE = Path(xmsa.__file__).parent
-#: The basic operations on arrays count as one file.
-BASICS = {"namespace.py", "autograd.py", "floats.py", "transfer.py", "double_words.py"}
 
 
-def test_a_small_table_visits_few_files_and_frames():
+def test_a_small_table_visits_few_files_and_frames(monkeypatch):
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)  # With it, a call also minds the device.
     x = np.random.default_rng(0).normal(size=(200, 5))
     files, depths = set(), []
 
@@ -23,8 +22,7 @@ def test_a_small_table_visits_few_files_and_frames():
     def note(frame, event, argument):
         if event != "call" or not in_package(frame):
             return
-        path = Path(frame.f_code.co_filename)
-        files.add("basics" if path.parent.name == "_arrays" and path.name in BASICS else path)
+        files.add(frame.f_code.co_filename)
         if frame.f_code.co_name == "matmul" and frame.f_locals["b"].shape[0] == len(x):
             depths.append(sum(in_package(outer) for outer, _ in traceback.walk_stack(frame)))
 

@@ -8,13 +8,13 @@ import torch
 
 import xmsa
 from xmsa._distance import gradients as pullback
-from xmsa._distance import thresholds as tuning
+from xmsa._runtime import thresholds
 from xmsa._runtime.kernels import kernel_policy
 
 
 @pytest.fixture(autouse=True, params=["never", "always"])
 def by_formula(request, monkeypatch):
-    monkeypatch.setattr(tuning, "RECORDED_TERMS", 0)
+    monkeypatch.setattr(thresholds, "RECORDED_TERMS", 0)
     monkeypatch.setattr(pullback, "tile_size", lambda _: 300)
     with kernel_policy(request.param):
         yield
@@ -96,8 +96,8 @@ def test_a_table_can_be_written_to_and_used_twice(backend64, metric, p):
 
 
 def test_city_block_gradient_across_parts_of_the_targets(monkeypatch):
-    monkeypatch.setattr(tuning, "CACHED_TARGET_BYTES", 0)
-    monkeypatch.setattr(tuning, "LEAST_BLOCK_ROWS", 5)
+    monkeypatch.setattr(thresholds, "CACHED_TARGET_BYTES", 0)
+    monkeypatch.setattr(thresholds, "LEAST_BLOCK_ROWS", 5)
     x, y = sample(9, 3).requires_grad_(), sample(99, 3, seed=1).requires_grad_()
     tables, slope = (xmsa.cdist(x, y, "cityblock"), torch.cdist(x, y, 1)), sample(9, 99, seed=2)
     torch.testing.assert_close(*(torch.autograd.grad(d, (x, y), slope) for d in tables))

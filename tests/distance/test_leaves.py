@@ -7,7 +7,6 @@ import pytest
 
 import xmsa
 from xmsa._distance import condensed, pairwise, tables
-from xmsa._distance import thresholds as tuning
 from xmsa._distance.metrics import METRICS, prepare
 from xmsa._distance.spaces import open_space
 from xmsa._runtime import kernels, thresholds
@@ -60,7 +59,7 @@ def test_by_default_only_a_large_job_uses_kernels(monkeypatch):
     monkeypatch.setattr(kernels, "_loaded", set())
     monkeypatch.setattr(kernels, "_done_without", collections.defaultdict(float))
     monkeypatch.setattr(thresholds, "COMPILE_OPERATIONS", 20_000)
-    monkeypatch.setattr(tuning, "PRODUCT_TERMS", 5_000)
+    monkeypatch.setattr(thresholds, "PRODUCT_TERMS", 5_000)
     d = euclidean(X)
     np.testing.assert_allclose(xmsa.cdist(X[:3], X), d[:3], rtol=1e-13)
     np.testing.assert_allclose(xmsa.cdist(X, X[:20]), d[:, :20], rtol=1e-13)

@@ -8,7 +8,6 @@ import pytest
 
 import xmsa
 from xmsa._distance import condensed, pairwise
-from xmsa._distance import thresholds as tuning
 from xmsa._distance.groups import Members
 from xmsa._distance.spaces import open_space
 from xmsa._runtime import threads as tiling
@@ -29,7 +28,7 @@ def test_kernels_are_called_on_pieces_of_bounded_work(monkeypatch, power):
         kernel(out, starts, x, panels, wanted, chunks, *others)
 
     monkeypatch.setattr(cpu, name, counted)
-    monkeypatch.setattr(tuning, "LONGEST_PAIRWISE", 50_000)
+    monkeypatch.setattr(thresholds, "LONGEST_PAIRWISE", 50_000)
     d, options = (
         np.sum(np.abs(X[:, None] - X) ** power, axis=2) ** (1 / power),
         {"metric": "minkowski", "p": power},
@@ -47,7 +46,7 @@ def test_large_clusters_are_measured_in_pieces(monkeypatch, reduction):
     from xmsa._distance import groups_numba as cpu
 
     monkeypatch.setattr(cpu, "_linked", kernel := mock.Mock(wraps=cpu._linked))
-    monkeypatch.setattr(tuning, "LONGEST_LINKED", 300 * 56)
+    monkeypatch.setattr(thresholds, "LONGEST_LINKED", 300 * 56)
     start, sizes = np.array([0, 80, 147, 149]), np.array([80, 67, 2, 1])
     a, b = np.triu_indices(4, 1)
     with xmsa.kernel_policy("always"):
@@ -61,7 +60,7 @@ def test_large_clusters_are_measured_in_pieces(monkeypatch, reduction):
 
 def test_products_are_taken_in_pieces(monkeypatch):
     monkeypatch.setattr(pairwise, "matmul", product := mock.Mock(wraps=pairwise.matmul))
-    monkeypatch.setattr(tuning, "LONGEST_PRODUCT", 50_000)
+    monkeypatch.setattr(thresholds, "LONGEST_PRODUCT", 50_000)
     with xmsa.kernel_policy("never"):
         np.testing.assert_allclose(xmsa.cdist(X, X), np.linalg.norm(X[:, None] - X, axis=2), rtol=1e-13)
     assert max(len(a) * b.size for (a, b), _ in product.call_args_list) <= 50_000

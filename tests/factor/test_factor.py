@@ -7,8 +7,8 @@ import pytest
 
 import xmsa
 from tests.optional import optional
-from xmsa._decomposition import thresholds
 from xmsa._factor import extraction
+from xmsa._runtime import thresholds
 
 pd = optional("pandas")
 

@@ -5,8 +5,8 @@ import pytest
 
 import xmsa
 from tests.hard_tables import in_turn
-from xmsa._decomposition import thresholds
 from xmsa._factor.discrepancy import Point
+from xmsa._runtime import thresholds
 
 pytestmark = pytest.mark.filterwarnings("ignore:Heywood")
 

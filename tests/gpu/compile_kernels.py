@@ -40,7 +40,7 @@ def main():
     import triton
     from triton.backends.compiler import GPUTarget
 
-    from xmsa._arrays import namespace as arrays
+    from xmsa._arrays import core as arrays
     from xmsa._runtime import triton_launch as launch
     from xmsa._runtime.kernels import kernel_policy
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from xmsa._arrays.transfer import from_host
+from xmsa._arrays.core import from_host
 from xmsa._input.checks import as_like, as_matrix, require_finite
 
 ROWS = [[1, 2], [3, 5], [4, 1]]

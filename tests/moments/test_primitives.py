@@ -7,7 +7,6 @@ from xmsa._arrays.columns import columnwise, difference
 from xmsa._arrays.indexing import reduce_into
 from xmsa._moments import products
 from xmsa._moments import reductions as columns
-from xmsa._results import thresholds as maps
 from xmsa._results.affine import affine, in_tiles
 from xmsa._runtime import thresholds
 from xmsa._runtime.kernels import kernel_policy
@@ -28,7 +27,7 @@ LAYOUTS = {
 def small_tiles(monkeypatch):
     monkeypatch.setattr(thresholds, "CPU_TILE", 2**13)
     monkeypatch.setattr(thresholds, "THREADED_ENTRIES", 0)
-    monkeypatch.setattr(maps, "UNTILED_ENTRIES", 100)
+    monkeypatch.setattr(thresholds, "UNTILED_ENTRIES", 100)
 
 
 @pytest.fixture(params=["never", "always"])

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import xmsa
-from xmsa._regression import thresholds as tuning
 from xmsa._regression.data import summarise
+from xmsa._runtime import thresholds
 
 PACKAGE = Path(xmsa.__file__).parent
 
@@ -41,8 +41,7 @@ def test_a_small_fit_takes_a_short_way(monkeypatch):
         xmsa.ols(x, y)
     finally:
         sys.setprofile(before)
-    basics = {f"_arrays/{name}.py" for name in ("autograd", "floats", "transfer", "double_words")}
-    assert len(files - basics) <= 15, sorted(files)
+    assert len(files) <= 15, sorted(files)
     assert 0 < max(depths) <= 12
 
 
@@ -61,7 +60,7 @@ def test_a_small_fit_takes_a_short_way(monkeypatch):
     ],
 )
 def test_the_result_says_what_ran(backend64, monkeypatch, shape, solver, ran):
-    monkeypatch.setattr(tuning, "SVQB_ENTRIES", 1000)
+    monkeypatch.setattr(thresholds, "SVQB_ENTRIES", 1000)
     x, y = sample(*shape)
     fit = xmsa.ols(backend64.array(x), backend64.array(y), solver=solver)
     assert fit.solver == ran

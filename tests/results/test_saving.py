@@ -10,8 +10,7 @@ import pytest
 
 import xmsa
 from tests.members import offered
-from xmsa._arrays.namespace import is_array
-from xmsa._arrays.transfer import to_host
+from xmsa._arrays.core import is_array, to_host
 from xmsa._results import saving, schema
 from xmsa._results.base import Result
 

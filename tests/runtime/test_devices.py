@@ -11,9 +11,8 @@ import pytest
 import xmsa
 from tests.contracts.test_every_call import CALLS, data
 from tests.members import offered
+from xmsa._arrays.core import is_array, to_host
 from xmsa._arrays.indexing import spans
-from xmsa._arrays.namespace import is_array
-from xmsa._arrays.transfer import to_host
 from xmsa._results.base import Result
 from xmsa._runtime.memory import free_memory
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .namespace import namespace, widest_float
+from .core import namespace, widest_float
 from .types import Array
 
 #: NumPy is slow along short rows, so this many rows of a row-major tile are viewed as one.

@@ -4,10 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .autograd import detach
-from .floats import digits, largest_along, leading_power
+from .core import namespace
+from .floats import digits, largest_along, leading_power, two_sum
 from .linalg import matmul
-from .namespace import namespace
 from .types import Array
 
 
@@ -77,11 +76,3 @@ def multiplier(b: Array) -> Callable[[DoubleWord], DoubleWord]:
         return DoubleWord(*two_sum(high, lost + rest))
 
     return product
-
-
-def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
-    """``a + b`` rounded, and exactly what the rounding lost (Knuth)."""
-    total = a + b
-    a, b, rounded = detach(a), detach(b), detach(total)
-    part = rounded - a
-    return total, (a - (rounded - part)) + (b - part)

@@ -1,11 +1,11 @@
 """The precision of float arrays, the size of their values, and arithmetic that stays in range."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from .autograd import detach
-from .namespace import float_dtype, namespace
+from .core import detach, float_dtype, namespace, tracks_gradient
 from .types import Array
 
 
@@ -73,3 +73,31 @@ def leading_power(size: Array, dtype: Any = None) -> Any:
     xp = namespace(size)
     smallest = float(xp.finfo(size.dtype if dtype is None else dtype).smallest_normal)
     return power_of_two(xp.floor(xp.log2(bounded(detach(size), smallest, 1 / smallest))))
+
+
+def root(x: Array) -> Any:
+    """The square root, which is 0 for what rounding has made negative, and has a zero gradient at zero."""
+    xp = namespace(x)
+    if not tracks_gradient(x):
+        return xp.sqrt(xp.where(x > 0, x, 0.0))
+    return xp.where(x > 0, xp.sqrt(xp.where(x > 0, x, 1.0)), 0.0)
+
+
+def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """``a + b`` rounded, and exactly what the rounding lost (Knuth)."""
+    total = a + b
+    a, b, rounded = detach(a), detach(b), detach(total)
+    part = rounded - a
+    return total, (a - (rounded - part)) + (b - part)
+
+
+def largest(values: Array) -> float:
+    """The maximum as a number, with NaN counted as infinity."""
+    value = float(namespace(values).max(detach(values))) if 0 not in values.shape else 0.0
+    return math.inf if math.isnan(value) else value
+
+
+def quotient(a: Array, b: Array) -> Any:
+    """``a / b``: infinite where only `b` is 0, NaN where both are, and with a finite gradient."""
+    with quiet_overflow():
+        return namespace(b).where(b == 0, detach(a) / detach(b), a / zero_as_one(b))

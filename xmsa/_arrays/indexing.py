@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .namespace import device, is_array, is_cupy, is_tensor, namespace
-from .transfer import from_host, to_host
+from .core import device, from_host, is_array, is_cupy, is_tensor, namespace, to_host
 from .types import Array
 
 Reduction = Literal["add", "maximum", "minimum"]

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .autograd import detach
-from .floats import quiet_overflow
-from .namespace import device, is_cupy, is_tensor, namespace, widen
+from .core import detach, device, from_host, is_cupy, is_tensor, namespace, tracks_gradient, widen
+from .floats import largest, quiet_overflow
 from .types import Array
 
 _INVERTED_DIRECTLY = 48
@@ -125,3 +124,30 @@ def matmul(a: Array, b: Array) -> Any:
 def squared_norms(x: Array) -> Any:
     """The sum of squares of each row. Autocast would take `vecdot` in half precision."""
     return np.vecdot(x, x) if isinstance(x, np.ndarray) else namespace(x).sum(x * x, axis=-1)
+
+
+def hypot(a: Array, b: Array) -> Any:
+    """Like ``xp.hypot``, but with a zero gradient at zero."""
+    xp = namespace(a)
+    return column_norms(xp.stack([a, b])) if tracks_gradient(a, b) else xp.hypot(a, b)
+
+
+def subset(a: Array, indices: np.ndarray, axis: int = 0) -> Any:
+    """The entries of `a` at the rising `indices`, which are on the host."""
+    return a if len(indices) == a.shape[axis] else namespace(a).take(a, from_host(indices, a), axis=axis)
+
+
+def identity(size: int, like: Array) -> Any:
+    return namespace(like).eye(size, dtype=like.dtype, device=device(like))
+
+
+def squared_spectral_norm(a: Array) -> float:
+    """An estimate of the largest squared singular value, by power iteration from the longest row."""
+    if 0 in a.shape:
+        return 0.0
+    xp, a = namespace(a), detach(a)
+    squares = xp.vecdot(a, a)
+    longest = int(xp.argmax(squares))
+    image = matmul(a, a[longest, :]) / squares[longest]
+    back = matmul(image, a)
+    return largest(xp.vecdot(back, back) / xp.vecdot(image, image))

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.namespace import namespace
-from .._arrays.transfer import to_host
+from .._arrays.core import namespace, to_host
 from .._distance.search.ties import tie_keys
+from .._runtime import thresholds
 from .._runtime.kernels import load_numba
-from . import thresholds as tuning
 from .drivers.rounds import Merges
 
 
@@ -65,7 +64,7 @@ def assemble(
         a, b = a[order], b[order]
         heights = np.maximum.accumulate(heights[order])  # Within a tie the last bits may fall.
     arrays = [a, b, np.arange(n + count), np.ones(n + count, np.int64), np.empty_like(a), np.empty_like(a)]
-    if cpu := load_numba(__name__, heights, operations=tuning.NUMBERING_OPERATIONS * count):
+    if cpu := load_numba(__name__, heights, operations=thresholds.NUMBERING_OPERATIONS * count):
         cpu.number(*arrays)
     else:
         arrays = [array.tolist() for array in arrays]  # Python indexes lists far faster.

@@ -4,15 +4,14 @@ import math
 
 import numpy as np
 
+from .._arrays.core import from_host, namespace, to_host
 from .._arrays.indexing import inverse_permutation, spans, take
 from .._arrays.linalg import squared_norms
-from .._arrays.namespace import namespace
-from .._arrays.transfer import from_host, to_host
 from .._arrays.types import Array
 from .._distance.condensed import condensed_index
 from .._distance.spaces import Space
+from .._runtime import thresholds
 from .._runtime.threads import parallel_map
-from . import thresholds as tuning
 from .walks import left_edges
 
 
@@ -50,7 +49,7 @@ class Cophenetic:
                 start = condensed_index(n, i, i + 1)
                 self.heights.take(merge, out=out[start : start + len(merge)], mode="clip")
 
-        parallel_map(write, spans(n, tuning.COPHENETIC_ROWS), out)
+        parallel_map(write, spans(n, thresholds.COPHENETIC_ROWS), out)
         return out
 
     def correlation(self, space: Space) -> float:
@@ -80,7 +79,7 @@ class Cophenetic:
             d, meet = xp.reshape(d, (-1,)), xp.reshape(meet, (-1,))
             return xp.stack([xp.sum(d), squared_norms(d), xp.vecdot(d, meet)])
 
-        blocks = spans(n, min(space.block_rows(), tuning.MOST_COPHENETIC_ROWS))
+        blocks = spans(n, min(space.block_rows(), thresholds.MOST_COPHENETIC_ROWS))
         parts = xp.stack(parallel_map(sums, blocks, like))
         total, squares, products = to_host(xp.sum(parts, axis=0)).tolist()
         spread = (squares - total * total / count) * float(self.pairs @ heights**2)

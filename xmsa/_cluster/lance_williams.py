@@ -6,7 +6,7 @@ distances between centroids, and divided by the sum of two `divisor`s when they 
 
 from typing import Any, Literal, NamedTuple
 
-from .._arrays.namespace import namespace
+from .._arrays.core import namespace
 
 Method = Literal["single", "complete", "average", "weighted", "ward", "centroid", "median"]
 

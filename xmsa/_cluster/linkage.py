@@ -8,10 +8,9 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from .._arrays.core import from_host, namespace
 from .._arrays.floats import quiet_overflow
 from .._arrays.indexing import empty, filled, positions, reduce_into, where_true
-from .._arrays.namespace import namespace
-from .._arrays.transfer import from_host
 from .._arrays.types import A, Array
 from .._distance.duplicates import first_copies
 from .._distance.metrics import Metric

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.namespace import is_array, namespace, on_cpu
-from .._arrays.transfer import to_host
+from .._arrays.core import is_array, namespace, on_cpu, to_host
 from .._arrays.types import Array
 from .._distance.spaces import Points, Space
 from .._input.checks import as_array

@@ -3,11 +3,11 @@
 import math
 from typing import Any, Literal, NamedTuple
 
-from .._arrays.namespace import on_cpu
+from .._arrays.core import on_cpu
 from .._distance.spaces import Points, Space
 from .._messages import Message
+from .._runtime import thresholds
 from .._runtime.memory import format_bytes
-from . import thresholds as tuning
 from .drivers.layouts import layout_kernels
 from .lance_williams import Rule
 from .memory import GRACE
@@ -32,11 +32,13 @@ class Plan(NamedTuple):
     drivers: tuple[Driver, ...] = ("boruvka",)  # In order. Each takes the clusters that are left.
     compiled: bool = False  # Whether to merge one pair at a time in Numba.
     compiled_centroids: bool = False  # Whether that needs no matrix, so that rounds may end before one fits.
-    centroid_columns: int = tuning.CENTROID_COLUMNS  # Up to so many, centroids then take a matrix's place.
-    stall_rounds: int = tuning.STALL_ROUNDS  # Rounds have stalled if so many in a row...
-    round_merges: int = tuning.ROUND_MERGES  # ...make fewer merges than this on average.
-    window_rows: tuple[int, int] = tuning.WINDOW_ROWS
-    cell_size: int = tuning.CELL_SIZE
+    centroid_columns: int = (
+        thresholds.CENTROID_COLUMNS
+    )  # Up to so many, centroids then take a matrix's place.
+    stall_rounds: int = thresholds.STALL_ROUNDS  # Rounds have stalled if so many in a row...
+    round_merges: int = thresholds.ROUND_MERGES  # ...make fewer merges than this on average.
+    window_rows: tuple[int, int] = thresholds.WINDOW_ROWS
+    cell_size: int = thresholds.CELL_SIZE
     block_points: int = 2**62  # The most that are searched for together, where memory allows more.
 
 
@@ -55,15 +57,15 @@ def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: An
     n = space.n
     p = space.x.shape[1] if isinstance(space, Points) else 0
     on_gpu = not on_cpu(space.like)
-    factor = tuning.GPU_MATRIX_FACTOR if on_gpu else 1
+    factor = thresholds.GPU_MATRIX_FACTOR if on_gpu else 1
     # One more than a point of a grid has nearest neighbours, so that its list gets past the tie.
-    edges = min(2 * p + 1, tuning.EDGE_LIST_LENGTH) if p else tuning.EDGE_LIST_LENGTH
+    edges = min(2 * p + 1, thresholds.EDGE_LIST_LENGTH) if p else thresholds.EDGE_LIST_LENGTH
     defaults: dict[str, Any] = {
         "matrix_clusters": int(math.sqrt(min(max(room, GRACE // 8), 2**62) / 8)),
-        "few_clusters": factor * tuning.FEW_CLUSTERS,
-        "host_clusters": tuning.GPU_HOST_CLUSTERS if on_gpu else tuning.CPU_HOST_CLUSTERS,
-        "compacted_slots": factor * tuning.COMPACTED_SLOTS,
-        "list_length": edges if rule.nearest else tuning.LIST_LENGTH,
+        "few_clusters": factor * thresholds.FEW_CLUSTERS,
+        "host_clusters": thresholds.GPU_HOST_CLUSTERS if on_gpu else thresholds.CPU_HOST_CLUSTERS,
+        "compacted_slots": factor * thresholds.COMPACTED_SLOTS,
+        "list_length": edges if rule.nearest else thresholds.LIST_LENGTH,
         # A window also has the room of the searches' copies of the rows.
         "window_entries": int(min(max(room, 0), 2**62)) // 8 + space.block_size + 2 * n * p,
     }

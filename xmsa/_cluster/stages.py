@@ -3,10 +3,10 @@
 import collections
 from typing import Any
 
-from .._arrays.namespace import on_cpu
+from .._arrays.core import on_cpu
 from .._arrays.types import Array
 from .._distance.spaces import Space
-from . import thresholds as tuning
+from .._runtime import thresholds
 from .drivers.boruvka import spanning_edges
 from .drivers.rounds import Merges, merge_in_rounds
 from .drivers.sequential import merge_in_order
@@ -38,14 +38,14 @@ class _Handover:
         share = source.measured / space.n**2  # Of all the distances.
         source.measured = 0
         # Windows would make so many merges for as much measuring. A GPU measures faster than that.
-        by_windows = share * clusters / tuning.WINDOW_ROWS_PER_MERGE if on_cpu(space.like) else 0
+        by_windows = share * clusters / thresholds.WINDOW_ROWS_PER_MERGE if on_cpu(space.like) else 0
         self.gains.append(merges - plan.round_merges - by_windows)
         # A round's searches must cost less than the entries that it takes off the matrix.
         dear = (
             share * (6 * space.n**2 + space.operations)
-            > tuning.STORED_ENTRY_OPERATIONS * 2 * clusters * merges
+            > thresholds.STORED_ENTRY_OPERATIONS * 2 * clusters * merges
         )
-        due = dear or merges < clusters // tuning.CLUSTERS_PER_MERGE or clusters <= plan.few_clusters
+        due = dear or merges < clusters // thresholds.CLUSTERS_PER_MERGE or clusters <= plan.few_clusters
         return self.stalled or (due and (plan.compiled_centroids or clusters <= plan.matrix_clusters))
 
     def suits_matrix_rounds(self, source: DistanceSource) -> bool:

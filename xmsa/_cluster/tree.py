@@ -9,10 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._arrays.core import from_host, is_array, namespace, to_host
 from .._arrays.floats import item_size
 from .._arrays.indexing import inverse_permutation
-from .._arrays.namespace import is_array, namespace
-from .._arrays.transfer import from_host, to_host
 from .._arrays.types import Array, ArrayT
 from .._distance.spaces import Space, open_space
 from .._distance.variables import VARIABLE_METRICS, variable_distances

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from .._arrays.namespace import namespace
+from .._arrays.core import namespace
 from .._arrays.types import A
 from .._distance.variables import VARIABLE_METRICS, variable_distances
 from .._input.types import Rows

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays.transfer import to_host
+from .._arrays.core import to_host
 from .._input.types import Names
 from .._moments.results import Moments
 from .spectrum import correlation_spectrum, null_level

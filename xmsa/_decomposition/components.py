@@ -5,12 +5,10 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Literal, TypeAlias
 
-from .._arrays.autograd import detach
 from .._arrays.columns import deviations
+from .._arrays.core import detach, namespace, to_host, widen
 from .._arrays.floats import zero_as_one
 from .._arrays.linalg import matmul, squared_norms
-from .._arrays.namespace import namespace, widen
-from .._arrays.transfer import to_host
 from .._arrays.types import Array, ArrayT
 from .._errors import InputError, InputTypeError
 from .._input.batches import Batch

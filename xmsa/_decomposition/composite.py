@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.autograd import detach
+from .._arrays.core import detach, device, from_host, namespace, to_host, widen
 from .._arrays.indexing import inverse_permutation
 from .._arrays.linalg import matmul
-from .._arrays.namespace import device, namespace, widen
-from .._arrays.transfer import from_host, to_host
 from .._arrays.types import A, Array, ArrayT
 from .._errors import InputTypeError, warn
 from .._input.batches import is_batched
@@ -24,9 +22,9 @@ from .._options import require_count
 from .._results.affine import affine
 from .._results.base import Result
 from .._results.summary import Summary, Table
+from .._runtime import thresholds
 from .._runtime.memory import require_memory
 from .._scaling.kinds import orient
-from . import thresholds as tuning
 from .components import PCA
 from .fragility import fragile_components
 from .n_components import Request, check_request
@@ -137,7 +135,7 @@ def _rank(scores: Array) -> tuple[Array, Array]:
 
 def _bootstrap(fit: PCA, x: Array, resamples: int, seed: int) -> tuple[Array, Array]:
     """Fit again to rows drawn with replacement, and rank the original rows by each of those fits."""
-    if not isinstance(x, np.ndarray) and x.shape[0] * x.shape[1] <= tuning.HOST_BOOTSTRAP_CELLS:
+    if not isinstance(x, np.ndarray) and x.shape[0] * x.shape[1] <= thresholds.HOST_BOOTSTRAP_CELLS:
         intervals, flips = _bootstrap(fit.to("numpy"), to_host(x), resamples, seed)
         return from_host(intervals, x), from_host(flips, x)
     xp = namespace(x)

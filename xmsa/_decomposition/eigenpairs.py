@@ -5,9 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from .._arrays.core import from_host, namespace, to_host
 from .._arrays.linalg import matmul
-from .._arrays.namespace import namespace
-from .._arrays.transfer import from_host, to_host
 from .._arrays.types import Array
 from .._runtime.loading import load
 

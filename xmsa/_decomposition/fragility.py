@@ -10,11 +10,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._arrays.autograd import detach
+from .._arrays.core import detach, from_host, namespace, to_host, widen
 from .._arrays.indexing import spans
 from .._arrays.linalg import matmul
-from .._arrays.namespace import namespace, widen
-from .._arrays.transfer import from_host, to_host
 from .._arrays.types import Array, Mask
 from .._runtime.tiles import tile_size
 from .components import PCA

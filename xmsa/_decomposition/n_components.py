@@ -6,19 +6,17 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from .._arrays.autograd import detach
+from .._arrays.core import detach, from_host, namespace, to_host
 from .._arrays.linalg import matmul
-from .._arrays.namespace import namespace
-from .._arrays.transfer import from_host, to_host
 from .._arrays.types import Array
 from .._errors import InputError, InputTypeError, warn
 from .._messages import Code, Message
 from .._moments.floats import EPS
 from .._moments.results import ColumnMoments
 from .._options import require_count
+from .._runtime import thresholds
 from .._runtime.memory import require_memory
 from .._runtime.threads import parallel_map, thread_count
-from . import thresholds as tuning
 
 Rule = Literal["kaiser", "parallel"]
 #: A count, a share of the variance, a rule, or None for all.
@@ -74,7 +72,7 @@ def parallel_thresholds(std: Array, summary: ColumnMoments, seed: int) -> Array:
     p = len(varying)
     rank = min(n - 1, p)
     draws = 200 if rank * p <= 2**10 else 100 if rank * p <= 2**16 else 20  # Large tables vary little.
-    size = max(1, min(25, tuning.PARALLEL_ANALYSIS_CELLS // max(1, rank * p)))
+    size = max(1, min(25, thresholds.PARALLEL_ANALYSIS_CELLS // max(1, rank * p)))
     # A GPU gains nothing on batches of small matrices, which CuPy would hand to its slow Jacobi solver.
     place = std if size == 1 and std.dtype == namespace(std).float64 else varying
     size_in_bytes = 24 * rank * p * min(draws, thread_count())

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.core import detach, is_tensor, namespace, tracks_gradient
 from .._arrays.floats import reciprocal
 from .._arrays.indexing import filled
 from .._arrays.linalg import column_norms
-from .._arrays.namespace import is_tensor, namespace
 from .._arrays.types import A, Array
 from .._errors import InputError
 from .._input.batches import Batch, is_batched

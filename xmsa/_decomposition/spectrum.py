@@ -9,11 +9,9 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._arrays.autograd import detach
+from .._arrays.core import detach, namespace, to_host
 from .._arrays.floats import bounded, reciprocal, zero_as_one
 from .._arrays.linalg import matmul, r_factor, squared_norms
-from .._arrays.namespace import namespace
-from .._arrays.transfer import to_host
 from .._arrays.types import Array
 from .._errors import InputError
 from .._moments.floats import EPS, among_zeros, eps_of

@@ -4,10 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._arrays.autograd import detach
+from .._arrays.core import detach, namespace, widen
 from .._arrays.indexing import empty, spans
 from .._arrays.linalg import invert_upper, matmul
-from .._arrays.namespace import namespace, widen
 from .._arrays.types import Array
 from .._input.batches import Batch
 from .._messages import Code, Message
@@ -15,10 +14,10 @@ from .._moments.floats import eps_of
 from .._moments.gram_roots import refined_gram_root
 from .._moments.resolution import Sample, storage_noise
 from .._moments.results import ColumnMoments
+from .._runtime import thresholds
 from .._runtime.memory import require_memory
 from .._runtime.threads import interruptible, parallel_map
 from .._runtime.tiles import tile_size
-from . import thresholds as tuning
 from .n_components import require_room
 from .spectrum import Spectrum, eigh, is_graded, noise_level, noise_variance, root_spectrum, svd_error
 
@@ -63,7 +62,7 @@ def wide_spectrum(root: WideRoot, summary: ColumnMoments, scale: Array) -> Spect
     what = Message("The products of {n} rows", n=n + 1)
     require_memory(48 * n * n, scale, what, Message("Use fewer rows."))
     variances = (summary.spread() / scale) ** 2
-    tiles = spans(p, max(tuning.WIDE_TILE_COLUMNS, tile_size(scale, arrays=4) // n))
+    tiles = spans(p, max(thresholds.WIDE_TILE_COLUMNS, tile_size(scale, arrays=4) // n))
     scaled = root.scaled(summary, scale)
 
     def block(span: slice) -> Array:
@@ -72,7 +71,7 @@ def wide_spectrum(root: WideRoot, summary: ColumnMoments, scale: Array) -> Spect
     def products(group: slice) -> Any:
         return sum(matmul(z, z.T) for z in map(block, interruptible(tiles[group])))
 
-    partial_sums = 8 if n <= tuning.WIDE_PARTIAL_SUM_ROWS else 2
+    partial_sums = 8 if n <= thresholds.WIDE_PARTIAL_SUM_ROWS else 2
     gram: Any = sum(parallel_map(products, spans(len(tiles), math.ceil(len(tiles) / partial_sums)), scale))
     values, left = eigh(gram)
     if is_graded(values, variances):

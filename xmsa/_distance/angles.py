@@ -6,12 +6,12 @@ Unlike 1 - cos, that stays accurate near 0.
 from dataclasses import dataclass
 from typing import Any
 
-from .._arrays.autograd import detach, tracks_gradient, with_gradient
-from .._arrays.double_words import DoubleWord, divide, multiply, rounded_to, subtract, two_sum
-from .._arrays.floats import digits, largest_along, leading_power
+from .._arrays.autograd import with_gradient
+from .._arrays.core import detach, namespace, tracks_gradient, widen, widest_float
+from .._arrays.double_words import DoubleWord, divide, multiply, rounded_to, subtract
+from .._arrays.floats import digits, largest_along, leading_power, two_sum
 from .._arrays.indexing import filled, put, take, where_true
 from .._arrays.linalg import squared_norms
-from .._arrays.namespace import namespace, widen, widest_float
 from .._arrays.types import Array
 from .._errors import InputError
 from .blocks import block_height, equal_spans, map_rows

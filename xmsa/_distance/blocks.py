@@ -5,19 +5,19 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._arrays.autograd import recomputed, tracks_gradient
+from .._arrays.autograd import recomputed
+from .._arrays.core import namespace, tracks_gradient
 from .._arrays.indexing import empty, spans
-from .._arrays.namespace import namespace
 from .._arrays.types import Array
+from .._runtime import thresholds
 from .._runtime.threads import parallel_map
 from .._runtime.tiles import tile_items
-from . import thresholds as tuning
 
 
 def block_height(x: Array) -> int:
     height = tile_items(x) // x.shape[1]
     if isinstance(x, np.ndarray):  # A dozen intermediate results must fit the cache, and a memory limit.
-        height = max(height // 8, min(height, tuning.LEAST_BLOCK_ROWS))
+        height = max(height // 8, min(height, thresholds.LEAST_BLOCK_ROWS))
     return max(1, height)
 
 

@@ -10,17 +10,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.core import detach, from_host, namespace, tracks_gradient
 from .._arrays.floats import quiet_overflow
 from .._arrays.indexing import positions, put, put_entries, spans, take, where_true
 from .._arrays.linalg import matmul, squared_norms
-from .._arrays.namespace import namespace
-from .._arrays.transfer import from_host
 from .._arrays.types import Array
+from .._runtime import thresholds
 from .._runtime.kernels import job
 from .._runtime.threads import parallel_map
 from .._runtime.tiles import tile_items
-from . import thresholds as tuning
 from .condensed import Layout
 from .measures import Measure, Summand
 from .pairwise import Targets, paired
@@ -149,10 +147,10 @@ def crowded_rows(x: Array, error: float, first: Array | None) -> Array:
         rows = where_true(first == rows)
     rng = np.random.default_rng(0)
     before = math.inf
-    while tuning.GRID_ROWS < rows.shape[0] < 0.9 * before:
+    while thresholds.GRID_ROWS < rows.shape[0] < 0.9 * before:
         before = rows.shape[0]
         rows = rows[where_true(_may_have_neighbour(x, rows, radius, rng))]
-    if 0 < rows.shape[0] <= tuning.GRID_ROWS:
+    if 0 < rows.shape[0] <= thresholds.GRID_ROWS:
         few = take(x, rows)
         squares = Targets(Measure(Summand.SQUARE), few).tile(few)
         rows = rows[where_true(xp.count_nonzero(squares <= radius**2, axis=1) > 1)]

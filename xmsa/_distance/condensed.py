@@ -3,21 +3,19 @@
 import math
 from typing import Any, NamedTuple
 
-from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.core import detach, device, namespace, to_host, tracks_gradient
 from .._arrays.floats import item_size, quiet_overflow
 from .._arrays.indexing import empty, positions, spans, take
-from .._arrays.namespace import device, namespace
-from .._arrays.transfer import to_host
 from .._arrays.types import A, Array, Mask
 from .._errors import InputError
 from .._input.checks import as_array, require_finite
 from .._input.host import through_numpy
 from .._input.types import Data
+from .._runtime import thresholds
 from .._runtime.kernels import load_numba
 from .._runtime.memory import require_memory
 from .._runtime.threads import parallel_map
 from .._runtime.tiles import tile_size
-from . import thresholds as tuning
 
 
 def condensed_index(n: int, i: Any, j: Any) -> Any:
@@ -165,7 +163,7 @@ def _to_square(d: Array, n: int) -> Array:
     if tracks_gradient(d):
         return condensed_entries(d, n, everything[:, None], everything)
     out = empty((n, n), d)
-    pieces = spans(n, max(tuning.LEAST_BLOCK_ROWS, tile_size(d) // n))
+    pieces = spans(n, max(thresholds.LEAST_BLOCK_ROWS, tile_size(d) // n))
     parallel_map(lambda rows: condensed_rows(d, n, everything[rows], out[rows, :]), pieces, d)
     return out
 

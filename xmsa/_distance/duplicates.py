@@ -4,10 +4,9 @@ import functools
 
 import numpy as np
 
+from .._arrays.core import from_host, namespace
 from .._arrays.floats import quiet_overflow
 from .._arrays.indexing import positions, put, spans, take, where_true
-from .._arrays.namespace import namespace
-from .._arrays.transfer import from_host
 from .._arrays.types import Array, Mask
 from .blocks import block_height, map_rows
 

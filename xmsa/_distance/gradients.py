@@ -9,14 +9,13 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from .._arrays.autograd import tracks_gradient
+from .._arrays.core import namespace, on_cpu, tracks_gradient, widen, widest_float
 from .._arrays.indexing import filled, spans
 from .._arrays.linalg import matmul, squared_norms
-from .._arrays.namespace import namespace, on_cpu, widen, widest_float
 from .._input.host import through_numpy
+from .._runtime import thresholds
 from .._runtime.kernels import job, load_numba
 from .._runtime.tiles import tile_size
-from . import thresholds as tuning
 from .condensed import Layout, above_diagonal
 from .measures import Measure, Summand
 
@@ -81,7 +80,7 @@ def _pull_back(measure: Measure, rows: Tensor, layout: Layout, table: Tensor, sl
     squares = measure.summand == Summand.SQUARE
     step = max(16, tile_size(rows) * (1 if squares else 4) // layout.width)
     if on_cpu(rows):
-        step = min(step, tuning.LONGEST_GRADIENT // (layout.width * p))
+        step = min(step, thresholds.LONGEST_GRADIENT // (layout.width * p))
     for own in spans(layout.height, step):
         slopes = _tile(slope, own, layout, 0)
         others = slice(n - slopes.shape[1], n)
@@ -131,7 +130,7 @@ def has_pullback(measure: Measure, rows: Tensor, layout: Layout) -> bool:
     torch = sys.modules["torch"]
     transformed = torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
     backward_only = not transformed and torch.autograd.forward_ad.unpack_dual(rows).tangent is None
-    large = layout.size * rows.shape[1] > tuning.RECORDED_TERMS
+    large = layout.size * rows.shape[1] > thresholds.RECORDED_TERMS
     return backward_only and large and measure.summand in (Summand.SQUARE, Summand.ABSOLUTE)
 
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._arrays.indexing import spans
+from .._runtime import thresholds
 from .._runtime.jit import frozen, kernel
 from .._runtime.simd import accumulate, full_strip, lanes, lanes_of, load_strip, total, where_less
 from .._runtime.threads import parallel_map
-from . import thresholds as tuning
 
 
 @kernel
@@ -44,5 +44,7 @@ def sign_sums(x: np.ndarray, y: np.ndarray, slope: np.ndarray) -> tuple[np.ndarr
         return to_x
 
     # Each part makes an array like `x`, so it must have enough rows to pay for that.
-    height = max(8 * tuning.LEAST_BLOCK_ROWS, tuning.CACHED_TARGET_BYTES // (sum(x.shape) * x.itemsize))
+    height = max(
+        8 * thresholds.LEAST_BLOCK_ROWS, thresholds.CACHED_TARGET_BYTES // (sum(x.shape) * x.itemsize)
+    )
     return np.sum(parallel_map(part, spans(len(y), height), x), axis=0), to_y

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from .._arrays.core import namespace
 from .._arrays.indexing import Reduction, filled, pick, positions, reduce_into, smallest_indices, spans
-from .._arrays.namespace import namespace
 from .._arrays.types import Array
 from .._runtime.kernels import load_numba, load_triton
 

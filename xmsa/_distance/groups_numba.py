@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime import thresholds
 from .._runtime.jit import borrowing, frozen, kernel
 from .._runtime.simd import lanes, least, less, load_strip, lowest_bit, without_lowest_bit
 from .._runtime.threads import parallel_map
-from . import thresholds as tuning
 from .groups import expand
 from .pairwise_numba import squared_gap
 
@@ -94,7 +94,7 @@ def linked_squares(
     """`linked` for a plain measure. Long jobs are cut, between pairs of clusters and within them."""
     x, offsets, *groups = map(frozen, (x, x[:0] if offsets is None else offsets, *groups))
     start, count = groups[1][a], groups[2]
-    most_pairs = max(1, tuning.LONGEST_LINKED // (x.shape[1] + 16))
+    most_pairs = max(1, thresholds.LONGEST_LINKED // (x.shape[1] + 16))
 
     def compute(first: np.ndarray, last: np.ndarray, others: np.ndarray) -> np.ndarray:
         out = np.empty(first.size, x.dtype)

@@ -8,14 +8,13 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from .._arrays.autograd import detach, root, tracks_gradient, with_gradient
+from .._arrays.autograd import with_gradient
 from .._arrays.columns import column_medians
+from .._arrays.core import detach, namespace, to_host, tracks_gradient, widen, widest_float
 from .._arrays.double_words import DoubleWord, multiplier, rounded_to, two_product
-from .._arrays.floats import digits, largest_along, largest_magnitude, leading_power, zero_as_one
+from .._arrays.floats import digits, largest_along, largest_magnitude, leading_power, root, zero_as_one
 from .._arrays.indexing import pick, positions, put, spans, take, where_true
 from .._arrays.linalg import matmul, squared_norms
-from .._arrays.namespace import namespace, widen, widest_float
-from .._arrays.transfer import to_host
 from .._arrays.types import Array
 from .._errors import InputError
 from .._input.checks import as_like, require_finite

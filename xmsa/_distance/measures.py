@@ -3,10 +3,9 @@
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from .._arrays.autograd import detach, root, tracks_gradient
-from .._arrays.floats import zero_as_one
+from .._arrays.core import detach, namespace, tracks_gradient
+from .._arrays.floats import root, zero_as_one
 from .._arrays.linalg import matmul
-from .._arrays.namespace import namespace
 from .._arrays.types import Array
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, Literal, TypedDict
 
-from .._arrays.autograd import detach
+from .._arrays.core import detach, namespace, widest_float
 from .._arrays.floats import (
     largest_magnitude,
     leading_power,
@@ -15,7 +15,6 @@ from .._arrays.floats import (
     zero_as_one,
 )
 from .._arrays.indexing import filled, pick, put, where_true
-from .._arrays.namespace import namespace, widest_float
 from .._arrays.types import Array
 from .._errors import InputError, InputTypeError
 from .._input.checks import require_finite

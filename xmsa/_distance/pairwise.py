@@ -4,15 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.autograd import detach
 from .._arrays.columns import column_medians
+from .._arrays.core import detach, namespace, on_cpu, widen
 from .._arrays.indexing import empty, positions, put_entries, spans, take, where_true
 from .._arrays.linalg import matmul, squared_norms
-from .._arrays.namespace import namespace, on_cpu, widen
 from .._arrays.types import Array
+from .._runtime import thresholds
 from .._runtime.kernels import load_numba, load_triton
 from .._runtime.tiles import tile_size
-from . import thresholds as tuning
 from .blocks import map_pieces
 from .condensed import Layout, above_diagonal
 from .measures import Measure, Summand
@@ -36,7 +35,7 @@ class Targets:
         self.kernels = _kernels(measure, y)
         squares = measure.summand == Summand.SQUARE and measure.transform is None
         terms = (rows or self.count) * self.count * p
-        self.by_products = squares and p > tuning.PRODUCT_COLUMNS and terms > tuning.PRODUCT_TERMS
+        self.by_products = squares and p > thresholds.PRODUCT_COLUMNS and terms > thresholds.PRODUCT_TERMS
         # Fixed now: a backward pass must cut a tile as the forward pass did, whatever is free by then.
         self.pairs_at_once = max(1, tile_size(y, arrays=8) // p)
         if self.kernels:
@@ -54,7 +53,7 @@ class Targets:
             return rows
         if on_cpu(self.y):  # Long rows make much work of a small table, which the threads must share.
             rows = min(rows, 32 * tile_size // (self.count * self.y.shape[1]))
-        return max(rows, tuning.LEAST_BLOCK_ROWS) // 4 * 4  # A kernel takes four rows at a time.
+        return max(rows, thresholds.LEAST_BLOCK_ROWS) // 4 * 4  # A kernel takes four rows at a time.
 
     def tile(self, x: Array, columns: slice | None = None) -> Array:
         """The distances from each row of `x` to the targets in `columns`, as a new array."""
@@ -65,7 +64,7 @@ class Targets:
             self.panels.fill(out, positions(n, x) * width - columns.start, x, columns)
             return out
         if self.by_products:
-            pieces = spans(n, tuning.LONGEST_PRODUCT // (width * p) if on_cpu(x) else n)
+            pieces = spans(n, thresholds.LONGEST_PRODUCT // (width * p) if on_cpu(x) else n)
             return map_pieces(lambda rows: self._from_products(x[rows, :], columns), pieces, x)
         pieces = spans(n, self.pairs_at_once // width)
         return map_pieces(lambda rows: self._from_differences(x[rows, :], columns), pieces, x, self.y)

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._arrays.indexing import spans
+from .._runtime import thresholds
 from .._runtime.jit import borrowing, frozen, kernel
 from .._runtime.simd import (
     REGISTER_BYTES,
-    _call,
-    _operation,
     aligned_zeros,
     fma,
     full_register,
@@ -24,16 +23,14 @@ from .._runtime.simd import (
     load_strip,
     maximum,
     minimum,
+    power,
     sqrt,
     store,
     total,
     where_less,
 )
 from .._runtime.threads import parallel_map
-from . import thresholds as tuning
 from .measures import Measure, Summand
-
-power = _operation(2, lambda builder, a, b: _call(builder, "pow", a.type, a, b))
 
 
 def pack(y: np.ndarray) -> np.ndarray:
@@ -182,9 +179,9 @@ class Panels:
 
     def __init__(self, measure: Measure, y: np.ndarray) -> None:
         self.panels = pack(y)
-        self.step = max(1, tuning.CACHED_TARGET_BYTES // (y.shape[1] * lanes(y.dtype) * y.itemsize))
+        self.step = max(1, thresholds.CACHED_TARGET_BYTES // (y.shape[1] * lanes(y.dtype) * y.itemsize))
         self.finish = measure.root, float(measure.divisor)
-        self.most_terms = tuning.LONGEST_PAIRWISE // (8 if measure.summand == Summand.POWER else 1)
+        self.most_terms = thresholds.LONGEST_PAIRWISE // (8 if measure.summand == Summand.POWER else 1)
         self.terms: tuple[Any, ...] = ()
         if not measure.plain:
             weights = np.ones(y.shape[1], y.dtype) if measure.weights is None else np.asarray(measure.weights)
@@ -249,6 +246,6 @@ def _paired(out: Any, x: Any, offsets: Any, i: Any, j: Any) -> None:
 def paired_squares(x: np.ndarray, offsets: Any, i: np.ndarray, j: np.ndarray) -> Any:
     out = np.empty(i.size, x.dtype)
     x, offsets, i, j = map(frozen, (x, x[:0] if offsets is None else offsets, i, j))
-    pieces = spans(i.size, tuning.LONGEST_PAIRED // (x.shape[1] + 16))
+    pieces = spans(i.size, thresholds.LONGEST_PAIRED // (x.shape[1] + 16))
     parallel_map(lambda piece: _paired(out[piece], x, offsets, i[piece], j[piece]), pieces, x)
     return out

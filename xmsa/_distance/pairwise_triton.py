@@ -3,9 +3,9 @@
 import triton
 import triton.language as tl
 
+from .._arrays.core import from_host
 from .._arrays.floats import item_size
 from .._arrays.indexing import empty
-from .._arrays.transfer import from_host
 from .._arrays.types import Array
 from .._runtime.triton_launch import launch, panels
 from .measures import Measure, Summand

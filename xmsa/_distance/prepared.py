@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .._arrays.core import namespace, widen, widest_float
 from .._arrays.indexing import take, where_true
-from .._arrays.namespace import namespace, widen, widest_float
 from .._arrays.types import Array
 from .._errors import InputError
 from .._input.checks import as_like, require_finite

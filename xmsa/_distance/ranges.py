@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.autograd import detach
+from .._arrays.core import detach, is_tensor, namespace, on_cpu, to_host
 from .._arrays.double_words import rounded_to
-from .._arrays.namespace import is_tensor, namespace, on_cpu
-from .._arrays.transfer import to_host
 from .._arrays.types import Array
 from .._errors import InputError
 from .._runtime.threads import parallel_map

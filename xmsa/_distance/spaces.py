@@ -7,11 +7,21 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .._arrays.autograd import detach
+from .._arrays.core import (
+    contiguous,
+    detach,
+    device,
+    from_host,
+    is_array,
+    map_arrays,
+    namespace,
+    on_cpu,
+    to_host,
+    widen,
+    widest_float,
+)
 from .._arrays.floats import largest_magnitude, quiet_overflow
 from .._arrays.indexing import Reduction, empty, positions, spans, take
-from .._arrays.namespace import contiguous, device, is_array, namespace, on_cpu, widen, widest_float
-from .._arrays.transfer import from_host, map_arrays, to_host
 from .._arrays.types import Array
 from .._errors import InputError, InputTypeError, warn
 from .._input.checks import as_array, as_matrix
@@ -19,11 +29,11 @@ from .._input.frames import column_names
 from .._input.host import host_view
 from .._messages import Code
 from .._options import require_option
+from .._runtime import thresholds
 from .._runtime.kernels import load_numba
 from .._runtime.loading import cached_property
 from .._runtime.threads import parallel_map
 from .._runtime.tiles import tile_size
-from . import thresholds as tuning
 from .close_pairs import correct_tile, rounding_error
 from .condensed import (
     Layout,
@@ -102,7 +112,7 @@ class Space:
 
     def block_rows(self) -> int:
         """How many whole rows of distances to handle at a time."""
-        return max(1, self.tile_size // self.n, min(tuning.LEAST_BLOCK_ROWS, self.block_size // self.n))
+        return max(1, self.tile_size // self.n, min(thresholds.LEAST_BLOCK_ROWS, self.block_size // self.n))
 
 
 @dataclass(frozen=True, eq=False)

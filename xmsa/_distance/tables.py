@@ -2,11 +2,9 @@
 
 from typing import Any, Unpack
 
-from .._arrays.autograd import tracks_gradient
+from .._arrays.core import device, from_host, is_array, namespace, tracks_gradient
 from .._arrays.floats import item_size, quiet_overflow
 from .._arrays.indexing import spans
-from .._arrays.namespace import device, is_array, namespace
-from .._arrays.transfer import from_host
 from .._arrays.types import A, Array
 from .._errors import InputError
 from .._input.checks import as_matrix, require_same_place
@@ -103,6 +101,14 @@ def cdist(x: Data[A], y: Data[A], metric: Metric = "euclidean", **params: Unpack
     Returns
     -------
     array (n, m)
+
+    Notes
+    -----
+    Entry $(i, j)$ is $d(x_i, y_j)$.
+
+    References
+    ----------
+    Deza, M. M. and Deza, E. (2009). *Encyclopedia of Distances*. Springer.
 
     Examples
     --------

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from .._arrays.autograd import detach
+from .._arrays.core import detach, namespace, widen
 from .._arrays.floats import bounded, zero_as_one
 from .._arrays.indexing import positions, put_entries, take, where_true
-from .._arrays.namespace import namespace, widen
 from .._arrays.types import Array
 from .._errors import InputError
 from .._input.batches import is_batched

@@ -3,11 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.core import detach, device, move, namespace, tracks_gradient
 from .._arrays.floats import zero_as_one
 from .._arrays.linalg import matmul
-from .._arrays.namespace import device, namespace
-from .._arrays.transfer import move
 from .._arrays.types import A, ArrayT
 from .._decomposition.n_components import sample_size
 from .._errors import InputError

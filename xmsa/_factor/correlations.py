@@ -5,11 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.autograd import detach
-from .._arrays.namespace import namespace
-from .._arrays.transfer import to_host
+from .._arrays.core import detach, namespace, to_host
 from .._arrays.types import Array
-from .._decomposition import thresholds as tuning
 from .._decomposition.collinearity import dependencies
 from .._decomposition.spectrum import correlation_spectrum
 from .._errors import InputError
@@ -18,6 +15,7 @@ from .._input.names import names_where
 from .._messages import Code, Message
 from .._moments.results import Moments
 from .._moments.tables import variable_moments
+from .._runtime import thresholds
 from .._runtime.memory import require_memory
 
 #: The p x p matrices that an extraction holds at once.
@@ -27,7 +25,7 @@ _MATRICES = 14
 def _where_solved(summary: Moments) -> Moments:
     """`summary` in float64 with no gradient, on the host unless it is wide enough to gain from its device."""
     center = detach(summary.center)
-    wide = center.shape[0] > tuning.HOST_FACTOR_COLUMNS
+    wide = center.shape[0] > thresholds.HOST_FACTOR_COLUMNS
     if wide and center.dtype == namespace(center).float64 and host_view(center) is None:
         return summary._map_arrays(detach)
     return summary._map_arrays(lambda array: to_host(array).astype(np.float64, copy=False))

@@ -7,7 +7,7 @@ so its derivatives follow from the same decomposition (Jennrich and Robinson, 19
 
 import math
 
-from .._arrays.namespace import device, namespace
+from .._arrays.core import device, namespace
 from .._arrays.types import Array
 from .._decomposition.spectrum import eigh
 

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._arrays.core import from_host, namespace, to_host
 from .._arrays.floats import bounded
-from .._arrays.namespace import namespace
-from .._arrays.transfer import from_host, to_host
 from .._arrays.types import Array
 from .._decomposition.spectrum import signs
 from .correlations import Correlations

@@ -3,10 +3,8 @@
 import math
 from typing import Any, Literal
 
-from .._arrays.autograd import detach
+from .._arrays.core import detach, from_host, namespace, to_host
 from .._arrays.floats import bounded
-from .._arrays.namespace import namespace
-from .._arrays.transfer import from_host, to_host
 from .._arrays.types import A, Array
 from .._decomposition.n_components import Rule, count_above, rule_thresholds, sample_size
 from .._errors import InputError, warn

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
+from .._arrays.core import namespace
 from .._arrays.floats import precision_of
 from .._arrays.linalg import matmul
-from .._arrays.namespace import namespace
 from .._arrays.types import Array, ArrayT
 from .._decomposition.n_components import count_above, rule_caveat
 from .._input.types import Names, Rows

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .._arrays.core import from_host, map_arrays, to_host
 from .._arrays.linalg import matmul
-from .._arrays.transfer import from_host, map_arrays, to_host
 from .._arrays.types import A, Array, ArrayT
 from .._decomposition.spectrum import signs
 from .._errors import InputError, warn

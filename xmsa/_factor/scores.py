@@ -4,7 +4,7 @@ import bisect
 
 import numpy as np
 
-from .._arrays.transfer import to_host
+from .._arrays.core import to_host
 from .._arrays.types import Array
 from .correlations import Correlations
 

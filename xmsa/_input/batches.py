@@ -8,10 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.core import detach, from_host, is_array, is_tensor, namespace, tracks_gradient, widen
 from .._arrays.indexing import spans
-from .._arrays.namespace import is_array, is_tensor, namespace, widen
-from .._arrays.transfer import from_host
 from .._arrays.types import Array
 from .._errors import InputError, InputTypeError
 from .._runtime import thresholds

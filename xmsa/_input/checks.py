@@ -9,10 +9,21 @@ from typing import Any
 import array_api_compat as compat
 import numpy as np
 
-from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.core import (
+    detach,
+    device,
+    float_dtype,
+    from_host,
+    is_array,
+    is_cupy,
+    is_tensor,
+    library_name,
+    namespace,
+    require_recent_cupy,
+    to_host,
+    tracks_gradient,
+)
 from .._arrays.floats import quiet_overflow
-from .._arrays.namespace import device, float_dtype, is_array, is_cupy, is_tensor, library_name, namespace
-from .._arrays.transfer import from_host, require_recent_cupy, to_host
 from .._arrays.types import Array
 from .._errors import InputError, InputTypeError
 from .._messages import Message

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.core import is_array
 from .._arrays.indexing import spans
-from .._arrays.namespace import is_array
 from .._arrays.types import Array
 from .._errors import InputError
 from .._runtime import thresholds

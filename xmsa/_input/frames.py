@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.core import is_array
 from .._arrays.indexing import spans
-from .._arrays.namespace import is_array
 from .._errors import InputError, InputTypeError
 from .._runtime import thresholds
 from .._runtime.loading import load

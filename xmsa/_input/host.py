@@ -6,9 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from .._arrays.autograd import tracks_gradient
-from .._arrays.namespace import is_tensor, on_cpu
-from .._arrays.transfer import from_host, map_arrays, to_host
+from .._arrays.core import from_host, is_tensor, map_arrays, on_cpu, to_host, tracks_gradient
 from .._arrays.types import Array
 from .._runtime.kernels import current_policy
 

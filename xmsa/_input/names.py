@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.transfer import to_host
+from .._arrays.core import to_host
 from .._arrays.types import Array
 from .._errors import InputError
 from .._messages import Listed

@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._arrays.core import from_host, namespace, on_cpu, to_host
 from .._arrays.floats import quiet_overflow
-from .._arrays.namespace import namespace, on_cpu
-from .._arrays.transfer import from_host, to_host
 from .._arrays.types import Array
 from .._context import holding
 from .._errors import InputError

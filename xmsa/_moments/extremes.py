@@ -4,9 +4,8 @@ import operator
 from dataclasses import dataclass
 from typing import Any, Self
 
+from .._arrays.core import from_host, namespace
 from .._arrays.floats import precision_of, quiet_overflow
-from .._arrays.namespace import namespace
-from .._arrays.transfer import from_host
 from .._arrays.types import ArrayT
 from .._input.batches import Batch, addable, reduce_batches
 from .._input.frames import in_pieces

@@ -4,12 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.autograd import detach
-from .._arrays.double_words import two_sum
-from .._arrays.floats import leading_power, precision_of, quiet_overflow
+from .._arrays.core import detach, device, from_host, namespace
+from .._arrays.floats import leading_power, precision_of, quiet_overflow, two_sum
 from .._arrays.linalg import upper_cholesky
-from .._arrays.namespace import device, namespace
-from .._arrays.transfer import from_host
 from .._arrays.types import Array, Mask, Namespace
 from .._runtime import thresholds
 from .._runtime.threads import serial_blas

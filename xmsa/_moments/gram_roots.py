@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 
-from .._arrays.autograd import root
 from .._arrays.columns import deviations
-from .._arrays.floats import reciprocal
+from .._arrays.core import device, namespace
+from .._arrays.floats import reciprocal, root
 from .._arrays.linalg import matmul, r_factor, upper_cholesky
-from .._arrays.namespace import device, namespace
 from .._arrays.types import Array
 from .._input.batches import Batch
 from .._runtime.tiles import row_tiles

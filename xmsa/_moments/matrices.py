@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.autograd import detach
+from .._arrays.core import detach, namespace, widen
 from .._arrays.floats import precision_of, quiet_overflow
-from .._arrays.namespace import namespace, widen
 from .._arrays.types import Array
 from .._errors import InputError
 from .._input.checks import as_array, as_like, require_finite

@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 
 from .._arrays.columns import column_sums, deviations
+from .._arrays.core import namespace, widest_float
 from .._arrays.indexing import spans
 from .._arrays.linalg import matmul
-from .._arrays.namespace import namespace, widest_float
 from .._arrays.types import Array
 from .._runtime import thresholds
 from .._runtime.kernels import load_numba
 from .._runtime.threads import interruptible, parallel_map, thread_count
 from .._runtime.tiles import map_tiles, row_tiles, tile_items
-from . import thresholds as tuning
 
 
 def _left_to_blas(n: int, p: int) -> bool:
     """Whether to use BLAS's own threads."""
-    return p > tuning.THREADED_GRAM_COLUMNS or (p > thresholds.BLAS_GAINS and n < tuning.SHORT_GRAM_RATIO * p)
+    return p > thresholds.THREADED_GRAM_COLUMNS or (
+        p > thresholds.BLAS_GAINS and n < thresholds.SHORT_GRAM_RATIO * p
+    )
 
 
 def _total(parts: Iterable[Sequence[Array]]) -> Sequence[Array]:
@@ -88,7 +89,7 @@ def shifted_products(
         tiles = kernels.row_tiles(blocks, shift)
         return _in_shares(lambda share: kernels.sum_products(blocks, shift, weights, share), tiles, x)
 
-    run = next(rows for columns, rows in tuning.GRAM_RUNS if p <= columns)
+    run = next(rows for columns, rows in thresholds.GRAM_RUNS if p <= columns)
     tiles = row_tiles(x, p, multiple=run)
     if isinstance(x, np.ndarray) and _left_to_blas(n, p):  # Each tile costs passes over a p x p matrix.
         run = max(run, 4 * p)
@@ -106,6 +107,6 @@ def shifted_products(
 def long_product(a: Array, b: Array) -> Any:
     """``a @ b`` over a long inner axis. BLAS spreads a small result badly over its threads."""
     rows, inner = a.shape
-    split = rows <= tuning.LONG_PRODUCT_ROWS and rows * inner > tuning.LONG_PRODUCT_ENTRIES
+    split = rows <= thresholds.LONG_PRODUCT_ROWS and rows * inner > thresholds.LONG_PRODUCT_ENTRIES
     parts = spans(inner, math.ceil(inner / (thread_count() if split and isinstance(a, np.ndarray) else 1)))
     return sum(parallel_map(lambda part: matmul(a[:, part], b[part, :]), parts, a))

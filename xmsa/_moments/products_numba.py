@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays.indexing import spans
+from .._runtime import thresholds
 from .._runtime.jit import frozen, inline, kernel
 from .._runtime.simd import (
     REGISTER_BYTES,
@@ -28,7 +29,6 @@ from .._runtime.simd import (
     transpose,
 )
 from .._runtime.threads import interruptible
-from . import thresholds as tuning
 
 _PANEL_BYTES = 128
 #: Rows in a panel, and so the longest sum in the input's precision.
@@ -178,7 +178,7 @@ def row_tiles(blocks: Sequence[np.ndarray], shift: np.ndarray) -> list[slice]:
     """The rows of each call of the kernel: fewer if they must first be converted."""
     n, p = blocks[0].shape[0], shift.shape[0]
     ready = blocks[0].dtype == shift.dtype and blocks[0].flags.aligned
-    least, most = tuning.GRAM_KERNEL_ENTRIES if ready else tuning.GRAM_KERNEL_CONVERTED_ENTRIES
+    least, most = thresholds.GRAM_KERNEL_ENTRIES if ready else thresholds.GRAM_KERNEL_CONVERTED_ENTRIES
     return spans(n, max(1, max(least // p, min(n // 16, most // p)) // _DEPTH) * _DEPTH)
 
 

@@ -6,15 +6,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._arrays.autograd import tracks_gradient
 from .._arrays.columns import RUN, column_ends, column_sums, deviations, is_row_major
+from .._arrays.core import float_dtype, namespace, tracks_gradient
 from .._arrays.indexing import spans
-from .._arrays.namespace import float_dtype, namespace
 from .._arrays.types import Array
 from .._input.host import through_numpy
+from .._runtime import thresholds
 from .._runtime.kernels import load_numba
 from .._runtime.tiles import map_tiles, row_tiles, tile_items, tile_size, whole_runs
-from . import thresholds as tuning
 
 Tile: TypeAlias = tuple[slice, slice]
 
@@ -26,7 +25,7 @@ def _grid(x: Array, kernels: Any) -> tuple[list[slice], list[slice]]:
     """
     n, p = x.shape
     items = tile_size(x) if kernels else tile_items(x)
-    if n * p <= tuning.SMALL_TABLE:
+    if n * p <= thresholds.SMALL_TABLE:
         return [slice(0, n)], [slice(0, p)]
     if is_row_major(x) and kernels:
         return spans(n, max(RUN // 2, items // p)), [slice(0, p)]

@@ -4,10 +4,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .._arrays.autograd import detach
+from .._arrays.core import detach, namespace, to_host, widen
 from .._arrays.floats import precision_of, quiet_overflow, reciprocal
-from .._arrays.namespace import namespace, widen
-from .._arrays.transfer import to_host
 from .._arrays.types import Array
 from .._errors import warn
 from .._input.batches import Batch

@@ -7,11 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arrays.autograd import detach, root, with_gradient
-from .._arrays.floats import bounded, quiet_overflow, reciprocal
+from .._arrays.autograd import with_gradient
+from .._arrays.core import detach, device, from_host, is_array, namespace, to_host
+from .._arrays.floats import bounded, quiet_overflow, reciprocal, root
 from .._arrays.linalg import r_factor
-from .._arrays.namespace import device, is_array, namespace
-from .._arrays.transfer import from_host, to_host
 from .._arrays.types import A, Array, ArrayT
 from .._errors import InputError, warn
 from .._input.batches import addable

@@ -8,12 +8,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._arrays.autograd import detach, root, tracks_gradient
-from .._arrays.double_words import two_sum
-from .._arrays.floats import precision_of, quiet_overflow, reciprocal
+from .._arrays.core import (
+    detach,
+    float_dtype,
+    from_host,
+    is_array,
+    is_tensor,
+    map_arrays,
+    namespace,
+    tracks_gradient,
+    widen,
+    widest_float,
+)
+from .._arrays.floats import precision_of, quiet_overflow, reciprocal, root, two_sum
 from .._arrays.linalg import matmul
-from .._arrays.namespace import float_dtype, is_array, is_tensor, namespace, widen, widest_float
-from .._arrays.transfer import from_host, map_arrays
 from .._arrays.types import A, Array
 from .._errors import InputError, InputTypeError, warn
 from .._input.batches import Batch, is_batched, reduce_batches
@@ -22,9 +30,9 @@ from .._input.frames import in_pieces
 from .._input.host import host_view, through_numpy
 from .._input.types import Rows
 from .._messages import Code, Message
+from .._runtime import thresholds
 from .._runtime.memory import require_memory
 from .._runtime.threads import serial_blas
-from . import thresholds as tuning
 from .floats import ROUNDING, diagonal, eps_of, indistinct, outer, rescale, safe_range, unit_for, zero_out
 from .gram_roots import centred_root
 from .matrices import looks_like_matrix
@@ -62,7 +70,7 @@ def _about(
 ) -> tuple[Array, Array, Array]:
     """The mean less `shift`, the centred products and the variances, of the columns divided by `unit`."""
     xp, weights = namespace(shift), batch.weights
-    if batch.x.shape[0] * shift.shape[0] <= tuning.SMALL_TABLE:
+    if batch.x.shape[0] * shift.shape[0] <= thresholds.SMALL_TABLE:
         rows = xp.concat([xp.astype(block, shift.dtype, copy=False) for block in batch.blocks], axis=1)
         d = (rows if unit is None else rows / unit) - shift
         weighted = d if weights is None else d * weights[:, None]
@@ -135,10 +143,10 @@ def measure(batch: Batch, kind: type[M], *, widest: bool = False) -> M:
         return through_numpy(measure)(batch, kind, widest=widest)
     xp, blocks, weights = namespace(batch.x), batch.blocks, batch.weights
     n, p = batch.x.shape[0], sum(block.shape[1] for block in blocks)
-    if kind is Moments and p * p > tuning.SMALL_TABLE:
+    if kind is Moments and p * p > thresholds.SMALL_TABLE:
         what = Message("The covariance matrix of {p} columns", p=p)
         require_memory(32 * p * p, batch.x, what, Message("Use fewer columns."))
-    widest = widest or math.prod(batch.x.shape) <= tuning.SMALL_TABLE
+    widest = widest or math.prod(batch.x.shape) <= thresholds.SMALL_TABLE
     total: Any = float(n)
     sampled = None
     lightest = heaviest = weight_unit = 1.0

@@ -3,10 +3,8 @@
 import math
 from typing import Any
 
-from .._arrays.autograd import detach
+from .._arrays.core import detach, float_dtype, from_host, is_array, namespace, widest_float
 from .._arrays.floats import quiet_overflow
-from .._arrays.namespace import float_dtype, is_array, namespace, widest_float
-from .._arrays.transfer import from_host
 from .._arrays.types import A, Array
 from .._errors import InputError
 from .._input.checks import as_array, as_like, require_finite
@@ -34,6 +32,10 @@ def relative_l1_error(y_true: Data[A], y_pred: Data[A]) -> A:
     $$\sum_i |\hat y_i - y_i| \Big/ \sum_i |y_i|$$
 
     Forecasters call it the weighted absolute percentage error.
+
+    References
+    ----------
+    Kolassa, S. and Schütz, W. (2007). Advantages of the MAD/mean ratio over the MAPE. *Foresight* 6, 40-43.
 
     Examples
     --------

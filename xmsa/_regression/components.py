@@ -1,9 +1,8 @@
 """The regressions on the first 1, 2, ... principal components of a QR summary."""
 
-from .._arrays.autograd import detach, root
-from .._arrays.floats import zero_as_one
-from .._arrays.linalg import invert_upper, matmul
-from .._arrays.namespace import namespace, widen
+from .._arrays.core import detach, namespace, widen
+from .._arrays.floats import root, zero_as_one
+from .._arrays.linalg import invert_upper, matmul, subset
 from .._arrays.types import Array
 from .._decomposition.components import PCA
 from .._decomposition.pca import pca_of_root
@@ -12,7 +11,6 @@ from .._moments.floats import among_zeros, unit_for
 from .._moments.products import long_product
 from .._moments.results import ColumnMoments, Moments
 from .._results.affine import affine
-from .arithmetic import subset
 from .solvers.qr import QRSummary, householder
 from .solvers.rank import Dependence, column_noise, triangulate
 

@@ -8,10 +8,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.core import detach, is_array, namespace, tracks_gradient
 from .._arrays.floats import quiet_overflow
 from .._arrays.linalg import upper_cholesky
-from .._arrays.namespace import is_array, namespace
 from .._decomposition.spectrum import eigh, null_level, require_semidefinite
 from .._errors import InputError, InputTypeError, warn
 from .._input.batches import Batch, is_batched, reduce_batches

@@ -4,10 +4,9 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
-from .._arrays.autograd import detach, root
+from .._arrays.core import detach, from_host, namespace, widen
+from .._arrays.floats import quotient, root
 from .._arrays.linalg import column_norms, matmul, squared_norms
-from .._arrays.namespace import namespace, widen
-from .._arrays.transfer import from_host
 from .._arrays.types import Array
 from .._errors import InputError, InputTypeError
 from .._input.batches import Batch
@@ -20,7 +19,6 @@ from .._results.new_rows import new_rows
 from .._runtime.memory import require_memory
 from .._runtime.threads import parallel_map
 from .._runtime.tiles import row_tiles
-from .arithmetic import quotient
 from .reports import Diagnostics
 
 if TYPE_CHECKING:

@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.core import detach, namespace, to_host, tracks_gradient, widen
 from .._arrays.floats import bounded
-from .._arrays.linalg import matmul, squared_norms
-from .._arrays.namespace import namespace, widen
-from .._arrays.transfer import to_host
+from .._arrays.linalg import matmul, squared_norms, subset
 from .._arrays.types import Array
 from .._errors import warn
 from .._input.names import names_where
@@ -17,7 +15,6 @@ from .._messages import Message
 from .._moments.floats import EPS, ROUNDING, eps_of
 from .._results.affine import affine
 from .._runtime.tiles import row_tiles
-from .arithmetic import subset
 from .diagnostics import basis, each_tile
 
 if TYPE_CHECKING:

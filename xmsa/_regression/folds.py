@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.autograd import detach
+from .._arrays.core import detach, from_host, namespace, to_host, widen, widest_float
 from .._arrays.floats import quiet_overflow
 from .._arrays.indexing import take
 from .._arrays.linalg import column_norms, matmul
-from .._arrays.namespace import namespace, widen, widest_float
-from .._arrays.transfer import from_host, to_host
 from .._arrays.types import Array
 from .._input.batches import Batch, reduce_batches
 from .._input.frames import in_pieces

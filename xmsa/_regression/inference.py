@@ -6,11 +6,9 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from .._arrays.autograd import detach, root
-from .._arrays.floats import quiet_overflow
+from .._arrays.core import detach, namespace, to_host, widen
+from .._arrays.floats import quiet_overflow, quotient, root
 from .._arrays.linalg import column_norms, matmul
-from .._arrays.namespace import namespace, widen
-from .._arrays.transfer import to_host
 from .._arrays.types import Array, ArrayT
 from .._errors import InputError, warn
 from .._input.checks import as_like
@@ -22,7 +20,6 @@ from .._moments.floats import eps_of
 from .._options import require_option
 from .._results.summary import Summary, Table, format_value
 from .._runtime.memory import require_memory
-from .arithmetic import quotient
 from .diagnostics import Robust, diagnose, mean_variances, robust_effect_cov
 from .estimability import RowSpace
 from .model import LinearModel

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from .._arrays.autograd import detach
+from .._arrays.core import detach, float_dtype, namespace, to_host
+from .._arrays.floats import quotient
 from .._arrays.linalg import column_norms, matmul
-from .._arrays.namespace import float_dtype, namespace
-from .._arrays.transfer import to_host
 from .._arrays.types import Array, ArrayT
 from .._input.names import names_where
 from .._input.types import Data, Lazy, Names
@@ -17,7 +16,6 @@ from .._results.base import Result
 from .._results.new_rows import apply_to_rows
 from .._results.summary import Summary, Table
 from .._runtime.loading import cached_property
-from .arithmetic import quotient
 from .solvers.records import Method
 from .variables import Variables
 

@@ -3,10 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._arrays.autograd import detach
+from .._arrays.core import detach, namespace, to_host
 from .._arrays.linalg import matmul
-from .._arrays.namespace import namespace
-from .._arrays.transfer import to_host
 from .._arrays.types import A, ArrayT
 from .._errors import InputError, warn
 from .._input.batches import Batch

@@ -6,11 +6,9 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from .._arrays.autograd import detach
-from .._arrays.floats import quiet_overflow
-from .._arrays.linalg import matmul
-from .._arrays.namespace import namespace, widen
-from .._arrays.transfer import from_host, to_host
+from .._arrays.core import detach, from_host, namespace, to_host, widen
+from .._arrays.floats import quiet_overflow, quotient
+from .._arrays.linalg import matmul, squared_spectral_norm
 from .._arrays.types import A, Array, ArrayT
 from .._decomposition.components import PCA
 from .._decomposition.n_components import check_request, retain
@@ -23,7 +21,6 @@ from .._options import require_flag
 from .._results.base import Result
 from .._results.summary import Summary, Table
 from .._runtime.memory import require_memory
-from .arithmetic import quotient, squared_spectral_norm
 from .components import components_of, nested_fits
 from .data import on_host, read, warn_if_inaccurate
 from .folds import Folds, deal, press_of

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.transfer import to_host
+from .._arrays.core import to_host
 from .._arrays.types import Array, ArrayT
 from .._input.types import Names
 from .._results.base import Result

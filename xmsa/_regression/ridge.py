@@ -8,10 +8,9 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from .._arrays.autograd import detach, tracks_gradient
-from .._arrays.linalg import column_norms, invert_upper, matmul
-from .._arrays.namespace import namespace, widen
-from .._arrays.transfer import from_host, to_host
+from .._arrays.core import detach, from_host, namespace, to_host, tracks_gradient, widen
+from .._arrays.floats import largest
+from .._arrays.linalg import column_norms, invert_upper, matmul, subset
 from .._arrays.types import A, Array, ArrayT
 from .._decomposition.eigenpairs import graded_svd
 from .._errors import InputError
@@ -25,7 +24,6 @@ from .._options import require_flag
 from .._results.base import Result
 from .._results.summary import Summary, Table, format_value
 from .._runtime.memory import require_memory
-from .arithmetic import largest, subset
 from .data import on_host, read, spans_constant, warn_if_inaccurate
 from .model import LinearModel
 from .selection import best_penalty, distinct_count, gcv, observations

@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.autograd import detach
-from .._arrays.namespace import namespace
-from .._arrays.transfer import to_host
+from .._arrays.core import detach, namespace, to_host
+from .._arrays.floats import quotient
 from .._arrays.types import Array
 from .._errors import InputError, warn
 from .._messages import Code, Message
 from .._moments.floats import EPS, eps_of
-from .arithmetic import quotient
 from .solvers.cholesky import TRUSTED
 from .variables import Variables
 

@@ -6,16 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.autograd import detach, root, tracks_gradient
-from .._arrays.floats import quiet_overflow
-from .._arrays.linalg import invert_upper, matmul, upper_cholesky
-from .._arrays.namespace import namespace
-from .._arrays.transfer import from_host, to_host
+from .._arrays.core import detach, from_host, namespace, to_host, tracks_gradient
+from .._arrays.floats import quiet_overflow, root
+from .._arrays.linalg import invert_upper, matmul, squared_spectral_norm, upper_cholesky
 from .._arrays.types import Array
 from .._errors import InputError
 from .._moments.floats import eps_of
 from .._runtime.loading import load
-from .arithmetic import squared_spectral_norm
 
 
 def f_tail(f: Array, df1: int, df2: float) -> Array:

@@ -5,17 +5,15 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from .._arrays.autograd import detach, tracks_gradient
+from .._arrays.core import detach, namespace, tracks_gradient
 from .._arrays.floats import precision_of
-from .._arrays.linalg import matmul
-from .._arrays.namespace import namespace
+from .._arrays.linalg import hypot, matmul
 from .._arrays.types import Array
 from .._input.batches import Batch
 from .._input.types import Names
 from .._moments.floats import EPS, ROUNDING, constant_columns, diagonal, unit_for, zeroed
 from .._moments.results import ColumnMoments
 from .._results.base import Result
-from .arithmetic import hypot
 
 
 def moments_of_norms(
@@ -200,3 +198,9 @@ class Variables(Result):
     def if_means_known(self, intercepts: Array) -> Any:
         """The `intercepts`, or NaN if the means are unknown."""
         return intercepts if self.x.has_mean else namespace(intercepts).full_like(intercepts, math.nan)
+
+
+def noise_shares(inverse: Array, noise: Array) -> Any:
+    """For each column, the `noise` in its residual on the columns before it, over that residual (squared)."""
+    scaled = noise[:, None] * detach(inverse)
+    return namespace(noise).sum(scaled * scaled, axis=0)

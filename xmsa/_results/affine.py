@@ -5,18 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.autograd import detach, tracks_gradient
 from .._arrays.columns import RUN, columnwise, deviations, is_row_major
+from .._arrays.core import (
+    detach,
+    float_dtype,
+    from_host,
+    is_tensor,
+    namespace,
+    on_cpu,
+    to_host,
+    tracks_gradient,
+)
 from .._arrays.floats import quiet_overflow
 from .._arrays.indexing import empty, spans
 from .._arrays.linalg import matmul
-from .._arrays.namespace import float_dtype, is_tensor, namespace, on_cpu
-from .._arrays.transfer import from_host, to_host
 from .._arrays.types import Array
 from .._input.host import through_numpy
+from .._runtime import thresholds
 from .._runtime.memory import new_result
 from .._runtime.tiles import map_stretches, row_tiles, tile_items
-from . import thresholds as tuning
 
 
 def _total(x: Array) -> Any:
@@ -39,7 +46,7 @@ def in_tiles(
     `columnwise` is known to be element-wise, so its tiles may also be cut across the rows.
     """
     width = max(width, x.shape[1])
-    if x.shape[0] * width <= tuning.UNTILED_ENTRIES:
+    if x.shape[0] * width <= thresholds.UNTILED_ENTRIES:
         return _whole(function, x, operands, summed)
     by_tiles = through_numpy(_by_tiles) if operands and is_tensor(x) else _by_tiles
     return by_tiles(function, x, operands, width, least, summed)
@@ -100,7 +107,7 @@ def affine_and_sum(x: Array, weights: Array, subtract: Array | None, add: Array 
         subtract = rounded
         add = excess if add is None else add + excess
     add = None if add is None else xp.astype(add, dtype, copy=False)
-    least = min(4 * min(weights.shape), tuning.AFFINE_TILE_ROWS)
+    least = min(4 * min(weights.shape), thresholds.AFFINE_TILE_ROWS)
     return in_tiles(_affine, x, weights, subtract, add, width=weights.shape[1], least=least)
 
 

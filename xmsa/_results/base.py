@@ -7,10 +7,8 @@ from typing import Any, ClassVar, Generic, Self
 
 import numpy as np
 
-from .._arrays.autograd import detach
-from .._arrays.namespace import device as device_of
-from .._arrays.namespace import is_array, namespace
-from .._arrays.transfer import map_arrays, move
+from .._arrays.core import detach, is_array, map_arrays, move, namespace
+from .._arrays.core import device as device_of
 from .._arrays.types import Array, ArrayT
 from .._errors import InputError
 from .summary import Summary

@@ -4,9 +4,8 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .._arrays.core import float_dtype, from_host, is_array, namespace
 from .._arrays.floats import quiet_overflow
-from .._arrays.namespace import float_dtype, is_array, namespace
-from .._arrays.transfer import from_host
 from .._arrays.types import Array
 from .._errors import InputError, InputTypeError
 from .._input.checks import as_matrix, as_predictors, require_finite, require_same_place
@@ -16,7 +15,7 @@ from .._input.names import column_order
 from .._input.rounding import unjudged
 from .._input.types import Names
 from .._messages import Listed
-from . import thresholds as tuning
+from .._runtime import thresholds
 from .affine import affine_and_sum, in_tiles
 
 
@@ -105,7 +104,7 @@ def map_rows(
     def on_floats(rows: Array, out: Any) -> Array:
         return function(namespace(rows).astype(rows, float_dtype(rows), copy=False))
 
-    compute = functools.partial(in_tiles, on_floats, least=tuning.AFFINE_TILE_ROWS // 2)
+    compute = functools.partial(in_tiles, on_floats, least=thresholds.AFFINE_TILE_ROWS // 2)
     return apply_to_rows(compute, x, name, like=like, width=width, columns=columns)
 
 

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.namespace import is_array
-from .._arrays.transfer import to_host
+from .._arrays.core import is_array, to_host
 from .._errors import InputError, InputTypeError
 from .._files import replacing
 from .._options import require_count

@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._arrays.namespace import is_array
-from .._arrays.transfer import to_host
+from .._arrays.core import is_array, to_host
 
 _MOST_ROWS = 60
 _MOST_COLUMNS = 14

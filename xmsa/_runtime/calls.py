@@ -50,7 +50,7 @@ def guarded(function: Callable[P, R]) -> Callable[P, R]:
 
 def _guard_members(kind: type) -> None:
     for name, member in list(vars(kind).items()):
-        if name.startswith("__") and name not in _COMPUTING_SPECIAL_METHODS:
+        if name.startswith("_") and name not in _COMPUTING_SPECIAL_METHODS:
             continue
         if inspect.isfunction(member):
             setattr(kind, name, guarded(member))

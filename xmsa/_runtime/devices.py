@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from .._arrays.namespace import is_cupy
+from .._arrays.core import is_cupy
 from .._arrays.types import Array
 
 _DEEPEST = 4

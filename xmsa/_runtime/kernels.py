@@ -14,8 +14,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .._arrays.autograd import tracks_gradient
-from .._arrays.namespace import is_cupy, is_tensor, on_cpu
+from .._arrays.core import is_cupy, is_tensor, on_cpu, tracks_gradient
 from .._arrays.types import Array
 from .._context import holding
 from .._options import require_option

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.namespace import is_cupy, is_tensor
+from .._arrays.core import is_cupy, is_tensor
 from .._arrays.types import Array
 from .._messages import Message
 from . import thresholds

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._arrays.namespace import namespace
+from .._arrays.core import namespace
 from .._arrays.types import Array
 from . import thresholds
 from .limits import cpu_quotas, threads_that_fit

@@ -3,6 +3,8 @@
 None of these changes a result beyond rounding. The CPU's were measured on 2 cores; the GPU's are estimates.
 """
 
+import math
+
 # Kernels. An operation is one element-wise step of NumPy on one number.
 
 #: Operations. Loading Numba and a cached kernel costs about as much.
@@ -44,3 +46,160 @@ FRAME_PIECES = 16
 MAPPED_BYTES = 2**29
 #: Summaries that one Dask task adds up. More would make a shallower tree that holds more memory.
 DASK_FAN_IN = 8
+
+# Maps of rows
+
+#: Entries. Up to here, one step over the whole table beats any tiles.
+UNTILED_ENTRIES = 2**15
+#: Rows. BLAS packs the weights anew for each tile, so many weights call for tiles up to this tall.
+AFFINE_TILE_ROWS = 1024
+#: Entries. From here on, a CPU tensor in a module's forward pass repays the overhead of tiles.
+TILED_MODULE_ENTRIES = 2**18
+
+# Moments
+
+#: Entries. A table up to this size is summed in one product, and in the widest float, which costs it nothing.
+SMALL_TABLE = 2**12
+#: Columns. Beyond this BLAS keeps the cores busy by itself, and a Gram matrix for each thread costs too much.
+THREADED_GRAM_COLUMNS = 1536
+#: Rows for each column. In a shorter table, BLAS's threads are still awake from the p x p algebra.
+SHORT_GRAM_RATIO = 64
+#: Rows. BLAS spreads a product with no more than this badly over its threads...
+LONG_PRODUCT_ROWS = 512
+#: ...and from so many entries on, splitting the inner axis among ours is worth it.
+LONG_PRODUCT_ENTRIES = 2**18
+#: (Most columns, rows). The rows in one product in the input's precision: more are faster, fewer more exact.
+GRAM_RUNS = ((32, 256), (64, 512), (256, 1024), (math.inf, 2048))
+#: Least and most entries in one call of the Gram kernel: enough to repay the call, few enough to interrupt...
+GRAM_KERNEL_ENTRIES = (2**16, 2**21)
+#: ...and to stay in the cache, if they must first be converted.
+GRAM_KERNEL_CONVERTED_ENTRIES = (2**16, 2**17)
+
+# Distances. A term is one column of one pair of rows.
+
+#: Columns and terms. Beyond both, portable squared distances are faster as matrix products.
+PRODUCT_COLUMNS, PRODUCT_TERMS = 4, 2**15
+#: Terms. Up to here, autograd's record of a table is as fast as the formula of its gradient.
+RECORDED_TERMS = 2**16
+#: Terms. No step on a CPU has more, since Ctrl-C must wait for it: a matrix product, a tile of a gradient,
+LONGEST_PRODUCT, LONGEST_GRADIENT = 2**31, 2**29
+#: a kernel call on all pairs, one on listed pairs, and one on the members of clusters.
+LONGEST_PAIRWISE, LONGEST_PAIRED, LONGEST_LINKED = 2**24, 2**20, 2**25
+#: Bytes of target rows that stay in a core's cache while other rows are measured against them.
+CACHED_TARGET_BYTES = 2**18
+#: Rows. A smaller block does not pay for reading the targets, or for the calls that it takes.
+LEAST_BLOCK_ROWS = 64
+#: Rows. So few are searched for close pairs one by one, without a grid.
+GRID_ROWS = 128
+
+# Searching for neighbours
+
+#: Columns. Up to here neighbours are so close that a product, which cancels, cannot tell them apart.
+SCREEN_FEW_COLUMNS = 8
+#: Rows. The Numba screen holds group numbers in float32, which is exact below this.
+NUMBA_SCREEN_ROWS = 2**24
+#: Rows. The Triton screen has no bits for more.
+TRITON_SCREEN_ROWS = 2**28
+#: Terms in one call of the Numba screen: enough to repay its start, and few enough to interrupt.
+LEAST_SCREEN_TERMS, MOST_SCREEN_TERMS = 2**18, 2**24
+#: Share of the rows. If float32 cannot tell so many from their neighbours, the CPU screens in float64.
+UNRESOLVED_SHARE = 0.01
+
+# Clustering: handing over from one driver to the next
+
+#: Clusters. Up to here, storing their matrix is faster than any search.
+FEW_CLUSTERS = 2500
+#: Clusters. With no more than these, merging one pair at a time in NumPy is faster than rounds.
+CPU_HOST_CLUSTERS = 40
+#: Clusters. The host merges as many sooner than a GPU can launch their rounds.
+GPU_HOST_CLUSTERS = 1024
+#: Slots. A larger matrix is worth copying, once half of them are dead.
+COMPACTED_SLOTS = 100
+#: A GPU's rounds cost more to launch and its matrix less to read, so its matrices are this much wider.
+GPU_MATRIX_FACTOR = 8
+#: Columns. Up to here, a CPU measures centroids as fast as it reads stored distances.
+CENTROID_COLUMNS = 40
+#: Clusters. A round that makes less than one merge for so many is slow.
+CLUSTERS_PER_MERGE = 40
+#: Merges of one pair at a time, that take as long as launching a round.
+ROUND_MERGES = 8
+#: Rounds, over which it is judged whether they have stalled.
+STALL_ROUNDS = 12
+#: Operations for each entry of a matrix: to store and read it, and to merge its clusters on the host.
+STORED_ENTRY_OPERATIONS, HOST_ENTRY_OPERATIONS = 100, 10
+
+# Clustering: rounds and shortlists
+
+#: Searches allowed for each cluster at the start, and for each merge. When one cluster is the neighbour of
+#: all, each of its merges would otherwise send all of them searching again, and the run would be cubic.
+SEARCHES_PER_CLUSTER, SEARCHES_PER_MERGE = 3, 8
+#: Searches that a round may always make.
+LEAST_SEARCHES = 32
+#: Share of a tile that a GPU searches in the time that it takes to launch a round.
+FREE_TILE_SHARE = 1 / 16
+#: Candidates in a cluster's shortlist, and at most in a point's under single linkage.
+LIST_LENGTH, EDGE_LIST_LENGTH = 16, 8
+#: Times a known neighbour's distance that a search reaches, so that its floor lasts a while.
+LIST_REACH, EDGE_REACH = 1.3, 1.5
+#: Searches that measuring a list again may cost: it spares the overhead of one, too.
+LIST_SEARCHES = 2
+#: Pairs of a tile that cost as much as a lone pair of points: Euclidean, which has a kernel, and other.
+EUCLIDEAN_PAIR_COST, OTHER_PAIR_COST = 12, 48
+#: Share of the points, and their least number, from which a cluster remembers its distances to all points.
+LARGE_CLUSTER_SHARE, LARGE_CLUSTER_POINTS = 1 / 32, 16
+#: Points in a ball for the triangle inequality, and the most balls.
+CELL_SIZE, MOST_CELLS = 128, 1024
+#: Points that a CPU searches for together, if memory allows, to repay a look at all the balls.
+CELL_SEARCH_POINTS = 128
+
+# Clustering: one pair at a time
+
+#: Rows of a window. It grows while it is used up, and shrinks if it is not.
+WINDOW_ROWS = 32, 1024
+#: Rows. A window has failed if it holds more than these for each merge.
+WINDOW_ROWS_PER_MERGE = 8
+#: Numbers that compiled code reads before it returns, as it cannot be interrupted: merging, and searching.
+MERGE_CALL_NUMBERS, SEARCH_CALL_NUMBERS = 2**30, 2**23
+#: Merges in Python between two steps of the progress bar.
+PYTHON_CALL_MERGES = 1024
+#: Operations that numbering one merge in Python costs.
+NUMBERING_OPERATIONS = 1000
+
+# Clustering: measures of quality
+
+#: Clusters. Up to here, a product with their indicators is the fastest way to sum by cluster.
+INDICATOR_CLUSTERS = 48
+#: Leaves in a block of cophenetic distances, and the most in a correlation. A block needs their square.
+COPHENETIC_ROWS, MOST_COPHENETIC_ROWS = 256, 2048
+
+# Components and factors
+
+#: Columns in a tile of a wide table. BLAS is slow on thinner products.
+WIDE_TILE_COLUMNS = 512
+#: Rows of a wide table. Beyond, the n x n partial sums are large, so two are held in place of eight.
+WIDE_PARTIAL_SUM_ROWS = 512
+#: Cells that one job of parallel analysis draws, unless a single table has more.
+PARALLEL_ANALYSIS_CELLS = 2**18
+#: Cells. A smaller table is resampled on the host, since each fit would wait for a GPU many times.
+HOST_BOOTSTRAP_CELLS = 2**17
+#: Columns. Up to here, the host solves a factor model sooner than a GPU's launches and waits allow.
+HOST_FACTOR_COLUMNS = 256
+
+# Regression
+
+#: Rows. Up to here a batch is kept as it is, less its mean, since a factorisation would save nothing.
+UNFACTORED_ROWS = 64
+#: Responses for each predictor, and spare ones. With more, a Gram matrix would be mostly about responses.
+GRAM_RESPONSES_PER_COLUMN, GRAM_SPARE_RESPONSES = 4, 64
+#: Entries, and rows for each column. Beyond both, a second pass of matrix products beats Householder's QR.
+SVQB_ENTRIES, SVQB_ROWS_PER_COLUMN = 2**17, 8
+#: Rows for each column, and spare ones. Stacked QR summaries are factored again once they have more.
+STACKED_ROWS_PER_COLUMN, STACKED_SPARE_ROWS = 4, 128
+#: Columns. From here, Cholesky's method is worth trying on stacked summaries before Householder's.
+STACKED_CHOLESKY_COLUMNS = 64
+#: Rows for each column, up to so many rows. A shorter tile costs little more than the triangle above it.
+QR_TILE_ROWS_PER_COLUMN, QR_TILE_ROWS = 8, 4096
+#: Responses. With more, matrix products give exact residuals sooner than the kernel does.
+RESIDUAL_KERNEL_RESPONSES = 4
+#: Rows. A shorter tile of residuals costs more to start than to compute.
+RESIDUAL_TILE_ROWS = 128

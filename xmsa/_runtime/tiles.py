@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.autograd import tracks_gradient
+from .._arrays.core import on_cpu, tracks_gradient
 from .._arrays.indexing import spans
-from .._arrays.namespace import on_cpu
 from .._arrays.types import Array
 from .._context import holding
 from . import thresholds

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 import triton
 
+from .._arrays.core import contiguous, is_array, is_tensor, namespace
 from .._arrays.indexing import filled
-from .._arrays.namespace import contiguous, is_array, is_tensor, namespace
 from .._arrays.types import Array
 
 

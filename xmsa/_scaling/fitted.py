@@ -7,11 +7,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from .._arrays.autograd import detach
 from .._arrays.columns import columnwise, difference
+from .._arrays.core import detach, float_dtype, namespace, to_host, widen
 from .._arrays.floats import quiet_overflow
-from .._arrays.namespace import float_dtype, namespace, widen
-from .._arrays.transfer import to_host
 from .._arrays.types import Array, ArrayT
 from .._errors import InputError
 from .._input.names import name_of, names_where

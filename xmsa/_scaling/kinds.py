@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.namespace import is_array, namespace, widen
-from .._arrays.transfer import from_host, to_host
+from .._arrays.core import from_host, is_array, namespace, to_host, widen
 from .._arrays.types import Array
 from .._errors import InputError
 from .._input.checks import require_no_gradient

@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.autograd import detach, root, tracks_gradient
-from .._arrays.floats import precision_of, quiet_overflow
-from .._arrays.namespace import namespace, widen
-from .._arrays.transfer import from_host
+from .._arrays.core import detach, from_host, namespace, tracks_gradient, widen
+from .._arrays.floats import precision_of, quiet_overflow, root
 from .._arrays.types import A, Array
 from .._errors import InputError, InputTypeError
 from .._input.batches import Batch, is_batched

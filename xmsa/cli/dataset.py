@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from .. import Moments, moments
-from .._arrays.transfer import from_host
+from .._arrays.core import from_host
 from .._arrays.types import Array
 from .._messages import say
 from .._moments.results import ColumnMoments

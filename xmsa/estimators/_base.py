@@ -9,8 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from .._arrays.namespace import device, is_array, namespace
-from .._arrays.transfer import move
+from .._arrays.core import device, is_array, move, namespace
 from .._errors import InputError
 from .._input.batches import is_batched
 from .._input.checks import as_matrix, require_no_gradient, require_unmasked

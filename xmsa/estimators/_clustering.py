@@ -7,7 +7,7 @@ from sklearn import cluster
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_memory
 
-from .._arrays.transfer import to_host
+from .._arrays.core import to_host
 from .._cluster.lance_williams import Method
 from .._cluster.linkage import linkage
 from .._cluster.tree import Tree

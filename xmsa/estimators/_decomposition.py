@@ -9,11 +9,9 @@ import numpy as np
 from sklearn import decomposition
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from .._arrays.autograd import detach
+from .._arrays.core import detach, device, from_host, namespace, to_host, widen
 from .._arrays.floats import zero_as_one
 from .._arrays.linalg import matmul, squared_norms
-from .._arrays.namespace import device, namespace, widen
-from .._arrays.transfer import from_host, to_host
 from .._arrays.types import Array
 from .._decomposition import components
 from .._decomposition.pca import is_wide, pca

@@ -14,8 +14,7 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._arrays.namespace import is_array, namespace
-from .._arrays.transfer import from_host, to_host
+from .._arrays.core import from_host, is_array, namespace, to_host
 from .._arrays.types import Array
 from .._decomposition.n_components import RULES
 from .._errors import InputError

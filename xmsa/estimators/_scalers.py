@@ -6,9 +6,8 @@ from typing import Any, ClassVar, Self
 from sklearn import preprocessing
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from .._arrays.autograd import detach
+from .._arrays.core import detach, namespace
 from .._arrays.floats import bounded
-from .._arrays.namespace import namespace
 from .._input.types import Names
 from .._moments.extremes import Extremes, column_extremes
 from .._moments.results import ColumnMoments

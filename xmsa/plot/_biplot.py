@@ -11,14 +11,14 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse
 
 from .. import PCA
-from .._arrays.transfer import to_host
+from .._arrays.core import to_host
 from .._arrays.types import Array
 from .._errors import InputError
 from .._input.frames import row_names
 from .._input.types import Data
 from .._messages import Language
 from .._options import require_count
-from . import thresholds as tuning
+from . import _limits
 from ._panel import Panel
 from ._style import GREY, ZERO, palette
 from ._values import Labels, floats, labels_of_rows, labels_of_variables, one_each, require_result, strongest
@@ -122,10 +122,10 @@ def biplot(
     panel.scatter(scores[:, 0], scores[:, 1], colours, distances)
 
     radius = max(2.0, 0.7 * distances.max())
-    drawn = strongest(np.hypot(*arrows.T), tuning.BIPLOT_ARROWS)
+    drawn = strongest(np.hypot(*arrows.T), _limits.BIPLOT_ARROWS)
     ends = arrows[drawn] * radius * unit
     style: dict[str, Any] = {"color": _ARROW_COLOUR, "alpha": 0.6, "zorder": 0.9}
-    if n > tuning.RASTER_POINTS:  # Arrows go under a few points, but over a crowd.
+    if n > _limits.RASTER_POINTS:  # Arrows go under a few points, but over a crowd.
         style = {"color": rcParams["text.color"], "zorder": 2}
     style |= {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "inches", "width": 0.018}
     ax.quiver(*np.zeros_like(ends).T, *ends.T, **style)
@@ -135,7 +135,7 @@ def biplot(
         line(0, alpha=0.5, **ZERO)
     panel.call_out(ends, [variables[j] for j in drawn], color=_ARROW_COLOUR)
     labelled = strongest(
-        distances, n if n <= min(tuning.BIPLOT_LABELS, panel.width * panel.height / 2000) else 5
+        distances, n if n <= min(_limits.BIPLOT_LABELS, panel.width * panel.height / 2000) else 5
     )
     # The crowded middle gets the first choice of places.
     labelled = labelled[np.argsort(distances[labelled])]

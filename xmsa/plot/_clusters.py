@@ -12,7 +12,7 @@ from .._distance.variables import VARIABLE_METRICS
 from .._errors import InputError
 from .._messages import Language
 from .._options import require_count, require_option
-from . import thresholds as tuning
+from . import _limits
 from ._branches import Branches
 from ._panel import Panel
 from ._style import GREY, GUIDE, LEAST_ROOM, palette, width_of
@@ -108,7 +108,7 @@ def dendrogram(
     uncut = k is None and height is None
     clusters = tree._labels(n - len(heights) if uncut else k, height)
     count = int(clusters.max()) + 1
-    whole, fewest = tuning.DENDROGRAM_LEAVES, tuning.DENDROGRAM_TIPS
+    whole, fewest = _limits.DENDROGRAM_LEAVES, _limits.DENDROGRAM_TIPS
     if orientation is None:
         orientation = "right" if max(map(width_of, names[:whole])) > 9 else "top"
     require_option(orientation, "orientation", Orientation)

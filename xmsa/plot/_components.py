@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from .. import PCA, Factors, Moments, Rotation, pca
-from .._arrays.transfer import to_host
+from .._arrays.core import to_host
 from .._messages import Language
-from . import thresholds as tuning
+from . import _limits
 from ._panel import Panel
 from ._style import GUIDE, IMAGE, LABEL_SIZE, LEAST_ROOM, margin_for, palette
 from ._values import Labels, floats, labels_of_variables, require_result, strongest
@@ -129,14 +129,14 @@ def loadings(
     """
     require_result(fit, "fit", PCA | Factors | Rotation, "pca, factor or rotate")
     p, k = fit.loadings.shape
-    columns = min(k, tuning.LOADINGS_COLUMNS)
+    columns = min(k, _limits.LOADINGS_COLUMNS)
     values = floats(fit.loadings)[:, :columns]
     names = labels_of_variables(labels, fit.columns, p)
     width = max(4.4, 1.6 + 0.6 * columns + 1.4 * margin_for(names))
-    panel = Panel(ax, lang, (width, max(3, 1 + 0.22 * min(p, tuning.LOADINGS_ROWS))))
+    panel = Panel(ax, lang, (width, max(3, 1 + 0.22 * min(p, _limits.LOADINGS_ROWS))))
     ax = panel.ax
     rows = strongest(
-        np.abs(values).max(axis=1), int(np.clip(panel.height / LEAST_ROOM, 2, tuning.LOADINGS_ROWS))
+        np.abs(values).max(axis=1), int(np.clip(panel.height / LEAST_ROOM, 2, _limits.LOADINGS_ROWS))
     )
     rows = rows[np.argsort(np.abs(values[rows]).argmax(axis=1), stable=True)]
     cells = values[rows]

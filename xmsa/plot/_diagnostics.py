@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .. import Regression
-from .._arrays.transfer import to_host
+from .._arrays.core import to_host
 from .._arrays.types import Array
 from .._errors import InputError
 from .._input.checks import as_array, require_finite

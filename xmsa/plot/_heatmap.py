@@ -10,8 +10,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
 from .. import Moments, Tree, cluster_variables, linkage, zscore
-from .._arrays.autograd import detach
-from .._arrays.transfer import to_host
+from .._arrays.core import detach, to_host
 from .._arrays.types import Array
 from .._errors import InputError, InputTypeError
 from .._input.checks import as_matrix, require_finite
@@ -19,7 +18,7 @@ from .._input.frames import column_names, row_names
 from .._input.types import Data, Names
 from .._messages import Language
 from .._options import require_option
-from . import thresholds as tuning
+from . import _limits
 from ._branches import Branches
 from ._panel import Panel
 from ._style import GREY, IMAGE, LABEL_SIZE, LEAST_ROOM, margin_for
@@ -63,7 +62,7 @@ def _colour_scale(values: np.ndarray, reach: float | None) -> dict[str, Any]:
 
 def _draw_tree(ax: Axes, tree: Tree, depth: float, *, sideways: bool) -> None:
     """Draw `tree` in the `depth` cells before the first column, or above the first row."""
-    branches = Branches(tree, tuning.HEATMAP_TIPS)
+    branches = Branches(tree, _limits.HEATMAP_TIPS)
     tips = branches.tips
     position = branches.positions(branches.edge[tips] + (branches.size[tips] - 1) / 2)
     for lines, _ in branches.lines(position):

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from .._errors import InputTypeError
 from .._messages import Language, say, speaking
 from .._options import require_option
-from . import thresholds as tuning
+from . import _limits
 from ._callouts import Callouts
 from ._fonts import families_for
 from ._style import GREY, LABEL_SIZE, shortened, width_of
@@ -90,7 +90,7 @@ class Panel:
     def scatter(self, x: np.ndarray, y: np.ndarray, colours: Any, salience: np.ndarray) -> None:
         """Points, which get smaller and fainter as they get more, except those of most `salience`."""
         count = len(x)
-        is_crowd = count > tuning.RASTER_POINTS
+        is_crowd = count > _limits.RASTER_POINTS
         size, alpha = np.clip(180 / count**0.5, 2, 24), np.clip(18 / count**0.4, 0.25, 0.9)
         self.ax.scatter(x, y, size, color=colours, alpha=alpha, lw=0, rasterized=is_crowd)
         if is_crowd:

@@ -10,13 +10,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from .. import PCR, Ridge
-from .._arrays.autograd import detach
+from .._arrays.core import detach
 from .._arrays.types import Array
 from .._errors import InputError
 from .._messages import Language
 from .._options import require_option
 from .._regression.model import LinearModel
-from . import thresholds as tuning
+from . import _limits
 from ._diagnostics import note_response, response_position
 from ._panel import Key, Panel
 from ._style import GREY, GUIDE, ZERO, palette
@@ -33,7 +33,7 @@ def _draw_curve(panel: Panel, steps: np.ndarray, values: np.ndarray, colour: str
 
 def _draw_coefficients(panel: Panel, steps: np.ndarray, curves: np.ndarray, names: Sequence[Any]) -> Key:
     """Draw the largest of the `curves` in colour, and the others in grey."""
-    named = strongest(np.abs(curves).max(axis=1), len(curves) if len(curves) <= tuning.PATH_COLOURS else 9)
+    named = strongest(np.abs(curves).max(axis=1), len(curves) if len(curves) <= _limits.PATH_COLOURS else 9)
     key: Key = [(_draw_curve(panel, steps, curves[j], c), names[j]) for j, c in zip(named, cycle(palette()))]
     if count := len(others := np.delete(curves, named, axis=0)):
         segments = list(np.stack(np.broadcast_arrays(steps, others), axis=-1)[:, np.argsort(steps)])

@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .. import Composite
-from .._arrays.transfer import to_host
+from .._arrays.core import to_host
 from .._messages import Language
 from .._options import require_count
-from . import thresholds as tuning
+from . import _limits
 from ._panel import Panel
 from ._style import GREY, LEAST_ROOM, ZERO, palette
 from ._values import Labels, floats, labels_of_rows, require_result
@@ -55,7 +55,7 @@ def ranking(
     ranks = to_host(result.ranks)
     n = len(order)
     names = labels_of_rows(labels, result.rows, n)
-    default = n if n <= tuning.RANKING_ROWS else tuning.RANKING_ENDS
+    default = n if n <= _limits.RANKING_ROWS else _limits.RANKING_ENDS
     count = default if max_rows is None else min(n, require_count(max_rows, "max_rows", 2))
     panel = Panel(ax, lang, (6.4, max(3, 0.9 + 0.17 * min(count, 200))))
     ax = panel.ax

@@ -6,8 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._arrays.namespace import is_array
-from .._arrays.transfer import to_host
+from .._arrays.core import is_array, to_host
 from .._arrays.types import Array
 from .._errors import InputError, InputTypeError
 from .._input.types import Names

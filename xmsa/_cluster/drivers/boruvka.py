@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ..._arrays.core import namespace
 from ..._arrays.indexing import filled, positions, put, reduce_into, where_true
-from ..._arrays.namespace import namespace
 from ..._arrays.types import Array
 from ..._distance.search.neighbours import Neighbours
 from ..._distance.search.ties import tie_keys
 from ..._distance.spaces import Space
+from ..._runtime import thresholds
 from ..._runtime.progress import advance
-from .. import thresholds as tuning
 from ..plan import Plan
 
 
@@ -66,7 +66,7 @@ class _Forest:
 
     def _search(self, rows: Array, count: int) -> None:
         if rows.shape[0]:
-            reach = tuning.EDGE_REACH * self.best[self.component[rows]]
+            reach = thresholds.EDGE_REACH * self.best[self.component[rows]]
             found, floor = self.neighbours.shortlist(rows, count, self.component, reach)
             put(self.floor, rows, tie_keys(floor))
             found = self.xp.reshape(found, (-1,))

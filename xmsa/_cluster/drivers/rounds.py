@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 
+from ..._arrays.core import on_cpu
 from ..._arrays.indexing import positions, put, where_true
-from ..._arrays.namespace import on_cpu
 from ..._arrays.types import Array
 from ..._distance.search.ties import tie_keys
+from ..._runtime import thresholds
 from ..._runtime.progress import advance
-from .. import thresholds as tuning
 from ..sources.base import DistanceSource
 
 #: The first rows of two clusters, and the height at which they merge.
@@ -24,9 +24,9 @@ def merge_in_rounds(
     neighbour = positions(n, gap)
     known = xp.zeros_like(gap, dtype=xp.bool)  # While a neighbour is not, the `gap` is still a lower bound.
     # Searches are rationed: a round may spend its credit, or at least the allowance.
-    credit = tuning.SEARCHES_PER_CLUSTER * n
-    free = 0 if on_cpu(gap) else int(tuning.FREE_TILE_SHARE * source.plan.tile_size / n)
-    least = allowance = max(tuning.LEAST_SEARCHES, free)
+    credit = thresholds.SEARCHES_PER_CLUSTER * n
+    free = 0 if on_cpu(gap) else int(thresholds.FREE_TILE_SHARE * source.plan.tile_size / n)
+    least = allowance = max(thresholds.LEAST_SEARCHES, free)
     while (live := source.live).shape[0] > 1:
         stale = live[where_true(~known[live])]
         if postponed := stale.shape[0] > max(credit, least):
@@ -50,7 +50,7 @@ def merge_in_rounds(
             a, b = xp.minimum(closest, neighbour[closest]), xp.maximum(closest, neighbour[closest])
             height = gap[closest]
         merges = a.shape[0]
-        credit = max(0, credit - stale.shape[0]) + tuning.SEARCHES_PER_MERGE * merges
+        credit = max(0, credit - stale.shape[0]) + thresholds.SEARCHES_PER_MERGE * merges
         least = allowance if merges else 2 * least
         if merges:
             source.merge(a, b, height)

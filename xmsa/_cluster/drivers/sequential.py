@@ -4,13 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._arrays.core import on_cpu, to_host
 from ..._arrays.indexing import spans, take
-from ..._arrays.namespace import on_cpu
-from ..._arrays.transfer import to_host
 from ..._arrays.types import Array
 from ..._distance.search.ties import tie_keys
+from ..._runtime import thresholds
 from ..._runtime.progress import advance
-from .. import thresholds as tuning
 from ..sources.centroids import Centroids
 from ..sources.matrix import Matrix
 from .chains import follow_chains
@@ -49,7 +48,7 @@ def _lay_out(source: Centroids | Matrix) -> tuple[Any, Any, int]:
     if isinstance(source, Matrix):
         d = host_floats(source.d if whole else source.matrix())
         # Of a GPU's job, only this is left to repay loading the kernels.
-        operations = None if on_cpu(source.d) else tuning.HOST_ENTRY_OPERATIONS * m * m
+        operations = None if on_cpu(source.d) else thresholds.HOST_ENTRY_OPERATIONS * m * m
         cpu = source.plan.compiled and layout_kernels("matrix", operations)
         return (cpu.matrix_layout if cpu else MatrixLayout)(source.rule, size, d, np.arange(m)), cpu, 4 * m
     vars(source).pop("screen", None)  # Its memory is needed for the copies.
@@ -63,13 +62,15 @@ def merge_in_order(source: Centroids | Matrix) -> Merges:
     """All the merges that are left, up to the ceiling."""
     m = source.live.shape[0]
     clusters, cpu, cost = _lay_out(source)
-    nearest = cpu.survey(clusters, tuning.SEARCH_CALL_NUMBERS // cost) if cpu else clusters.survey()
+    nearest = cpu.survey(clusters, thresholds.SEARCH_CALL_NUMBERS // cost) if cpu else clusters.survey()
     state = MergeState.start(*nearest)
     by_chains = "chains" in source.plan.drivers
     driver: Any = follow_chains if by_chains else follow_queue
     driver = cpu.compiled(driver) if cpu else driver
     done = 0
-    for piece in spans(m - 1, 1 + tuning.MERGE_CALL_NUMBERS // cost if cpu else tuning.PYTHON_CALL_MERGES):
+    for piece in spans(
+        m - 1, 1 + thresholds.MERGE_CALL_NUMBERS // cost if cpu else thresholds.PYTHON_CALL_MERGES
+    ):
         if by_chains:
             done, _ = driver(
                 clusters, state, done, piece.stop, source.plan.ceiling, np.arange(m), np.ones(m, bool)

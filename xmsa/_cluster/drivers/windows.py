@@ -10,11 +10,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..._arrays.core import from_host, to_host
 from ..._arrays.indexing import put
-from ..._arrays.transfer import from_host, to_host
 from ..._distance.search.ties import tie_keys
+from ..._runtime import thresholds
 from ..._runtime.progress import advance
-from .. import thresholds as tuning
 from ..lance_williams import Rule, shares
 from ..sources.streamed import Streamed
 from .chains import GONE, follow_chains
@@ -77,7 +77,7 @@ def merge_in_windows(source: Streamed) -> Iterator[Merges]:
         source.regroup(slots, *changes)
         put(source.size, slots, sizes)
 
-        if paid := merges * tuning.WINDOW_ROWS_PER_MERGE >= len(window):
+        if paid := merges * thresholds.WINDOW_ROWS_PER_MERGE >= len(window):
             height = min(2 * height, most_rows)
         else:
             height = height if nearby else max(height // 2, least_rows)

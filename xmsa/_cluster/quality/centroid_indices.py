@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._arrays.double_words import two_sum
+from ..._arrays.core import from_host, namespace
+from ..._arrays.floats import two_sum
 from ..._arrays.indexing import positions, put_entries, spans, take
 from ..._arrays.linalg import squared_norms
-from ..._arrays.namespace import namespace
-from ..._arrays.transfer import from_host
 from ..._arrays.types import Array
 from ..._distance.blocks import map_rows
 from ..._distance.measures import Summand

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._arrays.core import from_host, is_array, namespace, to_host
 from ..._arrays.floats import quiet_overflow
-from ..._arrays.namespace import is_array, namespace
-from ..._arrays.transfer import from_host, to_host
 from ..._arrays.types import A, ArrayT
 from ..._distance.spaces import Points
 from ..._errors import InputError, InputTypeError, warn

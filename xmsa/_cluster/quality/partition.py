@@ -2,13 +2,12 @@
 
 import numpy as np
 
+from ..._arrays.core import from_host, namespace
 from ..._arrays.indexing import filled, positions
 from ..._arrays.linalg import matmul
-from ..._arrays.namespace import namespace
-from ..._arrays.transfer import from_host
 from ..._arrays.types import Array
 from ..._distance.groups import reduce_groups
-from .. import thresholds as tuning
+from ..._runtime import thresholds
 
 
 class Partition:
@@ -18,7 +17,7 @@ class Partition:
         self.k = int(labels.max()) + 1
         self.labels = from_host(labels, like)
         self.indicators = None
-        if self.k <= tuning.INDICATOR_CLUSTERS:
+        if self.k <= thresholds.INDICATOR_CLUSTERS:
             self.indicators = namespace(like).astype(
                 self.labels[:, None] == positions(self.k, like), like.dtype
             )

@@ -5,10 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ..._arrays.core import from_host, is_array, namespace, to_host
 from ..._arrays.floats import quiet_overflow
 from ..._arrays.indexing import filled, pick, positions, put_entries, spans
-from ..._arrays.namespace import is_array, namespace
-from ..._arrays.transfer import from_host, to_host
 from ..._arrays.types import A, Array
 from ..._distance.metrics import Metric
 from ..._distance.spaces import Space, open_space

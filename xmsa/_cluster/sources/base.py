@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import ClassVar
 
+from ..._arrays.core import namespace
 from ..._arrays.indexing import empty, positions, put, put_entries, spans
-from ..._arrays.namespace import namespace
 from ..._arrays.types import Array
 from ..._distance.search.ties import first_minimum
 from ..._distance.spaces import Space

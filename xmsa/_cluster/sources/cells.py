@@ -4,15 +4,14 @@ import math
 
 import numpy as np
 
+from ..._arrays.core import from_host, namespace, to_host
 from ..._arrays.indexing import filled, positions, reduce_into, spans, take
-from ..._arrays.namespace import namespace
-from ..._arrays.transfer import from_host, to_host
 from ..._arrays.types import Array
 from ..._distance.pairwise import Targets
 from ..._distance.search.ties import first_minimum
 from ..._distance.spaces import Points
+from ..._runtime import thresholds
 from ..._runtime.threads import joined_map
-from .. import thresholds as tuning
 
 # More than a tile's distance to a pivot can be off by, as a share of it.
 _MARGIN = 1e-5
@@ -37,7 +36,7 @@ class Cells:
     def __init__(self, points: Points, size: int) -> None:
         self.points = points
         x = points.x
-        count = min(points.n // size + 1, tuning.MOST_CELLS, math.isqrt(points.tile_size) + 1)
+        count = min(points.n // size + 1, thresholds.MOST_CELLS, math.isqrt(points.tile_size) + 1)
         pivots = take(x, positions(count, x) * points.n // count)
         path = _tour(to_host(Targets(points.measure, pivots).tile(pivots)))
         self.pivots = Targets(points.measure, take(pivots, from_host(path, x)), rows=points.n)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from ..._arrays.core import from_host, to_host
 from ..._arrays.indexing import empty, filled, put, put_entries, spans, take
-from ..._arrays.transfer import from_host, to_host
 from ..._arrays.types import Array
 from ..._distance.search.ties import first_minimum
 from ..._distance.spaces import Space

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..._arrays.core import on_cpu, to_host
 from ..._arrays.indexing import (
     Reduction,
     empty,
@@ -18,17 +19,15 @@ from ..._arrays.indexing import (
     take,
     where_true,
 )
-from ..._arrays.namespace import on_cpu
-from ..._arrays.transfer import to_host
 from ..._arrays.types import Array, Mask
 from ..._distance.condensed import mirror
 from ..._distance.groups import Grouping, Members, expand, reduce_groups, smallest
 from ..._distance.search.neighbours import Neighbours
 from ..._distance.search.ties import first_minimum
 from ..._distance.spaces import Points, Space
+from ..._runtime import thresholds
 from ..._runtime.progress import advance
 from ..._runtime.threads import joined_map, parallel_map
-from .. import thresholds as tuning
 from ..lance_williams import combined
 from ..plan import Plan
 from .cells import Cells
@@ -51,7 +50,7 @@ class Streamed(Shortlisted):
         points = positions(space.n, size)
         self.members = Members(points, points, self.xp.ones_like(points), self.xp.ones_like(size))
         euclidean = isinstance(space, Points) and space.measure.plain
-        self.pair_cost = tuning.EUCLIDEAN_PAIR_COST if euclidean else tuning.OTHER_PAIR_COST
+        self.pair_cost = thresholds.EUCLIDEAN_PAIR_COST if euclidean else thresholds.OTHER_PAIR_COST
         self.remembered: dict[int, tuple[Array, Array]] = {}
 
     def _unite(self, a: Array, b: Array, share_a: Array, share_b: Array) -> None:
@@ -75,7 +74,7 @@ class Streamed(Shortlisted):
         if on_cpu(slots):  # There a list of large clusters costs more to measure again than a search does.
             listed = take(self.owner, take(self.candidates, slots))
             cost = self.pair_cost * self.xp.sum(take(self.members.sizes, listed), axis=1)
-            put(self.floor, slots[where_true(cost >= tuning.LIST_SEARCHES * self.space.n)], 0.0)
+            put(self.floor, slots[where_true(cost >= thresholds.LIST_SEARCHES * self.space.n)], 0.0)
         return super()._nearest(slots)
 
     def between(self, a: Array, b: Array) -> Array:
@@ -95,11 +94,11 @@ class Streamed(Shortlisted):
     def _blocks(self, slots: Array) -> list[slice]:
         """Runs of `slots` that have about equally many members."""
         ends = self.xp.cumulative_sum(self.members.sizes[slots])
-        width = max(self.live.shape[0], tuning.MOST_CELLS)
+        width = max(self.live.shape[0], thresholds.MOST_CELLS)
         if on_cpu(slots):
             step = max(
                 2 * self.space.block_rows(),
-                min(tuning.CELL_SEARCH_POINTS, 2 * self.space.block_size // width),
+                min(thresholds.CELL_SEARCH_POINTS, 2 * self.space.block_size // width),
             )
         else:  # Each block costs a GPU some waiting, so it is as tall as its distances to clusters allow.
             step = max(1, self.plan.tile_size // width)
@@ -138,7 +137,7 @@ class Streamed(Shortlisted):
 
     def _large(self, slots: Array) -> Mask:
         return self.members.sizes[slots] > max(
-            tuning.LARGE_CLUSTER_POINTS, int(tuning.LARGE_CLUSTER_SHARE * self.space.n)
+            thresholds.LARGE_CLUSTER_POINTS, int(thresholds.LARGE_CLUSTER_SHARE * self.space.n)
         )
 
     def _measurer(self) -> Callable[[Array], Array]:
@@ -194,7 +193,7 @@ class Streamed(Shortlisted):
         return among, tile, floor
 
     def _reach(self, known: Array) -> Array:
-        return tuning.LIST_REACH * self.xp.where(known < self.plan.ceiling, known, self.plan.ceiling)
+        return thresholds.LIST_REACH * self.xp.where(known < self.plan.ceiling, known, self.plan.ceiling)
 
     def _shortlist(self, slots: Array, known: Array) -> tuple[Array, ...]:
         return Neighbours(self.space).shortlist(slots, self.plan.list_length, self.owner, self._reach(known))

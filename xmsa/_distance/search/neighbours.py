@@ -2,8 +2,8 @@
 
 import math
 
+from ..._arrays.core import namespace
 from ..._arrays.indexing import filled, positions, spans
-from ..._arrays.namespace import namespace
 from ..._arrays.types import Array
 from ..._runtime.threads import joined_map
 from ..groups import smallest

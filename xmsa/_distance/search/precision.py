@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._arrays.columns import column_medians
-from ..._arrays.namespace import namespace
+from ..._arrays.core import namespace
 from ..._arrays.types import Array
-from . import thresholds as tuning
+from ..._runtime import thresholds
 
 # Rows are scaled to about this size, which leaves float32 room both above and below.
 _SIZE = 2.0**30
@@ -97,7 +97,7 @@ def resolving_quantizer(x: Any, offsets: Array | None = None) -> Quantizer:
     rows = x[order[probes]]
     gaps = np.linalg.norm(rows - x[order[probes + _NEIGHBOURS]], axis=1)
     rounding = np.finfo(np.float32).eps * np.linalg.norm(rows - narrow.centre, axis=1)
-    if np.mean(gaps < _CLEARANCE * (rounding + _UNDERFLOW[32] / narrow.scale)) < tuning.UNRESOLVED_SHARE:
+    if np.mean(gaps < _CLEARANCE * (rounding + _UNDERFLOW[32] / narrow.scale)) < thresholds.UNRESOLVED_SHARE:
         return narrow
     # The point of the bounding box nearest to zero makes no value larger, and so loses none of its digits.
     return Quantizer(np.clip(0, x.min(axis=0), x.max(axis=0)), narrow.scale, np.float64)

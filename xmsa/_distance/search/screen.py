@@ -4,14 +4,14 @@ import math
 import operator
 from typing import Any, NamedTuple
 
+from ..._arrays.core import device, namespace
 from ..._arrays.indexing import put, spans, take, where_true
 from ..._arrays.linalg import matmul, squared_norms
-from ..._arrays.namespace import device, namespace
 from ..._arrays.types import Array
+from ..._runtime import thresholds
 from ..._runtime.kernels import load_numba, load_triton
 from ..._runtime.threads import joined_map, parallel_map
 from ..groups import smallest
-from . import thresholds as tuning
 from .precision import ErrorBound, float32_quantizer, resolving_quantizer, slack, true_floor, widened
 
 
@@ -37,10 +37,10 @@ class Screen:
     def __init__(self, x: Array, tile_size: int, offsets: Array | None = None) -> None:
         n, p = x.shape
         self.tile_size = tile_size
-        self.cpu = load_numba(__name__, x) if n < tuning.NUMBA_SCREEN_ROWS else None
-        self.gpu: Any = load_triton(__name__, x) if n < tuning.TRITON_SCREEN_ROWS else None
+        self.cpu = load_numba(__name__, x) if n < thresholds.NUMBA_SCREEN_ROWS else None
+        self.gpu: Any = load_triton(__name__, x) if n < thresholds.TRITON_SCREEN_ROWS else None
         self.quantizer = (resolving_quantizer if self.cpu else float32_quantizer)(x, offsets)
-        if not (self.cpu or self.gpu) and p <= tuning.SCREEN_FEW_COLUMNS:
+        if not (self.cpu or self.gpu) and p <= thresholds.SCREEN_FEW_COLUMNS:
             self.quantizer = self.quantizer._replace(dtype=x.dtype)
         self.points = namespace(x).empty((n, p), dtype=self.quantizer.dtype, device=device(x))
 
@@ -80,7 +80,7 @@ class Screen:
     def _on_tensor_cores(self, query: Query, error: ErrorBound, norms: Array) -> tuple[Array, Array]:
         """Products in float16 first, then float32 differences for the rows that need them."""
         p = self.points.shape[1]
-        in_float16 = p > tuning.SCREEN_FEW_COLUMNS
+        in_float16 = p > thresholds.SCREEN_FEW_COLUMNS
         coarse = ErrorBound(*map(operator.add, error, self.gpu.float16_error(p))) if in_float16 else error
         found, least, bound = self.gpu.search(self.points, query, self.tile_size, in_float16=in_float16)
         margin = slack(coarse, norms, query.divisor[query.rows])

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays.indexing import inverse_permutation, spans
+from ..._runtime import thresholds
 from ..._runtime.jit import borrowing, frozen, kernel
 from ..._runtime.simd import (
     aligned_zeros,
@@ -23,7 +24,6 @@ from ..._runtime.simd import (
 from ..._runtime.threads import parallel_map
 from ..groups_numba import insert
 from ..pairwise_numba import four_squares
-from . import thresholds as tuning
 from .screen import Query
 
 BRANCH = 32  # Panels in an outer box.
@@ -260,8 +260,10 @@ def search(points: Any, order: Any, query: Query, cutoff: Any) -> tuple[Any, Any
     found = np.full((rows.size, query.length), -1)
     values = np.empty(found.shape, dtype)
     values[...] = np.minimum(cutoff[by_home], _NO_CUTOFF)[:, None]
-    wanted = max(rows.size // (8 * width), tuning.LEAST_SCREEN_TERMS // (m * p))  # Several for each thread.
-    batches = max(1, min(wanted, tuning.MOST_SCREEN_TERMS // (m * p)))
+    wanted = max(
+        rows.size // (8 * width), thresholds.LEAST_SCREEN_TERMS // (m * p)
+    )  # Several for each thread.
+    batches = max(1, min(wanted, thresholds.MOST_SCREEN_TERMS // (m * p)))
     parallel_map(
         lambda part: _search(points, rows[part], homes[part], packed, found[part], values[part]),
         spans(rows.size, batches * width),

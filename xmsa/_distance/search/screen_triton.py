@@ -14,9 +14,9 @@ from typing import Any
 import triton
 import triton.language as tl
 
+from ..._arrays.core import device, namespace
 from ..._arrays.indexing import positions, spans, take
 from ..._arrays.linalg import squared_norms
-from ..._arrays.namespace import device, namespace
 from ..._arrays.types import Array
 from ..._runtime.threads import joined_map
 from ..._runtime.triton_launch import launch, padded, panels

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._arrays.core import namespace
 from ..._arrays.indexing import first_true, pick
-from ..._arrays.namespace import namespace
 from ..._arrays.types import Array
 
 # How many neighbouring floats share a key, and the largest distance that can be multiplied by as many.

@@ -4,18 +4,15 @@ import math
 
 import numpy as np
 
-from ..._arrays.autograd import detach, root
-from ..._arrays.floats import ratio
-from ..._arrays.linalg import invert_upper, matmul, upper_cholesky
-from ..._arrays.namespace import namespace
-from ..._arrays.transfer import to_host
+from ..._arrays.core import detach, namespace, to_host
+from ..._arrays.floats import largest, ratio, root
+from ..._arrays.linalg import identity, invert_upper, matmul, squared_spectral_norm, subset, upper_cholesky
 from ..._arrays.types import Array
 from ..._input.batches import Batch
 from ..._moments.floats import EPS, eps_of, zero_out
 from ..._moments.results import Moments
 from ..._moments.tables import measure
-from .. import thresholds as tuning
-from ..arithmetic import identity, largest, squared_spectral_norm, subset
+from ..._runtime import thresholds
 from ..variables import Variables
 from .records import Gram, Specification, Triangle
 
@@ -30,7 +27,7 @@ SOLVABLE = 1e-3
 def gram_of(rows: Batch) -> Gram | None:
     """The cross-products of the rows; None if they are out of range or mostly about responses."""
     p, m = (block.shape[1] for block in rows.blocks)
-    if m > tuning.GRAM_RESPONSES_PER_COLUMN * p + tuning.GRAM_SPARE_RESPONSES:
+    if m > thresholds.GRAM_RESPONSES_PER_COLUMN * p + thresholds.GRAM_SPARE_RESPONSES:
         return None
     joint = measure(rows, Moments)
     return Gram(joint.products, Variables.of_batch(rows, joint)) if joint.unit is None else None

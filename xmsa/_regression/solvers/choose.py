@@ -5,16 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._arrays.autograd import detach, root
-from ..._arrays.floats import ratio
-from ..._arrays.linalg import column_norms, matmul
-from ..._arrays.namespace import namespace
-from ..._arrays.transfer import from_host
+from ..._arrays.core import detach, from_host, namespace
+from ..._arrays.floats import largest, ratio, root
+from ..._arrays.linalg import column_norms, matmul, subset
 from ..._errors import warn
 from ..._messages import Code
 from ..._moments.floats import EPS, among_zeros, eps_of
-from .. import thresholds as tuning
-from ..arithmetic import largest, noise_shares, subset
+from ..._runtime import thresholds
+from ..variables import noise_shares
 from .cholesky import REFINABLE, SOLVABLE, TRUSTED, gram_of, normal_equations, without_dead_columns
 from .qr import QRSummary
 from .qr_of_rows import balanced_rows, by_reflection, by_svqb, by_tiles
@@ -48,7 +46,7 @@ def factorise(data: TrainingData, spec: Specification, *, reusable: bool = False
         n, p = rows.x.shape
         # A square system is seldom well enough conditioned for the normal equations to be worth a try.
         is_square = n - spec.intercept == p and spec.alpha is None and spec.solver == "auto"
-        if n - spec.intercept < p or is_square or (reusable and n <= tuning.UNFACTORED_ROWS):
+        if n - spec.intercept < p or is_square or (reusable and n <= thresholds.UNFACTORED_ROWS):
             return by_reflection(rows)
 
     if spec.solver in ("auto", "normal"):
@@ -64,7 +62,7 @@ def factorise(data: TrainingData, spec: Specification, *, reusable: bool = False
         return QRSummary.of_gram(without_dead_columns(gram) if reusable else gram)
     if rows.has_gradient or n <= 2 * p:
         return by_reflection(rows)
-    is_large = n > tuning.SVQB_ROWS_PER_COLUMN * p and n * p > tuning.SVQB_ENTRIES
+    is_large = n > thresholds.SVQB_ROWS_PER_COLUMN * p and n * p > thresholds.SVQB_ENTRIES
     if (
         is_large
         and gram is not None

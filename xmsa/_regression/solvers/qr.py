@@ -3,21 +3,18 @@
 import math
 from dataclasses import dataclass, replace
 
-from ..._arrays.autograd import detach, root, tracks_gradient
-from ..._arrays.floats import quiet_overflow, reciprocal
+from ..._arrays.core import detach, from_host, namespace, tracks_gradient
+from ..._arrays.floats import quiet_overflow, reciprocal, root
 from ..._arrays.indexing import filled
-from ..._arrays.linalg import column_norms, matmul, r_factor
-from ..._arrays.namespace import namespace
-from ..._arrays.transfer import from_host
+from ..._arrays.linalg import column_norms, hypot, identity, matmul, r_factor
 from ..._arrays.types import Array
 from ..._input.names import column_order
 from ..._moments.floats import EPS, among_zeros, diagonal, eps_of, unit_for, zeroed
 from ..._moments.gram_roots import equilibrated_eigh
 from ..._moments.results import ColumnMoments
 from ..._results.base import Result
+from ..._runtime import thresholds
 from ..._runtime.threads import serial_blas
-from .. import thresholds as tuning
-from ..arithmetic import hypot, identity
 from ..variables import Variables
 from .cholesky import TRUSTED, cholesky
 from .records import Gram, Method, Triangle
@@ -145,7 +142,7 @@ class QRSummary(Result):
 
     def _by_cholesky(self) -> "QRSummary | None":
         x, p = self.x, self.variables.p
-        if not x.shape[0] > p >= tuning.STACKED_CHOLESKY_COLUMNS:
+        if not x.shape[0] > p >= thresholds.STACKED_CHOLESKY_COLUMNS:
             return None
         norms = namespace(x).concat([column_norms(x), hypot(column_norms(self.y), self.residual_norms)])
         if unit_for(norms, norms.dtype) is not None:
@@ -191,7 +188,7 @@ class QRSummary(Result):
         y = xp.concat([self.y, other.y, zeroed(gap(a.y, b.y) * share, both.y.products == 0)])
         errors = max(self.error, other.error), max(self.gram_error, other.gram_error)
         merged = QRSummary(both, x, y, hypot(self.residual_norms, other.residual_norms), "qr", *errors)
-        is_tall = x.shape[0] > tuning.STACKED_ROWS_PER_COLUMN * a.p + tuning.STACKED_SPARE_ROWS
+        is_tall = x.shape[0] > thresholds.STACKED_ROWS_PER_COLUMN * a.p + thresholds.STACKED_SPARE_ROWS
         return merged.compressed() if is_tall else merged
 
     def _row_size(self) -> float:

@@ -7,24 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays.autograd import detach, root, tracks_gradient
-from ..._arrays.double_words import two_sum
-from ..._arrays.floats import bounded, precision_of, reciprocal
+from ..._arrays.core import detach, from_host, namespace, tracks_gradient, widen
+from ..._arrays.floats import bounded, precision_of, reciprocal, root, two_sum
 from ..._arrays.indexing import empty, filled, spans, take
-from ..._arrays.linalg import column_norms, matmul, squared_norms
-from ..._arrays.namespace import namespace, widen
-from ..._arrays.transfer import from_host
+from ..._arrays.linalg import column_norms, hypot, identity, matmul, squared_norms
 from ..._arrays.types import Array
 from ..._errors import InputError
 from ..._input.batches import Batch
 from ..._moments.floats import EPS, ROUNDING, diagonal, eps_of, indistinct, lower_quantile, zeroed
 from ..._moments.gram_roots import equilibrated_eigh
 from ..._moments.reductions import extremes
+from ..._runtime import thresholds
 from ..._runtime.memory import require_memory
 from ..._runtime.threads import interruptible, parallel_map, thread_count
 from ..._runtime.tiles import row_tiles
-from .. import thresholds as tuning
-from ..arithmetic import hypot, identity
 from ..variables import Variables, moments_of_norms
 from .qr import DOMINANT, QRSummary, householder
 from .records import Gram
@@ -57,7 +53,7 @@ def _shifted(batch: Batch, rows: slice, shift: Array) -> Array:
 def _in_runs(batch: Batch, reduce: Callable[[list[slice]], Any]) -> list[Any]:
     """`reduce` of a few runs of tiles, which together cover the rows."""
     p, m = (block.shape[1] for block in batch.blocks)
-    least = max(min(tuning.QR_TILE_ROWS_PER_COLUMN * p, tuning.QR_TILE_ROWS), 2 * p)
+    least = max(min(thresholds.QR_TILE_ROWS_PER_COLUMN * p, thresholds.QR_TILE_ROWS), 2 * p)
     tiles = row_tiles(batch.x, 2 * (p + m), least=least)
     runs = [tiles[run] for run in spans(len(tiles), math.ceil(len(tiles) / (2 * thread_count())))]
     return parallel_map(reduce, runs, batch.x)

@@ -5,15 +5,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays.autograd import detach, with_gradient
-from ..._arrays.floats import ratio
+from ..._arrays.autograd import with_gradient
+from ..._arrays.core import detach, namespace, to_host
+from ..._arrays.floats import largest, ratio
 from ..._arrays.indexing import inverse_permutation
-from ..._arrays.linalg import column_norms, invert_upper, matmul, r_factor
-from ..._arrays.namespace import namespace
-from ..._arrays.transfer import to_host
+from ..._arrays.linalg import (
+    column_norms,
+    hypot,
+    identity,
+    invert_upper,
+    matmul,
+    r_factor,
+    squared_spectral_norm,
+    subset,
+)
 from ..._arrays.types import Array
 from ..._moments.floats import among_zeros, eps_of, zeroed
-from ..arithmetic import hypot, identity, largest, noise_shares, squared_spectral_norm, subset
+from ..variables import noise_shares
 from .qr import GRAM_MARGIN, QRSummary, householder
 from .records import Solution, Specification, Triangle
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..._arrays.namespace import namespace
+from ..._arrays.core import namespace
 from ..._arrays.types import Array
 from ..._input.batches import Batch
 from ..variables import Variables

@@ -3,13 +3,12 @@
 import math
 from typing import Any
 
-from ..._arrays.autograd import detach, with_gradient
-from ..._arrays.floats import ratio
+from ..._arrays.autograd import with_gradient
+from ..._arrays.core import detach, namespace
+from ..._arrays.floats import largest, ratio
 from ..._arrays.linalg import column_norms, matmul
-from ..._arrays.namespace import namespace
 from ..._input.batches import Batch
 from ..._moments.floats import EPS, eps_of, unit_for
-from ..arithmetic import largest
 from .records import Solution, Specification
 from .residuals import residual_sums
 

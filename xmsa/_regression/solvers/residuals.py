@@ -5,16 +5,16 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..._arrays.double_words import DoubleWord, multiply, two_sum
-from ..._arrays.floats import digits, zero_as_one
+from ..._arrays.core import float_dtype, namespace, widen, widest_float
+from ..._arrays.double_words import DoubleWord, multiply
+from ..._arrays.floats import digits, two_sum, zero_as_one
 from ..._arrays.indexing import spans
 from ..._arrays.linalg import matmul
-from ..._arrays.namespace import float_dtype, namespace, widen, widest_float
 from ..._arrays.types import Array
+from ..._runtime import thresholds
 from ..._runtime.kernels import load_numba
 from ..._runtime.threads import parallel_map
 from ..._runtime.tiles import tile_size
-from .. import thresholds as tuning
 
 Sums: TypeAlias = tuple[Array, Array, Array]
 
@@ -92,7 +92,7 @@ def residual_sums(
     n, p = x.shape
     is_single = float_dtype(x) != widest_float(x)
     kernels = None
-    if isinstance(x, np.ndarray) and not is_single and y.shape[1] <= tuning.RESIDUAL_KERNEL_RESPONSES:
+    if isinstance(x, np.ndarray) and not is_single and y.shape[1] <= thresholds.RESIDUAL_KERNEL_RESPONSES:
         kernels = load_numba(__name__, x, x.flags.c_contiguous, operations=12 * n * p)
 
     def tile(rows: slice) -> Sums:
@@ -106,7 +106,7 @@ def residual_sums(
     height = (
         tile_size(x) // p if kernels else min(tile_size(x, 4 if is_single else 16) // p, _MOST_SPLIT_ROWS)
     )
-    tiles = spans(n, max(tuning.RESIDUAL_TILE_ROWS, height))
+    tiles = spans(n, max(thresholds.RESIDUAL_TILE_ROWS, height))
     groups = [tiles[group] for group in spans(len(tiles), math.isqrt(len(tiles)))]
     high, low, squares = _added(parallel_map(lambda group: _added(list(map(tile, group))), groups, x))
     sums = high + low

@@ -3,16 +3,23 @@
 import math
 from typing import Any
 
-from ..._arrays.autograd import detach
-from ..._arrays.floats import zero_as_one
+from ..._arrays.core import detach, device, namespace
+from ..._arrays.floats import largest, zero_as_one
 from ..._arrays.indexing import empty
-from ..._arrays.linalg import column_norms, invert_upper, matmul, r_factor, upper_cholesky
-from ..._arrays.namespace import device, namespace
+from ..._arrays.linalg import (
+    column_norms,
+    hypot,
+    identity,
+    invert_upper,
+    matmul,
+    r_factor,
+    squared_spectral_norm,
+    upper_cholesky,
+)
 from ..._arrays.types import Array
 from ..._moments.floats import eps_of
 from ..._moments.products import long_product
 from ..._runtime.memory import require_memory
-from ..arithmetic import hypot, identity, largest, squared_spectral_norm
 from .qr import QRSummary
 from .rank import column_noise, shortest
 from .records import Method, Solution, Specification

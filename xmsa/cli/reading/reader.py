@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from ..._arrays.namespace import namespace
-from ..._arrays.transfer import move
+from ..._arrays.core import move, namespace
 from ..._arrays.types import Array
 from ..._extras import require_extra
 from ..._messages import listed, say

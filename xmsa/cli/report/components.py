@@ -9,7 +9,7 @@ import polars as pl
 
 import xmsa
 
-from ..._arrays.transfer import to_host
+from ..._arrays.core import to_host
 from ..._decomposition.n_components import Request, count_above
 from ..._messages import listed, say
 from ..dataset import Dataset

@@ -6,7 +6,7 @@ import numpy as np
 
 import xmsa
 
-from ..._arrays.transfer import to_host
+from ..._arrays.core import to_host
 from ..._decomposition.n_components import Rule
 from ..._messages import listed, say
 from ..dataset import Dataset

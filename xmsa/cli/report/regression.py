@@ -6,7 +6,7 @@ import numpy as np
 
 import xmsa
 
-from ..._arrays.transfer import to_host
+from ..._arrays.core import to_host
 from ..._decomposition.n_components import Request
 from ..._input.batches import Batch
 from ..._messages import say
