@@ -50,6 +50,10 @@ class InputError(_WithFields, ValueError):
     """
 
 
+class MissingValueError(InputError):
+    """A NaN, which the keyword `missing` could deal with."""
+
+
 class InputTypeError(_WithFields, TypeError):
     """A `TypeError` with the fields of `InputError`."""
 

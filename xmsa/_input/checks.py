@@ -25,7 +25,7 @@ from .._arrays.core import (
 )
 from .._arrays.floats import quiet_overflow
 from .._arrays.types import Array
-from .._errors import InputError, InputTypeError
+from .._errors import InputError, InputTypeError, MissingValueError
 from .._messages import Message
 from .._runtime.tiles import row_tiles
 from .frames import as_frame, frame_values
@@ -259,7 +259,7 @@ def require_finite(
             i, j = rows.start + int(bad_rows[0]), int(bad_columns[0])
             value = to_host(xp.astype(table[i : i + 1, j], xp.float32))[0]
             place = {"row": first_row + i, "column": name_of(j, columns) if x.ndim == 2 else None}
-            raise InputError(
+            raise (MissingValueError if np.isnan(value) else InputError)(
                 name,
                 "{argument} has {what} in {where}. Drop that row or fill in the value.",
                 what=Message("NaN (a missing value)" if np.isnan(value) else "infinity"),

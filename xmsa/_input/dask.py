@@ -71,7 +71,7 @@ def _in_partition(function: Callable[..., Any], index: int | None, *arguments: A
         if index is None:
             raise
         template = "In partition {index}, counting rows from its start: {cause}"
-        raise InputError(
+        raise type(error)(
             error.argument, template, index=index, cause=error.message, row=error.row, column=error.column
         ) from None
 

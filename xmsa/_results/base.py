@@ -11,7 +11,7 @@ from .._arrays.core import detach, is_array, map_arrays, move, namespace
 from .._arrays.core import device as device_of
 from .._arrays.types import Array, ArrayT
 from .._errors import InputError
-from .summary import Summary
+from .summary import FrameLibrary, Summary, Table
 
 _LIBRARIES = ("numpy", "torch", "cupy")
 
@@ -28,6 +28,19 @@ class Result(Generic[ArrayT]):
     def summary(self) -> Summary:
         """The result as text, which a notebook shows as tables."""
         raise NotImplementedError
+
+    def _main_table(self) -> Table:
+        return self.summary().tables[0]
+
+    def to_frame(self, library: FrameLibrary = "pandas") -> Any:
+        """The main table as a data frame, with its names. Each of ``summary().tables`` has this method too.
+
+        Parameters
+        ----------
+        library : {"pandas", "polars"}
+            In pandas the rows' labels are the index, and in Polars the first column.
+        """
+        return self._main_table().to_frame(library)
 
     def _map_arrays(self, convert: Callable[[Any], Any]) -> Self:
         return map_arrays(convert, self)

@@ -5,9 +5,14 @@ import itertools
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from .._arrays.core import is_array, to_host
+from .._extras import require_extra
+from .._options import require_option
+from .._runtime.loading import load
+
+FrameLibrary = Literal["pandas", "polars"]
 
 _MOST_ROWS = 60
 _MOST_COLUMNS = 14
@@ -40,7 +45,7 @@ class Table:
     """Equally long sequences or 1-D arrays under their headings. The first column labels the rows."""
 
     title: str
-    columns: Mapping[str, Any]
+    columns: Mapping[Any, Any]
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -50,6 +55,23 @@ class Table:
     def is_abridged(self) -> bool:
         rows, columns = self.shape
         return rows > _MOST_ROWS or columns > _MOST_COLUMNS
+
+    def to_frame(self, library: FrameLibrary = "pandas") -> Any:
+        """The whole table as a data frame. In pandas, the first column is the index."""
+        require_option(library, "library", FrameLibrary)
+        with require_extra(library, "frames"):
+            module = load(library)
+        first, *others = self.columns
+        columns = {
+            heading: to_host(values) if is_array(values) else list(values)
+            for heading, values in self.columns.items()
+        }
+        if library == "polars":
+            return module.DataFrame(
+                {str(heading): values for heading, values in columns.items()}, strict=False
+            )
+        index = module.Index(columns[first], name=first or None)
+        return module.DataFrame({heading: columns[heading] for heading in others}, index)
 
     def cells(self) -> list[list[str]]:
         """The headings, then the rows, as text. The middle of a long or wide table is left out."""
@@ -92,6 +114,11 @@ class Summary(str):
         self.heading = heading
         self.parts = tuple(parts)
         return self
+
+    @property
+    def tables(self) -> list[Table]:
+        """The tables, each with a `title` and the method `to_frame`, which leaves nothing out."""
+        return [part for part in self.parts if isinstance(part, Table)]
 
     def __getnewargs__(self) -> tuple[Any, ...]:
         return self.heading, self.parts

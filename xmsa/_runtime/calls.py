@@ -9,6 +9,8 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from .._errors import InputError, MissingValueError
+from .._messages import Code
 from .devices import restore_device, use_device_of
 from .threads import restore_blas
 
@@ -28,6 +30,17 @@ def _restore_settings(before: contextvars.Context) -> None:
             variable.set(before.get(variable))
 
 
+def _naming_the_keyword(error: MissingValueError) -> InputError:
+    return InputError(
+        error.argument,
+        "{cause} Or pass {option}.",
+        cause=error.message,
+        option=Code("missing", "drop"),
+        row=error.row,
+        column=error.column,
+    )
+
+
 def guarded(function: Callable[P, R]) -> Callable[P, R]:
     """`function` as a public call."""
 
@@ -41,8 +54,10 @@ def guarded(function: Callable[P, R]) -> Callable[P, R]:
             result = function(*args, **kwargs)
             restore_device(before)
             return result
-        except BaseException:
+        except BaseException as error:
             _restore_settings(before)
+            if isinstance(error, MissingValueError) and "missing" in inspect.signature(function).parameters:
+                raise _naming_the_keyword(error) from None
             raise
 
     return call
