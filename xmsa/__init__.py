@@ -32,6 +32,7 @@ from ._runtime.calls import guard_exports as _guard_exports
 from ._runtime.kernels import kernel_policy
 from ._scaling.fitted import Scaler
 from ._scaling.methods import efficacy, minmax, scaler, zscore
+from ._warm_up import warm_up
 
 __all__ = [
     "KMO",
@@ -81,6 +82,7 @@ __all__ = [
     "silhouette",
     "sphericity",
     "squareform",
+    "warm_up",
     "zscore",
 ]
 __version__ = "0.3.0"

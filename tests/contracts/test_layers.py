@@ -24,6 +24,7 @@ LAYERS = [
     {"_distance", "_scaling"},
     {"_cluster", "_decomposition"},
     {"_factor", "_regression"},
+    {"_warm_up"},
     {"__init__"},
     {"distributed", "estimators", "nn", "plot"},
     {"cli"},

@@ -156,7 +156,7 @@ def test_the_wrapper_does_not_show():
     assert pickle.loads(pickle.dumps(xmsa.pca)) is xmsa.pca
     assert "n_components" in inspect.signature(xmsa.pca).parameters
     assert "n_components" in xmsa.pca.__doc__
-    assert typing.get_type_hints(xmsa.pca)["return"] is xmsa.PCA
+    assert typing.get_origin(typing.get_type_hints(xmsa.pca)["return"]) is xmsa.PCA
     with pytest.warns(xmsa.StatisticalWarning) as caught:
         xmsa.ols([[1, 2], [2, 4], [3, 6], [5, 10]], [1, 3, 2, 5])
     assert caught[0].filename == __file__

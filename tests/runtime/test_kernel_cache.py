@@ -1,4 +1,4 @@
-"""Kernels are compiled only for large jobs, are kept on disk, and work whatever happens to the disk."""
+"""Kernels are compiled only when that pays, are kept on disk, and work whatever happens to the disk."""
 
 import errno
 import os
@@ -17,8 +17,9 @@ def distances(n):
     assert xmsa.pdist(np.arange(2.0 * n).reshape(n, 2) * [1.5, 2])[0] == 5
 def kernel():
     return getattr(sys.modules.get("xmsa._distance.pairwise_numba"), "_fill_squares", None)
-xmsa._runtime.thresholds.COMPILE_OPERATIONS = 1e4
-xmsa._runtime.thresholds.LOAD_OPERATIONS = 4e4
+xmsa._runtime.thresholds.COMPILE_OPERATIONS = 1e6
+xmsa._runtime.thresholds.LOAD_OPERATIONS = 0
+xmsa._runtime.thresholds.NUMBA_OPERATIONS = 4e4
 """
 
 
@@ -27,9 +28,12 @@ def run(program, cache):
     subprocess.run([sys.executable, "-c", START + program], cwd=ROOT, env=environment, check=True)
 
 
-def test_small_jobs_use_what_a_large_one_compiled_and_never_compile(tmp_path):
+def test_small_jobs_use_what_a_large_one_compiled(tmp_path):
     many_small = "for _ in range(50): distances(50)\n"
-    run(many_small + "assert kernel() is None\ndistances(200)\nassert kernel().stats.cache_misses", tmp_path)
+    run(
+        many_small + "assert 'numba' not in sys.modules\ndistances(2000)\nassert kernel().stats.cache_misses",
+        tmp_path,
+    )
     first_small = "distances(50)\nassert 'numba' not in sys.modules\n"
     run(
         first_small + many_small + "assert kernel().stats.cache_hits and not kernel().stats.cache_misses",
@@ -44,7 +48,7 @@ import tempfile
 def refuse(*args, **options):
     raise PermissionError
 tempfile.TemporaryFile = refuse
-distances(200)
+distances(2000)
 assert kernel().signatures and kernel().stats.cache_path is None
 """
     run(program, tmp_path)

@@ -64,8 +64,10 @@ def guarded(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _guard_members(kind: type) -> None:
+    # An estimator takes rows from any device, so its private methods must return to that of its fit.
+    unguarded = "_" if hasattr(kind, "__dataclass_fields__") else "__"
     for name, member in list(vars(kind).items()):
-        if name.startswith("_") and name not in _COMPUTING_SPECIAL_METHODS:
+        if name.startswith(unguarded) and name not in _COMPUTING_SPECIAL_METHODS:
             continue
         if inspect.isfunction(member):
             setattr(kind, name, guarded(member))

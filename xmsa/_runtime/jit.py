@@ -6,42 +6,15 @@ obey the user's limits and can be interrupted between tiles.
 
 import contextlib
 import functools
-import importlib.util
-import os
-import re
-import sys
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
-from numba.core.registry import cpu_target
 
+from .cache_notes import fingerprint
 from .kernel_cache import KernelCache
 from .loading import undisturbed
-
-_COMPILED_MODULES = ("_numba", ".simd", ".jit")
-
-
-@functools.cache
-def _fingerprint(module: str) -> int:
-    """A checksum of a module's source, and of all that a kernel there could be compiled from.
-
-    The rest of the runtime is left out, so a kernel must take its thresholds as arguments.
-    """
-    spec: Any = importlib.util.find_spec(module)
-    source = Path(spec.origin).read_bytes()
-    relative = re.findall(rb"^from (\.[\w.]*\w) import", source, re.MULTILINE)
-    imported = [importlib.util.resolve_name(name.decode(), spec.parent) for name in relative]
-    parts = [
-        _fingerprint(name)
-        for name in imported
-        if module.endswith(_COMPILED_MODULES)
-        and (name.endswith(_COMPILED_MODULES) or "._runtime" not in name)
-    ]
-    return zlib.crc32(source + repr(parts).encode())
 
 
 def _compiled(function: Callable[..., Any], **options: Any) -> Any:
@@ -59,26 +32,8 @@ def kernel(function: Callable[..., Any], uses: str | None = None) -> Any:
     compiled = _compiled(function)
     modules = [name for name in (function.__module__, uses) if name and name.startswith("xmsa.")]
     with contextlib.suppress(RuntimeError):  # A read-only install and home: compile once in each process.
-        compiled._cache = KernelCache(function, [_fingerprint(name) for name in modules])
+        compiled._cache = KernelCache(function, [fingerprint(name) for name in modules])
     return compiled
-
-
-@functools.cache
-def _cache_folder() -> str | None:
-    return kernel(lambda: None).stats.cache_path
-
-
-def is_cached(module: str, variant: str, from_now_on: bool) -> bool:
-    """Whether a `variant` of a module's kernels has been compiled here. An empty cache file says so."""
-    if (folder := _cache_folder()) is None:
-        return False
-    target = cpu_target.target_context.codegen().magic_tuple()
-    state = variant, _fingerprint(module), numba.__version__, sys.version, target
-    note = Path(folder, f"{module}.{zlib.crc32(repr(state).encode()):08x}.compiled")
-    if from_now_on:
-        with contextlib.suppress(OSError):
-            note.touch()
-    return os.path.exists(note)
 
 
 def inline(function: Callable[..., Any]) -> Any:

@@ -8,7 +8,6 @@ import contextlib
 import contextvars
 import functools
 import importlib.util
-import math
 from collections.abc import Hashable, Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -19,8 +18,9 @@ from .._arrays.types import Array
 from .._context import holding
 from .._options import require_option
 from . import thresholds
+from .cache_notes import is_cached, note_as_cached
 from .limits import compiler_fits
-from .loading import load, undisturbed
+from .loading import load
 
 Policy = Literal["auto", "always", "never"]
 
@@ -32,9 +32,14 @@ class _Kernels(NamedTuple):
     dtype: Any
     variant: Hashable
 
+    @property
+    def in_cache(self) -> tuple[str, str]:
+        return f"{self.module}_numba", repr((self.dtype, self.variant))
+
 
 class _Job(NamedTuple):
     operations: float
+    modules: int
     choices: dict[_Kernels, bool]
 
 
@@ -51,9 +56,9 @@ def kernel_policy(policy: Policy) -> Iterator[None]:
     Parameters
     ----------
     policy : {"auto", "always", "never"}
-        By default ("auto") a small input never waits for the compiler. A long loop over small inputs may be
-        faster with "always". On a GPU, only "always" uses the fused Triton kernels, if Triton is installed.
-        Results agree up to rounding.
+        By default ("auto") kernels are compiled or loaded once they would have saved more time than that
+        takes. On a GPU, only "always" uses the fused Triton kernels, if Triton is installed. Results agree
+        up to rounding.
 
     Examples
     --------
@@ -67,48 +72,43 @@ def kernel_policy(policy: Policy) -> Iterator[None]:
         yield
 
 
-def job(operations: float) -> contextlib.AbstractContextManager[None]:
-    """A context in which all leaves serve one job of so many `operations`, and choose their kernels once."""
-    return holding(_job, _Job(operations, {}))
+def job(operations: float, modules: int = 1) -> contextlib.AbstractContextManager[None]:
+    """A context in which all leaves serve one job, and choose their kernels once.
+
+    Kernels would save it so many `operations`, and it would have to wait for so many `modules` of them.
+    """
+    return holding(_job, _Job(operations, modules, {}))
 
 
-def _in_cache(kernels: _Kernels, *, from_now_on: bool) -> bool:
-    jit = load(f"{__package__}.jit")
-    return undisturbed(jit.is_cached, f"{kernels.module}_numba", repr(kernels[1:]), from_now_on)
-
-
-def _repays_loading(kernels: _Kernels, operations: float) -> bool:
-    """Only a large job may compile. Small ones load what is in the cache, once they add up."""
-    if operations >= thresholds.COMPILE_OPERATIONS:
+def _repays_the_wait(kernels: _Kernels, job: _Job) -> bool:
+    """Whether the kernels would by now have saved more time than it takes to load or to compile them."""
+    _done_without[kernels] += job.operations
+    saving = _done_without[kernels]
+    if saving >= job.modules * thresholds.COMPILE_OPERATIONS:
         return compiler_fits()
-    _done_without[kernels] += operations
-    if _done_without[kernels] < (thresholds.LOAD_MORE_OPERATIONS if _loaded else thresholds.LOAD_OPERATIONS):
-        return False
-    _done_without[kernels] = -math.inf  # The cache is asked only once.
-    return compiler_fits() and _in_cache(kernels, from_now_on=False)
+    wait = job.modules * thresholds.LOAD_OPERATIONS + (0 if _loaded else thresholds.NUMBA_OPERATIONS)
+    return saving >= wait and is_cached(*kernels.in_cache) and compiler_fits()
 
 
 def load_numba(module: str, x: Array, variant: Hashable = None, *, operations: float | None = None) -> Any:
     """Load and return the Numba kernels of `module` if they should work on `x`; else return None.
 
-    `operations` counts the element-wise steps of the portable definition; by default, those of the whole
-    `job`. Kernels are compiled for the dtype of `x`, and for each `variant`.
+    They would save so many `operations`, of about a nanosecond each; by default, those of the whole `job`.
+    Kernels are compiled for the dtype of `x`, and for each `variant`.
     """
-    chosen_policy = current_policy.get()
-    if chosen_policy == "never" or not isinstance(x, np.ndarray):
+    policy = current_policy.get()
+    if policy == "never" or not isinstance(x, np.ndarray):
         return None
     kernels = _Kernels(module, x.dtype, variant)
     if kernels not in _loaded:
         own_job = _job.get()
         if operations is not None or own_job is None:
-            own_job = _Job(operations or 0, {})
+            own_job = _Job(operations or 0, 1, {})
         if kernels not in own_job.choices:
-            own_job.choices[kernels] = chosen_policy == "always" or _repays_loading(
-                kernels, own_job.operations
-            )
+            own_job.choices[kernels] = policy == "always" or _repays_the_wait(kernels, own_job)
         if not own_job.choices[kernels]:
             return None
-        _in_cache(kernels, from_now_on=True)
+        note_as_cached(*kernels.in_cache)
         _loaded.add(kernels)
     return load(f"{module}_numba")
 

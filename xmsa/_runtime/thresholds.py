@@ -5,14 +5,14 @@ None of these changes a result beyond rounding. The CPU's were measured on 2 cor
 
 import math
 
-# Kernels. An operation is one element-wise step of NumPy on one number.
+# Kernels. An operation is one element-wise step of NumPy on one number, and takes about a nanosecond.
 
-#: Operations. Loading Numba and a cached kernel costs about as much.
-COMPILE_OPERATIONS = 5e7
-#: Operations. Small jobs load a cached kernel once they have done this much together...
-LOAD_OPERATIONS = 4 * COMPILE_OPERATIONS
-#: ...or this much if Numba, which is most of the wait, is loaded already.
-LOAD_MORE_OPERATIONS = COMPILE_OPERATIONS / 10
+#: Operations. Compiling one module of kernels takes as long...
+COMPILE_OPERATIONS = 2e9
+#: ...loading it from the cache this long...
+LOAD_OPERATIONS = 3e7
+#: ...and starting Numba, before the first is loaded, this long.
+NUMBA_OPERATIONS = 5e8
 
 # Tiles and threads
 

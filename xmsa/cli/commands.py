@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from .. import __version__
+from .. import __version__, warm_up
 from .._cluster.linkage import METHODS
 from .._decomposition.n_components import Request
 from .._distance.metrics import METRICS
@@ -253,3 +253,10 @@ def demo(context: click.Context, backend: str, device: str | None) -> None:
             step.command.invoke(step)
     click.echo("\nFor a page with pictures as well:\n")
     click.echo(f'$ xmsa report "{TABLE}" --drop white --target murder -o report.html')
+
+
+@cli.command("warm-up")
+def warm_up_command() -> None:
+    """Compile the kernels into the cache, for an image or a CI job."""
+    warm_up()
+    click.echo("The kernels are compiled.")

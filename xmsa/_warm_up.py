@@ -1,0 +1,43 @@
+"""Compiling the kernels ahead of their first use."""
+
+from typing import get_args
+
+import numpy as np
+
+from ._cluster.lance_williams import Method
+from ._cluster.linkage import linkage
+from ._cluster.quality.silhouettes import silhouette
+from ._distance.condensed import squareform
+from ._distance.tables import pdist
+from ._regression.ols import ols
+from ._runtime import thresholds
+from ._runtime.kernels import kernel_policy
+from ._scaling.methods import zscore
+
+
+def warm_up() -> None:
+    """Compile the CPU's kernels into the cache on disk, and load them into this process.
+
+    Run it when building an image or a CI job, or before timing anything. With an empty cache it takes about
+    half a minute, and after that about two seconds. Later processes load the kernels as soon as that pays,
+    if they have the same kind of CPU and can write to the cache folder. ``xmsa warm-up`` does the same.
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> xmsa.warm_up()  # doctest: +SKIP
+    """
+    rows = 2 * thresholds.FEW_CLUSTERS  # Enough for some rounds before the distances are stored.
+    table = np.random.default_rng(0).normal(size=(rows, 64))
+    narrow = np.ascontiguousarray(table[:, :2])
+    with kernel_policy("always"):
+        for method in get_args(Method):
+            linkage(narrow, method)
+            linkage(table, method)
+        linkage(narrow, "average", "cityblock")
+        silhouette(narrow, np.arange(rows) % 100)
+        for x in (table, table.astype(np.float32)):
+            squareform(pdist(x[:100]))
+            pdist(x[:100], "cityblock")
+            zscore(x)
+            ols(x[:, :8], x[:, :8].sum(axis=1))  # An exact fit is refined.
