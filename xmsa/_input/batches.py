@@ -1,28 +1,34 @@
 """Walking over data that comes in batches, for any summary that can be merged."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._arrays.core import detach, from_host, is_array, is_tensor, namespace, tracks_gradient, widen
+from .._arrays.core import detach, from_host, is_array, is_tensor, namespace, to_host, tracks_gradient, widen
 from .._arrays.indexing import spans
 from .._arrays.types import Array
-from .._errors import InputError, InputTypeError
+from .._errors import InputError, InputTypeError, MissingValueError
+from .._options import require_option
 from .._runtime import thresholds
 from .._runtime.devices import on_their_devices
 from .checks import as_like, as_matrix, as_predictors, require_finite, require_same_place
 from .dask import is_lazy, reduce_blocks
 from .frames import FramePieces, as_frame, column_names
 from .host import through_numpy
-from .names import column_order, require_same_rows
+from .missing import Listwise, incomplete_rows, kept_rows, with_gaps, without_rows
+from .names import column_order, name_of, require_same_rows
 from .rounding import judged_together
 from .types import Names
 
 S = TypeVar("S")
+
+#: So many rows are looked at before a batch is summarised in the hope that it is complete.
+_GLANCE = 32
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,7 @@ class Batch:
 
     `x` is a matrix in its original dtype; `y` is a float vector or matrix, or None; `weights` is a vector
     of the widest float, or None. `columns` and `responses` are the column names of `x` and `y`.
+    `dropped` holds the positions, counted from `first_row`, of the incomplete rows that were taken out.
     """
 
     x: Array
@@ -39,10 +46,13 @@ class Batch:
     columns: Names | None = None
     responses: Names | None = None
     first_row: int = 0
+    dropped: Array | None = None
 
     @classmethod
-    def of(cls, x: Any, y: Any = None, weights: Any = None, first_row: int = 0) -> "Batch":
-        """The entry check for what a user passes."""
+    def of(
+        cls, x: Any, y: Any = None, weights: Any = None, first_row: int = 0, *, gaps: bool = False
+    ) -> "Batch":
+        """The entry check for what a user passes. With `gaps` a weight may be NaN, until `complete`."""
         labelled = not all(part is None or is_array(part) for part in (x, y, weights))
         if labelled:
             _require_same_rows(x, y, weights)
@@ -57,7 +67,7 @@ class Batch:
                     "Give one value, or one row of values, for each.",
                 )
         if weights is not None:
-            weights = _checked_weights(weights, matrix, first_row)
+            weights = _checked_weights(weights, matrix, first_row, gaps)
         return cls(matrix, y, weights, columns, responses, first_row)
 
     @property
@@ -76,15 +86,47 @@ class Batch:
     def has_gradient(self) -> bool:
         return tracks_gradient(self.x, self.y, self.weights)
 
+    def complete(self) -> "Batch":
+        """The rows that have no NaN in `x`, `y` or `weights`, which may be none."""
+        if not len(dropped := incomplete_rows(*self.arrays.values())):
+            return self
+        kept = {name: without_rows(values, dropped) for name, values in self.arrays.items()}
+        return dataclasses.replace(self, **kept, dropped=from_host(dropped, self.x))
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Where each row is in the input."""
+        n = self.x.shape[0]
+        kept = np.arange(n) if self.dropped is None else kept_rows(n + self.dropped.shape[0], self.dropped)
+        return self.first_row + kept
+
+    def _looks_complete(self) -> bool:
+        if self.weights is not None and not bool(namespace(self.x).all(self.weights > 0)):
+            return False
+        step = -(-self.x.shape[0] // _GLANCE)
+        xp = namespace(self.x)
+        return not any(bool(xp.any(xp.isnan(block[::step, :]))) for block in self.blocks)
+
+    def _empty_columns(self) -> frozenset[tuple[str, Any]]:
+        found = set()
+        for name, values in self.arrays.items():
+            xp, names = namespace(values), self.columns if name == "x" else self.responses
+            for j in np.flatnonzero(to_host(xp.all(xp.isnan(values), axis=0))):
+                found.add((name, name_of(j, names) if values.ndim == 2 else None))
+        return frozenset(found)
+
     def on_host(self, compute: Callable[..., S], *arguments: Any) -> S:
         """``compute(self, *arguments)``, through NumPy if these are CPU tensors that need no gradient."""
         return (through_numpy(compute) if is_tensor(self.x) else compute)(self, *arguments)
 
     def require_finite(self, checksum: Array | None = None) -> None:
         """Name the first NaN or infinity, unless `checksum`, to which all values contributed, is finite."""
+        if checksum is not None and bool(namespace(checksum).all(namespace(checksum).isfinite(checksum))):
+            return
         for values, name, names in ((self.x, "x", self.columns), (self.y, "y", self.responses)):
             if values is not None and namespace(values).isdtype(values.dtype, "real floating"):
-                require_finite(values, name, checksum=checksum, columns=names, first_row=self.first_row)
+                in_place = values if self.dropped is None else with_gaps(values, self.dropped, 0)
+                require_finite(in_place, name, checksum=checksum, columns=names, first_row=self.first_row)
 
 
 def _require_same_rows(x: Any, y: Any, weights: Any) -> None:
@@ -93,7 +135,7 @@ def _require_same_rows(x: Any, y: Any, weights: Any) -> None:
     require_same_rows(weights, "weights", y, "y")
 
 
-def _checked_weights(weights: Any, x: Array, first_row: int) -> Array:
+def _checked_weights(weights: Any, x: Array, first_row: int, gaps: bool) -> Array:
     xp = namespace(x)
     weights = widen(as_like(weights, "weights", x))
     if weights.shape != (x.shape[0],):
@@ -101,8 +143,9 @@ def _checked_weights(weights: Any, x: Array, first_row: int) -> Array:
             "weights",
             f"weights has shape {tuple(weights.shape)}, but x has {x.shape[0]} row(s). Give one for each.",
         )
-    require_finite(weights, "weights", first_row=first_row)
-    if float(xp.min(detach(weights))) < 0:
+    present = xp.where(xp.isnan(weights), 0.0, weights) if gaps else weights
+    require_finite(present, "weights", first_row=first_row)
+    if float(xp.min(detach(present))) < 0:
         row = first_row + int(xp.nonzero(weights < 0)[0][0])
         raise InputError("weights", "weights is negative in row {row}. Use weights of zero or more.", row=row)
     return weights
@@ -217,7 +260,7 @@ def _conform(batch: Batch, first: Batch) -> Batch:
     return dataclasses.replace(batch, **changes) if changes else batch
 
 
-def _batches(source: Iterable[Any], y: Any, weights: Any, paired: bool) -> Iterator[Batch]:
+def _batches(source: Iterable[Any], y: Any, weights: Any, paired: bool, gaps: bool) -> Iterator[Batch]:
     responses, shares = _Alongside(y, "y"), _Alongside(weights, "weights")
     first = None
     start = 0
@@ -227,7 +270,7 @@ def _batches(source: Iterable[Any], y: Any, weights: Any, paired: bool) -> Itera
         response = response if y is None else responses.take(start, count)
         share = shares.take(start, count)
         if count:
-            batch = Batch.of(rows, response, share, start)
+            batch = Batch.of(rows, response, share, start, gaps=gaps)
             if isinstance(source, FramePieces):
                 batch = dataclasses.replace(batch, columns=source.columns)
             if first is None:
@@ -248,6 +291,43 @@ def _no_rows(x: Array | None) -> Any:
     return None if x is None else from_host(np.empty((0, *x.shape[1:])), x)
 
 
+class _Tally(NamedTuple):
+    """The `summary` of `length` rows, if any of them count, and the positions of the `dropped` ones.
+
+    `empty` holds the argument and name of each column that has no value. It is None if there are no rows.
+    """
+
+    summary: Any = None
+    length: int = 0
+    dropped: np.ndarray = np.empty(0, np.int64)
+    empty: frozenset[tuple[str, Any]] | None = None
+
+
+def _tally(summarise: Callable[[Batch], Any], missing: Listwise, finds_gaps: bool, batch: Batch) -> _Tally:
+    length = batch.x.shape[0]
+    if missing == "raise":
+        return _Tally(summarise(batch) if _counts(batch) else None, length, empty=frozenset())
+    if finds_gaps and batch._looks_complete():
+        with contextlib.suppress(MissingValueError):
+            return _Tally(summarise(batch), length, empty=frozenset())
+    kept = batch.complete()
+    summary = summarise(kept) if _counts(kept) else None
+    tally = _Tally(summary, length, empty=frozenset() if kept.x.shape[0] else batch._empty_columns())
+    return tally if kept.dropped is None else tally._replace(dropped=to_host(kept.dropped))
+
+
+def _joined(combine: Callable[[Any, Any], Any], *parts: _Tally) -> _Tally:
+    summaries = [part.summary for part in parts if part.summary is not None]
+    starts = np.cumsum([0, *(part.length for part in parts)]).tolist()
+    empty = [part.empty for part in parts if part.empty is not None]
+    return _Tally(
+        functools.reduce(combine, summaries) if summaries else None,
+        starts[-1],
+        np.concat([part.dropped + start for part, start in zip(parts, starts, strict=False)]),
+        frozenset.intersection(*empty) if empty else None,
+    )
+
+
 def reduce_batches(
     x: Any,
     summarise: Callable[[Batch], S],
@@ -257,6 +337,9 @@ def reduce_batches(
     *,
     paired: bool = False,
     extend: Callable[[S, Batch], S] | None = None,
+    missing: Listwise = "raise",
+    finds_gaps: bool = False,
+    record: Callable[[S, np.ndarray | None, int], S] | None = None,
 ) -> S:
     """``summarise`` each `Batch` of `x` and ``combine`` the summaries, in row order and in one pass.
 
@@ -264,47 +347,77 @@ def reduce_batches(
     batches. A `y` or `weights` given apart covers all rows, or is itself a source of matching batches.
     Batches that are empty, or whose weights are all zero, are skipped. Where they come one by one,
     ``extend(total, batch)`` may stand in for summarising and combining each after the first.
+
+    With ``missing="drop"``, only complete rows are summarised. Each batch is searched for gaps first, unless
+    `summarise` `finds_gaps` by itself and raises `MissingValueError`. The result is
+    ``record(total, dropped, length)``, with the positions that were dropped, or None, among `length` rows.
     """
-    merge = functools.partial(_merged, combine)
+    if missing != "raise":
+        require_option(missing, "missing", Listwise)
     if paired and y is None and (is_lazy(x) or not is_batched(x)):
         raise InputTypeError("y", "y is missing. Pass y, or let x give (x, y) batches.")
     if isinstance(x, FramePieces):
         _require_same_rows(x.source, y, weights)
     if isinstance(x, np.memmap) and x.ndim == 2 and x.nbytes > thresholds.MAPPED_BYTES:
         x = [x[rows] for rows in spans(x.shape[0], thresholds.MAPPED_BYTES // x[0].nbytes)]
+    gaps = missing == "drop"
+    tally_of = functools.partial(_tally, summarise, missing, finds_gaps)
     if not is_batched(x):
-        batch = x if isinstance(x, Batch) else Batch.of(x, y, weights)
-        total = summarise(batch) if _counts(batch) else None
+        tally = tally_of(x if isinstance(x, Batch) else Batch.of(x, y, weights, gaps=gaps))
     elif is_lazy(x):
-        total = reduce_blocks(functools.partial(_block_summary, summarise), merge, x, y=y, weights=weights)
+        of_block = functools.partial(_block_tally, tally_of, gaps)
+        tally = reduce_blocks(of_block, functools.partial(_joined, combine), x, y=y, weights=weights)
     else:
-        total = None
+        total: Any = None
+
+        def add(batch: Batch) -> S:
+            if total is None:
+                return summarise(batch)
+            return combine(total, summarise(batch)) if extend is None else extend(total, batch)
+
+        parts = [_Tally()]
         with judged_together():
-            for batch in filter(_counts, _batches(x, y, weights, paired)):
-                if total is None or extend is None:
-                    total = merge(total, summarise(batch))
-                else:
-                    total = extend(total, batch)
-    if total is None:
-        if weights is None:
-            raise InputError(
-                "x", "x gave no rows. If it is an iterator, it can be read only once: pass a fresh one."
-            )
-        raise InputError(
+            for batch in _batches(x, y, weights, paired, gaps):
+                part = _tally(add, missing, finds_gaps, batch)
+                total = total if part.summary is None else part.summary
+                parts.append(part._replace(summary=None))
+        tally = _joined(combine, *parts)._replace(summary=total)
+    if tally.summary is None:
+        raise _nothing_to_summarise(tally, weighted=weights is not None)
+    if record is None:
+        return tally.summary
+    return record(tally.summary, tally.dropped if len(tally.dropped) else None, tally.length)
+
+
+def no_values(argument: str, column: Any) -> InputError:
+    """The error for a `column` that is wholly missing. A vector has the column None."""
+    if column is None:
+        return InputError(argument, "{argument} has no values: all are missing.")
+    template = "Column {column!r} of {argument} has no values: all are missing. Leave that column out."
+    return InputError(argument, template, column=column)
+
+
+def _nothing_to_summarise(tally: _Tally, weighted: bool) -> InputError:
+    if tally.empty:
+        return no_values(*min(tally.empty, key=str))
+    if 0 < len(tally.dropped) == tally.length:
+        return InputError(
+            "x", "Every row of {argument} has a missing value. Leave out the columns with the most gaps."
+        )
+    if weighted:
+        return InputError(
             "weights", "weights are all zero, or x gave no rows. Give at least one row a positive weight."
         )
-    return total
+    return InputError(
+        "x", "x gave no rows. If it is an iterator, it can be read only once: pass a fresh one."
+    )
 
 
 def _counts(batch: Batch) -> bool:
-    return batch.weights is None or bool(namespace(batch.x).any(batch.weights > 0))
+    return batch.x.shape[0] > 0 if batch.weights is None else bool(namespace(batch.x).any(batch.weights > 0))
 
 
-def _block_summary(summarise: Callable[[Batch], S], first_row: int, x: Any, y: Any, weights: Any) -> S | None:
-    batch = Batch.of(x, y, weights, first_row) if len(x) else None
-    return summarise(batch) if batch and _counts(batch) else None
-
-
-def _merged(combine: Callable[[S, S], S], *parts: S | None) -> S | None:
-    present = [part for part in parts if part is not None]
-    return functools.reduce(combine, present) if present else None
+def _block_tally(
+    tally_of: Callable[[Batch], _Tally], gaps: bool, first_row: int, x: Any, y: Any, weights: Any
+) -> _Tally:
+    return tally_of(Batch.of(x, y, weights, first_row, gaps=gaps)) if len(x) else _Tally()

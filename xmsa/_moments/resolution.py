@@ -138,5 +138,5 @@ def warn_of_huge_rows(batch: Batch, sample: Sample, summary: "ColumnMoments") ->
             "Row(s) {rows} of {argument} are so large that the other rows are lost in their rounding, and "
             "with them the smaller components. If they hold a code for missing values, drop them.",
             argument="x",
-            rows=Listed((batch.first_row + rows).tolist()),
+            rows=Listed(batch.positions[rows].tolist()),
         )

@@ -64,6 +64,29 @@ class ColumnMoments(Result[ArrayT]):
     precision: str
     has_mean: bool = field(default=True, repr=False)
     weighted: bool = field(default=False, repr=False)
+    dropped: ArrayT | None = field(default=None, repr=False, kw_only=True)
+    #: The rows of the input that are not among the `n`: the dropped ones, and those with no weight.
+    n_unused: int = field(default=0, repr=False, kw_only=True)
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of incomplete rows that were left out."""
+        return 0 if self.dropped is None else self.dropped.shape[0]
+
+    def _of_input(self, dropped: np.ndarray | None, length: int) -> Self:
+        """The same, knowing that the input had `length` rows, and which were `dropped`."""
+        if length == self.n:
+            return self
+        positions = None if dropped is None else from_host(dropped, self.center)
+        return dataclasses.replace(self, dropped=positions, n_unused=length - (self.n or 0))
+
+    def _left_out(self, other: "ColumnMoments") -> dict[str, Any]:
+        """`dropped` and `n_unused` for our rows followed by those of `other`."""
+        dropped = self.dropped
+        if other.dropped is not None:
+            later = other.dropped + ((self.n or 0) + self.n_unused)
+            dropped = later if dropped is None else namespace(later).concat([dropped, later])
+        return {"dropped": dropped, "n_unused": self.n_unused + other.n_unused}
 
     @property
     def dtype(self) -> Any:
@@ -196,7 +219,8 @@ class ColumnMoments(Result[ArrayT]):
         n = (self.n or 0) + (other.n or 0)
         columns = self.columns or other.columns
         weighted = self.weighted or other.weighted
-        return type(self)(n, total, center, remainder, products, unit, columns, precision, weighted=weighted)
+        fields = (n, total, center, remainder, products, unit, columns, precision)
+        return type(self)(*fields, weighted=weighted, **self._left_out(other))
 
     def __radd__(self, other: int) -> Self:
         """Lets `sum` start from 0."""
@@ -211,6 +235,8 @@ class ColumnMoments(Result[ArrayT]):
         if total > 1 + 1e-6:
             table["Std"] = self.std
         parts: list[str | Table] = [] if self.n in (None, total) else [f"Total weight: {total:.6g}"]
+        if self.n_dropped:
+            parts.append(f"Incomplete rows dropped: {self.n_dropped}")
         parts.append(Table("", table))
         if constant := names_where(self.constant, self.columns):
             parts.append(f"Constant: {constant}")
@@ -238,6 +264,9 @@ class Moments(ColumnMoments[ArrayT]):
         False for `from_matrix` without `mean`: `center` is then zero, and `mean` raises an error.
     weighted : bool
         Whether the rows had weights other than 1.
+    dropped : integer array or None
+        The positions in the input of the rows that ``missing="drop"`` left out, if there were any.
+        In ``a + b``, the rows of `b` follow those of `a`.
     columns : tuple or None
         The names of the columns of a data frame.
     precision : str

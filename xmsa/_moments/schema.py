@@ -15,12 +15,16 @@ _COLUMNS = {
     "precision": str,
     "has_mean": bool,
     "weighted": bool,
+    "dropped": ARRAY | None,
+    "n_unused": int,
 }
 declare(ColumnMoments, _COLUMNS)
 declare(Moments, _COLUMNS | {"corr_root": ARRAY | None, "noise": ARRAY | None})
 declare(Extremes, {"n": int, "low": ARRAY, "high": ARRAY, "columns": tuple | None})
 
 added("Moments", 2, corr_root=None, noise=None)
+added("Moments", 3, dropped=None, n_unused=0)
+added("ColumnMoments", 3, dropped=None, n_unused=0)
 
 
 @migration("Moments", "ColumnMoments", to=2)

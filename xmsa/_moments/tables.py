@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,6 +29,7 @@ from .._input.batches import Batch, is_batched, reduce_batches
 from .._input.checks import as_matrix
 from .._input.frames import in_pieces
 from .._input.host import host_view, through_numpy
+from .._input.missing import Listwise
 from .._input.types import Rows
 from .._messages import Code, Message
 from .._runtime import thresholds
@@ -223,7 +225,15 @@ def _extended(total: Moments, batch: Batch) -> Moments:
     return merged._compressed()
 
 
-def moments(x: Rows[A] | Moments[A], *, weights: Rows[Any] | None = None) -> Moments[A]:
+def _reduce(x: Any, summarise: Callable[[Batch], M], **options: Any) -> M:
+    return reduce_batches(
+        x, summarise, operator.add, finds_gaps=True, record=ColumnMoments._of_input, **options
+    )
+
+
+def moments(
+    x: Rows[A] | Moments[A], *, weights: Rows[Any] | None = None, missing: Listwise = "raise"
+) -> Moments[A]:
     r"""The count, means and covariances of the columns of `x`, without a copy. Batches are read once.
 
     Parameters
@@ -233,6 +243,8 @@ def moments(x: Rows[A] | Moments[A], *, weights: Rows[Any] | None = None) -> Mom
     weights : array, optional
         How many times each row counts: zero or more, and not necessarily whole. Covariances divide by
         the sum of the weights minus one. With batches, one vector for all rows or one for each batch.
+    missing : {"raise", "drop"}
+        What a NaN in `x` or `weights` does: it is an error, or its row is left out.
 
     Returns
     -------
@@ -264,7 +276,7 @@ def moments(x: Rows[A] | Moments[A], *, weights: Rows[Any] | None = None) -> Mom
     if isinstance(x, Moments):
         return _as_given(x, weights)
     x = x if is_array(x) else in_pieces(x)
-    total = reduce_batches(x, _resolved, operator.add, weights=weights, extend=_extended)
+    total = _reduce(x, _resolved, weights=weights, extend=_extended, missing=missing)
     return total._compressed() if is_batched(x) else total
 
 
@@ -275,12 +287,12 @@ def add_rows(total: Moments, x: Any) -> Moments:
     return _extended(total, Batch.of(x))._compressed()
 
 
-def column_moments(x: Any, *, weights: Any = None) -> ColumnMoments:
+def column_moments(x: Any, *, weights: Any = None, missing: Listwise = "raise") -> ColumnMoments:
     """`moments` without the cross-products, in O(np) time."""
     if isinstance(x, ColumnMoments):
         return _as_given(x, weights)
     summarise = functools.partial(measure, kind=ColumnMoments)
-    return reduce_batches(x if is_array(x) else in_pieces(x), summarise, operator.add, weights=weights)
+    return _reduce(x if is_array(x) else in_pieces(x), summarise, weights=weights, missing=missing)
 
 
 def product_moments(x: Array) -> Moments:
@@ -288,11 +300,11 @@ def product_moments(x: Array) -> Moments:
     return measure(Batch.of(x), Moments)
 
 
-def variable_moments(x: Any) -> Moments:
+def variable_moments(x: Any, *, missing: Listwise = "raise") -> Moments:
     """`moments` for a method that users often hand a correlation matrix, with a warning if they seem to."""
-    summary = moments(x)
+    summary = moments(x, missing=missing)
     square = summary.n == summary.center.shape[0] and not (isinstance(x, Moments) or is_batched(x))
-    if square and looks_like_matrix(as_matrix(x, "x")):
+    if square and not summary.n_dropped and looks_like_matrix(as_matrix(x, "x")):
         warn(
             "{argument} looks like a covariance or correlation matrix, but its rows are taken as "
             "observations. To analyse the matrix, pass {option}.",

@@ -1,22 +1,28 @@
 """Applying a fitted result to new rows."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from .._arrays.core import float_dtype, from_host, is_array, namespace
 from .._arrays.floats import quiet_overflow
+from .._arrays.indexing import filled
 from .._arrays.types import Array
-from .._errors import InputError, InputTypeError
+from .._errors import InputError, InputTypeError, MissingValueError
 from .._input.checks import as_matrix, as_predictors, require_finite, require_same_place
 from .._input.dask import is_lazy, map_blocks, sample_row
 from .._input.frames import as_frame, column_names
+from .._input.missing import Missing, incomplete_rows, with_gaps, without_rows
 from .._input.names import column_order
 from .._input.rounding import unjudged
 from .._input.types import Names
 from .._messages import Listed
+from .._options import require_option
 from .._runtime import thresholds
 from .affine import affine_and_sum, in_tiles
+
+Compute = Callable[[Array], tuple[Array, Array]]
 
 
 def _fitted_columns(x: Any, name: str, columns: Names | None) -> Any:
@@ -59,28 +65,58 @@ def new_rows(x: Any, name: str, *, like: Array, width: int, columns: Names | Non
     return matrix
 
 
+def _despite_gaps(compute: Compute, matrix: Array, missing: Missing, fill: Array | None) -> Array:
+    """`compute` on a `matrix` that has NaN, none of which reaches the gradients of other rows."""
+    xp, gaps = namespace(matrix), namespace(matrix).isnan(matrix)
+    if missing == "drop":
+        dropped = incomplete_rows(matrix)
+        if len(dropped) == matrix.shape[0]:
+            return with_gaps(compute(xp.zeros_like(matrix[:1, :]))[0][:0, ...], dropped)
+        return with_gaps(compute(without_rows(matrix, dropped))[0], dropped)
+    if fill is None:
+        return xp.where(gaps, math.nan, compute(xp.where(gaps, 0.0, matrix))[0])
+    floats = xp.astype(matrix, float_dtype(matrix), copy=False)
+    result = compute(xp.where(gaps, xp.astype(fill, floats.dtype), floats))[0]
+    blank = xp.all(gaps, axis=1)
+    return xp.where(blank if result.ndim == 1 else blank[:, None], math.nan, result)
+
+
 def apply_to_rows(
-    compute: Callable[[Array], tuple[Array, Array]],
+    compute: Compute,
     x: Any,
     name: str,
     *,
     like: Array,
     width: int,
     columns: Names | None,
+    missing: Missing = "raise",
+    fill: Array | None = None,
 ) -> Any:
     """The result of `compute` on the checked `new_rows`; for a Dask collection, lazily on each block.
 
-    `compute` also returns a checksum for `require_finite`.
+    `compute` also returns a checksum for `require_finite`. With ``missing="drop"``, an incomplete row gives
+    NaN. With ``"pairwise"``, a gap takes its column's value in `fill`, and only a row with no value gives
+    NaN; without `fill`, `compute` must be element-wise, and the gaps stay.
     """
+    if missing != "raise":
+        require_option(missing, "missing", Missing)
 
     def apply(first_row: int, rows: Any) -> Array:
         matrix = new_rows(rows, name, like=like, width=width, columns=columns)
         with quiet_overflow():
             result, checksum = compute(matrix)
-        require_finite(
-            matrix, name, checksum=checksum, columns=columns or column_names(rows), first_row=first_row
-        )
-        return result
+        place: dict[str, Any] = {"columns": columns or column_names(rows), "first_row": first_row}
+        try:
+            require_finite(matrix, name, checksum=checksum, **place)
+        except MissingValueError:
+            if missing == "raise":
+                raise
+        else:
+            return result
+        xp = namespace(matrix)
+        require_finite(xp.where(xp.isnan(matrix), 0.0, matrix), name, **place)
+        with quiet_overflow():
+            return _despite_gaps(compute, matrix, missing, fill)
 
     if isinstance(x, Iterator):
         raise InputTypeError(
@@ -93,7 +129,15 @@ def apply_to_rows(
 
 
 def map_rows(
-    function: Callable[[Array], Array], x: Any, name: str, *, like: Array, width: int, columns: Names | None
+    function: Callable[[Array], Array],
+    x: Any,
+    name: str,
+    *,
+    like: Array,
+    width: int,
+    columns: Names | None,
+    missing: Missing = "raise",
+    fill: Array | None = None,
 ) -> Any:
     """The body of every ``transform`` and ``predict``: `function` of the checked `new_rows`.
 
@@ -105,7 +149,9 @@ def map_rows(
         return function(namespace(rows).astype(rows, float_dtype(rows), copy=False))
 
     compute = functools.partial(in_tiles, on_floats, least=thresholds.AFFINE_TILE_ROWS // 2)
-    return apply_to_rows(compute, x, name, like=like, width=width, columns=columns)
+    return apply_to_rows(
+        compute, x, name, like=like, width=width, columns=columns, missing=missing, fill=fill
+    )
 
 
 def map_affine(
@@ -116,11 +162,15 @@ def map_affine(
     subtract: Array | None = None,
     add: Array | None = None,
     columns: Names | None,
+    missing: Missing = "raise",
 ) -> Any:
-    """`map_rows` for ``(x - subtract) @ weights + add``."""
+    """`map_rows` for ``(x - subtract) @ weights + add``. ``"pairwise"`` fills a gap from `subtract`."""
 
     def compute(rows: Array) -> tuple[Array, Array]:
         cast = namespace(rows).astype(weights, float_dtype(rows), copy=False)
         return affine_and_sum(rows, cast, subtract, add)
 
-    return apply_to_rows(compute, x, name, like=weights, width=weights.shape[0], columns=columns)
+    fill = filled(weights.shape[0], 0, weights) if subtract is None else subtract
+    return apply_to_rows(
+        compute, x, name, like=weights, width=weights.shape[0], columns=columns, missing=missing, fill=fill
+    )
