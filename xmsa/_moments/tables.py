@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import math
 import operator
-from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -225,10 +224,9 @@ def _extended(total: Moments, batch: Batch) -> Moments:
     return merged._compressed()
 
 
-def _reduce(x: Any, summarise: Callable[[Batch], M], **options: Any) -> M:
-    return reduce_batches(
-        x, summarise, operator.add, finds_gaps=True, record=ColumnMoments._of_input, **options
-    )
+_reduce = functools.partial(
+    reduce_batches, combine=operator.add, finds_gaps=True, record=ColumnMoments._of_input
+)
 
 
 def moments(
