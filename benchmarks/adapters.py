@@ -20,8 +20,6 @@ from benchmarks.harness import Case, Contest, run
 from xmsa import estimators as ours
 from xmsa import nn
 
-THIN = 1 / 1.1
-
 
 @functools.lru_cache(maxsize=1)
 def regression(n=300_000, p=60, dtype="float64"):
@@ -168,7 +166,7 @@ def round_trip():
 
 
 def case(name, build, *arguments, **options):
-    return Case(name, functools.partial(build, *arguments, **options), THIN if "overhead" in name else None)
+    return Case(name, functools.partial(build, *arguments, **options), alike="overhead" not in name)
 
 
 CASES = [

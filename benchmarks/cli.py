@@ -113,10 +113,10 @@ CASES = [
         )
         for n, p, ending, *rest in FILES
     ),
-    Case("xmsa --help (aim: 0.3 s)", lambda: Contest(lambda: python("-m", "xmsa", "--help"))),
+    Case("xmsa --help", lambda: Contest(lambda: python("-m", "xmsa", "--help"))),
     Case("xmsa demo", lambda: Contest(lambda: python("-m", "xmsa", "demo"))),
     *(Case(f"xmsa {name}, 10,000 x 10", functools.partial(command, name, 10_000, 10)) for name in COMMANDS),
-    Case("xmsa report, 30 x 10 (aim: 5 s)", functools.partial(report, 30, 10)),
+    Case("xmsa report, 30 x 10", functools.partial(report, 30, 10)),
     Case("xmsa report, 100,000 x 10", functools.partial(report, 100_000, 10)),
 ]
 

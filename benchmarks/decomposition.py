@@ -48,11 +48,15 @@ def fitting(data, k=None, standardize=False, form=""):
     def peer():
         return PCA(k).fit(StandardScaler().fit_transform(x) if standardize else np.asarray(x))
 
+    def by_eigh():
+        return np.linalg.eigh((np.corrcoef if standardize else np.cov)(np.asarray(x).T))
+
     def check(ours, theirs):
         # Given a count, scikit-learn approximates on wide data.
         close(ours.explained_ratio[:3], theirs.explained_variance_ratio_[:3], 1e-3)
 
-    return Contest(lambda: xmsa.pca(x, k, standardize=standardize), {"scikit-learn": peer}, check)
+    peers = {"scikit-learn": peer} | ({"NumPy eigh": by_eigh} if len(x) > x.shape[1] else {})
+    return Contest(lambda: xmsa.pca(x, k, standardize=standardize), peers, check)
 
 
 def beside_blas(n, p):
@@ -195,15 +199,15 @@ def adequacy(name, n, p):
     return Contest(lambda: xmsa.sphericity(x).chi_square, {"NumPy": sphericity}, close)
 
 
-def case(name, build, *arguments, target=None):
-    return Case(name, functools.partial(build, *arguments), target)
+def case(name, build, *arguments):
+    return Case(name, functools.partial(build, *arguments))
 
 
-def pca_case(n, p, k=None, standardize=False, form="", target=None):
+def pca_case(n, p, k=None, standardize=False, form=""):
     name = (
         f"pca, {'correlation' if standardize else 'covariance'}, {n:,} x {p:,}{f', k = {k}' * bool(k)}{form}"
     )
-    return case(name, fitting, functools.partial(table, n, p), k, standardize, form, target=target)
+    return case(name, fitting, functools.partial(table, n, p), k, standardize, form)
 
 
 METHODS = ("inverse_transform", "hotelling_t2", "reconstruction_error", "row_cos2", "row_contributions")
@@ -211,18 +215,18 @@ CASES = [
     pca_case(30, 10),
     pca_case(30, 10, standardize=True),
     case("pca, covariance, digits", fitting, lambda: load_digits().data),
-    pca_case(2_000_000, 20, target=2),
-    pca_case(2_000_000, 20, standardize=True, target=3),
-    pca_case(500_000, 128, target=1.3),
-    pca_case(500_000, 128, standardize=True, target=3),
-    case("pca beside the BLAS floor, 500,000 x 128", beside_blas, 500_000, 128),
+    pca_case(2_000_000, 20),
+    pca_case(2_000_000, 20, standardize=True),
+    pca_case(500_000, 128),
+    pca_case(500_000, 128, standardize=True),
+    Case("pca beside the BLAS floor, 500,000 x 128", lambda: beside_blas(500_000, 128), alike=False),
     *(pca_case(200_000, 64, form=form) for form in FORMS if form),
-    pca_case(100_000, 768, target=1),
-    pca_case(100_000, 768, standardize=True, target=1),
-    pca_case(200, 20_000, target=1),
-    pca_case(200, 20_000, 10, target=1),
+    pca_case(100_000, 768),
+    pca_case(100_000, 768, standardize=True),
+    pca_case(200, 20_000),
+    pca_case(200, 20_000, 10),
     pca_case(200, 20_000, 10, form=", float32"),
-    pca_case(200, 20_000, standardize=True, target=1),
+    pca_case(200, 20_000, standardize=True),
     case("PCA.transform, 30 x 10, k = 4", applying, "transform", 30, 10, 4),
     case("PCA.transform, 2,000,000 x 20, k = 5", applying, "transform", 2_000_000, 20, 5),
     case(
@@ -238,7 +242,7 @@ CASES = [
     case("ZCA with gradient, 1,024 x 384, float32", whitening_step, 1024, 384),
     case("composite, 1,000,000 x 10", ranking, 1_000_000, 10),
     case("composite, 30 x 10, 200 resamples", ranking, 30, 10, 200),
-    case("factor, ml, 100,000 x 100, k = 8", factoring, 100_000, 100, 8, "ml", target=20),
+    case("factor, ml, 100,000 x 100, k = 8", factoring, 100_000, 100, 8, "ml"),
     case("factor, minres, 100,000 x 100, k = 8", factoring, 100_000, 100, 8, "minres"),
     case("Factors.transform, 100,000 x 100, k = 8", scoring, 100_000, 100, 8),
     *(case(f"{name}, 100,000 x 100", adequacy, name, 100_000, 100) for name in ("kmo", "sphericity")),

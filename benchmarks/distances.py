@@ -7,11 +7,15 @@ from scipy.spatial import distance
 from sklearn import metrics
 
 import xmsa
-from xmsa._distance.metrics import METRICS
 
 from . import data
 from .harness import Case, Contest, run
 
+SHAPES = (5000, 10), (3000, 128)
+METRICS = (
+    *("euclidean", "sqeuclidean", "seuclidean", "cityblock", "chebyshev", "minkowski", "mahalanobis"),
+    *("cosine", "correlation", "canberra", "braycurtis", "hamming", "jaccard"),
+)
 TORCH_POWERS = {"euclidean": 2, "cityblock": 1, "chebyshev": np.inf, "minkowski": 3}
 
 
@@ -21,7 +25,7 @@ def close(ours, theirs):
     np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance)
 
 
-def table(call, metric, n, p, dtype=np.float64, target=2):
+def table(call, metric, n, p, dtype=np.float64):
     def build():
         x, y = (data.clustered(n, p, seed).astype(dtype) for seed in (0, 1))
         if metric in ("hamming", "jaccard"):
@@ -50,7 +54,7 @@ def table(call, metric, n, p, dtype=np.float64, target=2):
 
         return Contest(lambda: getattr(xmsa, call)(*given, metric, **params), peers, check)
 
-    return Case(f"{call} {metric}, {n:,} x {p}" + " float32" * (dtype == np.float32), build, target)
+    return Case(f"{call} {metric}, {n:,} x {p}" + " float32" * (dtype == np.float32), build)
 
 
 def squareform(square):
@@ -151,13 +155,10 @@ TREE_JOBS = {
 }
 
 CASES = [
-    *(table(call, metric, 10_000, p) for call in ("pdist", "cdist") for p in (10, 128) for metric in METRICS),
-    *(table("cdist", metric, 10_000, 128, np.float32) for metric in ("euclidean", "cityblock")),
-    *(
-        table("pdist", metric, n, 10, target=None)
-        for n in (30, 1000)
-        for metric in ("euclidean", "cityblock")
-    ),
+    *(table("pdist", metric, n, p) for n, p in SHAPES for metric in METRICS),
+    *(table("cdist", metric, n, p) for n, p in SHAPES for metric in ("euclidean", "cosine", "cityblock")),
+    *(table("cdist", metric, 3000, 128, np.float32) for metric in ("euclidean", "cityblock")),
+    *(table("pdist", metric, n, 10) for n in (30, 1000) for metric in ("euclidean", "cityblock")),
     Case("squareform to square, 8,000 rows", lambda: squareform(False)),
     Case("squareform to condensed, 8,000 rows", lambda: squareform(True)),
     Case("cdist euclidean with gradient, 2,000 x 64 float32", lambda: gradient("euclidean", 2)),

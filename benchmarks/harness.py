@@ -12,6 +12,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import xmsa
+
 
 @dataclass
 class Contest:
@@ -24,11 +26,14 @@ class Contest:
 
 @dataclass
 class Case:
-    """A named contest, whose data is made only if the case is chosen."""
+    """A named contest, whose data is made only if the case is chosen.
+
+    It is not `alike` if the peer does other work, such as a grid search, and then counts in no mean.
+    """
 
     name: str
     build: Callable[[], Contest]
-    target: float | None = None
+    alike: bool = True
 
 
 @dataclass
@@ -38,7 +43,7 @@ class Row:
     name: str
     ours: float
     memory: int
-    target: float | None = None
+    alike: bool = True
     peer: str | None = None
     theirs: float | None = None
 
@@ -47,26 +52,25 @@ class Row:
         return self.theirs / self.ours
 
     def markdown(self):
-        cells = [self.name, seconds(self.ours), f"{self.memory / 1e6:.0f} MB", "", "", "", ""]
+        cells = [self.name, seconds(self.ours), f"{self.memory / 1e6:.0f} MB", "", "", ""]
         if self.peer:
-            missed = " (missed)" if self.target and self.ratio < self.target else ""
-            goal = f"{self.target:.2g}x{missed}" if self.target else ""
-            cells[3:] = self.peer, seconds(self.theirs), f"{float(f'{self.ratio:.2g}'):g}x", goal
+            peer = self.peer if self.alike else f"{self.peer} (other work)"
+            cells[3:] = peer, seconds(self.theirs), f"{float(f'{self.ratio:.2g}'):g}x"
         return "| " + " | ".join(cells) + " |"
 
 
-HEADER = "| Case | xmsa | Peak memory | Fastest peer | Its time | Speed-up | Target |\n|" + "---|" * 7
+HEADER = "| Case | xmsa | Peak memory | Fastest peer | Its time | Speed-up |\n|" + "---|" * 6
 
 
 def best_time(call, budget, rival=math.inf):
     """The shortest of as many runs as fit in `budget` seconds, and the last answer.
 
     A first run pays for memory that the system has yet to map, so there are two at least, unless the
-    first takes over ten seconds or is far behind a `rival` time.
+    first takes over three seconds or is far behind a `rival` time.
     """
     times = []
     gc.collect()
-    while sum(times) < budget or (len(times) < 2 and times[0] < min(10, 4 * rival)):
+    while sum(times) < budget or (len(times) < 2 and times[0] < min(3, 4 * rival)):
         answer = None  # Freed before the clock starts.
         start = time.perf_counter()
         answer = call()
@@ -90,10 +94,9 @@ def seconds(value):
 
 def measure(case, budget, alone=False):
     contest = case.build()
-    contest.ours()  # Loads the kernels.
-    memory = peak_memory(contest.ours)
     ours, answer = best_time(contest.ours, budget)
-    row = Row(case.name, ours, memory, case.target)
+    memory = peak_memory(contest.ours)
+    row = Row(case.name, ours, memory, case.alike)
     for name, call in {} if alone else contest.peers.items():
         taken, theirs = best_time(call, budget, row.theirs or math.inf)
         if contest.check and row.peer is None:
@@ -111,10 +114,11 @@ def run(cases):
     """The command line of a benchmark module."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="run the cases whose name matches this regex")
-    parser.add_argument("--budget", type=float, default=0.5, help="seconds to spend repeating each call")
+    parser.add_argument("--budget", type=float, default=0.2, help="seconds to spend repeating each call")
     parser.add_argument("--alone", action="store_true", help="leave out the peers")
     parser.add_argument("--record", type=Path, help="also append each result to this file, as a line of JSON")
     options = parser.parse_args()
+    xmsa.warm_up()
     print(HEADER)
     for case in cases:
         if re.search(options.pattern, case.name):

@@ -104,8 +104,8 @@ def lazy(x):
     return Contest(lambda: xmsa.moments(chunked).cov, {"da.cov": lambda: da.cov(chunked.T).compute()}, agree)
 
 
-def case(name, build, n, p, form="float64", target=None):
-    return Case(f"{name} {n:,} x {p:,} {form}", lambda: build(table(n, p, form)), target)
+def case(name, build, n, p, form="float64"):
+    return Case(f"{name} {n:,} x {p:,} {form}", lambda: build(table(n, p, form)))
 
 
 TALL, MIDDLE = (2_000_000, 20), (500_000, 128)
@@ -115,7 +115,7 @@ INPUTS = [
 ]
 CASES = [
     *[
-        case(name, build, n, p, form, 2 if (n, p) in (TALL, MIDDLE) and name != "moments" else None)
+        case(name, build, n, p, form)
         for n, p, form in INPUTS
         for name, build in (("moments", covariance), ("zscore", zscore), ("minmax", minmax))
     ],

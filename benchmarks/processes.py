@@ -1,4 +1,4 @@
-"""What only a new process shows: imports, first calls, its peak memory, and the wait after Ctrl-C."""
+"""What only a new process shows: whole scripts with one call, and the wait after Ctrl-C."""
 
 import os
 import signal
@@ -7,67 +7,97 @@ import sys
 import tempfile
 import time
 
-from .harness import seconds
+import numpy as np
+
+from . import data, real_data
+from .harness import best_time, seconds
 
 START = """
-import resource, sys, time, numpy as np
+import time, numpy as np
 from benchmarks import data
 def timed(call):
     start = time.perf_counter()
     call()
     return time.perf_counter() - start
-def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 """
+SCRIPT = "import numpy as np\nx = np.load({path!r})\n{call}"
+PRODUCTS = (
+    "import fastcluster\nx = x / np.linalg.norm(x, axis=1, keepdims=True)\n"
+    "d = np.concat([1 - row[i + 1 :] for k in range(0, len(x), 512)"
+    " for i, row in enumerate(x[k : k + 512] @ x[k:].T)], dtype=float)\n"
+    "fastcluster.linkage(d, 'average', preserve_input=False)"
+)
+
+
+def linking(method):
+    return f"linkage(x, {method!r})", f"import fastcluster\nfastcluster.linkage(x, {method!r})"
+
+
+#: Each job's input, xmsa's call and the peer's script.
 FIRST_CALLS = {
-    "linkage ward, 1,000 x 10": ("(1000, 10)", "xmsa.linkage(x, 'ward')"),
-    "linkage ward, 20,000 x 10": ("(20_000, 10)", "xmsa.linkage(x, 'ward')"),
-    "linkage average, 20,000 x 10": ("(20_000, 10)", "xmsa.linkage(x)"),
-    "pdist, 10,000 x 10": ("(10_000, 10)", "xmsa.pdist(x)"),
-    "pca, 100,000 x 20": ("(100_000, 20)", "xmsa.pca(x)"),
-    "pca, 2,000,000 x 20": ("(2_000_000, 20)", "xmsa.pca(x)"),
-    "ols, 2,000,000 x 20": ("(2_000_000, 20)", "xmsa.ols(x, x[:, 0] ** 2)"),
-    "zscore, 2,000,000 x 20": ("(2_000_000, 20)", "xmsa.zscore(x)"),
-}
-LIMITS = {
-    "average, 20,000 x 32, memory_limit = 200 MB": (20_000, "average", 200e6),
-    "complete, 20,000 x 32, memory_limit = 200 MB": (20_000, "complete", 200e6),
-    "ward, 100,000 x 32, no limit": (100_000, "ward", None),
-    "average, 100,000 x 32, no limit": (100_000, "average", None),
-    "average, 100,000 x 32, memory_limit = 500 MB": (100_000, "average", 500e6),
+    "linkage average, 3,000 x 200": (lambda: data.clustered(3000, 200), *linking("average")),
+    "linkage ward, 9,000 x 12": (lambda: data.clustered(9000, 12), *linking("ward")),
+    "linkage average, 9,000 x 12": (lambda: data.clustered(9000, 12), *linking("average")),
+    "linkage average, 20,000 x 384 embeddings, cosine": (
+        real_data.embeddings,
+        "linkage(x, 'average', 'cosine')",
+        PRODUCTS,
+    ),
+    "pca, 20,000 x 384 embeddings": (
+        real_data.embeddings,
+        "pca(x)",
+        "from sklearn.decomposition import PCA\nPCA().fit(x)",
+    ),
+    "ols, 2,000,000 x 20": (
+        lambda: data.clustered(2_000_000, 21),
+        "ols(x[:, 1:], x[:, 0])",
+        "from sklearn.linear_model import Ridge\nRidge(0).fit(x[:, 1:], x[:, 0])",
+    ),
 }
 
 
-def numbers(program, **environment):
-    command = [sys.executable, "-c", START + program]
-    return [float(word) for word in subprocess.check_output(command, env=os.environ | environment).split()]
+def python(program, **environment):
+    return subprocess.check_output([sys.executable, "-c", program], env=os.environ | environment)
+
+
+def script_time(path, call, **environment):
+    """The better of two runs, unless the first is long."""
+    return best_time(lambda: python(SCRIPT.format(path=path, call=call), **environment), 0)[0]
+
+
+def cold_time(path, call):
+    def run():
+        with tempfile.TemporaryDirectory() as cache:
+            python(SCRIPT.format(path=path, call=call), NUMBA_CACHE_DIR=cache)
+
+    return best_time(run, 0)[0]
 
 
 def first_calls(every):
-    imports = min(numbers("print(timed(lambda: __import__('xmsa')))")[0] for _ in range(5))
-    print(f"`import xmsa` adds {seconds(imports)} to NumPy's import.\n")
-    print("| Call | First, cold cache | First, warm cache | Second |\n|---|---|---|---|")
-    for name, (shape, call) in list(FIRST_CALLS.items())[::every]:
-        program = (
-            f"import xmsa\nx = data.clustered{shape}\nprint(timed(lambda: {call}), timed(lambda: {call}))"
-        )
+    python("import xmsa; xmsa.warm_up()")
+    imports = min(float(python(START + "print(timed(lambda: __import__('xmsa')))")) for _ in range(5))
+    print(
+        f"Whole scripts with one call, imports included. `import xmsa` adds {seconds(imports)} to NumPy's.\n"
+    )
+    print("| Script | Empty cache | Warm cache | Without kernels | With the peer |\n|" + "---|" * 5)
+    for name, (make, call, peer) in list(FIRST_CALLS.items())[::every]:
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(path := f"{folder}/x.npy", make())
+            ours = f"import xmsa\nxmsa.{call}"
+            portable = f"import xmsa\nwith xmsa.kernel_policy('never'): xmsa.{call}"
+            times = cold_time(path, ours), *(script_time(path, script) for script in (ours, portable, peer))
+        print(f"| {name} | " + " | ".join(map(seconds, times)) + " |", flush=True)
+
+
+def compiling():
+    times = []
+    for method, p in (("ward", 384), ("average", 10), ("single", 2)):
         with tempfile.TemporaryDirectory() as cache:
-            (cold, _), warm = (numbers(program, NUMBA_CACHE_DIR=cache) for _ in range(2))
-        print(f"| {name} | " + " | ".join(map(seconds, (cold, *warm))) + " |", flush=True)
-
-
-def memory():
-    print("\n| Linkage | Time | Peak of the process | Of which the call added |\n|---|---|---|---|")
-    for name, (n, method, limit) in LIMITS.items():
-        taken, before, after = numbers(
-            f"import xmsa\nxmsa.linkage(data.clustered(4000, 32), {method!r})\n"
-            f"x = data.clustered({n}, 32)\nbefore = peak()\n"
-            f"print(timed(lambda: xmsa.linkage(x, {method!r}, memory_limit={limit})), before, peak())"
-        )
-        print(
-            f"| {name} | {seconds(taken)} | {after / 1e6:.0f} MB | {(after - before) / 1e6:.0f} MB |",
-            flush=True,
-        )
+            call = f"timed(lambda: xmsa.linkage(x, {method!r}))"
+            program = f"import xmsa\nx = data.clustered(6000, {p})\nwith xmsa.kernel_policy('always'): print({call} - {call})"
+            taken = float(python(START + program, NUMBA_CACHE_DIR=cache))
+        times.append(f"{seconds(taken)} for {method} in {p} columns")
+    print(f"\nCompiling all that one linkage needs takes {', '.join(times)}.")
 
 
 def interrupts():
@@ -77,12 +107,12 @@ def interrupts():
             # A job in the background inherits a deaf ear for Ctrl-C.
             "import signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
             "import xmsa\nx = data.noise(200_000, 64)\n"
-            f"xmsa.linkage(x[:4000], {method!r}, memory_limit=3e7)\nprint(flush=True)\n"
+            "xmsa.warm_up()\nprint(flush=True)\n"
             f"try: xmsa.linkage(x, {method!r})\nexcept KeyboardInterrupt: print(flush=True)"
         )
         with subprocess.Popen([sys.executable, "-c", START + program], stdout=subprocess.PIPE) as process:
             process.stdout.readline()
-            time.sleep(2)
+            time.sleep(1)
             start = time.perf_counter()
             process.send_signal(signal.SIGINT)
             process.stdout.readline()
@@ -94,5 +124,5 @@ if __name__ == "__main__":
     quick = "--quick" in sys.argv
     first_calls(every=3 if quick else 1)
     if not quick:
-        memory()
+        compiling()
         interrupts()

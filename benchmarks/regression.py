@@ -15,7 +15,7 @@ import xmsa
 
 from .harness import Case, Contest, run
 
-NARROW, BROAD, EMBEDDINGS, WIDE = (2_000_000, 20), (500_000, 128), (100_000, 768), (200, 20_000)
+NARROW, BROAD, EMBEDDINGS, WIDE = (2_000_000, 20), (500_000, 128), (50_000, 768), (200, 20_000)
 USUAL, TINY = (200_000, 40), (100, 5)
 
 
@@ -72,6 +72,14 @@ def statsmodels_fit(x, y):
     return sm.OLS(y, sm.add_constant(x)).fit()
 
 
+def normal_equations(design, y):
+    """Coefficients and standard errors, with no check of the input or of the condition."""
+    inverse = np.linalg.inv(design.T @ design)
+    coef = inverse @ (design.T @ y)
+    variance = np.sum((y - design @ coef) ** 2, axis=0) / (len(y) - len(coef))
+    return coef, np.sqrt(np.multiply.outer(np.diag(inverse), variance))
+
+
 def with_errors(fit):
     assert fit.stderr is not None  # Computed on demand, so it must be asked for to be timed.
     return fit
@@ -84,7 +92,9 @@ def ols(shape, kind="", **options):
     peers = {"scikit-learn": lambda: LinearRegression(tol=1e-12).fit(x, y)}
     if kind != "rank-deficient":
         peers["torch gels"] = lambda: torch.linalg.lstsq(a, b, driver="gels")
-    peers["NumPy"] = lambda: np.linalg.lstsq(ones, y)
+    if kind not in ("rank-deficient", "ill-conditioned") and len(x) > x.shape[1]:
+        peers["Ridge(alpha=0)"] = lambda: Ridge(0).fit(x, y)
+        peers["NumPy normal equations"] = lambda: normal_equations(ones, y)
     data = (torch.from_numpy(x), torch.from_numpy(y)) if kind == "torch" else (x, y)
     if kind == "batches":
         data = (list(zip(np.array_split(x, 20), np.array_split(y, 20), strict=True)),)
@@ -174,23 +184,22 @@ def relative_error():
     return Contest(lambda: xmsa.relative_l1_error(true, predicted), peers, close)
 
 
-def case(name, build, shape, kind="", target=None):
+def case(name, build, shape, kind="", alike=True):
     label = f"{name} {shape[0]:,} x {shape[1]:,}" + (f", {kind}" if kind else "")
-    return Case(label, functools.partial(build, shape, *[kind] * bool(kind)), target)
+    return Case(label, functools.partial(build, shape, *[kind] * bool(kind)), alike)
 
 
 def headline(shape):
     return [
-        case("ols", ols, shape, target=4),
-        case("ols against statsmodels", ols_errors, shape, target=30),
-        case("ridge", ridge, shape, target=2),
-        case("pcr", pcr, shape, target=2),
+        case("ols", ols, shape),
+        case("ridge", ridge, shape),
+        case("pcr", pcr, shape),
         case("predict", predict, shape),
     ]
 
 
-def trio(shape, target=None):
-    return [case(build.__name__, build, shape, target=target) for build in (ols, ridge, pcr)]
+def trio(shape):
+    return [case(build.__name__, build, shape) for build in (ols, ridge, pcr)]
 
 
 KINDS = ["float32", "Fortran order", "torch", "batches", "8 responses", "nearly exact"]
@@ -198,22 +207,23 @@ CASES = [
     *headline(NARROW),
     Case("relative_l1_error 2,000,000", relative_error),
     *headline(BROAD),
-    *trio(EMBEDDINGS, 1),
-    *trio(WIDE, 1),
+    *trio(EMBEDDINGS),
+    *trio(WIDE),
     case("lstsq", lstsq, WIDE),
-    case("ridge path", ridge_path, WIDE),
+    case("ridge path", ridge_path, WIDE, alike=False),
     *trio(USUAL),
+    case("ols against statsmodels", ols_errors, USUAL, alike=False),
     *[case("ols", ols, USUAL, kind) for kind in [*KINDS, "ill-conditioned", "rank-deficient"]],
     case("ols solver='qr'", functools.partial(ols, solver="qr"), USUAL),
     case("lstsq", lstsq, USUAL),
     *[case("ridge", ridge, USUAL, kind) for kind in ("float32", "rank-deficient")],
-    case("ridge path", ridge_path, USUAL),
+    case("ridge path", ridge_path, USUAL, alike=False),
     case("pcr", pcr, USUAL, "rank-deficient"),
     *[
         Case(f"Regression.{name} 200,000 x 40", functools.partial(method, name))
         for name in ("diagnostics", "robust", "prediction_interval", "summary")
     ],
-    case("pcr by cross-validation", pcr_cv, (20_000, 20)),
+    case("pcr by cross-validation", pcr_cv, (20_000, 20), alike=False),
     *trio((3000, 1000)),
     case("lstsq", lstsq, (1000, 1000)),
     *trio(TINY),
