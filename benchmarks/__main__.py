@@ -1,6 +1,7 @@
 """Runs every benchmark, each module in a process of its own, and sums up the results.
 
-`--quick` takes under five minutes. `--publish` rewrites the results in docs/performance.md.
+`--quick` takes under five minutes. `--publish` rewrites docs/benchmarks.md, and the results in
+docs/performance.md.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from .harness import HEADER, Row
 ROOT = Path(__file__).resolve().parent.parent
 #: Each module's title, and the cases of a quick run.
 MODULES = {
-    "linkage": ("Hierarchical clustering", r", (30|1,000) x|10,000 (x 10$|ratings|precomputed)"),
+    "linkage": ("Hierarchical clustering", r", (30|1,000) x|10,000 (x 10$|ratings)|digits"),
     "distances": ("Distances, and measures of a tree", r"^pdist .* x 10$|^silhouette"),
     "moments": ("Moments and scaling", r"2,000,000 x 20|Dask"),
     "decomposition": ("PCA and factor analysis", r"2,000,000 x 20"),
@@ -31,8 +32,9 @@ MODULES = {
     "survey": ("Shapes that nothing was tuned to", r"usual .* float64|digits"),
 }
 PACKAGES = ["numpy", "numba", "scipy", "scikit-learn", "torch", "fastcluster", "quitefastmst", "statsmodels"]
-CHART = r", 20,000 x (10|128|384.*)$|^pdist (eucl|city).* 10,000 x 128$|^(?!.*against).* 500,000 x 128"
-RESULTS = "## CPU results"  # The page is rewritten from this heading on.
+#: The cases that the performance page shows.
+HEADLINES = Path(__file__).with_name("headlines.txt").read_text("utf-8").splitlines()
+GENERATED = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
 NOTICED = 0.010  # Seconds below which a call counts as instant.
 
 
@@ -63,45 +65,40 @@ def table(rows):
 
 
 def overview(rows):
-    contests = sorted((row for row in rows if row.peer), key=lambda row: row.ratio)
-    # An adapter's overhead is timed against xmsa's own function, which is no peer.
-    slow = [row for row in contests if max(row.ours, row.theirs) > NOTICED and "overhead" not in row.name]
-    mean = statistics.geometric_mean(row.ratio for row in slow)
-    losses = [
-        row
-        for row in contests
-        if row.ratio < (row.target if "overhead" in row.name else max(1, row.target or 0))
-    ]
+    noticed = [row for row in rows if row.peer and row.alike and max(row.ours, row.theirs) > NOTICED]
+    mean = statistics.geometric_mean(row.ratio for row in noticed)
     return (
-        f"Over the {len(slow)} cases in which xmsa or its peer takes more than 10 ms, the geometric mean of "
-        f"the speed-up is **{mean:.1f}x**, and xmsa is slower in {sum(r.ratio < 1 for r in slow)}.\n\n"
-        f"### Every loss and missed target, worst first\n\n{table(losses)}"
+        f"Over the {len(noticed)} cases of like work in which xmsa or its peer takes more than 10 ms, the "
+        f"geometric mean of the speed-up is **{mean:.1f}x**, and xmsa is slower in "
+        f"{sum(row.ratio < 1 for row in noticed)}."
     )
 
 
-def draw_chart(rows, path):
-    from matplotlib.figure import Figure
-
-    rows = [row for row in rows if row.peer and row.target and re.search(CHART, row.name)][::-1]
-    figure = Figure(figsize=(8, 0.26 * len(rows) + 0.8), layout="constrained")
-    ax = figure.subplots()
-    bars = ax.barh([row.name for row in rows], [row.ratio - 1 for row in rows], left=1, color="#3b7dbf")
-    ax.bar_label(bars, [f"{float(f'{row.ratio:.2g}'):g}x {row.peer}" for row in rows], padding=3, fontsize=8)
-    ax.set(
-        xscale="log", xlabel="Speed-up over the fastest peer", xlim=(1, 4 * max(row.ratio for row in rows))
+def publish(results, new_processes):
+    rows = {row.name: row for part in results.values() for row in part}
+    shown = [
+        table(rows[name] for name in HEADLINES),
+        overview(rows.values()),
+        "## First calls",
+        new_processes,
+    ]
+    page = ROOT / "docs/performance.md"
+    text = "\n\n".join([machine(), *shown])
+    page.write_text(GENERATED.sub(lambda _: f"\n{text}\n\n", page.read_text("utf-8")), encoding="utf-8")
+    opening = (
+        "Written by `python -m benchmarks --publish`. The method is under [Performance](performance.md)."
     )
-    ax.set_xticks(ticks := [1, 2, 5, 10, 20, 50], [f"{tick}x" for tick in ticks])
-    ax.margins(y=0.01)
-    ax.tick_params(labelsize=9)
-    ax.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=110)
+    sections = [f"## {title}\n\n{table(part)}" for title, part in results.items()]
+    (ROOT / "docs/benchmarks.md").write_text(
+        "\n\n".join(["# All benchmarks", opening, *sections]) + "\n", "utf-8"
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--quick", action="store_true", help="a sample of the cases")
-    mode.add_argument("--publish", action="store_true", help="rewrite the results in docs/performance.md")
+    mode.add_argument("--publish", action="store_true", help="rewrite the published results")
     parser.add_argument(
         "--keep", type=Path, help="a folder for the results; modules found there are not run again"
     )
@@ -129,12 +126,7 @@ def main():
     rows = [row for part in results.values() for row in part]
     print(f"\n{machine()}\n\n{overview(rows)}")
     if options.publish:
-        page = ROOT / "docs/performance.md"
-        opening = page.read_text("utf-8").partition(RESULTS)[0] + RESULTS
-        sections = [f"### {title}\n\n{table(part)}" for title, part in results.items()]
-        blocks = [opening, machine(), overview(rows), "### First calls", new_processes, *sections]
-        page.write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
-        draw_chart(rows, ROOT / "docs/images/speed.png")
+        publish(results, new_processes)
 
 
 if __name__ == "__main__":

@@ -94,7 +94,8 @@ def compiling():
     for method, p in (("ward", 384), ("average", 10), ("single", 2)):
         with tempfile.TemporaryDirectory() as cache:
             call = f"timed(lambda: xmsa.linkage(x, {method!r}))"
-            program = f"import xmsa\nx = data.clustered(6000, {p})\nwith xmsa.kernel_policy('always'): print({call} - {call})"
+            program = f"import xmsa\nx = data.clustered(6000, {p})\n"
+            program += f"with xmsa.kernel_policy('always'): print({call} - {call})"
             taken = float(python(START + program, NUMBA_CACHE_DIR=cache))
         times.append(f"{seconds(taken)} for {method} in {p} columns")
     print(f"\nCompiling all that one linkage needs takes {', '.join(times)}.")
