@@ -32,6 +32,8 @@ def offered(value, name, x, y, *, documented=False):
         if inspect.ismethod(part):
             if part.__func__ is Result.summary or (member == "collinearity" and "wide" in name):
                 continue
+            if member == "transform" and getattr(value, "pca", None) and getattr(value, "ideal", 0) is None:
+                continue  # An old Composite does not know which way is better.
             given = {"x": x, "y": y, "k": 2}
             if "scores" in (wanted := inspect.signature(part).parameters):
                 given["scores"] = value.transform(x)
