@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from .._arrays.core import detach, from_host, namespace, to_host, tracks_gradient, widen
-from .._arrays.floats import largest
+from .._arrays.floats import largest, quiet_overflow
 from .._arrays.linalg import column_norms, invert_upper, matmul, subset
 from .._arrays.types import A, Array, ArrayT
 from .._decomposition.eigenpairs import graded_svd
@@ -28,6 +29,7 @@ from .data import on_host, read, spans_constant, warn_if_inaccurate
 from .model import LinearModel
 from .selection import best_penalty, distinct_count, gcv, observations
 from .solvers.choose import qr_summary, solve, with_gram
+from .solvers.direct import direct_ridge
 from .solvers.qr import QRSummary, householder
 from .solvers.rank import column_noise
 from .solvers.records import Solution, Specification, TrainingData
@@ -227,6 +229,8 @@ def _checked_alpha(alpha: Any) -> Any:
     """A float or a list of floats, or a tensor if they carry a gradient; None for ``"gcv"``."""
     if isinstance(alpha, str) and alpha == "gcv":
         return None
+    if type(alpha) in (int, float) and 0 <= alpha <= sys.float_info.max:
+        return float(alpha)
     if not (alpha is None or isinstance(alpha, str | bool)):
         alphas = widen(as_array(alpha, "alpha"))
         values = to_host(alphas)
@@ -239,7 +243,7 @@ def _checked_alpha(alpha: Any) -> Any:
 
 
 @on_host
-def _fit(data: TrainingData, spec: Specification, alpha: Any) -> Ridge:
+def _fit_with_care(data: TrainingData, spec: Specification, alpha: Any) -> Ridge:
     data = data if spec.intercept else with_gram(data)
     path = None
     if alpha is None or isinstance(alpha, list) or getattr(alpha, "ndim", 0) == 1:
@@ -252,6 +256,17 @@ def _fit(data: TrainingData, spec: Specification, alpha: Any) -> Ridge:
     if not spec.intercept and spans_constant(data, found.variables):
         found = found._replace(variables=replace(found.variables, spans_constant=True))
     return Ridge(*found[:6], float(detach(alpha)), _trace(found), path)
+
+
+def _fit(data: TrainingData, spec: Specification, alpha: Any) -> Ridge:
+    is_single = isinstance(alpha, float) or getattr(alpha, "ndim", 1) == 0
+    if is_single and data.rows is not None and data.gram is None:
+        with quiet_overflow():
+            found = direct_ridge(data.rows, replace(spec, alpha=alpha))
+        if found is not None:
+            model, trace = found
+            return Ridge(*model, alpha=float(detach(alpha)), trace=trace, path=None)
+    return _fit_with_care(data, spec, alpha)
 
 
 def ridge(

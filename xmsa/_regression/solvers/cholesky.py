@@ -9,11 +9,13 @@ from ..._arrays.floats import largest, ratio, root
 from ..._arrays.linalg import identity, invert_upper, matmul, squared_spectral_norm, subset, upper_cholesky
 from ..._arrays.types import Array
 from ..._input.batches import Batch
-from ..._moments.floats import EPS, eps_of, zero_out
+from ..._moments.floats import EPS, eps_of, zeroed
 from ..._moments.results import Moments
 from ..._moments.tables import measure
 from ..._runtime import thresholds
+from .. import thresholds_pls as tuning
 from ..variables import Variables
+from .many_responses import partial_gram
 from .records import Gram, Specification, Triangle
 
 #: The relative error that the normal equations may leave in what cannot be refined, such as standard errors.
@@ -25,7 +27,14 @@ SOLVABLE = 1e-3
 
 
 def gram_of(rows: Batch) -> Gram | None:
-    """The cross-products of the rows; None if they are out of range or mostly about responses."""
+    """The cross-products of the rows that the normal equations need; None if they are out of range."""
+    p, m = (block.shape[1] for block in rows.blocks)
+    has_many = m > tuning.WHOLE_GRAM_RESPONSES_PER_COLUMN * p + tuning.WHOLE_GRAM_SPARE_RESPONSES
+    return partial_gram(rows) if has_many and not rows.has_gradient else whole_gram(rows)
+
+
+def whole_gram(rows: Batch) -> Gram | None:
+    """All cross-products of the rows; None if they are out of range or mostly about responses."""
     p, m = (block.shape[1] for block in rows.blocks)
     if m > thresholds.GRAM_RESPONSES_PER_COLUMN * p + thresholds.GRAM_SPARE_RESPONSES:
         return None
@@ -39,7 +48,9 @@ def without_dead_columns(gram: Gram) -> Gram:
         return gram
     xp = namespace(dead)
     responses = xp.zeros_like(gram.variables.y.center, dtype=xp.bool)
-    return Gram(zero_out(gram.matrix, xp.concat([dead, responses])), gram.variables.cleared(dead))
+    columns = xp.concat([dead, responses])
+    matrix = zeroed(gram.matrix, columns[: gram.matrix.shape[0], None] | columns)
+    return Gram(matrix, gram.variables.cleared(dead))
 
 
 def cholesky(xx: Array, xy: Array, yy: Array, rounding: Array, variables: Variables) -> Triangle | None:
@@ -55,26 +66,31 @@ def cholesky(xx: Array, xy: Array, yy: Array, rounding: Array, variables: Variab
         return None
     inverse = invert_upper(r)
     effects = matmul(inverse.T, subset(xy, kept))
+    slopes = matmul(inverse, effects)
     rss = yy - xp.sum(effects * effects, axis=0)
 
-    magnified = subset(rounding[:p], kept)[:, None] * detach(inverse)
-    error = squared_spectral_norm(magnified)
-    rss_noise = rounding[p:] ** 2 + xp.sum(matmul(magnified, detach(effects)) ** 2, axis=0)
+    x_rounding = subset(rounding[:p], kept)
+    error = squared_spectral_norm(x_rounding[:, None] * detach(inverse))
+    rss_noise = rounding[p:] ** 2 + xp.sum((x_rounding[:, None] * detach(slopes)) ** 2, axis=0)
     rss_error = largest(ratio(rss_noise, xp.abs(detach(rss))))
-    return Triangle(kept, r, inverse, effects, root(rss), error, rss_error, variables, "cholesky")
+    return Triangle(kept, r, inverse, effects, root(rss), error, rss_error, variables, "cholesky", slopes)
 
 
 def normal_equations(gram: Gram, spec: Specification) -> Triangle | None:
     """`cholesky` for the problem `spec`, whose products are as uncertain as the stored values make them."""
     matrix, variables = gram
     xp, p = namespace(matrix), variables.p
-    rounding = math.sqrt(EPS[variables.precision]) * root(xp.linalg.diagonal(detach(matrix)))
+    squares = xp.linalg.diagonal(matrix)
+    if squares.shape[0] == p:
+        squares = xp.concat([squares, variables.y.products])
+    rounding = math.sqrt(EPS[variables.precision]) * root(detach(squares))
     if not spec.intercept:
         variables.x._require_mean()
         mean = variables.mean_row()
-        matrix = matrix + mean[:, None] * mean
+        matrix = matrix + mean[: matrix.shape[0], None] * mean
+        squares = squares + mean * mean
         rounding = xp.hypot(rounding, math.sqrt(eps_of(matrix)) * detach(mean))
     xx = matrix[:p, :p]
     if spec.alpha is not None:
         xx = xx + identity(p, xx) * spec.penalty(variables)
-    return cholesky(xx, matrix[:p, p:], xp.linalg.diagonal(matrix)[p:], rounding, variables)
+    return cholesky(xx, matrix[:p, p:], squares[p:], rounding, variables)

@@ -13,7 +13,15 @@ from ..._messages import Code
 from ..._moments.floats import EPS, among_zeros, eps_of
 from ..._runtime import thresholds
 from ..variables import noise_shares
-from .cholesky import REFINABLE, SOLVABLE, TRUSTED, gram_of, normal_equations, without_dead_columns
+from .cholesky import (
+    REFINABLE,
+    SOLVABLE,
+    TRUSTED,
+    gram_of,
+    normal_equations,
+    whole_gram,
+    without_dead_columns,
+)
 from .qr import QRSummary
 from .qr_of_rows import balanced_rows, by_reflection, by_svqb, by_tiles
 from .rank import triangulate, with_dependence
@@ -63,13 +71,10 @@ def factorise(data: TrainingData, spec: Specification, *, reusable: bool = False
     if rows.has_gradient or n <= 2 * p:
         return by_reflection(rows)
     is_large = n > thresholds.SVQB_ROWS_PER_COLUMN * p and n * p > thresholds.SVQB_ENTRIES
-    if (
-        is_large
-        and gram is not None
-        and spec.solver in ("auto", "normal")
-        and eps_of(gram.matrix) == EPS["float64"]
-    ):
-        return by_svqb(rows, gram)
+    if is_large and gram is not None and spec.solver in ("auto", "normal"):
+        gram = gram if gram.is_whole else whole_gram(rows)
+        if gram is not None and eps_of(gram.matrix) == EPS["float64"]:
+            return by_svqb(rows, gram)
     return by_tiles(rows)
 
 
@@ -117,9 +122,11 @@ def with_gram(data: TrainingData, intercept: bool = True) -> TrainingData:
 def _back_substituted(triangle: Triangle, spec: Specification) -> Solution:
     """The solution with zeros for the columns that `triangle` leaves out."""
     variables, kept, inverse = triangle.variables, triangle.kept, triangle.inverse
-    slopes = matmul(inverse, triangle.effects)
-    # With this step, the inverse leaves as small a residual as substitution would.
-    slopes = slopes + matmul(inverse, triangle.effects - matmul(triangle.r, slopes))
+    slopes = matmul(inverse, triangle.effects) if triangle.slopes is None else triangle.slopes
+    # With this step, the inverse leaves as small a residual as substitution would. It gains less than the
+    # normal equations lose, so for many responses it is not worth its time.
+    if triangle.method != "cholesky" or slopes.shape[1] <= variables.p:
+        slopes = slopes + matmul(inverse, triangle.effects - matmul(triangle.r, slopes))
     slopes = among_zeros(slopes, kept, variables.p)
     whitener = among_zeros(inverse, kept, variables.p)
     df = len(kept)

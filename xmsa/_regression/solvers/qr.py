@@ -84,6 +84,8 @@ class QRSummary(Result):
     def of_gram(cls, gram: Gram) -> "QRSummary":
         """The summary from the eigenvectors of the cross-products, however singular those are."""
         matrix, variables = gram
+        if not gram.is_whole:
+            return cls._of_partial_gram(gram)
         bound = GRAM_MARGIN * EPS[variables.precision] + 4 * matrix.shape[0] * eps_of(matrix)
         norms = root(diagonal(detach(matrix)))
         values, vectors = equilibrated_eigh(detach(matrix), norms)
@@ -95,6 +97,19 @@ class QRSummary(Result):
             change = matmul(inverse, matrix - detach(matrix))
             joint = joint + change - matmul(matmul(change, inverse.T), joint) / 2
         return replace(cls.of_root(variables, joint, "eigh"), gram_error=bound)
+
+    @classmethod
+    def _of_partial_gram(cls, gram: Gram) -> "QRSummary":
+        """`of_gram` from the eigenvectors of the predictors alone. It has no gradient."""
+        matrix, variables = gram
+        xp, p = namespace(matrix), variables.p
+        bound = GRAM_MARGIN * EPS[variables.precision] + 4 * p * eps_of(matrix)
+        norms = root(diagonal(matrix[:, :p]))
+        values, vectors = equilibrated_eigh(matrix[:, :p], norms)
+        lengths = root(xp.where(values > bound / GRAM_MARGIN, values, 0.0))[:, None]
+        y = matmul(vectors.T * reciprocal(norms), matrix[:, p:]) * reciprocal(lengths)
+        residual_norms = root(variables.y.products - xp.sum(y * y, axis=0))
+        return cls(variables, lengths * vectors.T * norms, y, residual_norms, "eigh", gram_error=bound)
 
     def with_rows(self, x: Array, y: Array) -> "QRSummary":
         """The problem with these equations added."""

@@ -20,10 +20,14 @@ Method = Literal["cholesky", "qr", "svqb", "eigh", "svd", "dual-cholesky", "dual
 
 
 class Gram(NamedTuple):
-    """The centred, weighted cross-products of ``[x | y]``."""
+    """The centred, weighted cross-products of ``[x | y]``. With many responses, only the rows of x."""
 
     matrix: Array
     variables: Variables
+
+    @property
+    def is_whole(self) -> bool:
+        return self.matrix.shape[0] == self.matrix.shape[1]
 
 
 class TrainingData(NamedTuple):
@@ -71,6 +75,8 @@ class Triangle(NamedTuple):
     rss_error: float
     variables: Variables
     method: Method
+    #: ``inverse @ effects``, if that is at hand.
+    slopes: Array | None = None
 
 
 class Solution(NamedTuple):
