@@ -53,7 +53,39 @@ normalized$promax_kaiser <- promax_of(normalized$varimax$loadings / sqrt(rowSums
 two <- fa(r, 2, fm = "ml", n.obs = n, rotate = "none")
 bartlett <- cortest.bartlett(r, n)
 null <- bartlett$chisq / bartlett$df
+indices <- function(fit) list(
+  chi_square = fit$STATISTIC, pvalue = fit$PVAL, rmsr = fit$rms, bic = fit$STATISTIC - fit$dof * log(n),
+  cfi = 1 - (fit$STATISTIC - fit$dof) / (bartlett$chisq - bartlett$df)
+)
+two_axes <- fa(r, 2, fm = "pa", n.obs = n, rotate = "none", min.err = 1e-14, max.iter = 10000)
+
+# Two items are keyed the other way, and a tenth of the answers are missing.
+gaps <- x
+gaps[, c(2, 7)] <- 100 - gaps[, c(2, 7)]
+gaps[sample(length(x), length(x) / 10)] <- NA
+colnames(gaps) <- letters[1:9]
+keys <- replace(rep(1, 9), c(2, 7), -1)
+questionnaire <- function(items) {
+  r <- cor(items, use = "pairwise")
+  scale <- psych::alpha(items, keys = keys)
+  keyed <- r * outer(keys, keys)
+  one <- fa(keyed, 1, fm = "pa", min.err = 1e-14, max.iter = 10000)
+  ml <- factanal(covmat = r, factors = 3, n.obs = nrow(items), control = list(opt = list(factr = 1, pgtol = 0, maxit = 1000)))
+  list(
+    alpha = scale$total$raw_alpha, standardized_alpha = scale$total$std.alpha,
+    omega = suppressMessages(omega(keyed, 1, plot = FALSE))$omega.tot, loadings = as.vector(one$loadings),
+    item_total = scale$item.stats$raw.r, corrected_item_total = scale$item.stats$r.drop,
+    alpha_if_deleted = scale$alpha.drop$raw_alpha, kmo = KMO(r)$MSA,
+    sphericity = cortest.bartlett(r, nrow(items))$chisq, uniquenesses = ml$uniquenesses, chi_square = ml$STATISTIC
+  )
+}
+
 answers <- list(
+  gaps = gaps,
+  drop = questionnaire(na.omit(gaps)),
+  pairwise = questionnaire(gaps),
+  indices = list(ml = indices(two), pa = indices(two_axes), principal = indices(principal(r, 2, n.obs = n))),
+  rmsea_interval = list(ml = two$RMSEA[2:3], pa = two_axes$RMSEA[2:3]),
   made_with = paste0(R.version.string, ", psych ", packageVersion("psych"), ", GPArotation ", packageVersion("GPArotation")),
   x = x,
   eigenvalues = eigen(r)$values,
@@ -66,4 +98,4 @@ answers <- list(
   two_factors = list(chi_square = two$STATISTIC, pvalue = two$PVAL, bic = two$BIC, rmsr = two$rms,
                      rmsea = sqrt((two$STATISTIC / two$dof - 1) / (n - 1)), tli = (null - two$STATISTIC / two$dof) / (null - 1))
 )
-jsonlite::write_json(answers, "answers.json", digits = I(13), auto_unbox = TRUE)
+jsonlite::write_json(answers, "answers.json", digits = I(13), auto_unbox = TRUE, na = "null")

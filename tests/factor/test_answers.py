@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 import xmsa
+from xmsa._factor.reliability import reliability
 
 ANSWERS = json.loads(Path(__file__).with_name("answers.json").read_text("ascii"))
+MISSING = ["drop"]
 ROTATIONS = [(kind, rotation) for kind in ("normalized", "raw") for rotation in ANSWERS[kind]]
 
 
@@ -46,6 +48,41 @@ def test_rotations_and_scores(backend64, kind, rotation):
 def test_fit_indices(backend64, k, key):
     fit = xmsa.factor(backend64.array(ANSWERS["x"]), k, method="ml")
     assert {name: getattr(fit, name) for name in ANSWERS[key]} == pytest.approx(ANSWERS[key], rel=1e-5, abs=0)
+
+
+@pytest.mark.parametrize("method", ["ml", "minres", "pa", "principal"])
+def test_fit_indices_of_every_extraction(backend64, method):
+    fit = xmsa.factor(backend64.array(ANSWERS["x"]), 2, method=method, rotation="oblimin")
+    key = "pa" if method == "minres" else method
+    expected = ANSWERS["indices"][key]
+    assert {name: getattr(fit, name) for name in expected} == pytest.approx(expected, rel=1e-5, abs=0)
+    if key in ANSWERS["rmsea_interval"]:
+        assert fit.rmsea_interval == pytest.approx(ANSWERS["rmsea_interval"][key], rel=1e-5)
+
+
+@pytest.mark.parametrize("missing", MISSING)
+def test_reliability(backend, missing):
+    expected = ANSWERS[missing]
+    scale = reliability(backend.array(ANSWERS["gaps"]), [1, 6], missing=missing)
+    for name in ("alpha", "standardized_alpha"):
+        assert getattr(scale, name) == pytest.approx(expected[name], rel=backend.pick(1e-11, 1e-5))
+    assert scale.omega == pytest.approx(expected["omega"], rel=1e-5)  # psych's minres stops early.
+    for name in ("corrected_item_total", "alpha_if_deleted"):
+        backend.assert_close(getattr(scale, name), expected[name])
+    backend.assert_close(scale.loadings, expected["loadings"], atol=1e-7)
+    if missing == "drop":  # With gaps, psych correlates each item with the mean of the answers given.
+        backend.assert_close(scale.item_total, expected["item_total"])
+
+
+@pytest.mark.filterwarnings("ignore:Heywood")
+@pytest.mark.parametrize("missing", MISSING)
+def test_gaps(backend64, missing):
+    x, expected = backend64.array(ANSWERS["gaps"]), ANSWERS[missing]
+    fit = xmsa.factor(x, 3, method="ml", missing=missing)
+    backend64.assert_close(fit.uniquenesses, expected["uniquenesses"], atol=1e-6)
+    assert fit.chi_square == pytest.approx(expected["chi_square"], rel=1e-8)
+    assert xmsa.kmo(x, missing=missing).overall == pytest.approx(expected["kmo"], rel=1e-11)
+    assert xmsa.sphericity(x, missing=missing).chi_square == pytest.approx(expected["sphericity"], rel=1e-11)
 
 
 def test_kmo(backend):

@@ -8,6 +8,7 @@ import pytest
 import xmsa
 from tests.optional import optional
 from xmsa._factor import extraction
+from xmsa._factor.fit_indices import noncentrality
 from xmsa._runtime import thresholds
 
 pd = optional("pandas")
@@ -105,6 +106,41 @@ def test_fit_indices_follow_their_definitions():
     unknown = xmsa.factor(matrix(r), 2, method="ml")
     assert {unknown.chi_square, unknown.pvalue, unknown.rmsea, unknown.tli, unknown.bic} == {None}
     assert "RMSR" in unknown.summary()
+
+
+@pytest.mark.parametrize(
+    ("statistic", "dof"), [(30, 4), (9e5, 185), (2e6, 185), (1e8, 4), (2.1e6, 2 * 10**6)]
+)
+def test_the_ends_of_the_rmsea_interval_have_their_tails(statistic, dof):
+    distribution = pytest.importorskip("scipy.stats").ncx2
+    for share in (0.05, 0.95):
+        found = noncentrality(statistic, dof, share)
+        assert distribution.cdf(statistic, dof, found) == pytest.approx(share, abs=1e-4)
+
+
+@pytest.mark.parametrize("method", ["ml", "minres"])
+def test_fit_indices_at_their_limits(method):
+    r = np.where(np.eye(5), 1, 0.5)
+    exact = xmsa.factor(matrix(r, 100), 1, method=method)
+    assert (exact.rmsea, exact.rmsea_interval, exact.cfi) == (0, (0, 0), 1)
+    saturated = xmsa.factor(matrix(r[:3, :3], 100), 1, method=method)
+    assert {saturated.pvalue, saturated.rmsea_interval, saturated.cfi} == {None}
+    huge = xmsa.factor(matrix(np.corrcoef(survey().T), 10**13), 2, method=method)
+    assert huge.rmsea_interval == pytest.approx((huge.rmsea, huge.rmsea), rel=1e-4)
+    assert xmsa.factor(survey(10), 1, method="principal").chi_square is None
+
+
+def test_frames_keep_the_order_and_every_digit():
+    frame = pd.DataFrame(survey(k=2, each=3), columns=list("abcdef"))[list("adbecf")]
+    fit = xmsa.factor(frame, 2)
+    table, rotation = fit.to_frame(), xmsa.rotate(fit.to_frame()[["F1", "F2"]], "promax")
+    assert list(table.columns) == ["F1", "F2", "Communality", "Uniqueness"]
+    np.testing.assert_array_equal(table, np.c_[fit.loadings, fit.communalities, fit.uniquenesses])
+    np.testing.assert_array_equal(rotation.to_frame(), rotation.loadings)
+    for result in (fit, rotation, xmsa.kmo(frame)):
+        assert list(result.to_frame().index) == list("adbecf")
+    test = xmsa.sphericity(frame)
+    assert test.to_frame().loc["Sphericity"].tolist() == [test.chi_square, 15, test.pvalue]
 
 
 def test_pa_is_the_limit_of_iterated_principal_axes():

@@ -9,13 +9,14 @@ from .._arrays.linalg import matmul
 from .._arrays.types import A, ArrayT
 from .._decomposition.n_components import sample_size
 from .._errors import InputError
+from .._input.missing import Missing
 from .._input.types import Names, Rows
 from .._messages import Message
 from .._moments.results import Moments
 from .._results.base import Result
 from .._results.summary import Summary, Table
-from .._runtime.loading import load
-from .correlations import Correlations
+from .correlations import Correlations, FromRows
+from .fit_indices import chi_square_tail
 
 _VERDICTS = (
     (0.9, "marvellous"),
@@ -26,12 +27,8 @@ _VERDICTS = (
 )
 
 
-def chi_square_tail(statistic: float, dof: int) -> float:
-    return float(load("scipy.special").chdtrc(dof, statistic))
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class KMO(Result[ArrayT]):
+class KMO(FromRows[ArrayT], Result[ArrayT]):
     """The Kaiser-Meyer-Olkin measure of sampling adequacy, from 0 to 1.
 
     Attributes
@@ -42,6 +39,8 @@ class KMO(Result[ArrayT]):
         The measure over the pairs that hold each variable.
     columns : tuple or None
         The names of the variables.
+    dropped : integer array or None
+        The positions of the `n_dropped` incomplete rows that were left out, if there were any.
     """
 
     overall: float
@@ -54,12 +53,12 @@ class KMO(Result[ArrayT]):
         table = {"Variable": self.columns or range(self.per_variable.shape[0]), "KMO": self.per_variable}
         return Summary(
             "Kaiser-Meyer-Olkin sampling adequacy",
-            [f"Overall: {self.overall:.4f} ({verdict})", Table("", table)],
+            [f"Overall: {self.overall:.4f} ({verdict})", *self._gap_notes(), Table("", table)],
         )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sphericity(Result):
+class Sphericity(FromRows[ArrayT], Result[ArrayT]):
     """Bartlett's test that the variables are uncorrelated.
 
     Attributes
@@ -70,25 +69,33 @@ class Sphericity(Result):
         Its degrees of freedom.
     pvalue : float
         The chance of so large a statistic from uncorrelated normal variables.
+    dropped : integer array or None
+        The positions of the `n_dropped` incomplete rows that were left out, if there were any.
     """
 
     chi_square: float
     dof: int
     pvalue: float
 
+    def _main_table(self) -> Table:
+        test = {"Chi-square": [self.chi_square], "df": [self.dof], "p": [self.pvalue]}
+        return Table("", {"Test": ["Sphericity"], **test})
+
     def summary(self) -> Summary:
         """The test as text."""
         line = f"Chi-square {self.chi_square:.4f} on {self.dof} degrees of freedom, p = {self.pvalue:.4g}"
-        return Summary("Bartlett's test of sphericity", [line])
+        return Summary("Bartlett's test of sphericity", [line, *self._gap_notes()])
 
 
-def kmo(x: Rows[A] | Moments[A]) -> KMO[A]:
+def kmo(x: Rows[A] | Moments[A], *, missing: Missing = "raise") -> KMO[A]:
     r"""The Kaiser-Meyer-Olkin measure: squared correlations over themselves plus the squared partial ones.
 
     Parameters
     ----------
     x : array, data frame, iterable of batches, Dask collection or Moments
         Observations in rows.
+    missing : {"raise", "drop", "pairwise"}
+        Refuse a NaN, leave out the rows that have one, or correlate each pair over the rows that have both.
 
     Returns
     -------
@@ -112,7 +119,7 @@ def kmo(x: Rows[A] | Moments[A]) -> KMO[A]:
     >>> round(xmsa.kmo(equal).overall, 4)
     0.6923
     """
-    correlations = Correlations.of_full_rank(x, "KMO")
+    correlations = Correlations.of_full_rank(x, "KMO", missing=missing)
     summary = correlations.summary
     corr = summary.wide_corr
     xp = namespace(corr)
@@ -129,7 +136,7 @@ def kmo(x: Rows[A] | Moments[A]) -> KMO[A]:
     each = xp.where(with_partial > 0, squares / zero_as_one(with_partial), 0.5)
     total = float(xp.sum(detach(with_partial)))
     overall = float(xp.sum(detach(squares))) / total if total else 0.5
-    return KMO(overall, xp.astype(each, summary.dtype), summary.columns)
+    return KMO(overall, xp.astype(each, summary.dtype), summary.columns, dropped=summary.dropped)
 
 
 #: The template for a test that weighted rows cannot have.
@@ -144,13 +151,15 @@ def independence_statistic(correlations: Correlations, n: float) -> float:
     return max(0.0, -(n - 1 - (2 * p + 5) / 6) * correlations.log_determinant())
 
 
-def sphericity(x: Rows[A] | Moments[A]) -> Sphericity:
+def sphericity(x: Rows[A] | Moments[A], *, missing: Missing = "raise") -> Sphericity[A]:
     r"""Bartlett's test of the hypothesis that the correlation matrix is the identity.
 
     Parameters
     ----------
     x : array, data frame, iterable of batches, Dask collection or Moments
         Observations in rows. A matrix needs its count: ``Moments.from_matrix(m, n=...)``.
+    missing : {"raise", "drop", "pairwise"}
+        Refuse a NaN, leave out the rows that have one, or correlate each pair over the rows that have both.
 
     Returns
     -------
@@ -175,10 +184,11 @@ def sphericity(x: Rows[A] | Moments[A]) -> Sphericity:
     (11.899, 3, 0.0077)
     """
     test = Message("Bartlett's test")
-    correlations = Correlations.of_full_rank(x, test)
+    correlations = Correlations.of_full_rank(x, test, missing=missing)
     n = sample_size(correlations.summary, test)
     p = correlations.matrix.shape[0]
     if n <= p:
         raise InputError("weights", TOO_LITTLE_WEIGHT, test=test, p=p, total=n)
     statistic = independence_statistic(correlations, n)
-    return Sphericity(statistic, math.comb(p, 2), chi_square_tail(statistic, math.comb(p, 2)))
+    dof = math.comb(p, 2)
+    return Sphericity(statistic, dof, chi_square_tail(statistic, dof), dropped=correlations.summary.dropped)

@@ -1,16 +1,18 @@
 """The checked correlation matrix that factor analysis and its tests of adequacy start from."""
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
 from .._arrays.core import detach, namespace, to_host
-from .._arrays.types import Array
+from .._arrays.types import Array, ArrayT
 from .._decomposition.collinearity import dependencies
 from .._decomposition.spectrum import correlation_spectrum
 from .._errors import InputError
 from .._input.host import host_view
+from .._input.missing import Missing
 from .._input.names import names_where
 from .._messages import Code, Message
 from .._moments.results import Moments
@@ -31,6 +33,21 @@ def _where_solved(summary: Moments) -> Moments:
     return summary._map_arrays(lambda array: to_host(array).astype(np.float64, copy=False))
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class FromRows(Generic[ArrayT]):
+    """The part of a result that tells which rows it leaves out."""
+
+    dropped: ArrayT | None = field(default=None, repr=False, kw_only=True)
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of incomplete rows that were left out."""
+        return 0 if self.dropped is None else self.dropped.shape[0]
+
+    def _gap_notes(self) -> list[str]:
+        return [f"Incomplete rows dropped: {self.n_dropped}"] if self.n_dropped else []
+
+
 class Correlations(NamedTuple):
     """A positive semi-definite `matrix` in float64 with no gradient, and its falling eigenpairs.
 
@@ -42,10 +59,12 @@ class Correlations(NamedTuple):
     values: Array
     vectors: Array
     rank: int
+    #: How gaps were treated, here or by the `Moments` that were given.
+    missing: Missing
 
     @classmethod
-    def of(cls, x: Any) -> "Correlations":
-        summary = variable_moments(x)
+    def of(cls, x: Any, missing: Missing = "raise") -> "Correlations":
+        summary = variable_moments(x, missing=missing)
         p = summary.center.shape[0]
         if p < 2:
             raise InputError("x", "{argument} has 1 column, but correlations need at least 2. Add columns.")
@@ -66,16 +85,20 @@ class Correlations(NamedTuple):
             what,
             Message("Use fewer columns, or {option}.", option=Code("pca()")),
         )
-        return cls(summary, local.wide_corr, *correlation_spectrum(local))
+        if missing == "raise" and summary.n_dropped:
+            missing = "drop"
+        return cls(summary, local.wide_corr, *correlation_spectrum(local), missing)
 
     @classmethod
-    def of_full_rank(cls, x: Any, purpose: str, alternative: str = "") -> "Correlations":
+    def of_full_rank(
+        cls, x: Any, purpose: str, alternative: str = "", missing: Missing = "raise"
+    ) -> "Correlations":
         """`of`, but a singular matrix is refused, with the cause."""
-        summary = variable_moments(x)
+        summary = variable_moments(x, missing=missing)
         n, p = summary.n, summary.center.shape[0]
         if n is not None and n <= p:
             cause = Message("there are only {n} rows for {p} columns. Add rows or drop columns", n=n, p=p)
-        elif (correlations := cls.of(summary)).rank < p:
+        elif (correlations := cls.of(summary, missing)).rank < p:
             named = "; ".join(map(str, dependencies(summary, 0)[:3])) or Message("some columns are collinear")
             cause = Message("{dependencies}. Drop a redundant column", dependencies=named)
         else:

@@ -8,6 +8,7 @@ from .._arrays.floats import bounded
 from .._arrays.types import A, Array
 from .._decomposition.n_components import Rule, count_above, rule_thresholds, sample_size
 from .._errors import InputError, warn
+from .._input.missing import Missing
 from .._input.names import names_where
 from .._input.types import Names, Rows
 from .._messages import Code, Message
@@ -17,6 +18,7 @@ from .adequacy import TOO_LITTLE_WEIGHT, independence_statistic
 from .correlations import Correlations
 from .extraction import at_floor, common_factors, principal_factors, reduced_eigenvalues
 from .factors import Factors, heywood_message
+from .fit_indices import likelihood_discrepancy
 from .rotation import RotationMethod, rotated, rotation_name
 from .scores import bartlett_weights, regression_weights
 
@@ -42,7 +44,9 @@ def _thresholds(rule: str, correlations: Correlations, method: str, seed: int) -
 
 def _count(request: Any, correlations: Correlations, method: str, seed: int) -> tuple[int, Array | None]:
     """The number of factors to fit, and the thresholds of the rule that chose it, if one did."""
-    summary, _, values, _, rank = correlations
+    summary = correlations.summary
+    values = correlations.values
+    rank = correlations.rank
     p = values.shape[0]
     most = rank if method == "principal" else sum(_degrees_of_freedom(p, k) >= 0 for k in range(1, p))
     k = request
@@ -80,6 +84,7 @@ def factor(
     rotation: RotationMethod | None = "varimax",
     normalize: bool = True,
     seed: int = 0,
+    missing: Missing = "raise",
 ) -> Factors[A]:
     r"""Exploratory factor analysis of the correlations of the columns of `x`.
 
@@ -91,8 +96,8 @@ def factor(
         None means parallel analysis for common factors, or Kaiser's rule if the number of observations is
         unknown. At least one factor is fitted, and no more than can be identified.
     method : {"minres", "ml", "pa", "principal"}
-        Least squared residuals; maximum likelihood, with tests of fit; principal axes iterated to their
-        limit, which is the least squares solution; or principal components.
+        Least squared residuals; maximum likelihood; principal axes iterated to their limit, which is the
+        least squares solution; or principal components.
     rotation : str or None
         ``"varimax"``, ``"quartimax"``, ``"equamax"``, ``"oblimin"``, ``"promax"``, ``"promax_kaiser"`` or
         None. See `rotate`.
@@ -100,6 +105,8 @@ def factor(
         Kaiser's normalisation in the rotation.
     seed : int
         For the random data of parallel analysis.
+    missing : {"raise", "drop", "pairwise"}
+        Refuse a NaN, leave out the rows that have one, or correlate each pair over the rows that have both.
 
     Returns
     -------
@@ -143,9 +150,9 @@ def factor(
         require_count(n_factors, "n_factors")
     if method == "ml":
         alternative = Message(", or pass {option}", option=Code("method", "minres"))
-        correlations = Correlations.of_full_rank(x, Message("Maximum likelihood"), alternative)
+        correlations = Correlations.of_full_rank(x, Message("Maximum likelihood"), alternative, missing)
     else:
-        correlations = Correlations.of(x)
+        correlations = Correlations.of(x, missing)
     k, thresholds = _count(n_factors, correlations, method, seed)
     fit = fit_factors(correlations, k, method, criterion, normalize, thresholds)
     if caveat := fit._count_caveat():
@@ -184,12 +191,15 @@ def fit_factors(
     n = None if summary.n is None else sample_size(summary, "The test of fit")
     dof = _degrees_of_freedom(p, k)
     chi_square = null_chi_square = None
-    if found.discrepancy is not None and n is not None and correlations.rank == p and dof >= 0:
-        if n <= p:
-            warn(TOO_LITTLE_WEIGHT, test=Message("The test of fit is left out. It"), p=p, total=n)
-        else:
-            chi_square = max(0.0, n - 1 - (2 * p + 5) / 6 - 2 * k / 3) * found.discrepancy
+    discrepancy = found.discrepancy
+    if method != "ml" and dof >= 0:
+        discrepancy = likelihood_discrepancy(correlations, found.loadings)
+    if discrepancy is not None and n is not None and correlations.rank == p and dof >= 0:
+        if n > p:
+            chi_square = max(0.0, n - 1 - (2 * p + 5) / 6 - 2 * k / 3) * discrepancy
             null_chi_square = independence_statistic(correlations, n)
+        elif method == "ml":
+            warn(TOO_LITTLE_WEIGHT, test=Message("The test of fit is left out. It"), p=p, total=n)
     xp = namespace(correlations.matrix)
     unrotated_weights = regression_weights(correlations, found.loadings, method)
     residuals = xp.triu(correlations.matrix - found.loadings @ found.loadings.T, k=1)
@@ -215,10 +225,12 @@ def fit_factors(
         iterations=found.iterations,
         rmsr=(float(xp.sum(residuals**2)) * 2 / (p * (p - 1))) ** 0.5,
         dof=dof,
-        discrepancy=found.discrepancy,
+        discrepancy=discrepancy,
         chi_square=chi_square,
         null_chi_square=null_chi_square,
         n=n,
         columns=summary.columns,
         has_mean=summary.has_mean,
+        missing=correlations.missing,
+        dropped=summary.dropped,
     )

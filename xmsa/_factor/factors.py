@@ -1,5 +1,6 @@
 """A fitted factor model."""
 
+import functools
 import math
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,22 +10,25 @@ from .._arrays.floats import precision_of
 from .._arrays.linalg import matmul
 from .._arrays.types import Array, ArrayT
 from .._decomposition.n_components import count_above, rule_caveat
+from .._input.missing import Missing
 from .._input.types import Names, Rows
 from .._messages import Code, Listed, Message
 from .._moments.results import require_mean
 from .._options import require_option
 from .._results.base import Result
-from .._results.new_rows import map_affine
+from .._results.new_rows import apply_to_rows, map_affine
 from .._results.summary import Summary, Table
-from .adequacy import chi_square_tail
+from .correlations import FromRows
 from .extraction import FLOOR
-from .rotation import OBLIQUE, factor_names, loading_tables
+from .fit_indices import chi_square_tail, noncentrality
+from .rotation import OBLIQUE, factor_names, loading_frame, loading_tables
+from .scores import GapModel, scores_despite_gaps
 
 Scoring = Literal["regression", "bartlett"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Factors(Result[ArrayT]):
+class Factors(FromRows[ArrayT], Result[ArrayT]):
     """k factors of the correlations of p variables, ordered by falling variance and with positive sums.
 
     Attributes
@@ -58,21 +62,25 @@ class Factors(Result[ArrayT]):
     dof : int
         The degrees of freedom of the model.
     discrepancy : float or None
-        The minimised maximum likelihood objective.
+        The objective of maximum likelihood at this solution, whatever the `method`.
     chi_square : float or None
-        For maximum likelihood with known `n`: the test of fit, with Bartlett's correction.
+        The test of fit, with Bartlett's correction. It needs `n`, and correlations of full rank.
     method, rotation : str
         The names of the extraction and of the rotation.
     n : float or None
         The number of observations, or their total weight.
     columns : tuple or None
         The names of the variables.
+    missing : str
+        How the fit treated gaps, and so how `transform` does by default.
+    dropped : integer array or None
+        The positions of the `n_dropped` incomplete rows that were left out, if there were any.
 
     Notes
     -----
     The properties are `n_suggested`, `structure`, `communalities`, `variances`, `explained_ratio`, `mean`,
-    `pvalue`, `rmsea`, `tli` and `bic`. The last four are None without `chi_square`, and all but `bic` are
-    without a positive `dof`.
+    `pvalue`, `rmsea`, `rmsea_interval`, `tli`, `cfi` and `bic`. The last six are None without `chi_square`,
+    and all but `bic` are without a positive `dof`.
     """
 
     n_factors: int
@@ -100,6 +108,7 @@ class Factors(Result[ArrayT]):
     n: float | None
     columns: Names | None
     has_mean: bool = field(default=True, repr=False)
+    missing: Missing = field(default="raise", repr=False)
 
     @property
     def n_suggested(self) -> int | None:
@@ -161,6 +170,15 @@ class Factors(Result[ArrayT]):
         return math.sqrt(max(self.chi_square / self.dof - 1, 0) / (self.n - 1))
 
     @property
+    def rmsea_interval(self) -> tuple[float, float] | None:
+        """The 90% confidence interval of `rmsea`, from the noncentral chi-square distribution."""
+        if self.chi_square is None or self.n is None or not self.dof:
+            return None
+        low, high = (noncentrality(self.chi_square, self.dof, share) for share in (0.95, 0.05))
+        divisor = self.dof * (self.n - 1)
+        return math.sqrt(low / divisor), math.sqrt(high / divisor)
+
+    @property
     def tli(self) -> float | None:
         r"""The Tucker-Lewis index, $(\chi_0^2/d_0 - \chi^2/d) / (\chi_0^2/d_0 - 1)$; 0 is no factors."""
         if self.chi_square is None or self.null_chi_square is None or not self.dof:
@@ -169,30 +187,72 @@ class Factors(Result[ArrayT]):
         return (null - self.chi_square / self.dof) / (null - 1)
 
     @property
+    def cfi(self) -> float | None:
+        r"""The comparative fit index, $1 - (\chi^2 - d) / (\chi_0^2 - d_0)$, kept between 0 and 1."""
+        if self.chi_square is None or self.null_chi_square is None or not self.dof:
+            return None
+        misfit = self.chi_square - self.dof
+        null_misfit = self.null_chi_square - math.comb(self.scale.shape[0], 2)
+        return 1 - misfit / max(null_misfit, misfit) if misfit > 0 else 1.0
+
+    @property
     def bic(self) -> float | None:
         r"""The Bayesian information criterion, $\chi^2 - d \ln n$, where $d$ is `dof`."""
         if self.chi_square is None or self.n is None:
             return None
         return self.chi_square - self.dof * math.log(self.n)
 
-    def transform(self, x: Rows[ArrayT], method: Scoring = "regression") -> ArrayT:
+    def transform(
+        self, x: Rows[ArrayT], method: Scoring = "regression", *, missing: Missing | None = None
+    ) -> ArrayT:
         """The factor scores of the rows of `x`, shape (n, k). Columns are matched by name.
 
-        ``"regression"`` (Thurstone's) scores have the least squared error; ``"bartlett"`` ones are unbiased.
+        Parameters
+        ----------
+        x : array, data frame or Dask collection
+            Observations in rows.
+        method : {"regression", "bartlett"}
+            Thurstone's scores have the least squared error; Bartlett's are unbiased.
+        missing : {"raise", "drop", "pairwise"}, optional
+            Refuse a row with gaps, give it NaN, or score it from the variables that it has; by default, as
+            in the fit. A row with no variables gets NaN, as do Bartlett's scores from too few to fix them.
         """
         require_option(method, "method", Scoring)
         require_mean(self.has_mean)
         weights = self.regression_weights if method == "regression" else self.bartlett_weights
-        return map_affine(weights / self.scale[:, None], x, "x", subtract=self.center, columns=self.columns)
+        weights = weights / self.scale[:, None]
+        missing = self.missing if missing is None else missing
+        if missing != "pairwise":
+            return map_affine(weights, x, "x", subtract=self.center, columns=self.columns, missing=missing)
+        model = GapModel.of(self.loadings, self.phi, self.uniquenesses, self.scale, method == "bartlett")
+        return apply_to_rows(
+            functools.partial(scores_despite_gaps, weights, self.center, model),
+            x,
+            "x",
+            like=weights,
+            width=weights.shape[0],
+            columns=self.columns,
+            missing=missing,
+            fill=self.center,
+        )
+
+    def _shares(self) -> dict[str, Array]:
+        return {"Communality": self.communalities, "Uniqueness": self.uniquenesses}
+
+    def _main_table(self) -> Table:
+        return loading_frame(self.loadings, self.columns, **self._shares())
 
     def summary(self) -> Summary:
         """The fit and the loadings sorted by size, as text that a notebook shows as tables."""
         parts: list[str | Table] = [f"Extraction: {self.method}. Rotation: {self.rotation}."]
+        parts += self._gap_notes()
         if self.pvalue is not None:
             parts.append(
                 f"Chi-square {self.chi_square:.4f} on {self.dof} degrees of freedom, p = {self.pvalue:.4g}"
             )
-        indices = {"RMSR": self.rmsr, "RMSEA": self.rmsea, "TLI": self.tli, "BIC": self.bic}
+        if interval := self.rmsea_interval:
+            parts.append(f"RMSEA {self.rmsea:.4f}, 90% interval {interval[0]:.4f} to {interval[1]:.4f}")
+        indices = {"RMSR": self.rmsr, "TLI": self.tli, "CFI": self.cfi, "BIC": self.bic}
         parts.append(", ".join(f"{name} {value:.4f}" for name, value in indices.items() if value is not None))
         if caveat := self._count_caveat():
             parts.append(f"Note: {caveat}")
@@ -200,8 +260,8 @@ class Factors(Result[ArrayT]):
             parts.append(f"Note: {heywood_message(self.heywood)}")
         if not self.converged:
             parts.append("Note: the fit did not converge.")
-        shares = {"Communality": self.communalities, "Uniqueness": self.uniquenesses}
-        parts += loading_tables(self.loadings, self.phi, self.rotation in OBLIQUE, self.columns, **shares)
+        oblique = self.rotation in OBLIQUE
+        parts += loading_tables(self.loadings, self.phi, oblique, self.columns, **self._shares())
         variances = {
             "Factor": factor_names(self.n_factors),
             "Variance": self.variances,

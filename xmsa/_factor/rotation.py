@@ -28,6 +28,13 @@ def factor_names(k: int) -> list[str]:
     return [f"F{j + 1}" for j in range(k)]
 
 
+def loading_frame(loadings: Array, names: Names | None, **extra: Array) -> Table:
+    """The loadings for a data frame: unrounded, and in the order of the variables."""
+    p, k = loadings.shape
+    factors = dict(zip(factor_names(k), to_host(loadings).T, strict=True))
+    return Table("Loadings", {"Variable": names or range(p), **factors, **extra})
+
+
 def loading_tables(
     loadings: Array, phi: Array, oblique: bool, names: Names | None, **extra: Array
 ) -> list[Table]:
@@ -80,6 +87,9 @@ class Rotation(Result[ArrayT]):
     def structure(self) -> ArrayT:
         """The correlations of the variables with the factors, ``loadings @ phi``, shape (p, k)."""
         return matmul(self.loadings, self.phi)
+
+    def _main_table(self) -> Table:
+        return loading_frame(self.loadings, self.columns)
 
     def summary(self) -> Summary:
         """The loadings sorted by size, as text that a notebook shows as tables."""

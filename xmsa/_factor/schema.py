@@ -1,9 +1,12 @@
 """What saved files hold of this topic's results."""
 
-from .._results.schema import ARRAY, FLOAT, Record, declare, migration
+from .._results.schema import ARRAY, FLOAT, Record, added, declare, migration
 from .adequacy import KMO, Sphericity
 from .factors import Factors
+from .reliability import Reliability
 from .rotation import Rotation
+
+_FROM_ROWS = {"dropped": ARRAY | None}
 
 declare(
     Factors,
@@ -31,6 +34,8 @@ declare(
         "n": FLOAT | None,
         "columns": tuple | None,
         "has_mean": bool,
+        "missing": str,
+        **_FROM_ROWS,
     },
 )
 declare(
@@ -45,8 +50,29 @@ declare(
         "columns": tuple | None,
     },
 )
-declare(KMO, {"overall": FLOAT, "per_variable": ARRAY, "columns": tuple | None})
-declare(Sphericity, {"chi_square": FLOAT, "dof": int, "pvalue": FLOAT})
+declare(
+    Reliability,
+    {
+        "alpha": FLOAT,
+        "standardized_alpha": FLOAT,
+        "omega": FLOAT | None,
+        "item_total": ARRAY,
+        "corrected_item_total": ARRAY,
+        "alpha_if_deleted": ARRAY | None,
+        "loadings": ARRAY | None,
+        "reversed": tuple,
+        "opposed": tuple,
+        "n": int | None,
+        "columns": tuple | None,
+        **_FROM_ROWS,
+    },
+)
+declare(KMO, {"overall": FLOAT, "per_variable": ARRAY, "columns": tuple | None, **_FROM_ROWS})
+declare(Sphericity, {"chi_square": FLOAT, "dof": int, "pvalue": FLOAT, **_FROM_ROWS})
+
+added("Factors", 3, missing="raise")
+for _kind in ("Factors", "KMO", "Sphericity"):
+    added(_kind, 3, **dict.fromkeys(_FROM_ROWS))
 
 
 @migration("Factors", to=2)

@@ -1,0 +1,81 @@
+"""Factors of tables with missing values, and the scores of incomplete rows."""
+
+import numpy as np
+import pytest
+
+import xmsa
+from xmsa._factor.reliability import reliability
+
+
+def survey():
+    generator = np.random.default_rng(0)
+    factors = generator.normal(size=(200, 2)) + 0.6 * generator.normal(size=(200, 1))
+    return (np.repeat(factors, 4, axis=1) + generator.normal(size=(200, 8))) * np.arange(1, 9) + 10
+
+
+def punctured(x):
+    return np.where(np.random.default_rng(1).random(x.shape) < 0.1, np.nan, x)
+
+
+@pytest.mark.parametrize("call", [xmsa.factor, xmsa.kmo, xmsa.sphericity, reliability])
+def test_dropped_rows_are_recorded(backend, call):
+    x = punctured(survey())
+    gone = np.flatnonzero(np.isnan(x).any(axis=1))
+    result = call(map(backend.array, np.split(x, 2)), missing="drop")
+    assert backend.host(result.dropped).tolist() == gone.tolist()
+    assert f"dropped: {len(gone)}" in result.summary()
+
+
+def test_scores_line_up_and_follow_the_fit():
+    x = punctured(survey())
+    complete = ~np.isnan(x).any(axis=1)
+    expected = np.full((200, 2), np.nan)
+    plain = xmsa.factor(x[complete], 2)
+    expected[complete] = plain.transform(x[complete])
+    for fit in (xmsa.factor(x, 2, missing="drop"), xmsa.factor(xmsa.moments(x, missing="drop"), 2)):
+        np.testing.assert_allclose(fit.transform(x), expected, atol=1e-12)
+    for call in (xmsa.factor, plain.transform):
+        with pytest.raises(xmsa.InputError, match="missing='drop'"):
+            call(x)
+
+
+@pytest.mark.parametrize("method", ["regression", "bartlett"])
+def test_rows_are_scored_from_the_items_that_they_have(backend, method):
+    fit = xmsa.factor(survey(), 2, method="ml", rotation="oblimin")
+    rows = punctured(survey())[:30]
+    rows[0, :], rows[1, 1:] = np.nan, np.nan
+    model = fit.loadings @ fit.structure.T + np.diag(fit.uniquenesses)
+    expected = np.full((30, 2), np.nan)
+    for i, z in enumerate((rows - fit.mean) / fit.scale):
+        there = ~np.isnan(z)
+        if method == "regression" and there.any():
+            expected[i] = z[there] @ np.linalg.solve(model[np.ix_(there, there)], fit.structure[there])
+        elif there.sum() >= 2:
+            noise = np.sqrt(fit.uniquenesses[there])
+            expected[i] = np.linalg.lstsq(fit.loadings[there] / noise[:, None], z[there] / noise)[0]
+    rows = backend.array(rows)
+    scores = fit.to(rows).transform(rows, method, missing="pairwise")
+    backend.assert_close(scores, expected, atol=backend.pick(1e-9, 1e-5))
+
+
+@pytest.mark.parametrize("extraction", ["minres", "principal"])
+def test_complete_rows_score_alike_beside_incomplete_ones(extraction):
+    x = np.tile(survey(), (30, 1))
+    fit, rows = xmsa.factor(x, 2, method=extraction), punctured(x)
+    complete = ~np.isnan(rows).any(axis=1)
+    scores, whole = fit.transform(rows, missing="pairwise"), fit.transform(x)
+    np.testing.assert_allclose(scores[complete], whole[complete], atol=1e-12)
+    assert np.std(scores - whole) < 0.25
+    rows[7, 3] = np.inf
+    with pytest.raises(xmsa.InputError, match="infinity in row 7, column 3"):
+        fit.transform(rows, missing="pairwise")
+
+
+def test_gaps_spoil_no_gradient():
+    torch = pytest.importorskip("torch")
+    fit = xmsa.factor(torch.tensor(survey()), 2)
+    rows = torch.tensor(punctured(survey())[:9], requires_grad=True)
+    scores = fit.transform(rows, missing="pairwise")
+    scores.sum().backward()
+    assert (rows.grad[rows.isnan()] == 0).all()
+    torch.testing.assert_close((rows.grad * (rows - fit.mean).nan_to_num()).sum(dim=1), scores.sum(dim=1))
