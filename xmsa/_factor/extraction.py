@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,10 @@ _FEW_ITERATIONS = 9
 _DISTINCT = 1e-8
 #: A descent that comes within this share of a full step of a known minimum would end there.
 _NEAR = 0.1
+#: Further starts lie far from any minimum, where Fisher's scoring gains as much as Newton's method for less.
+#: They take up to so many steps of it, while the gradient is above this size.
+_SCORING_STEPS = 8
+_CLOSE = 0.01
 
 
 class Extraction(NamedTuple):
@@ -65,7 +69,9 @@ def _negative_curvature(point: Point, free: Array) -> Array | None:
     return -axes[:, 0] * signs(axes[:, :1], "float32")
 
 
-def _minimise(corr: Array, k: int, likelihood: bool, start: Array, known: _Minimum | None = None) -> _Minimum:
+def _minimise(
+    corr: Array, k: int, likelihood: bool, start: Array, known: Sequence[_Minimum] = ()
+) -> _Minimum:
     """Projected Newton steps (Bertsekas, 1982) from the uniquenesses `start`, or until a `known` minimum."""
     xp = namespace(corr)
     start = bounded(start, FLOOR, 1.0)
@@ -74,10 +80,12 @@ def _minimise(corr: Array, k: int, likelihood: bool, start: Array, known: _Minim
     previous = math.inf
     was_free = None
     for iteration in range(MOST_ITERATIONS):
-        if known is not None and known.converged and point.value >= known.point.value:
-            distance = float(xp.max(xp.abs(point.position - known.point.position)))
-            if distance < _NEAR * stride:
-                return known
+        lower = [minimum for minimum in known if minimum.converged and minimum.point.value <= point.value]
+        if lower:
+            positions = xp.stack([minimum.point.position for minimum in lower])
+            distances = to_host(xp.max(xp.abs(positions - point.position), axis=1))
+            if distances.min() < _NEAR * stride:
+                return lower[distances.argmin()]
         error = float(xp.max(xp.abs(bounded(point.position - point.gradient, low, high) - point.position)))
         free = (point.position > low + min(error, 1e-3)) | (point.gradient <= 0)
         stationary = error <= _TOLERANCE
@@ -88,7 +96,8 @@ def _minimise(corr: Array, k: int, likelihood: bool, start: Array, known: _Minim
         else:
             # A Hessian serves for as long as each step gains a digit or more.
             if iteration == 0 or error > previous / 20 or bool(xp.any(free != was_free)):
-                inverse = _inverse_hessian(point, free, exact=iteration > 0)
+                scoring = iteration < _SCORING_STEPS and error > _CLOSE if known else iteration == 0
+                inverse = _inverse_hessian(point, free, exact=not scoring)
             step = -(inverse @ point.gradient)
         previous, was_free = error, free
         step = step * min(1.0, stride / float(xp.max(xp.abs(xp.where(free, step, 0.0))) + 1e-300))
@@ -154,18 +163,18 @@ def _lowest_minimum(correlations: Correlations, k: int, likelihood: bool) -> _Mi
     corr = correlations.matrix
     unexplained = _unexplained(correlations)
     best = _minimise(corr, k, likelihood, unexplained * (1 - 0.5 * k / corr.shape[0]))
-    values = [best.point.value]
+    known = [best]
     failures = 0
     starts = _other_starts(corr, best.point, unexplained, 0)
-    while failures < _starts_needed(best, len(values)):
-        other = _minimise(corr, k, likelihood, next(starts), best)
-        if all(abs(other.point.value - value) > _DISTINCT for value in values):
-            values.append(other.point.value)
+    while failures < _starts_needed(best, len(known)):
+        other = _minimise(corr, k, likelihood, next(starts), known)
+        if all(abs(other.point.value - minimum.point.value) > _DISTINCT for minimum in known):
+            known.append(other)
         margin = _DISTINCT if other.converged and not best.converged else -_DISTINCT
         if other.point.value < best.point.value + margin:
             best = other
             failures = 0
-            starts = _other_starts(corr, best.point, unexplained, len(values))
+            starts = _other_starts(corr, best.point, unexplained, len(known))
         else:
             failures += 1
     return best
