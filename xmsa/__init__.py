@@ -18,6 +18,7 @@ from ._errors import InputError, InputTypeError, StatisticalWarning
 from ._factor.adequacy import KMO, Sphericity, kmo, sphericity
 from ._factor.factor import factor
 from ._factor.factors import Factors
+from ._factor.reliability import Reliability, reliability
 from ._factor.rotation import Rotation, rotate
 from ._moments.results import Moments
 from ._moments.tables import moments
@@ -50,6 +51,7 @@ __all__ = [
     "Moments",
     "PCRPath",
     "Regression",
+    "Reliability",
     "Ridge",
     "RidgePath",
     "Rotation",
@@ -75,6 +77,7 @@ __all__ = [
     "pcr",
     "pdist",
     "relative_l1_error",
+    "reliability",
     "ridge",
     "rotate",
     "save",

@@ -57,6 +57,7 @@ CALLS = {
     "composite": lambda x, y: xmsa.composite(x, 2, kinds=["min", *["max"] * 5], bootstrap=20),
     **{f"factor {m}": lambda x, y, m=m: xmsa.factor(x, 2, method=m) for m in ("minres", "ml", "principal")},
     "rotate": lambda x, y: xmsa.rotate(x, "promax"),
+    "reliability": lambda x, y: xmsa.reliability(x, reverse=[1]),
     "kmo": lambda x, y: xmsa.kmo(x),
     "sphericity": lambda x, y: xmsa.sphericity(x),
     **{f"lstsq {s}": lambda x, y, s=s: xmsa.lstsq(x, y, solver=s) for s in ("auto", "qr", "svd")},
@@ -74,7 +75,7 @@ each_call = pytest.mark.parametrize("call", CALLS)
 
 #: What is documented to have no gradient. Counts of mismatches have none to lose.
 DETACHED = re.compile(
-    r"(linkage|cluster_variables|choose_k|silhouette|rotate|kmo|[cp]dist (hamming|jaccard)).*"
+    r"(linkage|cluster_variables|choose_k|silhouette|rotate|kmo|reliability|[cp]dist (hamming|jaccard)).*"
     r"|factor \w+\.(?!transform).*"
     r"|.*\.(parallel_thresholds|thresholds|rank_intervals|sign_flips|alphas|noise|ideal)"
 )
@@ -94,7 +95,7 @@ def everything(call, x, y):
 
 def test_no_function_is_left_out():
     functions = {name for name in dir(xmsa) if name[0] != "_" and inspect.isfunction(getattr(xmsa, name))}
-    assert functions - {"save", "load", "kernel_policy"} == {call.split()[0] for call in CALLS}
+    assert functions - {"save", "load", "kernel_policy", "warm_up"} == {call.split()[0] for call in CALLS}
 
 
 class NoSingleProducts(TorchDispatchMode):
