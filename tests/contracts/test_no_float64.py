@@ -91,7 +91,7 @@ def placed(values):
 
 def test_no_function_is_left_out():
     public = {name for name, value in vars(xmsa).items() if inspect.isfunction(value) and name[0] != "_"}
-    assert public - {"kernel_policy", "save", "load"} == set(JOBS)
+    assert public - {"kernel_policy", "save", "load", "warm_up"} == set(JOBS)
 
 
 @pytest.mark.parametrize("name", JOBS)
