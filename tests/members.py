@@ -21,7 +21,7 @@ def offered(value, name, x, y, *, documented=False):
 
     With `documented`, attributes that the class's docstring does not mention are left out.
     """
-    if type(value).__name__ in ("Variables", "QRSummary"):  # The inner workings of regressions.
+    if type(value).__name__ in ("Variables", "QRSummary", "Coding"):  # The inner workings of regressions.
         return {}
     if not isinstance(value, Result):
         return {name: value} if isinstance(value, int | float | np.generic) or is_array(value) else {}

@@ -64,6 +64,7 @@ JOBS = {
     ],
     "rotate": lambda x, y: [xmsa.rotate(x[:8, :2], "promax").loadings],
     "kmo": lambda x, y: [xmsa.kmo(x).per_variable],
+    "reliability": lambda x, y: [xmsa.reliability(x).alpha_if_deleted],
     "sphericity": lambda x, y: [xmsa.sphericity(x).chi_square],
     "lstsq": lambda x, y: [xmsa.lstsq(x, y, solver=solver).solution for solver in ("auto", "qr", "svd")],
     "ols": lambda x, y: [
