@@ -17,7 +17,7 @@ Listwise = Literal["raise", "drop"]
 
 def incomplete_rows(*tables: Array | None) -> np.ndarray:
     """The rising positions of the rows that have a NaN in any of these vectors and matrices, on the host."""
-    found = np.empty(0, np.int64)
+    found = [np.empty(0, np.int64)]
     for table in tables:
         if table is None or not (xp := namespace(table)).isdtype(table.dtype, "real floating"):
             continue
@@ -25,8 +25,8 @@ def incomplete_rows(*tables: Array | None) -> np.ndarray:
         with quiet_overflow():
             suspects = where_true(xp.isnan(xp.sum(matrix, axis=1)))  # Opposite infinities give NaN too.
         gaps = xp.any(xp.isnan(take(matrix, suspects)), axis=1)
-        found = np.union1d(found, to_host(suspects[gaps]))
-    return found
+        found.append(to_host(suspects[gaps]))
+    return np.flatnonzero(np.bincount(np.concat(found)))
 
 
 def kept_rows(n: int, dropped: Any) -> np.ndarray:
