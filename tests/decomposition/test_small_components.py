@@ -86,7 +86,7 @@ def test_scores_beside_a_huge_row(backend, shape, whiten):
 @pytest.mark.parametrize(("shape", "code"), [((900, 3), 1e17), ((8, 9), 9.97e36)])
 def test_a_row_that_swamps_the_others_is_named(backend, shape, code):
     x = hard_tables.with_huge_row(0, *shape, backend.precision, 6, code)
-    for cuts, name in (([], "6"), ([2], "6"), ([6, 7], "Some among 1")):
+    for cuts, name in (([], "6"), ([2], "6"), ([6, 7], "6")):
         parts = [backend.array(part) for part in np.split(x, cuts)]
         with pytest.warns(xmsa.StatisticalWarning, match=f"{name} .*of x are so large"):
             xmsa.pca(parts if cuts else parts[0], standardize=True)

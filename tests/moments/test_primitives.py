@@ -66,7 +66,7 @@ def test_shifted_products(dtype, policy, layout):
 def test_rows_that_share_memory_and_very_wide_tables(policy):
     for x in (
         np.broadcast_to(np.arange(5.0), (700, 5)),
-        whole_numbers(3, products.tuning.THREADED_GRAM_COLUMNS + 1, float),
+        whole_numbers(3, products.thresholds.THREADED_GRAM_COLUMNS + 1, float),
     ):
         found = products.shifted_products([x], np.ones(x.shape[1]))[1]
         np.testing.assert_array_equal(found, (x - 1).T @ (x - 1))

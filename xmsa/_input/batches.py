@@ -5,7 +5,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from .checks import as_like, as_matrix, as_predictors, require_finite, require_s
 from .dask import is_lazy, reduce_blocks
 from .frames import FramePieces, as_frame, column_names
 from .host import through_numpy
-from .missing import Listwise, incomplete_rows, kept_rows, with_gaps, without_rows
+from .missing import Listwise, Missing, incomplete_rows, kept_rows, with_gaps, without_rows
 from .names import column_order, name_of, require_same_rows
 from .rounding import judged_together
 from .types import Names
@@ -101,8 +101,6 @@ class Batch:
         return self.first_row + kept
 
     def _looks_complete(self) -> bool:
-        if self.weights is not None and not bool(namespace(self.x).all(self.weights > 0)):
-            return False
         step = -(-self.x.shape[0] // _GLANCE)
         xp = namespace(self.x)
         return not any(bool(xp.any(xp.isnan(block[::step, :]))) for block in self.blocks)
@@ -303,13 +301,18 @@ class _Tally(NamedTuple):
     empty: frozenset[tuple[str, Any]] | None = None
 
 
-def _tally(summarise: Callable[[Batch], Any], missing: Listwise, finds_gaps: bool, batch: Batch) -> _Tally:
+def _tally(
+    summarise: Callable[[Batch], Any], of_gaps: Any, missing: Missing, finds_gaps: bool, batch: Batch
+) -> _Tally:
     length = batch.x.shape[0]
     if missing == "raise":
         return _Tally(summarise(batch) if _counts(batch) else None, length, empty=frozenset())
-    if finds_gaps and batch._looks_complete():
+    weighed = batch.weights is None or bool(namespace(batch.x).all(batch.weights > 0))
+    if finds_gaps and weighed and batch._looks_complete():
         with contextlib.suppress(MissingValueError):
             return _Tally(summarise(batch), length, empty=frozenset())
+    if missing == "pairwise":
+        return _Tally(of_gaps(batch) if _counts(batch) else None, length, empty=frozenset())
     kept = batch.complete()
     summary = summarise(kept) if _counts(kept) else None
     tally = _Tally(summary, length, empty=frozenset() if kept.x.shape[0] else batch._empty_columns())
@@ -337,8 +340,9 @@ def reduce_batches(
     *,
     paired: bool = False,
     extend: Callable[[S, Batch], S] | None = None,
-    missing: Listwise = "raise",
+    missing: Missing = "raise",
     finds_gaps: bool = False,
+    of_gaps: Callable[[Batch], S] | None = None,
     record: Callable[[S, np.ndarray | None, int], S] | None = None,
 ) -> S:
     """``summarise`` each `Batch` of `x` and ``combine`` the summaries, in row order and in one pass.
@@ -351,9 +355,10 @@ def reduce_batches(
     With ``missing="drop"``, only complete rows are summarised. Each batch is searched for gaps first, unless
     `summarise` `finds_gaps` by itself and raises `MissingValueError`. The result is
     ``record(total, dropped, length)``, with the positions that were dropped, or None, among `length` rows.
+    ``missing="pairwise"`` needs `of_gaps`, which summarises a batch that may have NaN in `x`.
     """
     if missing != "raise":
-        require_option(missing, "missing", Listwise)
+        require_option(missing, "missing", Listwise if of_gaps is None else Missing)
     if paired and y is None and (is_lazy(x) or not is_batched(x)):
         raise InputTypeError("y", "y is missing. Pass y, or let x give (x, y) batches.")
     if isinstance(x, FramePieces):
@@ -361,7 +366,7 @@ def reduce_batches(
     if isinstance(x, np.memmap) and x.ndim == 2 and x.nbytes > thresholds.MAPPED_BYTES:
         x = [x[rows] for rows in spans(x.shape[0], thresholds.MAPPED_BYTES // x[0].nbytes)]
     gaps = missing == "drop"
-    tally_of = functools.partial(_tally, summarise, missing, finds_gaps)
+    tally_of = functools.partial(_tally, summarise, of_gaps, missing, finds_gaps)
     if not is_batched(x):
         tally = tally_of(x if isinstance(x, Batch) else Batch.of(x, y, weights, gaps=gaps))
     elif is_lazy(x):
@@ -375,10 +380,14 @@ def reduce_batches(
                 return summarise(batch)
             return combine(total, summarise(batch)) if extend is None else extend(total, batch)
 
+        def add_gaps(batch: Batch) -> S:
+            part = cast(Callable[[Batch], S], of_gaps)(batch)
+            return part if total is None else combine(total, part)
+
         parts = [_Tally()]
         with judged_together():
             for batch in _batches(x, y, weights, paired, gaps):
-                part = _tally(add, missing, finds_gaps, batch)
+                part = _tally(add, add_gaps, missing, finds_gaps, batch)
                 total = total if part.summary is None else part.summary
                 parts.append(part._replace(summary=None))
         tally = _joined(combine, *parts)._replace(summary=total)
@@ -387,6 +396,13 @@ def reduce_batches(
     if record is None:
         return tally.summary
     return record(tally.summary, tally.dropped if len(tally.dropped) else None, tally.length)
+
+
+def joint_dropped(first: Array | None, length: int, second: Array | None) -> Any:
+    """The positions dropped from two tables, one after the other, the `first` of `length` rows."""
+    if second is None:
+        return first
+    return second + length if first is None else namespace(first).concat([first, second + length])
 
 
 def no_values(argument: str, column: Any) -> InputError:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from .._runtime import thresholds
 from .._runtime.kernels import load_numba
 from .._runtime.threads import interruptible, parallel_map, thread_count
 from .._runtime.tiles import map_tiles, row_tiles, tile_items
+from . import thresholds as tuning
 
 
 def _left_to_blas(n: int, p: int) -> bool:
@@ -26,7 +28,7 @@ def _left_to_blas(n: int, p: int) -> bool:
 
 
 def _total(parts: Iterable[Sequence[Array]]) -> Sequence[Array]:
-    return functools.reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), parts)
+    return functools.reduce(lambda first, second: list(map(operator.add, first, second)), parts)
 
 
 def _inner(a: Array, b: Array, run: int) -> Array:
@@ -66,25 +68,27 @@ def _in_shares(
     return _total(map_tiles(work, [tiles[span] for span in spans(len(tiles), -(-len(tiles) // shares))], x))
 
 
+def sum_over_tiles(tile: Callable[[slice], Sequence[Array]], tiles: list[slice], x: Array) -> Sequence[Array]:
+    """The totals of the arrays that `tile` gives for each of the `tiles` of `x`."""
+    return _in_shares(lambda share: _total(map(tile, interruptible(share))), tiles, x)
+
+
 def shifted_products(
     blocks: Sequence[Array],
     shift: Array,
     weights: Array | None = None,
     unit: Array | None = None,
-    *,
-    rows_before: int = 0,
 ) -> Sequence[Array]:
     """The weighted sums of ``d`` and ``d d'`` over the rows ``d = row / unit - shift``, in the widest float.
 
     The rows run across one or two `blocks`, which stand side by side. They are multiplied in the dtype of
-    `shift`. `rows_before` says how far a stream has come, since a long one is worth loading a kernel for.
-    Weights or another library than NumPy may leave the products unsymmetric by their rounding.
+    `shift`. Weights or another library than NumPy may leave the products unsymmetric by their rounding.
     """
     x, p = blocks[0], shift.shape[0]
     n = x.shape[0]
     kernels = None
-    if unit is None and not _left_to_blas(*x.shape):
-        kernels = load_numba(__name__, shift, operations=(rows_before + n) * p * (2 + p / 32))
+    if unit is None and p <= tuning.GRAM_KERNEL_COLUMNS:
+        kernels = load_numba(__name__, shift, operations=n * p)
     if kernels is not None:
         tiles = kernels.row_tiles(blocks, shift)
         return _in_shares(lambda share: kernels.sum_products(blocks, shift, weights, share), tiles, x)
@@ -101,7 +105,7 @@ def shifted_products(
         share = None if weights is None else weights[rows]
         return _tile_sums([block[rows, :] for block in blocks], shift, share, unit, run)
 
-    return _in_shares(lambda share: _total(map(tile, interruptible(share))), tiles, x)
+    return sum_over_tiles(tile, tiles, x)
 
 
 def long_product(a: Array, b: Array) -> Any:

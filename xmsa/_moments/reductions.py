@@ -79,17 +79,17 @@ def shifted_squares(
 
 
 @through_numpy
-def extremes(x: Array, keep: Array | None = None) -> list[Array]:
+def extremes(x: Array, keep: Array | None = None, *, gaps: bool = False) -> list[Array]:
     """The least and greatest value of each column, as floats, among the rows in the mask `keep`.
 
-    A NaN reaches both.
+    A NaN reaches both, unless it is passed over as one of the `gaps`.
     """
     xp = namespace(x)
 
     def ends(tile: Tile) -> Sequence[Array]:
         low = high = xp.astype(x[tile], float_dtype(x), copy=False)
-        if keep is not None:
-            kept = keep[tile[0]][:, None]
+        if gaps or keep is not None:
+            kept = ~xp.isnan(low) if keep is None else keep[tile[0]][:, None]
             low, high = xp.where(kept, low, xp.inf), xp.where(kept, high, -xp.inf)
         return column_ends(low, "min"), column_ends(high, "max")
 

@@ -123,20 +123,35 @@ def swamps(distances: Array, spread: Array, usual: Array) -> Array:
     return namespace(spread).count_nonzero(hidden, axis=-1) > 1
 
 
-def warn_of_huge_rows(batch: Batch, sample: Sample, summary: "ColumnMoments") -> None:
-    """Name the few rows of `batch`, which has this `summary`, that swamp the rest."""
+def huge_rows(batch: Batch, sample: Sample, summary: "ColumnMoments") -> tuple[int, ...]:
+    """The positions of the few rows of `batch`, which has this `summary`, that swamp the rest."""
     xp = namespace(batch.x)
     usual = lower_quantile(xp.max(sample.distances, axis=1), 0.75)
     with quiet_overflow():
         if not bool(swamps(detach(summary._norms()), sample.spread, usual)):
-            return
+            return ()
         tiles = (widen(detach(batch.x[rows, :])) for rows in row_tiles(batch.x))
         huge = xp.concat([swamps(xp.abs(tile - sample.median), sample.spread, usual) for tile in tiles])
     rows = np.flatnonzero(to_host(huge if batch.weights is None else huge & (batch.weights > 0)))
-    if 0 < len(rows) <= batch.x.shape[0] / 4:
+    return tuple(batch.positions[rows].tolist()) if len(rows) <= batch.x.shape[0] / 4 else ()
+
+
+def warn_of_swamping(rows: tuple[int, ...] | None) -> None:
+    """The warning for the `huge_rows` of `Moments`."""
+    if rows:
         warn(
             "Row(s) {rows} of {argument} are so large that the other rows are lost in their rounding, and "
             "with them the smaller components. If they hold a code for missing values, drop them.",
             argument="x",
-            rows=Listed(batch.positions[rows].tolist()),
+            rows=Listed(rows),
         )
+    elif rows is not None:
+        warn(
+            "Some added row(s) of {argument} are so large that the other rows are lost in their rounding, "
+            "and with them the smaller components. If they hold a code for missing values, drop them.",
+            argument="x",
+        )
+
+
+def warn_of_huge_rows(batch: Batch, sample: Sample, summary: "ColumnMoments") -> None:
+    warn_of_swamping(huge_rows(batch, sample, summary) or None)

@@ -12,8 +12,8 @@ from .._arrays.core import detach, device, from_host, is_array, namespace, to_ho
 from .._arrays.floats import bounded, quiet_overflow, reciprocal, root
 from .._arrays.linalg import r_factor
 from .._arrays.types import A, Array, ArrayT
-from .._errors import InputError, warn
-from .._input.batches import addable
+from .._errors import InputError
+from .._input.batches import addable, joint_dropped
 from .._input.names import column_positions, name_of, names_where
 from .._input.types import Data, Names
 from .._options import require_count
@@ -35,7 +35,8 @@ from .floats import (
 )
 from .gram_roots import gram_root
 from .matrices import read_scale, read_symmetric, read_vector
-from .resolution import RESOLVED, STORAGE, joint_noise, swamps
+from .pairs import Pairs
+from .resolution import RESOLVED, STORAGE, joint_noise, swamps, warn_of_swamping
 
 
 def require_mean(has_mean: bool) -> None:
@@ -67,6 +68,27 @@ class ColumnMoments(Result[ArrayT]):
     dropped: ArrayT | None = field(default=None, repr=False, kw_only=True)
     #: The rows of the input that are not among the `n`: the dropped ones, and those with no weight.
     n_unused: int = field(default=0, repr=False, kw_only=True)
+    #: If the rows had gaps, the moments of each pair, from which the other fields are derived.
+    pairs: Pairs | None = field(default=None, repr=False, kw_only=True)
+
+    @classmethod
+    def _of_pairs(
+        cls, pairs: Pairs, n: int, total: Any, unit: Array | None, *rest: Any, **named: Any
+    ) -> Self:
+        """The moments whose means and covariances are those of the `pairs`."""
+        center, remainder = (
+            diagonal(a) * (1.0 if unit is None else unit) for a in (pairs.center, pairs.remainder)
+        )
+        products = pairs.products * pairs._inflation(total)
+        return cls(n, total, center, remainder, products, unit, *rest, pairs=pairs, **named)
+
+    def _pairs_in(self, unit: Array | None) -> Pairs:
+        """`pairs`, also for complete rows, of the columns divided by `unit`."""
+        if self.pairs is None:
+            return Pairs._of_complete(self.n or 0, *self._in_units(unit))
+        if unit is None and self.unit is None:
+            return self.pairs
+        return self.pairs._scaled((1.0 if self.unit is None else self.unit) / (1.0 if unit is None else unit))
 
     @property
     def n_dropped(self) -> int:
@@ -82,10 +104,7 @@ class ColumnMoments(Result[ArrayT]):
 
     def _left_out(self, other: "ColumnMoments") -> dict[str, Any]:
         """`dropped` and `n_unused` for our rows followed by those of `other`."""
-        dropped = self.dropped
-        if other.dropped is not None:
-            later = other.dropped + ((self.n or 0) + self.n_unused)
-            dropped = later if dropped is None else namespace(later).concat([dropped, later])
+        dropped = joint_dropped(self.dropped, (self.n or 0) + self.n_unused, other.dropped)
         return {"dropped": dropped, "n_unused": self.n_unused + other.n_unused}
 
     @property
@@ -112,6 +131,14 @@ class ColumnMoments(Result[ArrayT]):
             raise InputError("weights", template, total=total, correction=correction)
         return self.total_weight - correction
 
+    def _variance_divisor(self, correction: float) -> Any:
+        """What turns the squares among `products` into variances. With gaps, each column has its own."""
+        if self.pairs is None:
+            return self.divisor(correction)
+        alone = self.pairs._map_arrays(diagonal)
+        alone._require_rows(correction, self.columns)
+        return (alone.weights - correction) * alone._inflation(self.total_weight)
+
     def _require_mean(self) -> None:
         require_mean(self.has_mean)
 
@@ -136,7 +163,7 @@ class ColumnMoments(Result[ArrayT]):
 
     def spread(self, correction: float = 1) -> ArrayT:
         """The standard deviations in the widest float, dividing by the total weight less `correction`."""
-        spread = self._norms(self.divisor(correction))
+        spread = self._norms(self._variance_divisor(correction))
         return namespace(spread).where(self.constant, 0.0, spread)
 
     @property
@@ -155,19 +182,25 @@ class ColumnMoments(Result[ArrayT]):
 
     def _at(self, positions: Sequence[int] | np.ndarray) -> Self:
         xp, index = namespace(self.center), from_host(np.array(positions, dtype=np.int64), self.center)
-        products = xp.take(self.products, index, axis=0)
+
+        def chosen(values: Array) -> Any:
+            rows = xp.take(values, index, axis=0)
+            return rows if rows.ndim == 1 else xp.take(rows, index, axis=1)
+
         return dataclasses.replace(
             self,
-            center=xp.take(self.center, index),
-            remainder=xp.take(self.remainder, index),
-            products=products if products.ndim == 1 else xp.take(products, index, axis=1),
-            unit=None if self.unit is None else xp.take(self.unit, index),
+            center=chosen(self.center),
+            remainder=chosen(self.remainder),
+            products=chosen(self.products),
+            unit=None if self.unit is None else chosen(self.unit),
+            pairs=self.pairs and self.pairs._map_arrays(chosen),
             columns=self.columns and tuple(self.columns[j] for j in positions),
         )
 
     def _without_cross_products(self) -> "ColumnMoments":
         shared = {part.name: getattr(self, part.name) for part in dataclasses.fields(ColumnMoments)}
-        return ColumnMoments(**shared | {"products": diagonal(self.products)})
+        pairs = self.pairs and self.pairs._map_arrays(diagonal)
+        return ColumnMoments(**shared | {"products": diagonal(self.products), "pairs": pairs})
 
     def magnitude(self) -> ArrayT:
         """About how large the values of each column are."""
@@ -203,10 +236,17 @@ class ColumnMoments(Result[ArrayT]):
         """Chan, Golub and LeVeque's update."""
         xp = namespace(self.center)
         precision = max(self.precision, other.precision)
+        n = (self.n or 0) + (other.n or 0)
+        columns = self.columns or other.columns
+        rest = {"weighted": self.weighted or other.weighted, **self._left_out(other)}
         unit = None
         with quiet_overflow():
             if self.unit is not None or other.unit is not None:
                 unit = unit_for(xp.maximum(self.magnitude(), other.magnitude()), self.center.dtype)
+            if self.pairs or other.pairs:
+                pairs = self._pairs_in(unit)._joined(other._pairs_in(unit), EPS[precision])
+                total = self.total_weight + other.total_weight
+                return self._of_pairs(pairs, n, total, unit, columns, precision, **rest)
             a, products_a = self._in_units(unit)
             b, products_b = other._in_units(unit)
         (total, center, remainder), gap, weight = a.joined(b)
@@ -216,11 +256,7 @@ class ColumnMoments(Result[ArrayT]):
             products = zero_out(products, flat & indistinct(a.center, b.center, EPS[precision]))
         if unit is not None:
             center, remainder = center * unit, remainder * unit
-        n = (self.n or 0) + (other.n or 0)
-        columns = self.columns or other.columns
-        weighted = self.weighted or other.weighted
-        fields = (n, total, center, remainder, products, unit, columns, precision)
-        return type(self)(*fields, weighted=weighted, **self._left_out(other))
+        return type(self)(n, total, center, remainder, products, unit, columns, precision, **rest)
 
     def __radd__(self, other: int) -> Self:
         """Lets `sum` start from 0."""
@@ -237,6 +273,9 @@ class ColumnMoments(Result[ArrayT]):
         parts: list[str | Table] = [] if self.n in (None, total) else [f"Total weight: {total:.6g}"]
         if self.n_dropped:
             parts.append(f"Incomplete rows dropped: {self.n_dropped}")
+        if self.pairs:
+            parts.append(self.pairs.summary().heading)
+            table["Count"] = diagonal(self.pairs.counts)
         parts.append(Table("", table))
         if constant := names_where(self.constant, self.columns):
             parts.append(f"Constant: {constant}")
@@ -288,6 +327,8 @@ class Moments(ColumnMoments[ArrayT]):
     corr_root: Array | None = field(default=None, repr=False)
     #: With `corr_root`, the `storage_noise` of the rows.
     noise: Array | None = field(default=None, repr=False)
+    #: With `corr_root`, the positions of rows whose rounding swamps the rest; empty if only they are unknown.
+    huge_rows: tuple[int, ...] | None = field(default=None, repr=False)
 
     @classmethod
     def from_matrix(
@@ -334,15 +375,28 @@ class Moments(ColumnMoments[ArrayT]):
             return chosen
         index = from_host(np.array(positions, dtype=np.int64), self.center)
         noise = xp.take(self.noise, index)
-        return dataclasses.replace(chosen, corr_root=xp.take(self.corr_root, index, axis=1), noise=noise)
+        corr_root = xp.take(self.corr_root, index, axis=1)
+        # Rows are huge by their values in two columns or more, which a selection may leave behind.
+        huge = self.huge_rows if len(set(positions)) == self.center.shape[0] else None
+        return dataclasses.replace(chosen, corr_root=corr_root, noise=noise, huge_rows=huge)
 
     def __add__(self, other: Self) -> Self:
         """The moments of the rows of both."""
         if type(other) is not type(self):
             return NotImplemented
+        if other.huge_rows:
+            length = (self.n or 0) + self.n_unused
+            other = dataclasses.replace(other, huge_rows=tuple(length + row for row in other.huge_rows))
+        total = self._plus(other)
+        if self.huge_rows is None and other.huge_rows is None:
+            warn_of_swamping(total.huge_rows)
+        return total
+
+    def _plus(self, other: Self) -> Self:
+        """The sum of two parts of one input."""
         other = self._aligned(other)
         total = self._merged(other)
-        if total._stays_resolved(self) or total._stays_resolved(other) or total._is_resolved():
+        if total.pairs or total._stays_resolved(self) or total._stays_resolved(other) or total._is_resolved():
             return total
         return total._with_roots_of(self, other)._compressed()
 
@@ -408,24 +462,21 @@ class Moments(ColumnMoments[ArrayT]):
             _, gap, weight = means[0].joined(means[1])
             rows.append(detach(gap * weight**0.5)[None, :])
             corr_root = xp.concat(rows) * reciprocal(root(detach(diagonal(self.products))))
+            found = [part.huge_rows for part in (first, second) if part.huge_rows is not None]
+            huge = sum(found, ()) if found else None
             if 4 * (small.n or 0) > (self.n or 0):
-                return dataclasses.replace(self, corr_root=corr_root, noise=xp.hypot(*noises))
-            large._warn_if_swamped_by(small)
+                return dataclasses.replace(self, corr_root=corr_root, noise=xp.hypot(*noises), huge_rows=huge)
+            if huge is None and large._is_swamped_by(small):
+                huge = ()
             growth = detach(small.magnitude()) * reciprocal(detach(large.magnitude()))
             noise = joint_noise(noises[1], noises[0], growth, detach(large._norms()))
-        return dataclasses.replace(self, corr_root=corr_root, noise=noise)
+        return dataclasses.replace(self, corr_root=corr_root, noise=noise, huge_rows=huge)
 
-    def _warn_if_swamped_by(self, part: Self) -> None:
-        """`warn_of_huge_rows` for an added `part` that is too short for any row to stand out within it."""
+    def _is_swamped_by(self, part: Self) -> bool:
+        """Whether an added `part`, too short for any row to stand out within it, has huge rows."""
         xp, spread = namespace(self.center), detach(self._norms(self.total_weight))
-        if (part.n or 0) < 4 and swamps(xp.abs(detach(part.center - self.center)), spread, xp.max(spread)):
-            warn(
-                "Some among {n} added row(s) of {argument} are so large that the other rows are lost in "
-                "their rounding, and with them the smaller components. If they hold a code for missing "
-                "values, drop them.",
-                argument="x",
-                n=part.n,
-            )
+        distances = xp.abs(detach(part.center - self.center))
+        return (part.n or 0) < 4 and bool(swamps(distances, spread, xp.max(spread)))
 
     def _compressed(self) -> Self:
         """The same with a triangular `corr_root`, which tells no more of single rows than `products` do."""
@@ -466,8 +517,11 @@ class Moments(ColumnMoments[ArrayT]):
         if self.n == 1:
             raise InputError("x", "{argument} has 1 row, but a correlation needs at least 2. Add rows.")
         xp, constant = namespace(self.center), self.constant
-        norm = xp.sqrt(xp.where(constant, 1.0, diagonal(self.products)))
-        corr = zero_out(self.products, constant) / (norm[:, None] * norm)
+        if self.pairs is None:
+            norm = xp.sqrt(xp.where(constant, 1.0, diagonal(self.products)))
+            corr = zero_out(self.products, constant) / (norm[:, None] * norm)
+        else:
+            corr = zero_out(self.pairs._correlations(), constant)
         # Rounding must neither pass 1 nor move the diagonal, and clipping must not cut the gradient.
         exact = bounded(detach(corr), -1.0, 1.0)
         on_diagonal = xp.eye(corr.shape[0], dtype=xp.bool, device=device(corr)) & ~constant
@@ -482,6 +536,18 @@ class Moments(ColumnMoments[ArrayT]):
     def corr(self) -> ArrayT:
         """The correlations, shape (p, p). A constant column has 0 with all, itself included."""
         return self._rounded(self.wide_corr)
+
+    @property
+    def counts(self) -> ArrayT | None:
+        """The number of rows that have both of each pair of columns, shape (p, p); None if `n` is."""
+        if self.pairs is not None:
+            return namespace(self.center).asarray(self.pairs.counts, copy=True)
+        return None if self.n is None else from_host(np.full(self.products.shape, self.n), self.center)
+
+    @property
+    def effective_n(self) -> int | None:
+        """The sample size for tests: `n`, or with gaps the harmonic mean of the `counts` of the pairs."""
+        return self.n if self.pairs is None else self.pairs.harmonic_count()
 
     def _summary_parts(self) -> list[str | Table]:
         parts = super()._summary_parts()

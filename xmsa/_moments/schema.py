@@ -2,6 +2,7 @@
 
 from .._results.schema import ARRAY, FLOAT, Record, added, declare, migration
 from .extremes import Extremes
+from .pairs import Pairs
 from .results import ColumnMoments, Moments
 
 _COLUMNS = {
@@ -17,14 +18,17 @@ _COLUMNS = {
     "weighted": bool,
     "dropped": ARRAY | None,
     "n_unused": int,
+    "pairs": Pairs | None,
 }
+declare(Pairs, dict.fromkeys(("counts", "weights", "center", "remainder", "squares", "products"), ARRAY))
 declare(ColumnMoments, _COLUMNS)
-declare(Moments, _COLUMNS | {"corr_root": ARRAY | None, "noise": ARRAY | None})
-declare(Extremes, {"n": int, "low": ARRAY, "high": ARRAY, "columns": tuple | None})
+declare(Moments, _COLUMNS | {"corr_root": ARRAY | None, "noise": ARRAY | None, "huge_rows": tuple | None})
+declare(Extremes, {"n": int, "low": ARRAY, "high": ARRAY, "columns": tuple | None, "dropped": ARRAY | None})
 
 added("Moments", 2, corr_root=None, noise=None)
-added("Moments", 3, dropped=None, n_unused=0)
-added("ColumnMoments", 3, dropped=None, n_unused=0)
+added("Extremes", 3, dropped=None)
+added("Moments", 3, dropped=None, n_unused=0, pairs=None, huge_rows=None)
+added("ColumnMoments", 3, dropped=None, n_unused=0, pairs=None)
 
 
 @migration("Moments", "ColumnMoments", to=2)

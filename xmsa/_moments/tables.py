@@ -28,18 +28,20 @@ from .._input.batches import Batch, is_batched, reduce_batches
 from .._input.checks import as_matrix
 from .._input.frames import in_pieces
 from .._input.host import host_view, through_numpy
-from .._input.missing import Listwise
+from .._input.missing import Listwise, Missing
 from .._input.types import Rows
 from .._messages import Code, Message
+from .._options import require_option
 from .._runtime import thresholds
 from .._runtime.memory import require_memory
 from .._runtime.threads import serial_blas
 from .floats import ROUNDING, diagonal, eps_of, indistinct, outer, rescale, safe_range, unit_for, zero_out
 from .gram_roots import centred_root
 from .matrices import looks_like_matrix
+from .pairwise import measure_pairs
 from .products import shifted_products
 from .reductions import all_zero, extremes, shifted_squares
-from .resolution import Sample, storage_noise, warn_of_huge_rows
+from .resolution import Sample, huge_rows, storage_noise, warn_of_swamping
 from .results import ColumnMoments, Moments
 
 M = TypeVar("M", bound=ColumnMoments)
@@ -80,7 +82,7 @@ def _about(
     elif squares_only:
         sums, products = shifted_squares(batch.x, shift, weights, unit)
     else:
-        sums, products = shifted_products(batch.blocks, shift, weights, unit, rows_before=batch.first_row)
+        sums, products = shifted_products(batch.blocks, shift, weights, unit)
     # Only NumPy's product of an array with itself is exactly symmetric.
     if not squares_only and (weights is not None or xp is not np):
         products = (products + products.T) / 2
@@ -199,16 +201,18 @@ def _resolved(batch: Batch, *, widest: bool = False) -> Moments:
     batch, plain = map_arrays(detach, (batch, summary))
     sample = Sample.of(batch.x)
     with serial_blas(p, batch.x), quiet_overflow():
-        warn_of_huge_rows(batch, sample, plain)
+        huge = huge_rows(batch, sample, plain) or None
         mean, products = plain._in_units(plain.unit)
         factor = centred_root(batch, mean, products, plain.unit)
         corr_root = factor * reciprocal(root(diagonal(plain.products)))
         noise = storage_noise(batch, sample, plain.magnitude())
-    return dataclasses.replace(summary, corr_root=corr_root, noise=noise)
+    return dataclasses.replace(summary, corr_root=corr_root, noise=noise, huge_rows=huge)
 
 
 def _extended(total: Moments, batch: Batch) -> Moments:
     """`total` with the rows of `batch`, which need no root while it is resolved. Its own may be left tall."""
+    if total.pairs is not None:
+        return total._plus(measure(batch, Moments, widest=True))
     if total.corr_root is None:
         part = measure(batch, Moments, widest=total.precision == "float64")
         merged = total._merged(total._aligned(part))
@@ -216,21 +220,22 @@ def _extended(total: Moments, batch: Batch) -> Moments:
             return merged
     part = total._aligned(_resolved(batch, widest=True))
     merged = total._merged(part)._with_roots_of(total, part)
+    if batch.x.shape[0] == 1 and total.huge_rows is None and merged.huge_rows is not None:
+        merged = dataclasses.replace(merged, huge_rows=tuple(batch.positions.tolist()))
     rows, p = merged._root_and_noise()[0].shape
     if rows <= 2 * p:
         return merged
     if merged._is_resolved():
-        return dataclasses.replace(merged, corr_root=None, noise=None)
+        return dataclasses.replace(merged, corr_root=None, noise=None, huge_rows=None)
     return merged._compressed()
 
 
-_reduce = functools.partial(
-    reduce_batches, combine=operator.add, finds_gaps=True, record=ColumnMoments._of_input
-)
+_pairwise = functools.partial(measure_pairs, kind=Moments)
+_reduce = functools.partial(reduce_batches, finds_gaps=True, record=ColumnMoments._of_input)
 
 
 def moments(
-    x: Rows[A] | Moments[A], *, weights: Rows[Any] | None = None, missing: Listwise = "raise"
+    x: Rows[A] | Moments[A], *, weights: Rows[Any] | None = None, missing: Missing = "raise"
 ) -> Moments[A]:
     r"""The count, means and covariances of the columns of `x`, without a copy. Batches are read once.
 
@@ -241,8 +246,9 @@ def moments(
     weights : array, optional
         How many times each row counts: zero or more, and not necessarily whole. Covariances divide by
         the sum of the weights minus one. With batches, one vector for all rows or one for each batch.
-    missing : {"raise", "drop"}
-        What a NaN in `x` or `weights` does: it is an error, or its row is left out.
+    missing : {"raise", "drop", "pairwise"}
+        A NaN is an error, or its row is left out, or each mean, covariance and correlation comes from all
+        the rows that have its columns, as with R's ``use="pairwise"``.
 
     Returns
     -------
@@ -254,7 +260,8 @@ def moments(
 
     $$\bar x = c + \bar d, \qquad S = \sum_i w_i d_i d_i^\top - W \bar d \bar d^\top,$$
 
-    and the covariances are $S / (W - 1)$. It takes $O(np^2)$ time.
+    and the covariances are $S / (W - 1)$. It takes $O(np^2)$ time. Pairwise, each pair has its own $W$, means
+    and variances. So `corr` is not `cov` over the products of `std`, and neither need be positive definite.
 
     References
     ----------
@@ -273,8 +280,18 @@ def moments(
     """
     if isinstance(x, Moments):
         return _as_given(x, weights)
+    total = _of_rows(x, weights, missing)
+    warn_of_swamping(total.huge_rows)
+    return total
+
+
+def _of_rows(x: Any, weights: Any, missing: Missing) -> Moments:
     x = x if is_array(x) else in_pieces(x)
-    total = _reduce(x, _resolved, weights=weights, extend=_extended, missing=missing)
+    total = _reduce(
+        x, _resolved, Moments._plus, weights=weights, extend=_extended, missing=missing, of_gaps=_pairwise
+    )
+    if total.pairs is not None:
+        total.pairs._require_rows(1, total.columns)
     return total._compressed() if is_batched(x) else total
 
 
@@ -282,27 +299,40 @@ def add_rows(total: Moments, x: Any) -> Moments:
     """``total + moments(x)``, without the root of a short table unless the sum needs it."""
     if total.corr_root is not None or isinstance(x, Moments) or is_batched(x := in_pieces(x)):
         return total + moments(x)
-    return _extended(total, Batch.of(x))._compressed()
+    total = _extended(total, Batch.of(x))._compressed()
+    warn_of_swamping(total.huge_rows)
+    return total
 
 
-def column_moments(x: Any, *, weights: Any = None, missing: Listwise = "raise") -> ColumnMoments:
-    """`moments` without the cross-products, in O(np) time."""
+def column_moments(x: Any, *, weights: Any = None, missing: Missing = "raise") -> ColumnMoments:
+    """`moments` without the cross-products, in O(np) time. A column may still have no values."""
     if isinstance(x, ColumnMoments):
         return _as_given(x, weights)
-    summarise = functools.partial(measure, kind=ColumnMoments)
-    return _reduce(x if is_array(x) else in_pieces(x), summarise, weights=weights, missing=missing)
+    summarise, of_gaps = (functools.partial(way, kind=ColumnMoments) for way in (measure, measure_pairs))
+    x = x if is_array(x) else in_pieces(x)
+    return _reduce(x, summarise, operator.add, weights=weights, missing=missing, of_gaps=of_gaps)
 
 
-def product_moments(x: Array) -> Moments:
+def product_moments(x: Any, *, missing: Listwise = "raise") -> Moments:
     """`moments` from the cross-products alone, for a caller that resolves weak directions by itself."""
-    return measure(Batch.of(x), Moments)
+    return _reduce(x, functools.partial(measure, kind=Moments), Moments._merged, missing=missing)
 
 
-def variable_moments(x: Any, *, missing: Listwise = "raise") -> Moments:
-    """`moments` for a method that users often hand a correlation matrix, with a warning if they seem to."""
-    summary = moments(x, missing=missing)
-    square = summary.n == summary.center.shape[0] and not (isinstance(x, Moments) or is_batched(x))
-    if square and not summary.n_dropped and looks_like_matrix(as_matrix(x, "x")):
+def variable_moments(x: Any, *, missing: Missing = "raise", quiet: bool = False) -> Moments:
+    """`moments` for a method that users often hand a correlation matrix, with a warning if they seem to.
+
+    A caller that sees to `huge_rows` by itself can have it `quiet` about them.
+    """
+    if isinstance(x, Moments):
+        require_option(missing, "missing", Missing)
+        return x
+    summary = _of_rows(x, None, missing)
+    if summary.huge_rows is not None and not quiet:
+        warn_of_swamping(summary.huge_rows)
+    square = summary.n == summary.center.shape[0] and not (
+        is_batched(x) or summary.n_dropped or summary.pairs
+    )
+    if square and looks_like_matrix(as_matrix(x.x if isinstance(x, Batch) else x, "x")):
         warn(
             "{argument} looks like a covariance or correlation matrix, but its rows are taken as "
             "observations. To analyse the matrix, pass {option}.",
