@@ -4,32 +4,42 @@ import functools
 import math
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from .._arrays.core import detach, is_array, namespace, tracks_gradient
+from .._arrays.core import detach, from_host, is_array, namespace, to_host, tracks_gradient
 from .._arrays.floats import quiet_overflow
 from .._arrays.linalg import upper_cholesky
 from .._decomposition.spectrum import eigh, null_level, require_semidefinite
 from .._errors import InputError, InputTypeError, warn
 from .._input.batches import Batch, is_batched, reduce_batches
+from .._input.formulas.columns import label_codes
 from .._input.frames import in_pieces
 from .._input.host import through_numpy
-from .._input.names import column_positions
+from .._input.missing import Listwise
+from .._input.names import column_positions, require_same_rows
+from .._input.types import Names
 from .._messages import Message
 from .._moments.results import Moments
+from .._options import require_flag, require_option
+from .._results.base import Result
 from .._runtime import thresholds
 from .._runtime.threads import serial_blas
+from .coding import Coding
+from .model import LinearModel
 from .solvers.cholesky import SOLVABLE, normal_equations, without_dead_columns
 from .solvers.choose import qr_summary
 from .solvers.qr import QRSummary
 from .solvers.rank import triangulate
 from .solvers.records import Gram, Solver, Specification, TrainingData
+from .tables import picked, read_tables
 from .variables import Variables, split_moments
 
 P = ParamSpec("P")
 R = TypeVar("R")
+M = TypeVar("M", bound=LinearModel)
 
 
 def on_host(fit: Callable[Concatenate[TrainingData, P], R]) -> Callable[Concatenate[TrainingData, P], R]:
@@ -94,23 +104,120 @@ def _of_moments(moments: Moments, y: Any) -> TrainingData:
     return TrainingData(gram=Gram(moments.scatter, variables))
 
 
+def _is_streamed(x: Any) -> bool:
+    return is_batched(x) or (isinstance(x, np.memmap) and x.nbytes > thresholds.MAPPED_BYTES)
+
+
+@dataclass
+class Sample:
+    """The data of a fit, with formulas and categories as numbers. Reading it notes the `dropped` rows.
+
+    `x` is a summary, or what `reduce_batches` takes. `frame` is the whole data frame, if there is one.
+    """
+
+    x: Any
+    y: Any
+    weights: Any
+    intercept: bool = True
+    coding: Coding | None = None
+    responses: Names | None = None
+    frame: Any = None
+    missing: Listwise = "raise"
+    dropped: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        # One pass allows no refinement, so only what is too large to copy or to read twice goes in batches.
+        self.x = self.x if is_array(self.x) else in_pieces(self.x, thresholds.MAPPED_BYTES // 8)
+
+    def _named(self, summarise: Callable[[Batch], R], batch: Batch) -> R:
+        columns = batch.columns if self.coding is None else self.coding.columns
+        return summarise(replace(batch, columns=columns, responses=self.responses or batch.responses))
+
+    def _record(self, total: R, dropped: np.ndarray | None, length: int) -> R:
+        self.dropped = dropped
+        return total
+
+    def reduce(
+        self, summarise: Callable[[Batch], R], combine: Callable[[R, R], R], finds_gaps: bool = False
+    ) -> R:
+        """`reduce_batches` over the rows that count."""
+        if self.coding is not None or self.responses is not None:
+            summarise = functools.partial(self._named, summarise)
+        if isinstance(self.x, Batch):
+            return summarise(self.x)
+        options: dict[str, Any] = {"missing": self.missing, "finds_gaps": finds_gaps, "record": self._record}
+        return reduce_batches(self.x, summarise, combine, self.y, self.weights, paired=True, **options)
+
+    def training_data(self, solver: Solver = "auto") -> TrainingData:
+        """Rows in memory as they are, and everything else as its summary."""
+        x = self.x
+        if isinstance(x, Moments | QRSummary) and self.weights is not None:
+            raise InputTypeError(
+                "weights", "weights cannot be applied to Moments. Pass them to moments() with the rows."
+            )
+        if isinstance(x, TrainingData):
+            return x
+        if isinstance(x, QRSummary):
+            return TrainingData(qr=x)
+        if isinstance(x, Moments):
+            return _of_moments(x, self.y)
+        if _is_streamed(x):
+            of_batch = functools.partial(summarise_batch, solver=solver)
+            return TrainingData(qr=self.reduce(of_batch, operator.add, finds_gaps=True))
+        return self.reduce(TrainingData, operator.add)
+
+    def fitted(self, fit: Callable[["Sample"], M]) -> M:
+        """`fit` of the sample. Rows in memory are searched for gaps only if it meets one."""
+        if self.missing == "raise" or isinstance(self.x, Result | TrainingData) or _is_streamed(self.x):
+            return fit(self)
+        return self.reduce(lambda rows: fit(replace(self, x=rows)), operator.add, finds_gaps=True)
+
+    def noted_in(self, model: M) -> M:
+        """A `model` of this sample, with its coding and its dropped rows."""
+        dropped = self.x.dropped if isinstance(self.x, Moments) else self.dropped
+        if dropped is not None:
+            model = replace(model, missing="drop", dropped=from_host(to_host(dropped), model.slopes))
+        elif self.missing == "drop":
+            model = replace(model, missing="drop")
+        return model if self.coding is None or model.coding else replace(model, coding=self.coding)
+
+    def column(self, labels: Any, name: str) -> np.ndarray:
+        """The `label_codes` of all rows of the input. `labels` may name a column."""
+        if self.frame is not None:
+            require_same_rows(labels, name, self.frame.to_native())
+        return label_codes(picked(self.frame, labels, name) if isinstance(labels, str) else labels, name)
+
+    def positions(self, batch: Batch) -> np.ndarray:
+        return batch.positions
+
+
 def read(x: Any, y: Any, weights: Any, solver: Solver = "auto") -> TrainingData:
-    """Rows in memory as they are, and everything else as its summary."""
-    if isinstance(x, Moments | QRSummary) and weights is not None:
-        raise InputTypeError(
-            "weights", "weights cannot be applied to Moments. Pass them to moments() with the rows."
-        )
-    if isinstance(x, TrainingData):
-        return x
-    if isinstance(x, QRSummary):
-        return TrainingData(qr=x)
-    if isinstance(x, Moments):
-        return _of_moments(x, y)
-    # One pass allows no refinement, so only what is too large to copy or to read twice goes in batches.
-    x = x if is_array(x) else in_pieces(x, thresholds.MAPPED_BYTES // 8)
-    if is_batched(x) or (isinstance(x, np.memmap) and x.nbytes > thresholds.MAPPED_BYTES):
-        return TrainingData(qr=summarise(x, y, weights, solver))
-    return reduce_batches(x, TrainingData, operator.add, y, weights, paired=True)
+    """The `Sample.training_data` of numbers."""
+    return Sample(x, y, weights).training_data(solver)
+
+
+def read_sample(x: Any, y: Any, weights: Any, data: Any, missing: Listwise, intercept: bool) -> Sample:
+    require_option(missing, "missing", Listwise)
+    intercept = require_flag(intercept, "intercept")
+    are_numbers = is_array(x) and is_array(y) and not isinstance(weights, str)
+    if data is None and (are_numbers or isinstance(x, Moments)):
+        return Sample(x, y, weights, intercept, missing=missing)
+    return Sample(*read_tables(x, y, weights, data, intercept, missing), missing=missing)
+
+
+def fit_sample(
+    fit: Callable[[Sample], M],
+    x: Any,
+    y: Any,
+    weights: Any,
+    *,
+    data: Any = None,
+    missing: Listwise = "raise",
+    intercept: bool = True,
+) -> M:
+    """The one reading step of all regressions, round their `fit`."""
+    sample = read_sample(x, y, weights, data, missing, intercept)
+    return sample.noted_in(sample.fitted(fit))
 
 
 def spans_constant(data: TrainingData, variables: Variables) -> bool:

@@ -1,30 +1,34 @@
-"""What needs a regression's rows again: leverage, influence, and robust covariances."""
+"""What needs a regression's rows again: residuals, leverage and influence."""
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from .._arrays.core import detach, from_host, namespace, widen
+import numpy as np
+
+from .._arrays.core import detach, from_host, namespace, to_host, widen
 from .._arrays.floats import quotient, root
 from .._arrays.linalg import column_norms, matmul, squared_norms
 from .._arrays.types import Array
 from .._errors import InputError, InputTypeError
 from .._input.batches import Batch
+from .._input.formulas.columns import as_table
 from .._input.frames import row_names
+from .._input.missing import with_gaps, without_rows
 from .._input.names import column_order, require_same_rows
-from .._messages import Code
 from .._moments.floats import EPS, eps_of
 from .._results.affine import affine
 from .._results.new_rows import new_rows
-from .._runtime.memory import require_memory
 from .._runtime.threads import parallel_map
 from .._runtime.tiles import row_tiles
+from .coding import complete_rows, variables_of
+from .model import LinearModel
 from .reports import Diagnostics
+from .tables import picked
 
 if TYPE_CHECKING:
     from .inference import Regression
-
-Robust = Literal["HC0", "HC1", "HC2", "HC3"]
 
 
 def each_tile(fit: "Regression", function: Callable[[slice], Any], x: Array) -> list[Any]:
@@ -50,13 +54,13 @@ def mean_variances(fit: "Regression", x: Array, effect_cov: Array | None = None)
     return xp.concat(each_tile(fit, tile, x))
 
 
-def _leverage(fit: "Regression", squares: Array, weights: Array | None) -> Array:
+def leverages(fit: "Regression", squares: Array, weights: Array | None) -> Array:
     """Leverages from the squared norms of the `basis`, with those that round to 1 made exactly 1."""
     leverage = squares if weights is None else squares * weights
     return namespace(squares).where(leverage > 1 - EPS[fit.variables.precision] ** (2 / 3), 1.0, leverage)
 
 
-def _precisions(fit: "Regression", batch: Batch) -> Array | None:
+def precisions_of(fit: "Regression", batch: Batch) -> Array | None:
     """The weights as a column, unless they count repeated rows: each repeat then has the weight 1."""
     return None if batch.weights is None or fit.variables.frequency_weights else batch.weights[:, None]
 
@@ -82,15 +86,56 @@ def _require_fitted_rows(fit: "Regression", residuals: Array, weights: Array | N
         )
 
 
-def _fitted_rows(fit: "Regression", x: Any, y: Any, weights: Any) -> tuple[Batch, Array, Array]:
-    """The checked rows, their fitted values and their residuals. They must be the fit's own."""
-    fit.variables.x._require_mean()
+def observed(fit: LinearModel, x: Any, y: Any, dropped: np.ndarray | None = None) -> Any:
+    """`y`, which may name columns of `x`. If it is None, the fit's responses in `x`."""
+    frame = as_table(x)
+    if y is not None:
+        return picked(frame, y, "y")
+    if frame is not None and fit.coding is not None and fit.coding.responses:
+        kept = complete_rows(frame, variables_of(fit.coding.responses), fit.missing)
+        if dropped is not None:
+            kept[dropped] = False
+        return fit.coding.response(frame, kept)
+    if frame is None or fit.responses is None or not set(fit.responses) <= set(frame.columns):
+        raise InputTypeError("y", "y is missing. Pass the x and y of the fit.")
+    return frame[:, [frame.columns.index(name) for name in fit.responses]].to_native()
+
+
+def weights_of(fit: LinearModel, x: Any, weights: Any) -> Any:
+    """`weights`, which may name a column of `x`. If it is None, the column that the fit's coding names."""
+    return picked(
+        as_table(x), fit.coding.weight_column if weights is None and fit.coding else weights, "weights"
+    )
+
+
+def _dropped_from(fit: "Regression", x: Any) -> np.ndarray | None:
+    """The rows of `x` that the fit left out. There are none if the user has already taken them away."""
+    length = x.shape[0] if getattr(x, "shape", ()) else len(x) if isinstance(x, list | tuple) else 0
+    if fit.dropped is None or length < (fit.n or 0) + fit.n_dropped:
+        return None
+    return dropped if (dropped := to_host(fit.dropped))[-1] < length else None
+
+
+def _kept_batch(fit: "Regression", x: Any, y: Any, weights: Any) -> Batch:
+    dropped = _dropped_from(fit, x)
+    y, weights = observed(fit, x, y, dropped), weights_of(fit, x, weights)
     require_same_rows(y, "y", x)
     require_same_rows(weights, "weights", x)
-    matrix = new_rows(x, "x", like=fit.slopes, width=fit.variables.p, columns=fit.columns)
-    if y is None:
-        raise InputTypeError("y", "y is missing. Pass the x and y of the fit.")
-    xp, batch = namespace(matrix), Batch.of(matrix, y, weights)
+    design = fit._design(x, dropped)
+    matrix = new_rows(design, "x", like=fit.slopes, width=fit.variables.p or 1, columns=fit.columns or None)
+    batch = Batch.of(matrix, y, weights, gaps=dropped is not None)
+    batch = replace(batch, x=batch.x[:, : fit.variables.p])
+    if dropped is None:
+        return batch
+    kept = {name: without_rows(values, dropped) for name, values in batch.arrays.items()}
+    return replace(batch, **kept, dropped=from_host(dropped, matrix))
+
+
+def fitted_rows(fit: "Regression", x: Any, y: Any, weights: Any) -> tuple[Batch, Array, Array]:
+    """The checked rows, their fitted values and their residuals. They must be the fit's own."""
+    fit.variables.x._require_mean()
+    batch = _kept_batch(fit, x, y, weights)
+    xp, matrix = namespace(batch.x), batch.x
     responses = batch.blocks[1]
     if order := column_order(batch.responses, fit.responses, "y and the fitted responses"):
         responses = xp.take(responses, from_host(order, matrix), axis=1)
@@ -105,12 +150,12 @@ def _fitted_rows(fit: "Regression", x: Any, y: Any, weights: Any) -> tuple[Batch
 
 def diagnose(fit: "Regression", x: Any, y: Any, weights: Any) -> Diagnostics:
     df = fit.df_resid
-    batch, fitted, residuals = _fitted_rows(fit, x, y, weights)
-    xp, w = namespace(fitted), _precisions(fit, batch)
+    batch, fitted, residuals = fitted_rows(fit, x, y, weights)
+    xp, w = namespace(fitted), precisions_of(fit, batch)
     if df == 0:
         leverage = xp.ones_like(fitted[:, :1]) if w is None else xp.astype(w > 0, fitted.dtype)
     else:
-        leverage = _leverage(fit, mean_variances(fit, batch.x), w)
+        leverage = leverages(fit, mean_variances(fit, batch.x), w)
     errors = fit.residual_norms / math.sqrt(df or 1) * root(1 - leverage)
     standardized = xp.where(
         errors == 0, math.nan, quotient(residuals if w is None else residuals * root(w), errors)
@@ -121,37 +166,6 @@ def diagnose(fit: "Regression", x: Any, y: Any, weights: Any) -> Diagnostics:
     shown = fit.variables.per_response
     arrays = shown(fitted), shown(residuals), fit.variables.rounded(leverage[:, 0])
     arrays_of_influence = shown(standardized), shown(studentized), shown(cooks)
-    return Diagnostics(*arrays, *arrays_of_influence, row_names(x), tuple(fit._response_names()))
-
-
-def robust_effect_cov(fit: "Regression", x: Any, y: Any, weights: Any, kind: Robust) -> Array:
-    """For each response, the sandwich covariance of the effects in the `basis`: shape (m, rank, rank)."""
-    batch, _, residuals = _fitted_rows(fit, x, y, weights)
-    xp, m, precisions = namespace(residuals), residuals.shape[1], _precisions(fit, batch)
-    require_memory(32 * m * fit.rank**2, residuals, "The robust covariances", "Use fewer responses.")
-    if precisions is not None:
-        residuals = residuals * precisions
-    elif batch.weights is not None:
-        residuals = residuals * root(batch.weights[:, None])
-
-    def tile(rows: slice) -> Array:
-        q, scaled = basis(fit, batch.x[rows, :]), residuals[rows, :]
-        if kind in ("HC2", "HC3"):
-            room = 1 - _leverage(
-                fit, squared_norms(q)[:, None], None if precisions is None else precisions[rows, :]
-            )
-            if batch.weights is not None:
-                room = xp.where(batch.weights[rows, None] > 0, room, 1.0)
-            if float(xp.min(detach(room))) == 0:
-                template = (
-                    "Row {row} has leverage 1, so {kind} is undefined. "
-                    "Use {other}, or drop that row and the column that singles it out."
-                )
-                row = rows.start + int(xp.argmin(room))
-                raise InputError("x", template, row=row, kind=kind, other=Code("kind", "HC1"))
-            scaled = scaled / (room if kind == "HC3" else xp.sqrt(room))
-        scores = (q * scaled[:, j : j + 1] for j in range(m))
-        return xp.stack([matmul(score.T, score) for score in scores])
-
-    cov: Any = sum(each_tile(fit, tile, batch.x))
-    return cov * ((fit.df_resid + fit.rank) / fit.df_resid) if kind == "HC1" else cov
+    names: Any = row_names(x), tuple(fit._response_names())
+    lined_up: Any = [with_gaps(values, batch.dropped) for values in (*arrays, *arrays_of_influence)]
+    return Diagnostics(*lined_up, *names)

@@ -1,31 +1,34 @@
 """A least-squares fit and its statistics."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from .._arrays.core import detach, namespace, to_host, widen
+from .._arrays.core import detach, from_host, namespace, to_host, widen
 from .._arrays.floats import quiet_overflow, quotient, root
-from .._arrays.linalg import column_norms, matmul
+from .._arrays.linalg import column_norms, identity, matmul
 from .._arrays.types import Array, ArrayT
 from .._errors import InputError, warn
 from .._input.checks import as_like
 from .._input.dask import is_lazy
+from .._input.formulas.columns import as_table
 from .._input.names import names_where, require_same_rows
 from .._input.types import Data, Lazy
 from .._messages import Listed
 from .._moments.floats import eps_of
-from .._options import require_option
 from .._results.summary import Summary, Table, format_value
 from .._runtime.memory import require_memory
-from .diagnostics import Robust, diagnose, mean_variances, robust_effect_cov
+from .diagnostics import diagnose, mean_variances
 from .estimability import RowSpace
+from .hypotheses import f_statistic, generalised_vif, linear_hypothesis, require_testable, type_one, type_two
 from .model import LinearModel
-from .reports import MOST_RESPONSES, Anova, Diagnostics, cells
+from .reports import MOST_RESPONSES, Anova, Diagnostics, WaldTest, cells, long_table
+from .sandwich import KINDS, Robust, checked_kind, robust_fields
 from .selection import observations
-from .significance import f_tail, t_quantile, wald
+from .significance import f_tail, t_quantile
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +39,7 @@ class Regression(LinearModel[ArrayT]):
     `cov_params`, and their `standardized_coef` and `vif`; `aliased` and `constant` mark those that the data
     do not determine. The fit to the `n` rows is judged by `rss`, `sigma`, `r2`, `adjusted_r2`, `loglik`,
     `aic` and `bic`, and tested by `fvalue` and `f_pvalue` on `df_model` and `df_resid` degrees of freedom.
+    Its `terms` have their `gvif`. It left out `n_dropped` incomplete rows, whose positions are `dropped`.
 
     Attributes
     ----------
@@ -43,6 +47,10 @@ class Regression(LinearModel[ArrayT]):
         The rank of the design, intercept included.
     covariance : str
         ``"classical"``, or the kind given to `robust`.
+    n_clusters : int or None
+        The number of clusters, for that kind.
+    lags : int or None
+        The number of lags, for ``"HAC"``.
     solver : str or None
         The method that ran: see `ols`.
     """
@@ -60,6 +68,8 @@ class Regression(LinearModel[ArrayT]):
     effect_cov: Array | None = None
     #: The same model with an intercept, if this one has none but its columns span a constant.
     centred: "Regression[ArrayT] | None" = None
+    n_clusters: int | None = None
+    lags: int | None = None
 
     _shown: ClassVar[tuple[str, ...]] = ("rank",)
 
@@ -72,6 +82,11 @@ class Regression(LinearModel[ArrayT]):
     def df_resid(self) -> float:
         """The observations less `rank`. Weights that count repeated rows may make it a float."""
         return observations(self.variables, self.rank) - self.rank
+
+    @property
+    def df_inference(self) -> float:
+        """The degrees of freedom of tests and intervals: `df_resid`, or one less than `n_clusters`."""
+        return self.df_resid if self.n_clusters is None else self.n_clusters - 1
 
     @property
     def aliased(self) -> ArrayT:
@@ -95,9 +110,9 @@ class Regression(LinearModel[ArrayT]):
 
     @property
     def pvalues(self) -> ArrayT:
-        """The two-sided p-values of `tvalues`, on `df_resid` degrees of freedom."""
+        """The two-sided p-values of `tvalues`, on `df_inference` degrees of freedom."""
         with quiet_overflow():
-            return self.variables.per_response(f_tail(self._tvalues() ** 2, 1, self.df_resid))
+            return self.variables.per_response(f_tail(self._tvalues() ** 2, 1, self.df_inference))
 
     @property
     def cov_params(self) -> ArrayT:
@@ -128,7 +143,7 @@ class Regression(LinearModel[ArrayT]):
     @property
     def f_pvalue(self) -> ArrayT:
         """The p-value of `fvalue`."""
-        return self.variables.per_response(f_tail(self._fvalue(), self.df_model, self.df_resid))
+        return self.variables.per_response(f_tail(self._fvalue(), self.df_model, self.df_inference))
 
     @property
     def loglik(self) -> ArrayT:
@@ -157,6 +172,29 @@ class Regression(LinearModel[ArrayT]):
         # Only the columns that make up the constant are not taken about their means.
         return xp.where(self.centred.undetermined[1:], factors, self.centred.vif)
 
+    @property
+    def gvif(self) -> ArrayT:
+        r"""The generalised variance inflation factor of each of the `terms`, as in R's ``car::vif``.
+
+        It is $\det R_{11} \det R_{22} / \det R$, where $R_{11}$ holds the correlations of the term's columns
+        and $R_{22}$ those of the others. For one column it is `vif`. Compare terms of $d$ columns by its
+        $2d$-th root.
+
+        References
+        ----------
+        Fox, J. and Monette, G. (1992). Generalized collinearity diagnostics. *Journal of the American
+        Statistical Association* 87, 178-183.
+        """
+        factors = generalised_vif(self)
+        if self.centred is None:
+            return factors
+        xp, about_means = namespace(factors), self._centred().gvif
+        return xp.where(xp.isinf(about_means), factors, about_means)
+
+    def _centred(self) -> "Regression[ArrayT]":
+        assert self.centred is not None
+        return replace(self.centred, coding=self.coding, missing=self.missing, dropped=self.dropped)
+
     def _deficiency(self) -> int:
         """The parameters beyond the rank."""
         return self.variables.p + self.has_intercept - self.rank
@@ -180,7 +218,10 @@ class Regression(LinearModel[ArrayT]):
             return self.whitener
         xp = namespace(mean)
         top = xp.concat(
-            [xp.ones_like(mean[:1]) / self.variables.total_weight**0.5, -matmul(mean, self.whitener)]
+            [
+                xp.ones_like(self.intercepts[:1]) / self.variables.total_weight**0.5,
+                -matmul(mean, self.whitener),
+            ]
         )
         return xp.concat([top[None, :], xp.concat([xp.zeros_like(mean[:, None]), self.whitener], axis=1)])
 
@@ -204,17 +245,7 @@ class Regression(LinearModel[ArrayT]):
         classical = quotient(explained, self._sigma()) ** 2
         if self.effect_cov is None or not self.df_model:
             return classical
-        xp, cov = namespace(self.effects), self.effect_cov[:, -self.df_model :, -self.df_model :]
-        walds = xp.stack([wald(self.effects[:, j], cov[j, ...]) for j in range(cov.shape[0])])
-        return xp.where(self.residual_norms == 0, classical, walds / self.df_model)
-
-    def _sequential_fvalues(self) -> Array:
-        """For each of the `effects`, its square over its variance."""
-        xp, variances = namespace(self.effects), self._sigma()[None, :] ** 2
-        if self.effect_cov is not None:
-            robust = xp.linalg.diagonal(self.effect_cov).T[int(self.has_intercept) :, :]
-            variances = xp.where(self.residual_norms == 0, variances, robust)
-        return quotient(self.effects**2, variances)
+        return f_statistic(self, identity(self.df_model, self.effects), self.effects)
 
     def _loglik(self) -> Array:
         n = self.df_resid + self.rank
@@ -223,7 +254,7 @@ class Regression(LinearModel[ArrayT]):
         return (self.variables.log_weight - n * (log_variance + math.log(2 * math.pi) + 1)) / 2
 
     def _bounds(self, center: Array, error: Array, level: float) -> Array:
-        margin = t_quantile(level, self.df_resid) * error
+        margin = t_quantile(level, self.df_inference) * error
         bounds = namespace(center).stack([center - margin, center + margin], axis=-1)
         return bounds[:, 0, :] if self.variables.vector else bounds
 
@@ -319,26 +350,29 @@ class Regression(LinearModel[ArrayT]):
             )
         return self._intervals(x, level, sigma / xp.sqrt(xp.reshape(w, (-1, 1))))
 
+    def _mean_squares(self, squares: Array, df: list[int]) -> Array:
+        return squares / from_host([count or math.nan for count in df], squares, squares.dtype)[:, None]
+
+    def _tails(self, fvalues: Array, df: list[int]) -> Array:
+        return f_tail(fvalues, np.array(df, float)[:, None], self.df_inference)
+
     def anova(self, *, sequential: bool = False) -> Anova[ArrayT]:
-        """The analysis of variance. If `sequential`, each column's gain over those before it, as in R.
+        """The analysis of variance. If `sequential`, each term's gain over those before it, as in R.
 
         After `robust`, each F is Wald's under that covariance, and no longer a ratio of mean squares.
         """
         if self.centred is not None:
-            return self.centred.anova(sequential=sequential)
+            return self._centred().anova(sequential=sequential)
         xp, df = namespace(self.slopes), self.df_resid
         if not sequential:
-            sources, source_df = ["Regression"], self.df_model
+            sources, source_df = ["Regression"], [self.df_model]
             squares, f = column_norms(self.effects)[None, :] ** 2, self._fvalue()[None, :]
         elif self.variables.is_wide(self.has_intercept):
             raise InputError(
                 "sequential", "A sequential table needs more rows than columns. Fit fewer columns."
             )
         else:
-            terms = self._terms()[-self.variables.p :]
-            kept = np.flatnonzero(to_host(xp.any(self.whitener != 0, axis=1)))
-            sources, source_df = [terms[j] for j in kept], 1
-            squares, f = self.effects**2, self._sequential_fvalues()
+            sources, source_df, squares, f = type_one(self)
         rss = self.residual_norms[None, :] ** 2
         blank = xp.full_like(rss, math.nan)
 
@@ -347,52 +381,176 @@ class Regression(LinearModel[ArrayT]):
 
         return Anova(
             (*sources, "Residual", "Total"),
-            (*[source_df] * len(sources), df, df + self.df_model),
+            (*source_df, df, df + self.df_model),
             column(squares, rss, self.variables.y_norms(centred=self.has_intercept)[None, :] ** 2),
-            column(squares / (source_df or math.nan), self._sigma()[None, :] ** 2, blank),
+            column(self._mean_squares(squares, source_df), self._sigma()[None, :] ** 2, blank),
             column(f, blank, blank),
-            column(f_tail(f, source_df, df), blank, blank),
+            column(self._tails(f, source_df), blank, blank),
             tuple(self._response_names()),
         )
 
+    def term_tests(self) -> Anova[ArrayT]:
+        """The Type II test of each of the `terms`, as in R's ``car::Anova``.
+
+        A term is tested after all others that do not contain it: ``a`` after ``b``, but not after ``a:b``.
+        After `robust`, each F is Wald's under that covariance. A term that adds nothing to the others has no
+        degrees of freedom, and NaN for its test.
+
+        References
+        ----------
+        Fox, J. and Weisberg, S. (2019). *An R Companion to Applied Regression*, 3rd edition. Sage.
+        """
+        require_testable(self)
+        with quiet_overflow():
+            df, squares, f = type_two(self)
+            columns = squares, self._mean_squares(squares, df), f, self._tails(f, df)
+        squares, means, f, pvalues = map(self.variables.per_response, columns)
+        return Anova(self.terms, tuple(df), squares, means, f, pvalues, tuple(self._response_names()))
+
+    def wald_test(
+        self, r: Data[ArrayT] | str | Sequence[str], q: Data[ArrayT] | float = 0.0
+    ) -> WaldTest[ArrayT]:
+        r"""The joint F test of ``r @ params = q``, under the fit's covariance.
+
+        Parameters
+        ----------
+        r : array (k, len(params)), data frame, str or list of str
+            One restriction in each row; a vector is a single one. The columns of a data frame are matched
+            with `params` by name, and may leave some out. Names stand for the rows that pick those `params`.
+        q : float or array (k,) or (k, m)
+
+        Notes
+        -----
+        $$F = (R b - q)^\top (R V R^\top)^{-1} (R b - q) / k$$
+
+        with $V$ `cov_params`, on $k$ and `df_inference` degrees of freedom.
+
+        Examples
+        --------
+        >>> import xmsa
+        >>> fit = xmsa.ols([[1], [2], [3], [4], [5]], [2.2, 4.1, 6.3, 7.9, 10.0])
+        >>> round(float(fit.wald_test([0, 1], 2).pvalue), 3)
+        0.285
+        """
+        require_testable(self)
+        with quiet_overflow():
+            f, df = linear_hypothesis(self, r, q)
+        f, p = map(self.variables.per_response, (f, f_tail(f, df, self.df_inference)))
+        return WaldTest(f, p, df, self.df_inference, tuple(self._response_names()))
+
     def diagnostics(
-        self, x: Data[ArrayT], y: Data[ArrayT], *, weights: Data[ArrayT] | None = None
+        self,
+        x: Data[ArrayT],
+        y: Data[ArrayT] | str | None = None,
+        *,
+        weights: Data[ArrayT] | str | None = None,
     ) -> Diagnostics[ArrayT]:
-        """Residuals, leverage and influence of each row. Pass the `x`, `y` and `weights` of the fit."""
+        """Residuals, leverage and influence of each row. Pass the `x`, `y` and `weights` of the fit.
+
+        If the response came from the data frame, that is enough.
+        """
         with quiet_overflow():
             return diagnose(self, x, y, weights)
 
     def robust(
-        self, x: Data[ArrayT], y: Data[ArrayT], kind: Robust = "HC3", *, weights: Data[ArrayT] | None = None
+        self,
+        x: Data[ArrayT],
+        y: Data[ArrayT] | str | None = None,
+        kind: Robust = "HC3",
+        *,
+        weights: Data[ArrayT] | str | None = None,
+        groups: Any = None,
+        lags: int | None = None,
     ) -> Self:
-        r"""The same fit, with errors, tests and intervals that allow unequal error variances.
+        r"""The same fit, with errors, tests and intervals that allow unequal or correlated errors.
 
-        Pass the `x`, `y` and `weights` of the fit. F tests become Wald's.
+        Parameters
+        ----------
+        x : array or data frame
+            That of the fit. Rows that it dropped are dropped again.
+        y : array or str, optional
+            That of the fit. If it came from the data frame, leave it out: `kind` may then take its place.
+        kind : {"HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
+            Errors of unequal variance; correlated within `groups` as well; or correlated up to `lags` rows
+            apart. F tests become Wald's.
+        weights : array (n,) or str, optional
+            Those of the fit.
+        groups : vector (n,) or str, optional
+            The cluster of each row, or the name of that column of `x`.
+        lags : int, optional
+            The rows must be in order of time. Those that are dropped or have no weight leave no gap.
 
         Notes
         -----
         For the weighted rows, with residuals $e_i$, leverages $h_i$ and rank $r$,
 
-        $$V = (X^\top X)^{-1} X^\top \mathrm{diag}(c_i e_i^2) X (X^\top X)^{-1}$$
+        $$V = (X^\top X)^{-1} \Big( \sum_{ij} c_{ij} e_i e_j x_i x_j^\top \Big) (X^\top X)^{-1}$$
 
-        where $c_i$ is 1 for the `kind` ``"HC0"``, $n / (n - r)$ for ``"HC1"``, $1 / (1 - h_i)$ for ``"HC2"``
-        and $1 / (1 - h_i)^2$ for ``"HC3"``.
+        For ``"HC0"`` to ``"HC3"``, only $c_{ii}$ counts: 1, $n / (n - r)$, $1 / (1 - h_i)$ and
+        $1 / (1 - h_i)^2$. For $G$ clusters, $c_{ij} = G (n - 1) / ((G - 1) (n - r))$ within a cluster, and
+        tests have $G - 1$ degrees of freedom. For $m$ lags, $c_{ij} = (1 - |i - j| / (m + 1)) n / (n - r)$
+        where that is positive. These are Stata's factors.
 
         References
         ----------
         MacKinnon, J. G. and White, H. (1985). Some heteroskedasticity-consistent covariance matrix estimators
         with improved finite sample properties. *Journal of Econometrics* 29, 305-325.
+
+        Cameron, A. C. and Miller, D. L. (2015). A practitioner's guide to cluster-robust inference. *Journal
+        of Human Resources* 50, 317-372.
+
+        Newey, W. K. and West, K. D. (1987). A simple, positive semi-definite, heteroskedasticity and
+        autocorrelation consistent covariance matrix. *Econometrica* 55, 703-708.
         """
-        name: Any = kind.upper() if isinstance(kind, str) else kind
-        require_option(name, "kind", Robust)
+        if isinstance(y, str) and y.lower() in KINDS and y not in getattr(as_table(x), "columns", ()):
+            kind = KINDS[y.lower()]
+            y = None
+        kind = checked_kind(kind, groups, lags)
         if self.df_resid == 0:
             raise InputError(
                 "x", "The fit has no residual degrees of freedom, so no errors to estimate. Add rows."
             )
         with quiet_overflow():
-            effect_cov = robust_effect_cov(self, x, y, weights, name)
-        centred = self.centred and self.centred.robust(x, y, name, weights=weights)
-        return replace(self, covariance=name, effect_cov=effect_cov, centred=centred)
+            fields = robust_fields(self, x, y, weights, kind, groups, lags)
+        centred = self.centred and self._centred().robust(
+            x, y, kind, weights=weights, groups=groups, lags=lags
+        )
+        return replace(self, centred=centred, **fields)
+
+    def _coefficients(self) -> dict[str, Array]:
+        bounds = self.conf_int()
+        columns = {"Estimate": self.params, "Std. error": self.stderr, "t": self.tvalues, "p": self.pvalues}
+        return columns | {"2.5%": bounds[..., 0], "97.5%": bounds[..., 1]}
+
+    def _has_tests(self) -> bool:
+        return (self.variables.count or 0) > self.rank
+
+    def _main_table(self) -> Table:
+        if not self._has_tests():
+            return super()._main_table()
+        shown = self._shown_terms()
+        columns = {heading: values[shown, ...] for heading, values in self._coefficients().items()}
+        return long_table("Term", self._terms()[shown], columns, tuple(self._response_names()))
+
+    def _term_tables(self) -> list[Table]:
+        """For each response, the tests and the collinearity of the terms, if any has several columns."""
+        widths = np.array([len(span) for span in self._term_columns()])
+        if widths.max(initial=1) == 1:
+            return []
+        gvif = to_host(self.gvif)
+        collinearity = {"GVIF": cells(gvif), "GVIF^(1/2df)": cells(gvif ** (0.5 / widths))}
+        tables = zip(self._response_names(), self.term_tests().tables(), strict=False)
+        return [
+            Table(f"Type II tests for {name}", {**table.columns, **collinearity}) for name, table in tables
+        ]
+
+    def _robust_note(self) -> str:
+        kind: str = self.covariance
+        if self.n_clusters is not None:
+            kind = f"{self.n_clusters} clusters, so {self.df_inference} degrees of freedom"
+        elif self.lags is not None:
+            kind = f"HAC with {self.lags} lag(s)"
+        return f"Standard errors, t, F, p and intervals are robust ({kind})."
 
     def summary(self) -> Summary:
         """Coefficients, tests and the analysis of variance, as text that a notebook shows as tables."""
@@ -403,18 +561,16 @@ class Regression(LinearModel[ArrayT]):
         notes: list[str | Table] = []
         if self._deficiency():
             notes.append(f"Rank {self.rank}. The data do not determine column(s) {self._aliased_names()}.")
-        if (variables.count or 0) <= self.rank:
+        if not self._has_tests():
             return Summary(heading, [*self._coefficient_tables(), *notes])
         if self.effect_cov is not None:
-            notes.append(f"Standard errors, t, F, p and intervals are robust ({self.covariance}).")
+            notes.append(self._robust_note())
 
         def host(values: Array) -> np.ndarray:
             return to_host(values).reshape(-1, self.slopes.shape[1])
 
-        bounds = self.conf_int()
         no_intercept: list[float | None] = [None] if self.has_intercept else []
-        columns = {"Estimate": self.params, "Std. error": self.stderr, "t": self.tvalues, "p": self.pvalues}
-        columns |= {"2.5%": bounds[..., 0], "97.5%": bounds[..., 1]}
+        columns, term_tables = self._coefficients(), self._term_tables()
         figures = {"R²": self.r2, "Adjusted R²": self.adjusted_r2, "Sigma": self.sigma}
         figures |= {"AIC": self.aic, "BIC": self.bic}
         parts: list[str | Table] = []
@@ -424,7 +580,7 @@ class Regression(LinearModel[ArrayT]):
             table["VIF"] = no_intercept + cells(to_host(self.vif))
             table = {key: column[self._shown_terms()] for key, column in table.items()}
             line = "   ".join(f"{key} {format_value(float(host(a)[0, j]))}" for key, a in figures.items())
-            parts += [Table(f"Coefficients for {name}", table), line, anova]
+            parts += [Table(f"Coefficients for {name}", table), line, anova, *term_tables[j : j + 1]]
         if (more := self.slopes.shape[1] - MOST_RESPONSES) > 0:
             notes.append(f"{more} more response(s) are not shown.")
         return Summary(heading, parts + notes)

@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from .._arrays.core import detach, float_dtype, namespace, to_host
+import numpy as np
+
+from .._arrays.core import detach, float_dtype, from_host, namespace, to_host
 from .._arrays.floats import quotient
 from .._arrays.linalg import column_norms, matmul
 from .._arrays.types import Array, ArrayT
+from .._input.dask import is_lazy
+from .._input.missing import Listwise
 from .._input.names import names_where
 from .._input.types import Data, Lazy, Names
 from .._results.affine import affine_and_sum
@@ -16,6 +20,7 @@ from .._results.base import Result
 from .._results.new_rows import apply_to_rows
 from .._results.summary import Summary, Table
 from .._runtime.loading import cached_property
+from .coding import Coding
 from .solvers.records import Method
 from .variables import Variables
 
@@ -35,6 +40,11 @@ class LinearModel(Result[ArrayT]):
     has_intercept: bool
     #: The method that ran; None in a file from before it was recorded.
     solver: Method | None
+    #: How a data frame becomes the columns, if there was a formula or a category.
+    coding: Coding | None = field(default=None, kw_only=True)
+    missing: Listwise = field(default="raise", kw_only=True)
+    #: The positions in the input of the incomplete rows that were left out, if there were any.
+    dropped: Array | None = field(default=None, kw_only=True)
 
     _shown: ClassVar[tuple[str, ...]] = ()
 
@@ -44,9 +54,26 @@ class LinearModel(Result[ArrayT]):
         return self.variables.n
 
     @property
+    def n_dropped(self) -> int:
+        """The number of incomplete rows that were left out. `dropped` has their positions."""
+        return 0 if self.dropped is None else self.dropped.shape[0]
+
+    @property
     def columns(self) -> Names | None:
-        """The names of the predictors, if they came in a data frame."""
+        """The names of the predictors, if they came in a data frame. A category has one for each contrast."""
         return self.variables.x.columns
+
+    @property
+    def terms(self) -> Names:
+        """The names of the terms. Without a formula, each column of `x` is one."""
+        return (
+            tuple(self._terms()[int(self.has_intercept) :]) if self.coding is None else self.coding.term_names
+        )
+
+    def _term_columns(self) -> list[range]:
+        if self.coding is None:
+            return [range(j, j + 1) for j in range(self.variables.p)]
+        return self.coding.term_columns
 
     @property
     def responses(self) -> Names | None:
@@ -122,9 +149,24 @@ class LinearModel(Result[ArrayT]):
         predictions, total = affine_and_sum(rows, self.slopes, center, at_center)
         return xp.astype(predictions, float_dtype(rows), copy=False), total
 
+    def _own_columns(self, x: Any) -> Any:
+        """The part of a table that the fit uses."""
+        return x
+
+    def _design(self, x: Any, dropped: Any = None) -> Any:
+        """`x` with the fit's columns. A table with none would count as empty, so it gets one of zeros."""
+        x = self._own_columns(x)
+        design = x if self.coding is None else self.coding.new_rows(x, self.missing, dropped)
+        if self.variables.p == 0 and not is_lazy(design):
+            design = np.zeros((np.shape(design)[0], 1))
+        return design if design is x or is_lazy(design) else from_host(design, self.slopes)
+
     def _apply(self, compute: Callable[[Array], tuple[Array, Array]], x: Any) -> Any:
         self.variables.x._require_mean()
-        return apply_to_rows(compute, x, "x", like=self.slopes, width=self.variables.p, columns=self.columns)
+        p = self.variables.p
+        layout: dict[str, Any] = {"like": self.slopes, "width": p or 1, "columns": self.columns or None}
+        on_rows = compute if p else lambda rows: compute(rows[:, :0])
+        return apply_to_rows(on_rows, self._design(x), "x", missing=self.missing, **layout)
 
     def _predictions(self, rows: Array) -> tuple[Array, Array]:
         matrix, total = self._predict(rows)
@@ -146,7 +188,8 @@ class LinearModel(Result[ArrayT]):
         count = self.variables.count
         repeats = "" if count == self.n else f", which count as {count:.12g},"
         rows = "" if self.n is None else f"{self.n} rows{repeats} and "
-        return f"{rows}{self.variables.p} columns"
+        gaps = f" ({self.n_dropped} incomplete row(s) dropped)" if self.n_dropped else ""
+        return f"{rows}{self.variables.p} columns{gaps}"
 
     def _shown_terms(self) -> slice:
         """The `params` that a summary lists: all but an unknown intercept."""
@@ -165,6 +208,16 @@ class LinearModel(Result[ArrayT]):
         if constant := names_where(self.constant, self.columns):
             parts.append(f"Constant: {constant}")
         return parts
+
+    def _main_table(self) -> Table:
+        names, shown = self._response_names(), self._shown_terms()
+        params = to_host(self.variables.rounded(self._params()))[shown]
+        headings = (
+            ["Coefficient"] if len(names) == 1 else ["Term " if name == "Term" else name for name in names]
+        )
+        return Table(
+            "Coefficients", {"Term": self._terms()[shown], **dict(zip(headings, params.T, strict=True))}
+        )
 
     def summary(self) -> Summary:
         """The coefficients and the fit, as text that a notebook shows as tables."""

@@ -5,19 +5,20 @@ from typing import Any
 
 from .._arrays.core import detach, namespace, to_host
 from .._arrays.linalg import matmul
-from .._arrays.types import A, ArrayT
-from .._errors import InputError, warn
-from .._input.batches import Batch
+from .._arrays.types import A, Array, ArrayT
+from .._errors import InputError, MissingValueError, warn
+from .._input.batches import Batch, no_values
 from .._input.checks import as_array, as_like, as_predictors, require_finite
 from .._input.frames import column_names
-from .._input.names import require_same_rows
+from .._input.missing import Listwise, with_gaps
+from .._input.names import name_of, require_same_rows
 from .._input.types import Data, Names, Rows
 from .._messages import Code, Message
 from .._moments.results import Moments
 from .._options import require_flag, require_option
 from .._results.base import Result
 from .._results.summary import Summary, Table
-from .data import on_host, read, spans_constant, warn_if_inaccurate
+from .data import on_host, read_sample, spans_constant, warn_if_inaccurate
 from .inference import Regression
 from .solvers.choose import solve, with_gram
 from .solvers.records import Method, Solution, Solver, Specification, TrainingData
@@ -41,6 +42,8 @@ class LeastSquares(Result[ArrayT]):
         Those of `b`.
     solver : str or None
         The method that ran: see `ols`.
+    dropped : integer array or None
+        The positions of the incomplete rows that were left out. There are `n_dropped`.
     """
 
     solution: ArrayT
@@ -49,6 +52,12 @@ class LeastSquares(Result[ArrayT]):
     columns: Names | None
     responses: Names | None
     solver: Method | None
+    dropped: Array | None = None
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of incomplete rows that were left out."""
+        return 0 if self.dropped is None else self.dropped.shape[0]
 
     def summary(self) -> Summary:
         """The solution as text, which a notebook shows as tables."""
@@ -61,7 +70,8 @@ class LeastSquares(Result[ArrayT]):
             Table("Solution", {"": self.columns or range(p), **dict(zip(names, solutions, strict=True))}),
             Table("", {"Right-hand side": names, "Residual SS": residuals}),
         ]
-        return Summary(f"Least squares on {p} columns, of rank {self.rank}", tables)
+        gaps = f" ({self.n_dropped} incomplete row(s) dropped)" if self.n_dropped else ""
+        return Summary(f"Least squares on {p} columns, of rank {self.rank}{gaps}", tables)
 
 
 @on_host
@@ -78,7 +88,27 @@ def _least_squares(
     )
 
 
-def lstsq(a: Data[A], b: Data[A], *, solver: Solver = "auto") -> LeastSquares[A]:
+def _solve_rows(rows: Batch, solver: Solver, columns: Names | None, responses: Names | None) -> LeastSquares:
+    try:
+        return replace(_least_squares(TrainingData(rows), solver, columns, responses), dropped=rows.dropped)
+    except ValueError:  # The message calls them x and y.
+        for values, name, names in ((rows.x, "a", columns), (rows.y, "b", responses)):
+            require_finite(with_gaps(as_array(values, name), rows.dropped, 0), name, columns=names)
+        raise
+
+
+def _complete(rows: Batch, columns: Names | None) -> Batch:
+    if (kept := rows.complete()).x.shape[0]:
+        return kept
+    xp = namespace(rows.x)
+    if (empty := to_host(xp.all(xp.isnan(rows.x), axis=0))).any():
+        raise no_values("a", name_of(int(empty.argmax()), columns))
+    raise InputError(
+        "a", "Every row of {argument} has a missing value. Leave out the columns with the most gaps."
+    )
+
+
+def lstsq(a: Data[A], b: Data[A], *, solver: Solver = "auto", missing: Listwise = "raise") -> LeastSquares[A]:
     r"""Minimise the length of ``a @ solution - b``, whatever the shape and rank of `a`.
 
     Parameters
@@ -88,6 +118,8 @@ def lstsq(a: Data[A], b: Data[A], *, solver: Solver = "auto") -> LeastSquares[A]
     solver : {"auto", "normal", "qr", "svd"}
         ``"auto"`` takes the normal equations when their condition allows, and an orthogonal factorisation
         otherwise. All solvers refine an ill-conditioned solution, and give the same rank.
+    missing : {"raise", "drop"}
+        ``"drop"`` leaves out the rows that have a NaN in `a` or `b`.
 
     Returns
     -------
@@ -110,6 +142,7 @@ def lstsq(a: Data[A], b: Data[A], *, solver: Solver = "auto") -> LeastSquares[A]
     (1, [1.0, 1.0])
     """
     require_option(solver, "solver", Solver)
+    require_option(missing, "missing", Listwise)
     columns, responses = column_names(a), column_names(b)
     require_same_rows(b, "b", a, "a")
     x = as_predictors(a, "a")
@@ -118,11 +151,11 @@ def lstsq(a: Data[A], b: Data[A], *, solver: Solver = "auto") -> LeastSquares[A]
         shapes = f"b has shape {tuple(y.shape)}, but a has {x.shape[0]} row(s)"
         raise InputError("b", f"{shapes}. Give one value, or one row of values, for each.")
     try:
-        return _least_squares(TrainingData(Batch(x, y)), solver, columns, responses)
-    except ValueError:  # The message calls them x and y.
-        require_finite(as_array(x, "a"), "a", columns=columns)
-        require_finite(y, "b", columns=responses)
-        raise
+        return _solve_rows(Batch(x, y), solver, columns, responses)
+    except MissingValueError:
+        if missing == "raise":
+            raise
+    return _solve_rows(_complete(Batch(x, y), columns), solver, columns, responses)
 
 
 def _regression(found: Solution) -> Regression:
@@ -173,34 +206,44 @@ def _warn_of_rank(fit: Regression, min_norm: bool) -> None:
 
 
 def ols(
-    x: Rows[A] | Moments[A],
+    x: Rows[A] | Moments[A] | str,
     y: Any = None,
     *,
+    data: Any = None,
     intercept: bool = True,
     weights: Any = None,
     solver: Solver = "auto",
     min_norm: bool = False,
+    missing: Listwise = "raise",
 ) -> Regression[A]:
     r"""Regress `y` on the columns of `x` by least squares, with tests, intervals and diagnostics.
 
     Parameters
     ----------
-    x : array, data frame, iterable of batches, Dask collection or Moments
-        Observations in rows, without a column of ones; a vector is a single predictor. Batches are
+    x : array, data frame, iterable of batches, Dask collection, Moments or str
+        Observations in rows, without a column of ones; a vector is a single predictor. Text and categorical
+        columns get treatment coding. A string is a formula, such as ``"pay ~ grade * years"``. Batches are
         ``(x, y)`` pairs. Moments are those of the predictors and the responses together, and their weights
         count repeated rows. From a matrix without means, the intercept is NaN and no rows are predicted.
-    y : array (n,) or (n, m)
-        Left out for pairs. For Moments, the name or position of the response, or a list; by default the last.
+    y : array (n,) or (n, m), str or list of str
+        Left out for pairs and formulas. A name picks a column of a data frame `x`. For Moments, the name or
+        position of the response, or a list; by default the last.
+    data : data frame, iterable of data frames or Dask data frame, optional
+        The columns that a formula names.
     intercept : bool
         Without one, R² and F are about zero, unless the columns include ones or a full set of dummies.
-    weights : array (n,), optional
-        Inverse error variances up to a common factor, as in R. Rows of weight zero are ignored.
+    weights : array (n,) or str, optional
+        Inverse error variances up to a common factor, as in R, or the name of their column. Rows of weight
+        zero are ignored.
     solver : {"auto", "normal", "qr", "svd"}
         As for `lstsq`.
     min_norm : bool
         What to do with a column that is a combination of earlier ones. By default it gets the coefficient 0,
         as in R. If true, the shortest of all best-fitting `coef` is taken, as in scikit-learn, and as always
         with more columns than rows. The fitted values are the same, and a warning names the columns.
+    missing : {"raise", "drop"}
+        ``"drop"`` leaves out the rows with a gap in any column that the model uses, or in the weights. The
+        result lists them in `dropped`, and predicts NaN for an incomplete row.
 
     Returns
     -------
@@ -228,10 +271,14 @@ def ols(
     [11.92]
     """
     require_option(solver, "solver", Solver)
-    spec = Specification(
-        require_flag(intercept, "intercept"), solver, require_flag(min_norm, "min_norm"), inference=True
-    )
-    fit = fit_ols(read(x, y, weights, solver), spec)
+    min_norm = require_flag(min_norm, "min_norm")
+    sample = read_sample(x, y, weights, data, missing, intercept)
+    spec = Specification(sample.intercept, solver, min_norm, inference=True)
+    if missing == "raise":
+        fit = fit_ols(sample.training_data(solver), spec)
+    else:
+        fit = sample.fitted(lambda rows: fit_ols(rows.training_data(solver), spec))
+    fit = sample.noted_in(fit)
     if fit.rank < fit.variables.p + fit.has_intercept:
-        _warn_of_rank(fit, spec.min_norm)
+        _warn_of_rank(fit, min_norm)
     return fit

@@ -6,11 +6,12 @@ from typing import Any
 from .._decomposition.components import PCA
 from .._moments.results import ColumnMoments
 from .._results.schema import ARRAY, FLOAT, Record, added, declare, migration
+from .coding import Coding
 from .inference import Regression
 from .model import LinearModel
 from .ols import LeastSquares
 from .pcr import PCR, PCRPath
-from .reports import Anova, Diagnostics
+from .reports import Anova, Diagnostics, WaldTest
 from .ridge import Ridge, RidgePath
 from .solvers.qr import QRSummary
 from .variables import Variables, moments_of_norms, split_moments
@@ -22,12 +23,22 @@ def _arrays(*names: str) -> dict[str, Any]:
 
 _MODEL = _arrays("slopes", "intercepts", "residual_norms")
 _MODEL |= {"variables": Variables, "has_intercept": bool, "solver": str | None}
+_MODEL |= {"coding": Coding | None, "missing": str, "dropped": ARRAY | None}
 _BASIS = _arrays("whitener", "effects", "undetermined") | {"rank": int, "null_space": ARRAY | None}
-_ERRORS = {"covariance": str, "effect_cov": ARRAY | None}
+_ERRORS = {"covariance": str, "effect_cov": ARRAY | None, "n_clusters": int | None, "lags": int | None}
 _RESIDUALS = _arrays("fitted", "residuals", "standardized_residuals", "studentized_residuals")
 _NAMES = {"columns": tuple | None, "responses": tuple | None}
 
-declare(LeastSquares, _arrays("solution", "residuals") | _NAMES | {"rank": int, "solver": str | None})
+declare(
+    LeastSquares,
+    _arrays("solution", "residuals") | _NAMES | {"rank": int, "solver": str | None, "dropped": ARRAY | None},
+)
+declare(
+    Coding,
+    {"factors": tuple, "terms": tuple, "responses": tuple, "weight_column": str | None},
+    Coding.restored,
+    Coding.storable,
+)
 declare(LinearModel, _MODEL)
 declare(Regression, _MODEL | _BASIS | _ERRORS | {"centred": Regression | None})
 declare(
@@ -35,6 +46,7 @@ declare(
     _arrays("sum_squares", "mean_squares", "fvalues", "pvalues")
     | {"sources": tuple, "df": tuple, "responses": tuple},
 )
+declare(WaldTest, _arrays("fvalue", "pvalue") | {"df": int, "df_resid": FLOAT, "responses": tuple})
 declare(
     Diagnostics,
     _RESIDUALS | _arrays("leverage", "cooks_distance") | {"rows": tuple | None, "responses": tuple},
@@ -121,5 +133,7 @@ def _rename(record: Record) -> None:
     record.kind = {"Outline": "Variables", "Design": "QRSummary"}.get(record.kind, record.kind)
 
 
-for _kind in ("LeastSquares", "LinearModel", "Regression", "Ridge", "PCR"):
-    added(_kind, 3, solver=None)
+added("Regression", 3, n_clusters=None, lags=None)
+added("LeastSquares", 3, solver=None, dropped=None)
+for _kind in ("LinearModel", "Regression", "Ridge", "PCR"):
+    added(_kind, 3, solver=None, coding=None, missing="raise", dropped=None)

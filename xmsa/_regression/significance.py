@@ -15,8 +15,8 @@ from .._moments.floats import eps_of
 from .._runtime.loading import load
 
 
-def f_tail(f: Array, df1: int, df2: float) -> Array:
-    """The upper tail of the F distribution, from SciPy on the host."""
+def f_tail(f: Array, df1: Any, df2: float) -> Array:
+    """The upper tail of the F distribution, from SciPy on the host. `df1` may be a NumPy array."""
     special = load("scipy.special")
     values = to_host(f).astype(np.float64)
     tail = from_host(special.fdtrc(df1, df2, values), f, f.dtype)
@@ -37,12 +37,15 @@ def t_quantile(level: Any, df: float) -> float:
     return -float(load("scipy.special").stdtrit(df, (1 - float(level)) / 2))
 
 
-def wald(effects: Array, covariance: Array) -> Array:
-    """Wald's statistic ``e' V⁻¹ e`` for one vector of `effects`, or NaN if their `covariance` is singular."""
+def wald(effects: Array, covariance: Array, given: int = 0) -> Array:
+    """Wald's statistic ``e' V⁻¹ e`` for one vector of `effects`, or NaN if their `covariance` is singular.
+
+    That of the first few, which are `given`, is taken off.
+    """
     xp, r = namespace(effects), upper_cholesky(covariance)
     if r is not None:
         inverse = invert_upper(r)
         condition = squared_spectral_norm(root(xp.linalg.diagonal(covariance))[:, None] * inverse)
         if 64 * effects.shape[0] * eps_of(effects) * condition < 1:
-            return xp.sum(matmul(effects, inverse) ** 2)
+            return xp.sum(matmul(effects, inverse)[given:] ** 2)
     return xp.full_like(xp.sum(effects), math.nan)

@@ -1,12 +1,12 @@
 """Pictures of how a regression fits its rows."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from .. import Regression
-from .._arrays.core import to_host
+from .._arrays.core import namespace, to_host
 from .._arrays.types import Array
 from .._errors import InputError
 from .._input.checks import as_array, require_finite
@@ -15,6 +15,8 @@ from .._input.names import column_order
 from .._input.types import Data
 from .._messages import Language
 from .._options import require_count, require_option
+from .._regression.diagnostics import observed as responses_in
+from .._regression.diagnostics import weights_of
 from .._regression.model import LinearModel
 from .._runtime.loading import load
 from ._panel import Key, Panel
@@ -66,12 +68,19 @@ def _from_predictions(fit: LinearModel, x: Data[Array], y: Data[Array], kind: st
             f"y has shape {tuple(observed.shape)}, but x has {n} rows and the fit {count} response(s). "
             "Pass the y that goes with x.",
         )
-    require_finite(observed, "y")
+    xp = namespace(observed)
+    require_finite(observed if fit.missing == "raise" else xp.where(xp.isnan(observed), 0.0, observed), "y")
     if count > 1 and (order := column_order(column_names(y), fit.responses, "y and the fit")) is not None:
         position = order[position]
     observed = column_of(observed, position)
+    rows = np.flatnonzero(~np.isnan(observed - fitted))
+    if not len(rows):
+        raise InputError(
+            "x", "Every row of {argument} has a missing value. Leave out the columns with the most gaps."
+        )
+    fitted, observed = fitted[rows], observed[rows]
     residuals = observed - fitted
-    return _Points(n, np.arange(n), fitted, observed if kind == "observed" else residuals, np.abs(residuals))
+    return _Points(n, rows, fitted, observed if kind == "observed" else residuals, np.abs(residuals))
 
 
 def _normal_quantiles(n: int) -> np.ndarray:
@@ -81,11 +90,12 @@ def _normal_quantiles(n: int) -> np.ndarray:
 
 
 def _from_influence(
-    fit: Regression, x: Data[Array], y: Data[Array], weights: Data[Array] | None, kind: str, position: int
+    fit: Regression, x: Data[Array], y: Any, weights: Any, kind: str, position: int
 ) -> _Points:
     found = fit.diagnostics(x, y, weights=weights)
     standard = column_of(found.standardized_residuals, position)
     n = len(standard)
+    weights = weights_of(fit, x, weights)
     counted = weights is None or to_host(as_array(weights, "weights")).ravel() > 0
     rows = np.flatnonzero(np.isfinite(standard) & counted)
     if not len(rows):
@@ -138,10 +148,10 @@ def _cooks_contours(panel: Panel, rank: int) -> None:
 def diagnostics(
     fit: LinearModel,
     x: Data[Array],
-    y: Data[Array],
+    y: Data[Array] | str | None = None,
     kind: Diagnostic = "residuals",
     *,
-    weights: Data[Array] | None = None,
+    weights: Data[Array] | str | None = None,
     response: int | str = 0,
     labels: Labels | None = None,
     ax: Axes | None = None,
@@ -155,12 +165,12 @@ def diagnostics(
         The fit to judge.
     x : array or data frame (n, p)
         The rows of the fit. The first two kinds take any rows, such as a test set.
-    y : array (n,) or (n, m)
-        Their responses.
+    y : array (n,) or (n, m), or str, optional
+        Their responses. Leave it out if the fit took them from the data frame.
     kind : {"residuals", "observed", "qq", "scale", "leverage", "cooks"}
         Residuals or observed values against fitted ones. Or, for `ols` only: standardized residuals against
         normal quantiles, their size against fitted values, or against leverage; or each Cook's distance.
-    weights : array (n,), optional
+    weights : array (n,) or str, optional
         Those of the fit. The first two kinds ignore them.
     response : int or str, default 0
         Which of several responses, by position or by name.
@@ -187,7 +197,7 @@ def diagnostics(
     require_option(kind, "kind", Diagnostic)
     position = response_position(fit, response)
     if kind in ("residuals", "observed"):
-        n, rows, across, up, salience = _from_predictions(fit, x, y, kind, position)
+        n, rows, across, up, salience = _from_predictions(fit, x, responses_in(fit, x, y), kind, position)
     elif isinstance(fit, Regression):
         n, rows, across, up, salience = _from_influence(fit, x, y, weights, kind, position)
     else:
@@ -216,6 +226,9 @@ def diagnostics(
     panel.name(ax.yaxis, _AXES[kind][1])
     ax.locator_params(axis="x", nbins=max(2, int(panel.width / 55)), integer=kind == "cooks")
     if len(rows) < n:
-        panel.note("Rows with no standardized residual, not shown: {count:,}", count=n - len(rows))
+        if kind in ("residuals", "observed"):
+            panel.note("Incomplete rows, not shown: {count:,}", count=n - len(rows))
+        else:
+            panel.note("Rows with no standardized residual, not shown: {count:,}", count=n - len(rows))
     note_response(panel, fit, position)
     return panel.finish()
