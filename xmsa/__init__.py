@@ -26,7 +26,7 @@ from ._regression.accuracy import relative_l1_error
 from ._regression.inference import Regression
 from ._regression.ols import LeastSquares, lstsq, ols
 from ._regression.pcr import PCR, PCRPath, pcr
-from ._regression.reports import Anova, Diagnostics
+from ._regression.reports import Anova, Diagnostics, WaldTest
 from ._regression.ridge import Ridge, RidgePath, ridge
 from ._results.saving import load, save
 from ._runtime.calls import guard_exports as _guard_exports
@@ -59,6 +59,7 @@ __all__ = [
     "Sphericity",
     "StatisticalWarning",
     "Tree",
+    "WaldTest",
     "cdist",
     "choose_k",
     "cluster_variables",

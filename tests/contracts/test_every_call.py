@@ -63,6 +63,11 @@ CALLS = {
     **{f"lstsq {s}": lambda x, y, s=s: xmsa.lstsq(x, y, solver=s) for s in ("auto", "qr", "svd")},
     "lstsq wide": lambda x, y: xmsa.lstsq(x[:4], y[:4]),
     "ols": lambda x, y: xmsa.ols(x, y),
+    "ols wald": lambda x, y: xmsa.ols(x, y).wald_test(np.eye(7)[1:3].tolist()),
+    "ols robust clusters": lambda x, y: xmsa.ols(x, y).robust(
+        x, y, "cluster", groups=[i % 9 for i in range(42)]
+    ),
+    "ols robust HAC": lambda x, y: xmsa.ols(x, y).robust(x, y, "HAC", lags=2),
     "ols batches": lambda x, y: xmsa.ols([(x[:20], y[:20]), (x[20:], y[20:])], intercept=False),
     "ridge": lambda x, y: xmsa.ridge(x, y, weights=y, standardize=True),
     "ridge path": lambda x, y: xmsa.ridge(x, y, [0.1, 10]),
