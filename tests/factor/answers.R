@@ -67,16 +67,17 @@ colnames(gaps) <- letters[1:9]
 keys <- replace(rep(1, 9), c(2, 7), -1)
 questionnaire <- function(items) {
   r <- cor(items, use = "pairwise")
+  shared <- floor(harmonic.mean(pairwiseCount(items)[lower.tri(r)]) + 1e-6)
   scale <- psych::alpha(items, keys = keys)
   keyed <- r * outer(keys, keys)
   one <- fa(keyed, 1, fm = "pa", min.err = 1e-14, max.iter = 10000)
-  ml <- factanal(covmat = r, factors = 3, n.obs = nrow(items), control = list(opt = list(factr = 1, pgtol = 0, maxit = 1000)))
+  ml <- factanal(covmat = r, factors = 3, n.obs = shared, control = list(opt = list(factr = 1, pgtol = 0, maxit = 1000)))
   list(
-    alpha = scale$total$raw_alpha, standardized_alpha = scale$total$std.alpha,
+    n = shared, alpha = scale$total$raw_alpha, standardized_alpha = scale$total$std.alpha,
     omega = suppressMessages(omega(keyed, 1, plot = FALSE))$omega.tot, loadings = as.vector(one$loadings),
     item_total = scale$item.stats$raw.r, corrected_item_total = scale$item.stats$r.drop,
     alpha_if_deleted = scale$alpha.drop$raw_alpha, kmo = KMO(r)$MSA,
-    sphericity = cortest.bartlett(r, nrow(items))$chisq, uniquenesses = ml$uniquenesses, chi_square = ml$STATISTIC
+    sphericity = cortest.bartlett(r, shared)$chisq, uniquenesses = ml$uniquenesses, chi_square = ml$STATISTIC
   )
 }
 

@@ -3,7 +3,6 @@
 import math
 
 import xmsa
-from xmsa._factor.reliability import reliability
 
 
 def examples(x, y):
@@ -14,5 +13,5 @@ def examples(x, y):
         "Rotation": xmsa.rotate(xmsa.pca(x, 2).loadings, "promax"),
         "KMO": xmsa.kmo(x),
         "Sphericity": xmsa.sphericity(x),
-        "Reliability": reliability(gaps, missing="drop"),
+        "Reliability": xmsa.reliability(gaps, missing="drop"),
     }

@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 
 import xmsa
-from xmsa._factor.reliability import reliability
 
 ANSWERS = json.loads(Path(__file__).with_name("answers.json").read_text("ascii"))
-MISSING = ["drop"]
+MISSING = ["drop", "pairwise"]
 ROTATIONS = [(kind, rotation) for kind in ("normalized", "raw") for rotation in ANSWERS[kind]]
 
 
@@ -63,7 +62,7 @@ def test_fit_indices_of_every_extraction(backend64, method):
 @pytest.mark.parametrize("missing", MISSING)
 def test_reliability(backend, missing):
     expected = ANSWERS[missing]
-    scale = reliability(backend.array(ANSWERS["gaps"]), [1, 6], missing=missing)
+    scale = xmsa.reliability(backend.array(ANSWERS["gaps"]), [1, 6], missing=missing)
     for name in ("alpha", "standardized_alpha"):
         assert getattr(scale, name) == pytest.approx(expected[name], rel=backend.pick(1e-11, 1e-5))
     assert scale.omega == pytest.approx(expected["omega"], rel=1e-5)  # psych's minres stops early.
@@ -79,6 +78,7 @@ def test_reliability(backend, missing):
 def test_gaps(backend64, missing):
     x, expected = backend64.array(ANSWERS["gaps"]), ANSWERS[missing]
     fit = xmsa.factor(x, 3, method="ml", missing=missing)
+    assert fit.n == expected["n"]
     backend64.assert_close(fit.uniquenesses, expected["uniquenesses"], atol=1e-6)
     assert fit.chi_square == pytest.approx(expected["chi_square"], rel=1e-8)
     assert xmsa.kmo(x, missing=missing).overall == pytest.approx(expected["kmo"], rel=1e-11)

@@ -324,14 +324,18 @@ def test_non_convergence_is_reported(monkeypatch):
 
 
 @pytest.mark.parametrize("call", [xmsa.factor, xmsa.kmo, xmsa.sphericity, xmsa.pca])
-def test_indefinite_matrices_are_refused(backend, reference, call):
+def test_grossly_indefinite_matrices_are_refused(backend, call):
+    with pytest.raises(ValueError, match="positive semi-definite"):
+        call(matrix(backend.array([[1, 0.9, 0.9], [0.9, 1, -0.2], [0.9, -0.2, 1]]), 100))
+
+
+def test_a_published_matrix_is_smoothed(reference):
     ragged = [
         [float(cell) for cell in line.split()]
         for line in (reference.root / "ch/ch.txt").read_text().splitlines()
     ]
-    for m in (backend.array([[1, 0.9, 0.9], [0.9, 1, -0.2], [0.9, -0.2, 1]]), ragged):
-        with pytest.raises(ValueError, match="not positive semi-definite"):
-            call(matrix(m, 100))
+    with pytest.warns(xmsa.StatisticalWarning, match=r"-0\.0286.*smoothed.*0\.023"):
+        assert xmsa.factor(matrix(ragged, 100), 2).converged
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import xmsa
-from xmsa._factor.reliability import reliability
 
 
 def survey():
@@ -17,7 +16,7 @@ def punctured(x):
     return np.where(np.random.default_rng(1).random(x.shape) < 0.1, np.nan, x)
 
 
-@pytest.mark.parametrize("call", [xmsa.factor, xmsa.kmo, xmsa.sphericity, reliability])
+@pytest.mark.parametrize("call", [xmsa.factor, xmsa.kmo, xmsa.sphericity, xmsa.reliability])
 def test_dropped_rows_are_recorded(backend, call):
     x = punctured(survey())
     gone = np.flatnonzero(np.isnan(x).any(axis=1))
@@ -79,3 +78,58 @@ def test_gaps_spoil_no_gradient():
     scores.sum().backward()
     assert (rows.grad[rows.isnan()] == 0).all()
     torch.testing.assert_close((rows.grad * (rows - fit.mean).nan_to_num()).sum(dim=1), scores.sum(dim=1))
+
+
+def test_pairwise_fits_from_any_source(backend):
+    x = punctured(survey())
+    expected = xmsa.factor(x, missing="pairwise")
+    summary = xmsa.moments(map(backend.array, np.split(x, 4)), missing="pairwise")
+    fit = xmsa.factor(summary)
+    assert (fit.n_factors, fit.n, fit.missing) == (2, summary.effective_n, "pairwise")
+    backend.assert_close(fit.scale, np.nanstd(x, axis=0, ddof=1))
+    backend.assert_close(
+        fit.transform(backend.array(x)), expected.transform(x), atol=backend.pick(1e-9, 1e-5)
+    )
+    complete = xmsa.factor(survey()[: fit.n], method="principal")
+    components = xmsa.factor(summary, method="principal")
+    backend.assert_close(components.thresholds, complete.thresholds)
+
+
+def indefinite():
+    """Correlations of eight items and their total, whose own were all rounded up."""
+    z = survey() / np.arange(1, 9)
+    r = np.corrcoef(np.c_[z, z.sum(axis=1)].T)
+    r[8, :] = r[:, 8] = np.ceil(r[8, :] * 20) / 20
+    assert np.linalg.eigvalsh(r)[0] < -1e-3
+    return r
+
+
+@pytest.mark.filterwarnings("ignore:Heywood")
+@pytest.mark.parametrize("method", ["minres", "ml", "principal"])
+def test_smoothed_correlations_are_factored_but_not_tested(backend, method):
+    r = xmsa.Moments.from_matrix(backend.array(indefinite()), n=200)
+    with pytest.warns(xmsa.StatisticalWarning, match="smoothed, which changed none by more than 0.0"):
+        fit = xmsa.factor(r, 2, method=method)
+    assert (fit.converged, fit.chi_square, fit.discrepancy) == (True, None, None)
+    model = backend.host(fit.loadings) @ backend.host(fit.loadings).T
+    assert np.abs(np.triu(indefinite() - model, 1)).max() < 0.2
+    assert np.abs(backend.host(fit.regression_weights)).max() < 3
+
+
+@pytest.mark.filterwarnings("ignore:Heywood", "ignore:.*smoothed")
+def test_smoothing_leaves_alpha_alone_and_adequacy_undefined():
+    r = xmsa.Moments.from_matrix(indefinite(), n=200)
+    assert xmsa.reliability(r).alpha == pytest.approx(9 / 8 * (1 - 9 / indefinite().sum()), rel=1e-12)
+    for call in (xmsa.kmo, xmsa.sphericity):
+        with pytest.raises(xmsa.InputError, match="a smoothed one is singular"):
+            call(r)
+
+
+@pytest.mark.parametrize("call", [xmsa.factor, xmsa.kmo, xmsa.sphericity, xmsa.reliability])
+def test_columns_with_too_little_in_common_are_named(call):
+    x = survey()
+    x[:100, 2], x[100:, 5] = np.nan, np.nan
+    with pytest.raises(xmsa.InputError, match="2 and 5"):
+        call(x, missing="pairwise")
+    with pytest.raises(xmsa.InputError, match="Unknown missing"):
+        call(survey(), missing="omit")

@@ -5,7 +5,6 @@ import pytest
 
 import xmsa
 from tests.optional import optional
-from xmsa._factor.reliability import reliability
 
 pd = optional("pandas")
 
@@ -23,7 +22,7 @@ def alpha(x):
 @pytest.mark.parametrize("units", [1, [1e9, 1, 1, 1, 1], 1e200], ids=["plain", "mixed", "huge"])
 def test_the_definitions(backend64, units):
     x = items() * units
-    scale = reliability(backend64.array(x * [1, -1, 1, 1, -1]), [1, -1])
+    scale = xmsa.reliability(backend64.array(x * [1, -1, 1, 1, -1]), [1, -1])
     x = x / np.max(units)
     rests = [np.delete(x, j, axis=1) for j in range(5)]
     assert (scale.alpha, scale.standardized_alpha) == pytest.approx((alpha(x), alpha(x / x.std(axis=0))))
@@ -37,7 +36,7 @@ def test_the_definitions(backend64, units):
 def test_omega_of_an_exact_model(backend):
     loadings = np.array([0.9, 0.7, 0.5, 0.4])
     r = np.where(np.eye(4), 1, np.outer(loadings, loadings))
-    scale = reliability(xmsa.Moments.from_matrix(backend.array(r)))
+    scale = xmsa.reliability(xmsa.Moments.from_matrix(backend.array(r)))
     assert scale.omega == pytest.approx(loadings.sum() ** 2 / r.sum())
     backend.assert_close(scale.loadings, loadings)
 
@@ -46,8 +45,8 @@ def test_items_keyed_the_wrong_way_are_named():
     frame = pd.DataFrame(items() * [1, -1, 1, -1, 1], columns=list("abcde"))
     for reverse, named in ((None, "'b', 'd'"), ("b", "'d'"), (["b", 3, "e"], "'e'")):
         with pytest.warns(xmsa.StatisticalWarning, match=rf"Item\(s\) {named} run against.*reverse"):
-            assert f"Item(s) {named} run" in reliability(frame, reverse).summary()
-    scale = reliability(frame, frame.columns[[1, 3]])
+            assert f"Item(s) {named} run" in xmsa.reliability(frame, reverse).summary()
+    scale = xmsa.reliability(frame, frame.columns[[1, 3]])
     assert scale.alpha == pytest.approx(alpha(items()))
     assert "Reversed: 'b', 'd'" in scale.summary()
     assert scale.to_frame()["Alpha if deleted"].to_dict() == dict(
@@ -58,11 +57,11 @@ def test_items_keyed_the_wrong_way_are_named():
 def test_batches_and_dask():
     x = items()
     for source in (iter(np.split(x, 4)), pytest.importorskip("dask.array").from_array(x, (50, 5))):
-        assert reliability(source).alpha == pytest.approx(alpha(x))
+        assert xmsa.reliability(source).alpha == pytest.approx(alpha(x))
 
 
 def test_two_items_have_only_alpha():
-    scale = reliability(items(p=2))
+    scale = xmsa.reliability(items(p=2))
     assert scale.alpha == pytest.approx(alpha(items(p=2)))
     assert (scale.omega, scale.alpha_if_deleted) == (None, None)
     assert list(scale.to_frame().columns) == ["Item-total", "Corrected"]
@@ -70,7 +69,7 @@ def test_two_items_have_only_alpha():
 
 def test_a_copied_item_is_a_heywood_case():
     with pytest.warns(xmsa.StatisticalWarning, match=r"behind omega leaves item\(s\) 0, 2 "):
-        assert 0 < reliability(items()[:, [0, 1, 0]]).omega < 1
+        assert 0 < xmsa.reliability(items()[:, [0, 1, 0]]).omega < 1
 
 
 @pytest.mark.parametrize(
@@ -86,4 +85,4 @@ def test_a_copied_item_is_a_heywood_case():
 )
 def test_bad_input(x, reverse, message):
     with pytest.raises(xmsa.InputError, match=message):
-        reliability(x, reverse)
+        xmsa.reliability(x, reverse)

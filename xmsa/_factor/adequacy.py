@@ -119,7 +119,7 @@ def kmo(x: Rows[A] | Moments[A], *, missing: Missing = "raise") -> KMO[A]:
     >>> round(xmsa.kmo(equal).overall, 4)
     0.6923
     """
-    correlations = Correlations.of_full_rank(x, "KMO", missing=missing)
+    correlations = Correlations.of_full_rank(x, "KMO", missing)
     summary = correlations.summary
     corr = summary.wide_corr
     xp = namespace(corr)
@@ -184,8 +184,8 @@ def sphericity(x: Rows[A] | Moments[A], *, missing: Missing = "raise") -> Spheri
     (11.899, 3, 0.0077)
     """
     test = Message("Bartlett's test")
-    correlations = Correlations.of_full_rank(x, test, missing=missing)
-    n = sample_size(correlations.summary, test)
+    correlations = Correlations.of_full_rank(x, test, missing)
+    n = sample_size(correlations.counted(), test)
     p = correlations.matrix.shape[0]
     if n <= p:
         raise InputError("weights", TOO_LITTLE_WEIGHT, test=test, p=p, total=n)

@@ -1,5 +1,6 @@
 """The checked correlation matrix that factor analysis and its tests of adequacy start from."""
 
+import dataclasses
 import math
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 
 from .._arrays.core import detach, namespace, to_host
+from .._arrays.floats import largest_magnitude
 from .._arrays.types import Array, ArrayT
 from .._decomposition.collinearity import dependencies
 from .._decomposition.spectrum import correlation_spectrum
@@ -16,12 +18,17 @@ from .._input.missing import Missing
 from .._input.names import names_where
 from .._messages import Code, Message
 from .._moments.results import Moments
+from .._moments.smoothing import smoothed
 from .._moments.tables import variable_moments
 from .._runtime import thresholds
 from .._runtime.memory import require_memory
 
 #: The p x p matrices that an extraction holds at once.
 _MATRICES = 14
+#: A correlation that changes by no more was only rounded anew.
+_ROUNDING = 1e-14
+#: Smoothing leaves the eigenvalues that were negative below this, at a size that means nothing.
+_SMOOTHED_ZERO = 1e-8
 
 
 def _where_solved(summary: Moments) -> Moments:
@@ -61,6 +68,8 @@ class Correlations(NamedTuple):
     rank: int
     #: How gaps were treated, here or by the `Moments` that were given.
     missing: Missing
+    #: Whether negative eigenvalues were raised to zero. They are then not in the `rank`.
+    is_smoothed: bool
 
     @classmethod
     def of(cls, x: Any, missing: Missing = "raise") -> "Correlations":
@@ -85,30 +94,55 @@ class Correlations(NamedTuple):
             what,
             Message("Use fewer columns, or {option}.", option=Code("pca()")),
         )
-        if missing == "raise" and summary.n_dropped:
+        if summary.pairs is not None:
+            missing = "pairwise"
+        elif missing == "raise" and summary.n_dropped:
             missing = "drop"
-        return cls(summary, local.wide_corr, *correlation_spectrum(local), missing)
+        given = local.wide_corr
+        definite = smoothed(local)
+        matrix = given if definite is local else definite.wide_corr
+        values, vectors, rank = correlation_spectrum(definite)
+        if is_smoothed := matrix is not given and largest_magnitude(matrix - given) > _ROUNDING:
+            rank = min(rank, int(namespace(values).count_nonzero(values > _SMOOTHED_ZERO)))
+        return cls(summary, matrix, values, vectors, rank, missing, is_smoothed)
 
     @classmethod
     def of_full_rank(
-        cls, x: Any, purpose: str, alternative: str = "", missing: Missing = "raise"
+        cls, x: Any, purpose: str, missing: Missing, alternative: str = "", *, may_smooth: bool = False
     ) -> "Correlations":
-        """`of`, but a singular matrix is refused, with the cause."""
+        """`of`, but a singular matrix is refused with the cause. With `may_smooth`, a smoothed one passes."""
         summary = variable_moments(x, missing=missing)
-        n, p = summary.n, summary.center.shape[0]
+        n, p = summary.effective_n, summary.center.shape[0]
         if n is not None and n <= p:
             cause = Message("there are only {n} rows for {p} columns. Add rows or drop columns", n=n, p=p)
-        elif (correlations := cls.of(summary, missing)).rank < p:
-            named = "; ".join(map(str, dependencies(summary, 0)[:3])) or Message("some columns are collinear")
-            cause = Message("{dependencies}. Drop a redundant column", dependencies=named)
-        else:
+        elif (correlations := cls.of(summary, missing)).rank == p or (
+            may_smooth and correlations.is_smoothed
+        ):
             return correlations
+        elif correlations.is_smoothed:
+            cause = Message(
+                "a smoothed one is singular. Drop the columns that are nearly redundant or have the most gaps"
+            )
+        else:
+            found = dependencies(smoothed(summary), 0)[:3]
+            named = "; ".join(map(str, found)) or Message("some columns are collinear")
+            cause = Message("{dependencies}. Drop a redundant column", dependencies=named)
         raise InputError(
             "x",
             "{purpose} needs a correlation matrix of full rank, but {cause}{alternative}.",
             purpose=purpose,
             cause=cause,
             alternative=alternative,
+        )
+
+    def counted(self) -> Moments:
+        """`summary`, to be read only for its size: with gaps, the harmonic mean over the pairs."""
+        summary = self.summary
+        if summary.pairs is None:
+            return summary
+        n = summary.effective_n
+        return dataclasses.replace(
+            summary, n=n, total_weight=summary.total_weight * n / summary.n, pairs=None
         )
 
     def log_determinant(self) -> float:

@@ -33,7 +33,7 @@ def _thresholds(rule: str, correlations: Correlations, method: str, seed: int) -
     """What the eigenvalues must exceed to count as factors."""
     values = correlations.values
     xp = namespace(values)
-    thresholds = rule_thresholds(rule, values, xp.ones_like(values), correlations.summary, seed)
+    thresholds = rule_thresholds(rule, values, xp.ones_like(values), correlations.counted(), seed)
     if rule == "kaiser" or method == "principal":
         return thresholds
     # Later factors are judged by the reduced eigenvalues, with one factor's communalities on the diagonal.
@@ -117,7 +117,7 @@ def factor(
     -----
     StatisticalWarning
         For a Heywood case, naming the variables; if the extraction or the rotation does not converge; and if
-        the count is not the one that the rule found.
+        the count is not the one that the rule found. Also if slightly indefinite correlations are smoothed.
 
     Notes
     -----
@@ -150,7 +150,9 @@ def factor(
         require_count(n_factors, "n_factors")
     if method == "ml":
         alternative = Message(", or pass {option}", option=Code("method", "minres"))
-        correlations = Correlations.of_full_rank(x, Message("Maximum likelihood"), alternative, missing)
+        correlations = Correlations.of_full_rank(
+            x, Message("Maximum likelihood"), missing, alternative, may_smooth=True
+        )
     else:
         correlations = Correlations.of(x, missing)
     k, thresholds = _count(n_factors, correlations, method, seed)
@@ -188,10 +190,10 @@ def fit_factors(
         )
     turned = rotated(to_host(found.loadings), rotation, normalize, summary.precision, summary.columns)
 
-    n = None if summary.n is None else sample_size(summary, "The test of fit")
+    n = None if summary.n is None else sample_size(correlations.counted(), "The test of fit")
     dof = _degrees_of_freedom(p, k)
     chi_square = null_chi_square = None
-    discrepancy = found.discrepancy
+    discrepancy = None if correlations.is_smoothed else found.discrepancy
     if method != "ml" and dof >= 0:
         discrepancy = likelihood_discrepancy(correlations, found.loadings)
     if discrepancy is not None and n is not None and correlations.rank == p and dof >= 0:

@@ -68,7 +68,8 @@ class Factors(FromRows[ArrayT], Result[ArrayT]):
     method, rotation : str
         The names of the extraction and of the rotation.
     n : float or None
-        The number of observations, or their total weight.
+        The number of observations, or their total weight. With pairwise correlations, the harmonic mean
+        over the pairs of variables.
     columns : tuple or None
         The names of the variables.
     missing : str
@@ -246,6 +247,8 @@ class Factors(FromRows[ArrayT], Result[ArrayT]):
         """The fit and the loadings sorted by size, as text that a notebook shows as tables."""
         parts: list[str | Table] = [f"Extraction: {self.method}. Rotation: {self.rotation}."]
         parts += self._gap_notes()
+        if self.missing == "pairwise":
+            parts.append("Pairwise correlations: the number of rows is the harmonic mean over the pairs.")
         if self.pvalue is not None:
             parts.append(
                 f"Chi-square {self.chi_square:.4f} on {self.dof} degrees of freedom, p = {self.pvalue:.4g}"

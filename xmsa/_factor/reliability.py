@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.core import detach, from_host, is_array, to_host
+from .._arrays.core import from_host, is_array, to_host
 from .._arrays.types import A, Array, ArrayT
 from .._decomposition.spectrum import signs
 from .._errors import InputError, warn
@@ -112,11 +112,20 @@ def _keys(reverse: Any, columns: Names | None, p: int) -> np.ndarray:
     return keys
 
 
+def _covariances(summary: Moments) -> np.ndarray:
+    """The covariances as they were given, unsmoothed and on the host, in a unit that keeps them in range."""
+    if summary.pairs is not None:  # Each pair has its own spreads, so its correlation does not imply them.
+        cov = to_host(summary.wide_cov).astype(np.float64)
+        return cov / cov.max()
+    std = to_host(summary.spread()).astype(np.float64)
+    return to_host(summary.wide_corr) * np.outer(std / std.max(), std / std.max())
+
+
 def _alpha(count: int, item_variance: Any, total_variance: Any) -> Any:
     return count / (count - 1) * (1 - item_variance / total_variance)
 
 
-def _omega(correlations: Correlations, keys: np.ndarray, total_variance: float) -> tuple[float, np.ndarray]:
+def _omega(correlations: Correlations, keys: np.ndarray) -> tuple[float, np.ndarray]:
     """Omega total and the loadings behind it. Reversing an item changes only the sign of its loading."""
     found = common_factors(correlations, 1, likelihood=False)
     if heywood := names_where(at_floor(found.uniquenesses), correlations.summary.columns):
@@ -127,7 +136,7 @@ def _omega(correlations: Correlations, keys: np.ndarray, total_variance: float) 
             floor=FLOOR,
         )
     loadings = to_host(found.loadings) * keys[:, None]
-    omega = 1 - float(to_host(found.uniquenesses).sum()) / total_variance
+    omega = 1 - float(to_host(found.uniquenesses).sum() / (keys @ to_host(correlations.matrix) @ keys))
     return omega, (loadings * signs(loadings, correlations.summary.precision))[:, 0]
 
 
@@ -185,13 +194,11 @@ def reliability(
     names = summary.columns
     p = correlations.matrix.shape[0]
     keys = _keys(reverse, names, p)
-    corr = to_host(correlations.matrix) * np.outer(keys, keys)
-    std = to_host(detach(summary.spread())).astype(np.float64)
-    std = std / std.max()
-    cov = corr * np.outer(std, std)
+    cov = _covariances(summary) * np.outer(keys, keys)
     variances = np.diag(cov)
+    z_variance = np.sum(cov / np.sqrt(np.outer(variances, variances)))
     rounding = 16 * p * EPS[summary.precision]
-    if cov.sum() <= rounding * variances.sum() or corr.sum() <= rounding * p:
+    if cov.sum() <= rounding * variances.sum() or z_variance <= rounding * p:
         raise InputError(
             "x",
             "The items of {argument} have a constant sum, so it has no reliability. Reverse those that "
@@ -217,12 +224,12 @@ def reliability(
 
     omega = loadings = alpha_if_deleted = None
     if p > 2:
-        omega, on_factor = _omega(correlations, keys, float(corr.sum()))
+        omega, on_factor = _omega(correlations, keys)
         loadings = placed(on_factor)
         alpha_if_deleted = placed(_alpha(p - 1, rest_items, rest_variance))
     return Reliability(
         alpha=float(_alpha(p, variances.sum(), cov.sum())),
-        standardized_alpha=float(_alpha(p, p, corr.sum())),
+        standardized_alpha=float(_alpha(p, p, z_variance)),
         omega=omega,
         item_total=placed(cov.sum(axis=1) / np.sqrt(variances * cov.sum())),
         corrected_item_total=placed(np.diag(with_rest) / np.sqrt(variances * rest_variance)),

@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays.core import float_dtype, from_host, namespace, to_host, widest_float
-from .._arrays.indexing import take
-from .._arrays.linalg import identity, matmul
+from .._arrays.floats import reciprocal
+from .._arrays.indexing import take, where_true
+from .._arrays.linalg import matmul
 from .._arrays.types import Array
-from .._input.missing import incomplete_rows, kept_rows, with_gaps
+from .._input.missing import with_gaps
+from .._messages import Code, Message
 from .._results.affine import affine_and_sum, in_tiles
+from .._runtime.memory import require_memory
 from .correlations import Correlations
 
 #: A regression score cannot vary more than its factor does, which is 1. The rest is room for slight misfit.
@@ -56,48 +59,72 @@ def bartlett_weights(loadings: np.ndarray, uniquenesses: np.ndarray) -> np.ndarr
     return np.linalg.pinv(loadings * inverse_root).T * inverse_root
 
 
+def _solve_each(system: Array) -> tuple[Array, Array]:
+    """The solutions (k, n) and least pivots of n positive definite systems, given augmented as (k, k + 1, n).
+
+    Gaussian elimination on all at once is several times as fast as a call to LAPACK for each.
+    """
+    xp = namespace(system)
+    least = system[0, 0, :]
+    rows = []
+    for _ in range(system.shape[0]):
+        least = xp.minimum(least, system[0, 0, :])
+        rows.append(system[0, 1:, :] / system[0, 0, :])
+        if system.shape[0] > 1:
+            system = system[1:, 1:, :] - system[1:, :1, :] * rows[-1]
+    solution = rows.pop()
+    for row in reversed(rows):
+        solution = xp.concat([row[-1:, :] - xp.sum(row[:-1, :] * solution, axis=0), solution])
+    return solution, least
+
+
 class GapModel(NamedTuple):
     """The factor model on its canonical axes, which predicts a row's missing values from its others.
 
     Divided by `noise`, the unique standard deviations, centred rows are ``basis @ c`` plus white noise.
-    `basis` is orthonormal. `prior` holds the precisions of c: next to none for `unbiased` scores.
+    `basis` is orthonormal, and `information` (k², p) holds the outer product of each of its rows.
+    `prior` has the precisions of c on its diagonal: next to none for `unbiased` scores.
     """
 
     basis: Array
+    information: Array
     prior: Array
     noise: Array
     unbiased: bool
 
     @classmethod
     def of(cls, loadings: Array, phi: Array, uniquenesses: Array, scale: Array, unbiased: bool) -> "GapModel":
+        p, k = loadings.shape
+        what = Message("Scoring rows with gaps on {k} factors", k=k)
+        require_memory(16 * p * k * k, scale, what, Message("Lower {option}.", option=Code("n_factors")))
         dtype = widest_float(scale)
         noise = np.sqrt(np.maximum(to_host(uniquenesses), _LEAST_UNIQUENESS, dtype=np.float64))
         uncorrelated = to_host(loadings) @ np.linalg.cholesky(to_host(phi).astype(np.float64))
         basis, strengths, _ = np.linalg.svd(uncorrelated / noise[:, None], full_matrices=False)
         used = strengths > 1e-7 * strengths[0]  # A surplus factor has no loadings.
-        prior = 16 * float(namespace(scale).finfo(dtype).eps) * np.ones(np.count_nonzero(used))
+        used[0] = True
+        axes = basis.T[used]
+        information = (axes[:, None, :] * axes).reshape(-1, p)
+        prior = np.full(len(axes), 16 * float(namespace(scale).finfo(dtype).eps))
         if not unbiased:
-            prior = strengths[used] ** -2
-        parts = basis[:, used], prior, noise * to_host(scale)
+            prior += reciprocal(strengths[used] ** 2)
+        parts = axes.T, information, np.diag(prior)[:, :, None], noise * to_host(scale)
         return cls._make([*(from_host(part, scale, dtype) for part in parts), unbiased])
 
     def filled(self, centred: Array) -> Array:
         """The `centred` rows with predictions in their gaps, or NaN where too little is there."""
         xp = namespace(centred)
+        k = self.basis.shape[1]
         gaps = xp.isnan(centred)
         present = xp.astype(~gaps, self.basis.dtype)
-        eye = identity(self.prior.shape[0], self.prior)
-        information = matmul(self.basis.T * present[:, None, :], self.basis)
-        covariance = xp.linalg.inv(information + eye * self.prior)
-        observed = matmul(xp.where(gaps, 0.0, centred) / self.noise, self.basis)
-        coordinates = xp.sum(covariance * observed[:, None, :], axis=2)
-        predicted = matmul(coordinates, self.basis.T) * self.noise
+        precision = xp.reshape(matmul(self.information, present.T), (k, k, -1)) + self.prior
+        observed = matmul(self.basis.T / self.noise, xp.where(gaps, 0.0, centred).T)
+        coordinates, pivots = _solve_each(xp.concat([precision, observed[:, None, :]], axis=1))
         unknown = xp.all(gaps, axis=1)
-        if (
-            self.unbiased
-        ):  # The share that the prior has in the answer is 1 along an axis with no information.
-            unknown |= xp.sum(xp.abs(xp.linalg.diagonal(covariance)) * self.prior, axis=1) > 0.01
-        return xp.where(gaps, xp.where(unknown[:, None], math.nan, predicted), centred)
+        if self.unbiased:
+            unknown |= pivots < float(xp.finfo(pivots.dtype).eps) ** (1 / 3)
+        predicted = matmul(xp.where(unknown, math.nan, coordinates).T, self.basis.T * self.noise)
+        return xp.where(gaps, predicted, centred)
 
 
 def scores_despite_gaps(weights: Array, center: Array, model: GapModel, rows: Array) -> tuple[Any, Any]:
@@ -107,17 +134,15 @@ def scores_despite_gaps(weights: Array, center: Array, model: GapModel, rows: Ar
     """
     xp = namespace(rows)
     scores, checksum = affine_and_sum(rows, xp.astype(weights, float_dtype(rows)), center, None)
-    if bool(xp.isfinite(checksum)) or bool(xp.any(xp.isinf(rows))):
-        return scores, checksum
-    incomplete = incomplete_rows(rows)
-    if not len(incomplete):
+    incomplete = xp.isnan(scores[:, 0])
+    if not bool(xp.any(incomplete)) or bool(xp.any(xp.isinf(rows))):
         return scores, checksum
 
     def score(tile: Array, out: Any) -> Array:
-        centred = model.filled(xp.astype(tile, center.dtype) - center)
+        centred = model.filled(xp.astype(tile, center.dtype, copy=False) - center)
         return xp.astype(matmul(centred, xp.astype(weights, center.dtype)), scores.dtype)
 
-    partial = take(rows, from_host(incomplete, rows))
-    found, _ = in_tiles(score, partial, width=math.prod(weights.shape), summed=False)
-    in_place = with_gaps(found, kept_rows(rows.shape[0], incomplete))
-    return xp.where(xp.isnan(scores), in_place, scores), xp.zeros_like(checksum)
+    width = 4 * max(model.information.shape)
+    found, _ = in_tiles(score, take(rows, where_true(incomplete)), width=width, summed=False)
+    in_place = with_gaps(found, where_true(~incomplete))
+    return xp.where(incomplete[:, None], in_place, scores), xp.zeros_like(checksum)
