@@ -9,6 +9,7 @@ _SEARCHING = {
     "host_clusters": 8,
     "few_clusters": 12,
     "centroid_columns": 0,
+    "tree_columns": 0,
     "cell_size": 6,
     "block_points": 24,
     "list_length": 3,

@@ -221,7 +221,7 @@ def test_a_round_that_finds_no_edge_is_an_error(monkeypatch):
 
     monkeypatch.setattr(spanning._Forest, "first_edges", only_in_the_first_round)
     with pytest.raises(RuntimeError, match="4 rows gave 2 merges"):
-        xmsa.linkage([[0], [1], [5], [7]], "single")
+        planned(tree_columns=0)([[0], [1], [5], [7]], "single")
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,10 @@ from xmsa._distance.spaces import open_space
 @pytest.mark.parametrize(
     ("method", "n", "p", "room", "policy", "source", "drivers"),
     [
-        ("single", 9000, 2, 1e9, "always", "points", "boruvka"),
+        ("single", 9000, 2, 1e9, "always", "k-d tree", "boruvka"),
+        ("single", 9000, 12, 1e9, "always", "points", "boruvka"),
+        ("complete", 2501, 2, 1e9, "always", "k-d tree", "rounds"),
+        ("ward", 2501, 2, 1e9, "always", "k-d tree", "rounds"),
         ("average", 2500, 2, 1e9, "always", "matrix", "chains"),
         ("average", 2500, 2, 1e9, "never", "matrix", "matrix rounds, chains"),
         ("average", 2501, 2, 1e9, "always", "members", "rounds, windows, chains"),
@@ -93,6 +96,8 @@ def random_plan(rng):
         "window_rows": [(2, 4), (6, 24)],
         "cell_size": [3, 10],
         "block_points": [4, 32],
+        "tree_columns": [0, 2],
+        "slow_rounds": [0, 2],
     }
     return {name: values[rng.integers(len(values))] for name, values in sizes.items() if rng.random() < 0.8}
 

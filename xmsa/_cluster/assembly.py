@@ -36,6 +36,26 @@ def _collect(rounds: list[Merges]) -> list[np.ndarray]:
     return [np.concat(parts) for parts in zip(*joined, strict=True)]
 
 
+def _in_order(keys: np.ndarray, a: np.ndarray, b: np.ndarray, n: int) -> np.ndarray:
+    """The order of merges by their `keys`, then by `a`, then by `b`.
+
+    Sorting is much faster than finding an order, so each merge's index takes the place of its key's last
+    bits. Only the merges that this leaves tied are then compared in full.
+    """
+    bits = len(keys).bit_length()
+    packed = np.where(keys > 0, keys, 0).astype(float, copy=False).view(np.int64) >> bits << bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    order = packed & (2**bits - 1)
+    tied = np.zeros(len(keys) + 1, bool)
+    tied[1:-1] = (packed[1:] ^ packed[:-1]) < 2**bits
+    places = np.flatnonzero(tied[1:] | tied[:-1])
+    some = order[places]
+    some = some[np.argsort(a[some] * n + b[some])]
+    order[places] = some[np.argsort(keys[some], stable=True)]
+    return order
+
+
 def _require_sound(sound: bool, problem: str) -> None:
     if not sound:
         raise RuntimeError(
@@ -57,10 +77,7 @@ def assemble(
     _require_sound(bool(np.all((a >= 0) & (a < b) & (b < n))), "a merge names no pair of rows")
     _require_sound(bool(np.all(np.isfinite(heights))), "a height is not finite")
     if sort:
-        keys = tie_keys(heights)
-        order = np.argsort(keys)
-        if np.any(keys[order[1:]] == keys[order[:-1]]):
-            order = np.lexsort((a * n + b, keys))
+        order = _in_order(tie_keys(heights), a, b, n)
         a, b = a[order], b[order]
         heights = np.maximum.accumulate(heights[order])  # Within a tie the last bits may fall.
     arrays = [a, b, np.arange(n + count), np.ones(n + count, np.int64), np.empty_like(a), np.empty_like(a)]

@@ -1,9 +1,13 @@
 """Choosing the source of distances and the drivers, so that a run is fast and stays within its memory."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from .._arrays.core import on_cpu
+from .._distance.search import thresholds_plane
+from .._distance.search.kdtree import suits_tree
 from .._distance.spaces import Points, Space
 from .._messages import Message
 from .._runtime import thresholds
@@ -12,7 +16,7 @@ from .drivers.layouts import layout_kernels
 from .lance_williams import Rule
 from .memory import GRACE
 
-SourceName = Literal["points", "matrix", "centroids", "members"]
+SourceName = Literal["points", "matrix", "centroids", "members", "k-d tree"]
 Driver = Literal["boruvka", "rounds", "windows", "matrix rounds", "chains", "queue"]
 
 
@@ -30,6 +34,9 @@ class Plan(NamedTuple):
     window_entries: int
     source: SourceName = "points"  # The first; any other is a matrix.
     drivers: tuple[Driver, ...] = ("boruvka",)  # In order. Each takes the clusters that are left.
+    fallback: Callable[[], "Plan"] | None = None  # For when rounds stall in a k-d tree.
+    tree_columns: int = thresholds_plane.TREE_COLUMNS
+    slow_rounds: int = thresholds_plane.TREE_SLOW_ROUNDS
     compiled: bool = False  # Whether to merge one pair at a time in Numba.
     compiled_centroids: bool = False  # Whether that needs no matrix, so that rounds may end before one fits.
     centroid_columns: int = (
@@ -53,6 +60,8 @@ def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: An
     5. A reducible one merges in rounds over shortlists while there are many clusters. Without centroids,
        windows bridge the way from stalled rounds to a matrix that fits. Rounds go on over the matrix unless
        compiled code on the same device is faster, and nearest-neighbour chains make the last merges.
+    6. In few Euclidean columns, a k-d tree serves the spanning tree, and all the rounds of centroids and of
+       complete linkage, unless they stall.
     """
     n = space.n
     p = space.x.shape[1] if isinstance(space, Points) else 0
@@ -70,12 +79,18 @@ def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: An
         "window_entries": int(min(max(room, 0), 2**62)) // 8 + space.block_size + 2 * n * p,
     }
     plan = Plan(rule, ceiling, space.tile_size, **defaults | sizes)
-    if rule.nearest or n == 1:
+    if n == 1:
         return plan
+    if rule.nearest:
+        return plan._replace(source="k-d tree" if suits_tree(space, plan.tree_columns) else "points")
 
     fits = n <= plan.matrix_clusters
     squares = isinstance(space, Points) and space.measure.plain and not space.measure.root
     has_centroids = squares and not rule.farthest
+    bounded = rule.reducible and (has_centroids or rule.farthest) and n > plan.few_clusters
+    if bounded and suits_tree(space, plan.tree_columns, farthest=rule.farthest):
+        fallback = functools.partial(make_plan, space, rule, ceiling, room, **sizes | {"tree_columns": 0})
+        return plan._replace(source="k-d tree", drivers=("rounds",), fallback=fallback)
     # A GPU's rounds are faster than the host's compiled code.
     wants_centroids = (p <= plan.centroid_columns or not fits) and not (on_gpu and rule.reducible)
     compiled_centroids = has_centroids and wants_centroids and bool(layout_kernels("centroids"))

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._arrays.core import on_cpu
 from .._arrays.types import Array
-from .._distance.spaces import Space
+from .._distance.spaces import Points, Space
 from .._runtime import thresholds
 from .drivers.boruvka import spanning_edges
 from .drivers.rounds import Merges, merge_in_rounds
@@ -14,6 +14,7 @@ from .drivers.windows import merge_in_windows
 from .plan import Plan
 from .sources.base import DistanceSource
 from .sources.centroids import Centroids
+from .sources.indexed import Indexed
 from .sources.matrix import Matrix
 from .sources.streamed import Streamed
 
@@ -74,9 +75,21 @@ def follow_plan(plan: Plan, space: Space, first_row: Array, size: Array) -> dict
     """The merges between first rows, in the space's own units, under the name of what made them."""
     if "boruvka" in plan.drivers:
         edges = spanning_edges(space, plan)
-        return {"boruvka on points": [(first_row[i], first_row[j], d) for i, j, d in edges]}
+        return {f"boruvka on {plan.source}": [(first_row[i], first_row[j], d) for i, j, d in edges]}
     made: dict[str, list[Merges]] = collections.defaultdict(list)
-    source: DistanceSource = _SOURCES[plan.source](space, plan, first_row, size)
+    source: DistanceSource
+    if plan.fallback and isinstance(space, Points):
+        indexed = Indexed(space, plan, first_row, size)
+        while indexed.live.shape[0] > 1 and not indexed.stalled:
+            indexed.compact()
+            made[f"rounds on {indexed.name}"] += merge_in_rounds(indexed, Indexed.ends_rounds)
+        if indexed.live.shape[0] <= 1:
+            return made
+        plan = plan.fallback()
+        source = indexed.without_tree(plan)
+        del indexed
+    else:
+        source = _SOURCES[plan.source](space, plan, first_row, size)
     handover = _Handover(plan)
     if "rounds" in plan.drivers:
         made[f"rounds on {source.name}"] += merge_in_rounds(source, handover.ends_searches)

@@ -84,6 +84,8 @@ load_strip, full_strip = _loader(STRIP_BYTES), _filler(STRIP_BYTES)
 load_register, full_register = _loader(REGISTER_BYTES), _filler(REGISTER_BYTES)
 #: Half a strip, which leaves room for eight accumulators.
 load_half, full_half = _loader(STRIP_BYTES // 2), _filler(STRIP_BYTES // 2)
+#: A cache line, whatever the hardware's registers hold.
+load_line, full_line = _loader(64), _filler(64)
 
 
 @intrinsic
@@ -113,6 +115,14 @@ def load_item(typing: Any, array: Any, offset: Any) -> Any:
         return builder.load(_address(context, builder, array, *args), typ=context.get_value_type(array.dtype))
 
     return array.dtype(array, types.intp), generate
+
+
+@intrinsic
+def store_item(typing: Any, array: Any, offset: Any, item: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _address(context, builder, array, *args[:2]))
+
+    return types.void(array, types.intp, array.dtype), generate
 
 
 @intrinsic

@@ -4,11 +4,14 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..._arrays.core import namespace
 from ..._arrays.indexing import filled, positions, put, reduce_into, where_true
 from ..._arrays.types import Array
+from ..._distance.search.kdtree import KDTree
 from ..._distance.search.neighbours import Neighbours
-from ..._distance.search.ties import tie_keys
+from ..._distance.search.ties import TIE_MARGIN, tie_keys
 from ..._distance.spaces import Space
 from ..._runtime import thresholds
 from ..._runtime.progress import advance
@@ -37,13 +40,38 @@ def _is_least(values: Array, group: Array, n: int) -> Any:
     return values == least[group]
 
 
-def _first_edges(edges: Edges, component: Array) -> Edges:
-    """The first edge out of each component: the shortest, then by lower end, then by higher end."""
+def _first_edges(edges: Edges, component: Array, row: Array | None = None) -> Edges:
+    """The first edge out of each component: the shortest, then by lower end, then by higher end.
+
+    Points that have been renumbered are compared by their `row`.
+    """
     xp = namespace(component)
     for end in (None, xp.minimum, xp.maximum):
-        values = edges.key if end is None else xp.astype(end(edges.i, edges.j), edges.key.dtype)
+        ends = (edges.i, edges.j) if row is None else (row[edges.i], row[edges.j])
+        values = edges.key if end is None else xp.astype(end(*ends), edges.key.dtype)
         edges = edges.where(_is_least(values, component[edges.i], component.shape[0]))
     return edges
+
+
+def _roots(start: Array, end: Array, count: int) -> tuple[Any, Any]:
+    """The root of each of `count` components, once each `start` is hung on its `end`, and the edges used.
+
+    An edge may be listed twice. Where two components have chosen the same one, the lower becomes the root.
+    """
+    everything = positions(count, start)
+    edge = filled(count, 0, start)
+    put(edge, start, positions(start.shape[0], start))
+    parent = positions(count, start)
+    put(parent, start, end)
+    hung = (parent[parent] != everything) | (parent < everything)
+    moved = where_true(hung)
+    used, higher = edge[moved], parent[moved]
+    parent = everything
+    put(parent, moved, higher)
+    while (rising := where_true((highest := parent[higher]) != higher)).shape[0]:
+        moved, higher = moved[rising], highest[rising]
+        put(parent, moved, higher)
+    return parent, used
 
 
 class _Forest:
@@ -125,31 +153,70 @@ class _Forest:
         # Offering each edge to both of its ends rules out a cycle, even if rounding made searches disagree.
         return _first_edges(edges.plus(Edges(edges.j, edges.i, edges.key)), component)
 
-    def join(self, first: Edges) -> tuple[Array, Array]:
-        """Join the components along their `first` edges, and return the ends of those edges, each once."""
-        xp, component, n = self.xp, self.component, self.space.n
-        everything = positions(n, component)
-        edge = filled(n, 0, component)
-        put(edge, component[first.i], positions(first.i.shape[0], edge))
-        parent = positions(n, component)
-        put(parent, component[first.i], component[first.j])
-        parent = xp.where((parent[parent] == everything) & (everything < parent), everything, parent)
-        moved = where_true(parent != everything)
-        while where_true((higher := parent[parent[moved]]) != parent[moved]).shape[0]:
-            put(parent, moved, higher)
-        self.component = component = parent[component]
+    def join(self, first: Edges) -> tuple[Array, Array, Array]:
+        """Join the components along their `first` edges. Returns the ends and lengths of those, each once."""
+        xp, n = self.xp, self.space.n
+        root, used = _roots(self.component[first.i], self.component[first.j], n)
+        self.component = component = root[self.component]
         self.edges = self.edges.where(component[self.edges.i] != component[self.edges.j])
         self.best = filled(n, self.plan.ceiling, self.best)
         reduce_into(self.best, component[self.edges.i], self.edges.key, "minimum")
-        return first.i[edge[moved]], first.j[edge[moved]]
+        i, j = first.i[used], first.j[used]
+        return xp.minimum(i, j), xp.maximum(i, j), self.space.paired(i, j)
+
+
+class _IndexedForest:
+    """Components of the points of a k-d tree, numbered without gaps.
+
+    Each point has its nearest neighbour outside, or else one inside and a floor under those outside.
+    """
+
+    def __init__(self, points: Any, plan: Plan) -> None:
+        self.ceiling = plan.ceiling
+        self.tree = KDTree(points.x, points.remainder, root=points.measure.root)
+        self.tree.refit()
+        self.count = points.n
+        self.component = np.arange(points.n)
+        self.neighbour = np.arange(points.n)
+        self.distance = np.zeros(points.n)
+
+    def first_edges(self) -> Edges:
+        component, neighbour, distance = self.component, self.neighbour, self.distance
+        best = np.full(self.count, self.ceiling)
+        outward = component.take(neighbour) != component
+        known = where_true(outward)
+        reduce_into(best, component[known], distance[known], "minimum")
+        self.tree.search(where_true(~outward), neighbour[:, None], distance[:, None], best)
+        i = where_true(distance <= (best * TIE_MARGIN).take(component))
+        group, j = component[i], neighbour[i]
+        edges = Edges(i, j, distance[i])
+        if not (outward := group != component[j]).all():
+            edges, group = edges.where(outward), group[outward]
+        if (tied := np.bincount(group)[group] > 1).any():
+            i, j, length = edges.where(tied)
+            first = _first_edges(Edges(i, j, tie_keys(length)), component, self.tree.order)
+            return edges.where(~tied).plus(first)
+        return edges
+
+    def join(self, first: Edges) -> tuple[Array, Array, Array]:
+        root, used = _roots(self.component[first.i], self.component[first.j], self.count)
+        roots = where_true(root == np.arange(self.count))
+        number = np.empty_like(root)
+        number[roots] = np.arange(len(roots))
+        self.count = len(roots)
+        self.tree.group[:] = self.component = number[root].take(self.component)
+        self.tree.refit(moved=False)
+        start = first.i[used]
+        i, j = self.tree.order[start], self.tree.order[first.j[used]]
+        return np.minimum(i, j), np.maximum(i, j), self.distance[start]
 
 
 def spanning_edges(space: Space, plan: Plan) -> Iterator[tuple[Array, Array, Array]]:
     """Round by round, the ends and lengths of the edges of the minimum spanning tree, up to the ceiling."""
-    forest = _Forest(space, plan)
+    forest = _IndexedForest(space, plan) if plan.source == "k-d tree" else _Forest(space, plan)
     missing = space.n - 1
     while missing and (first := forest.first_edges()).i.shape[0]:
-        i, j = forest.join(first)
+        i, j, length = forest.join(first)
         missing -= i.shape[0]
         advance(i.shape[0])
-        yield forest.xp.minimum(i, j), forest.xp.maximum(i, j), space.paired(i, j)
+        yield i, j, length

@@ -53,6 +53,7 @@ def merge_in_rounds(
         credit = max(0, credit - stale.shape[0]) + thresholds.SEARCHES_PER_MERGE * merges
         least = allowance if merges else 2 * least
         if merges:
+            rows = source.first_rows(a, b)
             source.merge(a, b, height)
             changed = xp.zeros_like(known)
             put(changed, b, True)
@@ -60,6 +61,6 @@ def merge_in_rounds(
             put(changed, a, True)
             known &= ~(changed | changed[neighbour])
             advance(merges)
-            yield source.first_row[a], source.first_row[b], height
+            yield *rows, height
         if enough(source, merges):
             break

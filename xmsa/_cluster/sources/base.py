@@ -81,6 +81,10 @@ class DistanceSource:
         column, distance = joined_map(search, pieces, self.size)
         return self.live[column], distance
 
+    def first_rows(self, a: Array, b: Array) -> tuple[Array, Array]:
+        """The lower and the higher first row of each pair of clusters, where `a` has the lower slots."""
+        return self.first_row[a], self.first_row[b]
+
     def merge(self, a: Array, b: Array, distance: Array) -> None:
         """Merge each of `b` into the lower slot `a`, from which it is at `distance`."""
         size_a, size_b = self.size[a], self.size[b]

@@ -1,0 +1,19 @@
+"""The sizes at which a k-d tree changes its way of working."""
+
+#: Columns. Up to here, a k-d tree prunes well enough to beat the screens.
+TREE_COLUMNS = 6
+#: Points that one thread sorts down to the leaves: they stay in its cache.
+TREE_BLOCK_POINTS = 2**13
+#: Searches that are worth waking a thread for: by points, and by the farthest members of clusters.
+TREE_PIECE_POINTS, TREE_PIECE_CLUSTERS = 2**10, 2**5
+#: Pieces into which more searches are cut, so that the threads finish together.
+TREE_PIECES = 16
+#: Terms in one call of the tree's search, which Ctrl-C must wait for.
+TREE_CALL_TERMS = 2**24
+#: Times fewer clusters than a tree was built for, at which a new one repays its building.
+TREE_SHRINKAGE = 3
+#: Rounds that may make too few merges before chains take over. On a grid, ties let merges spread from one
+#: corner, slowly at first...
+TREE_SLOW_ROUNDS = 48
+#: ...and as many again for so many clusters, since chains take quadratic time.
+TREE_PATIENCE_CLUSTERS = 4096
