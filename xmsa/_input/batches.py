@@ -16,11 +16,13 @@ from .._errors import InputError, InputTypeError, MissingValueError
 from .._options import require_option
 from .._runtime import thresholds
 from .._runtime.devices import on_their_devices
+from . import thresholds as tuning
 from .checks import as_like, as_matrix, as_predictors, require_finite, require_same_place
 from .dask import is_lazy, reduce_blocks
 from .frames import FramePieces, as_frame, column_names
 from .host import through_numpy
 from .missing import Listwise, Missing, incomplete_rows, kept_rows, with_gaps, without_rows
+from .named import NamedArray
 from .names import column_order, name_of, require_same_rows
 from .rounding import judged_together
 from .types import Names
@@ -53,7 +55,9 @@ class Batch:
         cls, x: Any, y: Any = None, weights: Any = None, first_row: int = 0, *, gaps: bool = False
     ) -> "Batch":
         """The entry check for what a user passes. With `gaps` a weight may be NaN, until `complete`."""
-        labelled = not all(part is None or is_array(part) for part in (x, y, weights))
+        labelled = not all(
+            part is None or (is_array(part) and not isinstance(part, NamedArray)) for part in (x, y, weights)
+        )
         if labelled:
             _require_same_rows(x, y, weights)
         matrix = as_matrix(x, "x", cast=False) if y is None else as_predictors(x, "x")
@@ -285,6 +289,39 @@ def _batches(source: Iterable[Any], y: Any, weights: Any, paired: bool, gaps: bo
         shares.require_end(start)
 
 
+def _gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """`batches` with the small ones joined, since a summary costs much the same for few rows as for many."""
+    held: list[Batch] = []
+    entries = 0
+    for batch in batches:
+        n, p = batch.x.shape[0], sum(block.shape[1] for block in batch.blocks)
+        least, most = tuning.GATHERED_ENTRIES
+        enough = min(max(least, tuning.GATHERED_ROWS_PER_COLUMN * p * p), most)
+        small = 2 * n * p < enough and _counts(batch)
+        if held and not (small and entries < enough and _layout(batch) == _layout(held[0])):
+            yield _concatenated(held)
+            held.clear()
+            entries = 0
+        if small:  # Its source may go on to overwrite it.
+            copies = {name: namespace(a).astype(a, a.dtype, copy=True) for name, a in batch.arrays.items()}
+            held.append(dataclasses.replace(batch, **copies))
+            entries += n * p
+        else:
+            yield batch
+    if held:
+        yield _concatenated(held)
+
+
+def _layout(batch: Batch) -> tuple[Any, ...]:
+    return batch.columns, batch.responses, [values.dtype for values in batch.arrays.values()]
+
+
+def _concatenated(batches: list[Batch]) -> Batch:
+    first, xp = batches[0], namespace(batches[0].x)
+    joined = {name: xp.concat([getattr(batch, name) for batch in batches]) for name in first.arrays}
+    return dataclasses.replace(first, **joined)
+
+
 def _no_rows(x: Array | None) -> Any:
     return None if x is None else from_host(np.empty((0, *x.shape[1:])), x)
 
@@ -349,8 +386,8 @@ def reduce_batches(
 
     A table in memory is one batch. With `paired`, there must be a `y`: given apart, or in ``(x, y)``
     batches. A `y` or `weights` given apart covers all rows, or is itself a source of matching batches.
-    Batches that are empty, or whose weights are all zero, are skipped. Where they come one by one,
-    ``extend(total, batch)`` may stand in for summarising and combining each after the first.
+    Batches that are empty, or whose weights are all zero, are skipped. Where they come one by one, small ones
+    are joined, and ``extend(total, batch)`` may stand in for summarising and combining each later one.
 
     With ``missing="drop"``, only complete rows are summarised. Each batch is searched for gaps first, unless
     `summarise` `finds_gaps` by itself and raises `MissingValueError`. The result is

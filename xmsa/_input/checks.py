@@ -43,13 +43,14 @@ def _from_objects(x: np.ndarray, name: str) -> np.ndarray:
         with contextlib.suppress(OverflowError):
             return x.astype(np.float64)
     values = np.empty(x.shape)
+    pandas_na = getattr(sys.modules.get("pandas"), "NA", None)
     for position, value in np.ndenumerate(x):
         try:
             if isinstance(value, _NOT_REAL) or (
                 isinstance(value, np.ndarray) and value.dtype.kind not in "biuf"
             ):
                 raise TypeError
-            values[position] = np.nan if value is None else float(value)
+            values[position] = np.nan if value is None or value is pandas_na else float(value)
         except OverflowError:
             values[position] = np.inf
         except (TypeError, ValueError):

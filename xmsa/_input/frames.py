@@ -14,6 +14,7 @@ from .._errors import InputError, InputTypeError
 from .._runtime import thresholds
 from .._runtime.loading import load
 from .._runtime.tiles import map_tiles
+from .named import NamedArray, labels_of
 from .rounding import has_huge_values, require_resolved, unjudged
 from .types import Names
 
@@ -52,15 +53,20 @@ def pandas_index(x: Any) -> Any:
 
 def column_names(x: object) -> Names | None:
     """The column names of a table; None for anything else."""
+    if isinstance(x, NamedArray):
+        return labels_of(x).columns
     return _names(getattr(as_frame(x), "columns", ()))
 
 
+def row_index(x: object) -> Any:
+    """The index of a pandas table or a `NamedArray`; None for anything else, and for the default index."""
+    index = labels_of(x).rows if isinstance(x, NamedArray) else pandas_index(x)
+    return None if hasattr(index, "step") and (index.start, index.step) == (0, 1) else index
+
+
 def row_names(x: object) -> Names | None:
-    """The index of a pandas table; None for anything else, and for the default index."""
-    index = pandas_index(x)
-    if index is None or (hasattr(index, "step") and (index.start, index.step) == (0, 1)):
-        return None
-    return _names(index.tolist())
+    """The labels in the `row_index`."""
+    return None if (index := row_index(x)) is None else _names(index.tolist())
 
 
 def _shared_float(frame: Any) -> Any:

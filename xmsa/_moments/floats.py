@@ -18,6 +18,8 @@ EPS = {"float64": 2.0**-52, "float32": 2.0**-23}
 _ALIKE = 100
 #: A spread under this many epsilons of the median is dead.
 _DEAD = 10
+#: A spread of this many epsilons of the mean is clearly more than rounding.
+_CLEAR = 100
 #: Beside a larger median, a spread that only float32's rounding would hide may be in a unit of its own.
 _MODERATE = 10.0
 
@@ -126,6 +128,16 @@ def constant_columns(spread: Array, precision: str) -> Any:
     has_dead = (10 * alike >= 9 * varying) & (rising[:1] < _DEAD * rounding)
     # Once one column is dead, float32's epsilon serves for the rest, since embeddings are often widened.
     return flat | (has_dead & (spread < _DEAD * EPS["float32"] * median))
+
+
+def clearly_vary(center: Array, variances: Array) -> bool:
+    """Whether no column is anywhere near constant, dead or out of range in the dtype of `variances`."""
+    xp, eps = namespace(variances), eps_of(variances)
+    least, most = safe_range(xp, variances.dtype)
+    variances = detach(variances)
+    largest = float(xp.max(variances))
+    above_noise = float(xp.min(variances - (center * (_CLEAR * eps)) ** 2))
+    return largest < most**2 and above_noise > max(least**2, (_DEAD * EPS["float32"]) ** 2 * largest)
 
 
 def resolves(products: Array, level: float) -> bool:

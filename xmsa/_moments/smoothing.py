@@ -16,11 +16,11 @@ _FLOOR = 1e-10
 _LARGEST_CHANGE = 0.1
 
 
-def smoothed(summary: Moments, *, correlations: bool = True) -> Moments:
+def smoothed(summary: Moments, *, correlations: bool = True, floor: float = _FLOOR) -> Moments:
     """Plain, positive semi-definite `Moments` with the means and variances of `summary`, or else an error.
 
     Of pairwise moments they keep the `correlations`, or else the covariances: neither implies the other.
-    Negative eigenvalues of the correlations are raised to about zero, and the diagonal is scaled back to 1.
+    Negative eigenvalues of the correlations are raised to the `floor`, and the diagonal is scaled back to 1.
     """
     if summary.corr_root is not None:
         return summary
@@ -37,7 +37,7 @@ def smoothed(summary: Moments, *, correlations: bool = True) -> Moments:
         smallest, largest = float(detach(values[0])), float(detach(values[-1]))
         if smallest >= -4 * p**0.5 * EPS[summary.precision] * largest:
             return summary
-        raised = matmul(vectors * xp.where(values < _FLOOR, _FLOOR, values), vectors.T)
+        raised = matmul(vectors * xp.where(values < floor, floor, values), vectors.T)
     smooth = zero_out(rescale(raised, reciprocal(root(diagonal(raised)))), summary.constant)
     change = float(xp.max(xp.abs(detach(smooth - corr))))
     if change > _LARGEST_CHANGE:

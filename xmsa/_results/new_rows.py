@@ -5,15 +5,18 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from .._arrays.core import float_dtype, from_host, is_array, namespace
 from .._arrays.floats import quiet_overflow
 from .._arrays.indexing import filled
 from .._arrays.types import Array
 from .._errors import InputError, InputTypeError, MissingValueError
-from .._input.checks import as_matrix, as_predictors, require_finite, require_same_place
+from .._input.checks import as_array, as_matrix, require_finite, require_same_place
 from .._input.dask import is_lazy, map_blocks, sample_row
-from .._input.frames import as_frame, column_names
+from .._input.frames import as_frame, column_names, pandas_index, row_index, row_names
 from .._input.missing import Missing, incomplete_rows, with_gaps, without_rows
+from .._input.named import Labels, NamedArray, with_labels
 from .._input.names import column_order
 from .._input.rounding import unjudged
 from .._input.types import Names
@@ -25,20 +28,26 @@ from .affine import affine_and_sum, in_tiles
 Compute = Callable[[Array], tuple[Array, Array]]
 
 
-def _fitted_columns(x: Any, name: str, columns: Names | None) -> Any:
-    """The `columns` of the fit out of a table with names; anything else as it is."""
-    frame = as_frame(x)
-    given = column_names(frame)
-    if not hasattr(frame, "columns") or given == columns:
-        return x
+def _is_row(x: Any, width: int, columns: Names | None) -> bool:
+    """Whether `x` is a pandas series across the columns. For a fit of one column, it may run down that."""
+    if pandas_index(x) is None or x.ndim != 1:
+        return False
+    return width > 1 or (columns is not None and isinstance(columns[0], str) and columns[0] in x.index)
+
+
+def _fitted_order(given: Names | None, count: int, name: str, columns: Names | None) -> list[int] | None:
+    """Where the `columns` of the fit are among `count` with the `given` names; None to go by position."""
+    if given == columns:
+        return None
     if columns is None:
-        column_order(given, None, f"{name} and the fitted data")
-        return x
-    position = {column: j for j, column in enumerate(given or range(frame.shape[1]))}
+        return column_order(given, None, f"{name} and the fitted data")
+    position = {column: j for j, column in enumerate(given or range(count))}
+    if len(position) < count:
+        raise InputError(name, f"{name} has repeated labels. Pass one row, with a value for each column.")
     if not (missing := [column for column in columns if column not in position]):
-        return frame[:, [position[column] for column in columns]]
+        return [position[column] for column in columns]
     if given is None:
-        return x
+        return None
     raise InputError(
         name,
         "{argument} lacks the fitted column(s) [{columns}]. Add or rename them.",
@@ -46,15 +55,34 @@ def _fitted_columns(x: Any, name: str, columns: Names | None) -> Any:
     )
 
 
+def _fitted_columns(x: Any, name: str, width: int, columns: Names | None) -> Any:
+    """The `columns` of the fit out of a table or a row with names; anything else as it is."""
+    if isinstance(x, NamedArray):  # As an array, it may always be matched by position.
+        given = column_names(x)
+        by_name = given and columns and given != columns and set(columns) <= set(given)
+        return x[:, _fitted_order(given, x.shape[1], name, columns)] if by_name else x
+    if _is_row(x, width, columns):
+        order = columns and _fitted_order(row_names(x), len(x), name, columns)
+        row = x.iloc[order] if order else x
+        return row.to_numpy()[None, :]
+    frame = as_frame(x)
+    if not hasattr(frame, "columns"):
+        return x
+    order = _fitted_order(column_names(frame), frame.shape[1], name, columns)
+    return x if order is None else frame[:, order]
+
+
 def new_rows(x: Any, name: str, *, like: Array, width: int, columns: Names | None) -> Array:
     """`x` as a matrix with the `width` columns of the fit, matched by name if both have names.
 
-    `like` is any array of the fit: lists and tables are placed beside it. The dtype is left alone.
+    A vector is one row, unless the fit has one column. `like` is any array of the fit: lists and tables are
+    placed beside it. The dtype is left alone.
     """
-    table = _fitted_columns(x, name, columns)
     with unjudged():
-        matrix = as_predictors(table, name) if width == 1 else as_matrix(table, name, cast=False)
-        matrix = matrix if is_array(x) else as_matrix(matrix, name)
+        table = as_array(_fitted_columns(x, name, width, columns), name, cast=False)
+        if table.ndim == 1:
+            table = table[:, None] if width == 1 else table[None, :]
+        matrix = as_matrix(table, name, cast=not is_array(x))
     if matrix.shape[1] != width:
         raise InputError(
             name, f"{name} has {matrix.shape[1]} column(s), but the fit needs {width}. Pass those."
@@ -91,12 +119,15 @@ def apply_to_rows(
     columns: Names | None,
     missing: Missing = "raise",
     fill: Array | None = None,
+    keeps_columns: bool = False,
 ) -> Any:
     """The result of `compute` on the checked `new_rows`; for a Dask collection, lazily on each block.
 
     `compute` also returns a checksum for `require_finite`. With ``missing="drop"``, an incomplete row gives
     NaN. With ``"pairwise"``, a gap takes its column's value in `fill`, and only a row with no value gives
     NaN; without `fill`, `compute` must be element-wise, and the gaps stay.
+
+    A matrix of results carries the row names of a table, and its column names if it `keeps_columns`.
     """
     if missing != "raise":
         require_option(missing, "missing", Missing)
@@ -123,7 +154,10 @@ def apply_to_rows(
             name, f"{name} is an iterator, but one table is needed. Pass its batches one at a time."
         )
     if not is_lazy(x):
-        return apply(0, x)
+        if len(getattr(x, "shape", ())) != 2 or type(x) is np.ndarray:
+            return apply(0, x)
+        given = column_names(x) if keeps_columns else None
+        return with_labels(apply(0, x), Labels(row_index(x), given and (columns or given)))
     sample = new_rows(sample_row(x), name, like=like, width=width, columns=columns)
     return map_blocks(apply, x, name, like=apply(0, namespace(sample).zeros_like(sample)))
 

@@ -12,6 +12,7 @@ from .._arrays.core import detach, float_dtype, namespace, to_host, widen
 from .._arrays.floats import quiet_overflow
 from .._arrays.types import Array, ArrayT
 from .._errors import InputError
+from .._input.missing import Missing
 from .._input.names import name_of, names_where
 from .._input.types import Data, Lazy, Names
 from .._results.affine import in_tiles
@@ -72,6 +73,10 @@ class Scaler(Result[ArrayT]):
         The names of the columns of a data frame.
     precision : str
         The float dtype of the fitted data.
+    missing : str
+        How the fit treated missing values, and how `transform` does.
+    dropped : integer array or None
+        The positions of the rows that ``missing="drop"`` left out of the fit, if there were any.
     """
 
     method: Method
@@ -90,6 +95,13 @@ class Scaler(Result[ArrayT]):
     ideal: Array | None = field(default=None, repr=False)
     low: float = 0.0
     span: float = 1.0
+    missing: Missing = field(default="raise", repr=False)
+    dropped: ArrayT | None = field(default=None, repr=False)
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of incomplete rows that were left out of the fit."""
+        return 0 if self.dropped is None else self.dropped.shape[0]
 
     @property
     def scale(self) -> ArrayT:
@@ -115,17 +127,28 @@ class Scaler(Result[ArrayT]):
         cast = [None if vector is None else xp.astype(vector, dtype, copy=False) for vector in vectors]
         return in_tiles(columnwise, rows, formula, self.ideal, *cast, self.low, self.span, summed=summed)
 
-    def _apply(self, formula: Callable[..., Array], x: Any) -> ArrayT:
+    def _apply(self, formula: Callable[..., Array], x: Any, missing: Missing | None) -> ArrayT:
         compute, width = functools.partial(self._map, formula), self.center.shape[0]
-        return apply_to_rows(compute, x, "x", like=self.center, width=width, columns=self.columns)
+        return apply_to_rows(
+            compute,
+            x,
+            "x",
+            like=self.center,
+            width=width,
+            columns=self.columns,
+            missing=self.missing if missing is None else missing,
+            keeps_columns=True,
+        )
 
-    def transform(self, x: Data[Any] | Lazy) -> ArrayT:
+    def transform(self, x: Data[Any] | Lazy, *, missing: Missing | None = None) -> ArrayT:
         """The rows of `x` on the fitted scale, without clipping.
 
         Parameters
         ----------
         x : array, data frame or Dask collection (n, p)
             Named columns are matched by name. A Dask collection gives a lazy Dask array.
+        missing : {"raise", "drop", "pairwise"}, optional
+            A NaN is an error, or makes its whole row NaN, or stays in its place. By default, as in the fit.
 
         Examples
         --------
@@ -133,14 +156,16 @@ class Scaler(Result[ArrayT]):
         >>> xmsa.scaler([[0], [10]], "minmax").transform([[5], [20]]).tolist()
         [[0.5], [2.0]]
         """
-        return self._apply(scale_rows, x)
+        return self._apply(scale_rows, x, missing)
 
-    def inverse_transform(self, x: Data[Any] | Lazy) -> ArrayT:
+    def inverse_transform(self, x: Data[Any] | Lazy, *, missing: Missing | None = None) -> ArrayT:
         """The scaled rows `x` in their original units.
 
         Parameters
         ----------
         x : array, data frame or Dask collection (n, p)
+        missing : {"raise", "drop", "pairwise"}, optional
+            As for `transform`.
 
         Examples
         --------
@@ -156,7 +181,7 @@ class Scaler(Result[ArrayT]):
                 "and the scaling cannot be undone. Keep the original rows.",
                 column=column,
             )
-        return self._apply(unscale_rows, x)
+        return self._apply(unscale_rows, x, missing)
 
     def summary(self) -> Summary:
         """The result as text, which a notebook shows as tables."""
@@ -169,6 +194,8 @@ class Scaler(Result[ArrayT]):
             formula += ", where x is minus the distance from the best values, if those are given"
             table["Best"] = ["" if a == np.inf else f"{a:g} to {b:g}" for a, b in to_host(self.ideal).T]
         parts: list[str | Table] = [formula, Table("", table)]
+        if self.n_dropped:
+            parts.append(f"Incomplete rows dropped: {self.n_dropped}")
         if constant := names_where(self.constant, self.columns):
             parts.append(f"Constant: {constant}")
         return Summary(f"Scaler ({self.method}) of {len(labels)} columns", parts)

@@ -3,24 +3,28 @@
 import math
 from collections.abc import Callable
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from .._arrays.core import detach, from_host, namespace, tracks_gradient, widen
+from .._arrays.core import detach, from_host, is_tensor, namespace, tracks_gradient, widen
 from .._arrays.floats import precision_of, quiet_overflow, root
 from .._arrays.types import A, Array
 from .._errors import InputError, InputTypeError
-from .._input.batches import Batch, is_batched
-from .._input.checks import as_like, require_no_gradient
+from .._input.batches import Batch, is_batched, no_values
+from .._input.checks import as_like, as_matrix, require_no_gradient
 from .._input.dask import is_lazy
-from .._input.names import name_of
+from .._input.frames import row_index
+from .._input.missing import Missing
+from .._input.named import Labels, with_labels
+from .._input.names import name_of, names_where
 from .._input.types import Data, Lazy, Rows
 from .._moments.extremes import Extremes, column_extremes
-from .._moments.floats import EPS, ROUNDING, diagonal, eps_of, indistinct, unit_for
+from .._moments.floats import EPS, ROUNDING, clearly_vary, diagonal, eps_of, indistinct, unit_for
 from .._moments.results import ColumnMoments
 from .._moments.tables import column_moments
 from .._options import require_option
+from . import thresholds as tuning
 from .fitted import Method, Scaler, scale_rows
 from .kinds import ideals, is_monotone, merit, per_column
 
@@ -36,31 +40,48 @@ def _noise(center: Array, deviation: Array, flat: Array, precision: str) -> Arra
     return noise if bool(xp.any(noise > 0)) else None
 
 
-def _fit_zscore(x: Any, *, correction: float = 1, weights: Any = None) -> Scaler:
+def _require_correction(correction: Any) -> None:
     is_number = isinstance(correction, Real) and not isinstance(correction, bool)
     if not (is_number and 0 <= correction < math.inf):
         raise InputError(
             "correction", f"correction must be a number of at least 0, not {correction!r}. Use 1 or 0."
         )
-    moments = column_moments(x, weights=weights)
+
+
+def _fit_zscore(x: Any, missing: Missing, *, correction: float = 1, weights: Any = None) -> Scaler:
+    _require_correction(correction)
+    moments = column_moments(x, weights=weights, missing=missing)
     moments._require_mean()
     xp, constant = namespace(moments.center), moments.constant
     unit = unit_for(xp.where(constant, 1.0, moments.magnitude()), moments.dtype)
     squares = diagonal(moments._in_units(unit)[1])
-    spread = xp.where(constant, 1.0, root(squares / moments.divisor(float(correction))))
+    spread = xp.where(constant, 1.0, root(squares / moments._variance_divisor(float(correction))))
     noise = _noise(moments.center, moments._norms(), constant, moments.precision)
     center, remainder = moments.center, moments.remainder
     return Scaler(
-        "zscore", center, constant, moments.columns, moments.precision, spread, unit, remainder, noise
+        "zscore",
+        center,
+        constant,
+        moments.columns,
+        moments.precision,
+        spread,
+        unit,
+        remainder,
+        noise,
+        missing=missing,
+        dropped=moments.dropped,
     )
 
 
-def _extremes_of(x: Any, method: str) -> Extremes:
+def _extremes_of(x: Any, method: str, missing: Missing) -> Extremes:
     if isinstance(x, ColumnMoments):
         raise InputTypeError(
             "x", f"{method} needs each column's least and greatest value, which Moments lack. Pass the rows."
         )
-    return column_extremes(x)
+    extremes = column_extremes(x, missing=missing)
+    if missing == "pairwise" and (empty := names_where(extremes.low > extremes.high, extremes.columns)):
+        raise no_values("x", empty[0])
+    return extremes
 
 
 def _between(
@@ -73,11 +94,20 @@ def _between(
     precision = precision_of(extremes.low)
     noise = _noise(start, xp.abs(end - start), flat, precision)
     return Scaler(
-        method, start, extremes.constant, extremes.columns, precision, spread, unit, noise=noise, **rest
+        method,
+        start,
+        extremes.constant,
+        extremes.columns,
+        precision,
+        spread,
+        unit,
+        noise=noise,
+        dropped=extremes.dropped,
+        **rest,
     )
 
 
-def _fit_minmax(x: Any, *, feature_range: Any = (0, 1)) -> Scaler:
+def _fit_minmax(x: Any, missing: Missing, *, feature_range: Any = (0, 1)) -> Scaler:
     require_no_gradient(feature_range, "feature_range")
     try:
         low, high = (float(end) for end in feature_range if not isinstance(end, str))
@@ -87,13 +117,15 @@ def _fit_minmax(x: Any, *, feature_range: Any = (0, 1)) -> Scaler:
         raise InputError(
             "feature_range", f"feature_range must be a finite pair with low < high, not {feature_range!r}."
         )
-    extremes = _extremes_of(x, "minmax")
+    extremes = _extremes_of(x, "minmax", missing)
     # The span is rounded down if the greatest value would otherwise land beyond the range.
     number = np.dtype(precision_of(extremes.low)).type
     span = number(high) - number(low)
     span = np.nextafter(span, number(0)) if span + number(low) > number(high) else span
     start, end = widen(extremes.low), widen(extremes.high)
-    return _between("minmax", extremes, start, end, extremes.constant, low=low, span=float(span))
+    return _between(
+        "minmax", extremes, start, end, extremes.constant, low=low, span=float(span), missing=missing
+    )
 
 
 def _bound(value: Any, name: str, extremes: Extremes) -> Array:
@@ -114,8 +146,10 @@ def _bound(value: Any, name: str, extremes: Extremes) -> Array:
     return from_host([math.nan if entry is None else float(entry) for entry in entries], like)
 
 
-def _fit_efficacy(x: Any, *, kinds: Any = None, satisfactory: Any = None, unacceptable: Any = None) -> Scaler:
-    extremes = _extremes_of(x, "efficacy")
+def _fit_efficacy(
+    x: Any, missing: Missing, *, kinds: Any = None, satisfactory: Any = None, unacceptable: Any = None
+) -> Scaler:
+    extremes = _extremes_of(x, "efficacy", missing)
     low, high = widen(extremes.low), widen(extremes.high)
     xp, columns = namespace(low), extremes.columns
     p = low.shape[0]
@@ -154,7 +188,9 @@ def _fit_efficacy(x: Any, *, kinds: Any = None, satisfactory: Any = None, unacce
             "Check its kind and both bounds, which default to its best and worst value.",
             column=name_of(int(xp.nonzero(~valid)[0][0]), columns),
         )
-    return _between("efficacy", extremes, worst, best, flat, ideal=measured, low=60.0, span=40.0)
+    return _between(
+        "efficacy", extremes, worst, best, flat, ideal=measured, low=60.0, span=40.0, missing=missing
+    )
 
 
 _FITS: dict[str, Callable[..., Scaler]] = {
@@ -164,7 +200,9 @@ _FITS: dict[str, Callable[..., Scaler]] = {
 }
 
 
-def scaler(x: Rows[A] | ColumnMoments[A], method: Method = "zscore", **params: Any) -> Scaler[A]:
+def scaler(
+    x: Rows[A] | ColumnMoments[A], method: Method = "zscore", *, missing: Missing = "raise", **params: Any
+) -> Scaler[A]:
     """Fit a scaling of the columns of `x`, to apply to other rows or to undo. It reads `x` once.
 
     Parameters
@@ -173,6 +211,9 @@ def scaler(x: Rows[A] | ColumnMoments[A], method: Method = "zscore", **params: A
         Observations in rows. For "zscore", also `Moments`.
     method : {"zscore", "minmax", "efficacy"}
         The scaling.
+    missing : {"raise", "drop", "pairwise"}
+        A NaN is an error; or its row is left out of the fit, and comes out as NaN; or it stays a gap, and
+        each column is scaled by the values that it has. The scaler treats new rows likewise.
     **params
         Those of the function of that name. "zscore" also takes `weights`, as `moments` does.
 
@@ -193,17 +234,18 @@ def scaler(x: Rows[A] | ColumnMoments[A], method: Method = "zscore", **params: A
     ([[2.0, 0.0]], [False, True])
     """
     require_option(method, "method", _FITS)
+    require_option(missing, "missing", Missing)
     known = _FITS[method].__kwdefaults__ or {}
     if unknown := params.keys() - known.keys():
         name = min(unknown)
         raise InputTypeError(name, f"{method} has no parameter {name!r}. It takes: {', '.join(known)}.")
     with quiet_overflow():
-        return _FITS[method](x, **params)
+        return _FITS[method](x, missing, **params)
 
 
-def _scaled(x: Any, method: Method, **params: Any) -> Any:
+def _scaled(x: Any, method: Method, missing: Missing, **params: Any) -> Any:
     if is_lazy(x):
-        return scaler(x, method, **params).transform(x)
+        return scaler(x, method, missing=missing, **params).transform(x)
     if is_batched(x) or isinstance(x, ColumnMoments):
         raise InputTypeError(
             "x",
@@ -212,10 +254,27 @@ def _scaled(x: Any, method: Method, **params: Any) -> Any:
         )
     batch = Batch.of(x)
     with quiet_overflow():
-        return _FITS[method](batch, **params)._map(scale_rows, batch.x, summed=False)[0]
+        fit = _FITS[method](batch, missing, **params)
+        if fit.dropped is not None or (missing == "pairwise" and batch.has_gradient):
+            scaled = fit.transform(batch.x)
+        else:
+            scaled = fit._map(scale_rows, batch.x, summed=False)[0]
+    return with_labels(scaled, Labels(row_index(x), batch.columns))
 
 
-def zscore(x: Data[A] | Lazy, *, correction: float = 1) -> A:
+def _small_zscores(x: Array, correction: float) -> Array | None:
+    """The z-scores of a small tensor by the corrected two-pass formula, unless a column needs more care."""
+    xp, n = namespace(x), x.shape[0]
+    shift = xp.mean(detach(x), axis=0)
+    d = x - shift
+    d = d - xp.mean(d, axis=0)
+    squares = xp.sum(d * d, axis=0)
+    if n <= correction or not clearly_vary(shift, squares / n):
+        return None
+    return d * (squares / (n - correction)) ** -0.5
+
+
+def zscore(x: Data[A] | Lazy, *, correction: float = 1, missing: Missing = "raise") -> A:
     r"""Centre each column and divide it by its standard deviation. A constant column becomes exactly 0.
 
     Parameters
@@ -224,6 +283,9 @@ def zscore(x: Data[A] | Lazy, *, correction: float = 1) -> A:
         Observations in rows.
     correction : float, default 1
         The variance divides by ``n - correction``.
+    missing : {"raise", "drop", "pairwise"}
+        A NaN is an error; or its row is left out of the fit, and comes out as NaN; or it stays a gap, and
+        each column is scaled by the values that it has.
 
     Returns
     -------
@@ -245,10 +307,16 @@ def zscore(x: Data[A] | Lazy, *, correction: float = 1) -> A:
     >>> xmsa.zscore([[1, 0.1], [3, 0.1], [5, 0.1]]).tolist()
     [[-1.0, 0.0], [0.0, 0.0], [1.0, 0.0]]
     """
-    return _scaled(x, "zscore", correction=correction)
+    if missing == "raise" and is_tensor(x) and x.numel() <= tuning.SMALL_TENSOR_ENTRIES:
+        _require_correction(correction)
+        if (scores := _small_zscores(as_matrix(x, "x"), correction)) is not None:
+            return cast(A, scores)
+    return _scaled(x, "zscore", missing, correction=correction)
 
 
-def minmax(x: Data[A] | Lazy, *, feature_range: tuple[float, float] = (0, 1)) -> A:
+def minmax(
+    x: Data[A] | Lazy, *, feature_range: tuple[float, float] = (0, 1), missing: Missing = "raise"
+) -> A:
     r"""Map each column's range onto `feature_range`. A constant column goes to the low end.
 
     Parameters
@@ -257,6 +325,9 @@ def minmax(x: Data[A] | Lazy, *, feature_range: tuple[float, float] = (0, 1)) ->
         Observations in rows.
     feature_range : (float, float), default (0, 1)
         Where the least and the greatest value go.
+    missing : {"raise", "drop", "pairwise"}
+        A NaN is an error; or its row is left out of the fit, and comes out as NaN; or it stays a gap, and
+        each column is scaled by the values that it has.
 
     Returns
     -------
@@ -278,11 +349,16 @@ def minmax(x: Data[A] | Lazy, *, feature_range: tuple[float, float] = (0, 1)) ->
     >>> xmsa.minmax([[1, 7], [2, 7], [5, 7]]).tolist()
     [[0.0, 0.0], [0.25, 0.0], [1.0, 0.0]]
     """
-    return _scaled(x, "minmax", feature_range=feature_range)
+    return _scaled(x, "minmax", missing, feature_range=feature_range)
 
 
 def efficacy(
-    x: Data[A] | Lazy, *, kinds: Any = None, satisfactory: Any = None, unacceptable: Any = None
+    x: Data[A] | Lazy,
+    *,
+    kinds: Any = None,
+    satisfactory: Any = None,
+    unacceptable: Any = None,
+    missing: Missing = "raise",
 ) -> A:
     r"""The efficacy coefficient: a score from 60 at an unacceptable value to 100 at a satisfactory one.
 
@@ -298,6 +374,9 @@ def efficacy(
         The values that score 100, in each column's own units. None stands for the best value.
     unacceptable : float, sequence or mapping, optional
         Those that score 60. None stands for the worst value.
+    missing : {"raise", "drop", "pairwise"}
+        A NaN is an error; or its row is left out of the fit, and comes out as NaN; or it stays a gap, and
+        each column is scaled by the values that it has.
 
     Returns
     -------
@@ -322,4 +401,4 @@ def efficacy(
     >>> xmsa.efficacy([[1, 1, 5], [2, 2, 7], [5, 5, 8]], kinds=["max", "min", 7]).tolist()
     [[60.0, 100.0, 60.0], [70.0, 90.0, 100.0], [100.0, 60.0, 80.0]]
     """
-    return _scaled(x, "efficacy", kinds=kinds, satisfactory=satisfactory, unacceptable=unacceptable)
+    return _scaled(x, "efficacy", missing, kinds=kinds, satisfactory=satisfactory, unacceptable=unacceptable)

@@ -1,6 +1,6 @@
 """What saved files hold of this topic's results."""
 
-from .._results.schema import ARRAY, FLOAT, declare
+from .._results.schema import ARRAY, FLOAT, added, declare
 from .fitted import Scaler
 
 declare(
@@ -18,5 +18,9 @@ declare(
         "ideal": ARRAY | None,
         "low": FLOAT,
         "span": FLOAT,
+        "missing": str,
+        "dropped": ARRAY | None,
     },
 )
+
+added("Scaler", 3, missing="raise", dropped=None)

@@ -14,6 +14,7 @@ from .._errors import InputError
 from .._input.batches import is_batched
 from .._input.checks import as_matrix, require_no_gradient, require_unmasked
 from .._input.frames import as_frame, pandas_index
+from .._input.named import NamedArray
 from .._input.rounding import unjudged
 from .._input.types import Names
 from .._results.base import Result
@@ -166,7 +167,8 @@ class SummaryEstimator(Estimator):
     def _apply(self, method: str, x: Any) -> Any:
         """That method of the result, on the checked rows `x`."""
         x = self._new_rows(x)
-        return getattr(following(self.result_, x), method)(x)
+        result = getattr(following(self.result_, x), method)(x)
+        return np.asarray(result) if isinstance(result, NamedArray) else result  # `set_output` gives names.
 
     def _new_rows(self, x: Any) -> Any:
         """`x`, of the fitted width unless its columns are going to be matched by name."""

@@ -1,4 +1,4 @@
-"""The three scalings as transformers."""
+"""The three scalings as transformers. As in scikit-learn, a NaN is passed over in a fit, and passed on."""
 
 import dataclasses
 from typing import Any, ClassVar, Self
@@ -28,6 +28,7 @@ class _Scaler(OneToOneFeatureMixin, TransformerMixin, SummaryEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -75,12 +76,12 @@ class StandardScaler(_Scaler):
         return super().inverse_transform(X)
 
     def _summarise(self, x: Any, *alongside: Any) -> ColumnMoments:
-        found = column_moments(x, weights=row_weights(alongside[0], x))
+        found = column_moments(x, weights=row_weights(alongside[0], x), missing="pairwise")
         return found._without_cross_products()  # `x` may be Moments.
 
     def _solve(self, summary: ColumnMoments) -> Scaler:
         xp = namespace(summary.center)
-        fit = scaler(summary, correction=0)
+        fit = scaler(summary, correction=0, missing="pairwise")
         if not self.with_mean:
             fit = dataclasses.replace(fit, center=xp.zeros_like(fit.center), remainder=None, noise=None)
         if not self.with_std:
@@ -106,8 +107,10 @@ class StandardScaler(_Scaler):
         return namespace(seen.center).where(seen.constant, 1.0, seen.spread(0)) if self.with_std else None
 
     @property
-    def n_samples_seen_(self) -> float:
-        """The number of rows, or their total weight."""
+    def n_samples_seen_(self) -> Any:
+        """The number of rows, or their total weight: for each column, if there were missing values."""
+        if (pairs := self._rows_seen.pairs) is not None:
+            return pairs.weights if self._rows_seen.weighted else pairs.counts
         total = float(detach(self._rows_seen.total_weight))
         return self._rows_seen.n if total == self._rows_seen.n else total
 
@@ -122,7 +125,7 @@ class _RangeScaler(_Scaler):
         return self._partial_fit(X)
 
     def _summarise(self, x: Any, *alongside: Any) -> Extremes:
-        return column_extremes(x)
+        return column_extremes(x, missing="pairwise")
 
     def _layout(self, summary: Extremes) -> tuple[int, Names | None]:
         return summary.low.shape[0], summary.columns
@@ -177,7 +180,7 @@ class MinMaxScaler(_RangeScaler):
         self.clip = clip
 
     def _solve(self, summary: Any) -> Scaler:
-        return scaler(summary, "minmax", feature_range=self.feature_range)
+        return scaler(summary, "minmax", missing="pairwise", feature_range=self.feature_range)
 
     def transform(self, X: Any) -> Any:
         """The rows of `X` on the fitted scale. Named columns are matched by name."""
@@ -224,4 +227,4 @@ class EfficacyScaler(_RangeScaler):
         self.unacceptable = unacceptable
 
     def _solve(self, summary: Any) -> Scaler:
-        return scaler(summary, "efficacy", **self.get_params(deep=False))
+        return scaler(summary, "efficacy", missing="pairwise", **self.get_params(deep=False))
