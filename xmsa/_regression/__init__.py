@@ -1,3 +1,4 @@
-"""Least squares with inference, ridge regression and principal component regression."""
+"""Least squares with inference, stepwise selection, and ridge, principal component and PLS regression."""
 
 from . import schema as schema
+from . import schema_selection as schema_selection

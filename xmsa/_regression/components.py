@@ -1,7 +1,8 @@
 """The regressions on the first 1, 2, ... principal components of a QR summary."""
 
+from typing import Any
+
 from .._arrays.core import detach, namespace, widen
-from .._arrays.floats import root, zero_as_one
 from .._arrays.linalg import invert_upper, matmul, subset
 from .._arrays.types import Array
 from .._decomposition.components import PCA
@@ -11,11 +12,34 @@ from .._moments.floats import among_zeros, unit_for
 from .._moments.products import long_product
 from .._moments.results import ColumnMoments, Moments
 from .._results.affine import affine
+from .paths import NestedFits
 from .solvers.qr import QRSummary, householder
 from .solvers.rank import Dependence, column_noise, triangulate
+from .variables import Variables
 
 
-def _root_and_noise(summary: QRSummary) -> tuple[Array, Array]:
+def require_centring(intercept: bool) -> None:
+    if not intercept:
+        raise InputError(
+            "x",
+            "Components centre the columns, so need an intercept. Remove - 1 or 0 + from the formula.",
+        )
+
+
+def require_rows(summary: QRSummary) -> None:
+    if summary.variables.n == 1:
+        raise InputError("x", "{argument} has 1 row, but components need at least 2. Add rows.")
+
+
+def variance_total(variables: Variables) -> Any:
+    """What the weights sum to in a variance: the number of rows, unless they count repeated ones."""
+    is_count = variables.total_weight == variables.n or (
+        variables.frequency_weights and (variables.count or 2) > 1
+    )
+    return variables.total_weight if is_count else float(variables.n or 2)
+
+
+def root_and_noise(summary: QRSummary) -> tuple[Array, Array]:
     """The root of the predictors, and the norm of the rounding errors in each of its columns."""
     x, variables = summary.x, summary.variables
     if summary.balanced is None or variables.is_wide(True):
@@ -31,12 +55,10 @@ def _root_and_noise(summary: QRSummary) -> tuple[Array, Array]:
 def components_of(summary: QRSummary, standardize: bool) -> PCA:
     """All principal components of the predictors. Weights that are no frequencies get the mean 1."""
     xp, variables = namespace(summary.x), summary.variables
-    n, total = variables.n, variables.total_weight
-    if n == 1:
-        raise InputError("x", "{argument} has 1 row, but components need at least 2. Add rows.")
-    x, noise = _root_and_noise(summary)
-    if total != n and not (variables.frequency_weights and (variables.count or 2) > 1):
-        total = float(n or 2)
+    require_rows(summary)
+    n, total = variables.n, variance_total(variables)
+    x, noise = root_and_noise(summary)
+    if total is not variables.total_weight:
         factor = (total / variables.total_weight) ** 0.5
         x, noise = x * factor, noise * detach(factor)
     unit = unit_for(variables.x_norms(), x.dtype)
@@ -49,14 +71,11 @@ def components_of(summary: QRSummary, standardize: bool) -> PCA:
     return pca_of_root(moments, x, standardize, noise)
 
 
-def nested_fits(summary: QRSummary, fit: PCA) -> tuple[Array, Array, Array]:
-    """Directions with orthonormal scores, their effects, and the residual norms after 0, 1, ... of them.
+def nested_fits(summary: QRSummary, fit: PCA) -> NestedFits:
+    """The regressions on the components of `fit`.
 
     The scores are orthogonal only as far as the eigenvectors are accurate, which QR makes up for.
     """
-    xp, axes = namespace(summary.x), widen(fit.weights)
+    axes = widen(fit.weights)
     r, effects, residual_norms = householder(long_product(summary.x, axes), summary.y, summary.residual_norms)
-    unit = zero_as_one(detach(summary.variables.y_norms()))
-    squares = (xp.concat([effects, residual_norms[None, :]]) / unit) ** 2
-    left = root(xp.flip(xp.cumulative_sum(xp.flip(squares, axis=0), axis=0), axis=0)) * unit
-    return affine(axes, invert_upper(r)), effects, left
+    return NestedFits.of(affine(axes, invert_upper(r)), effects, residual_norms, summary.variables)

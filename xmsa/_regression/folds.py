@@ -1,4 +1,4 @@
-"""Cross-validation of principal component regression, from one summary for each fold."""
+"""The folds of cross-validation, as one summary for each."""
 
 import functools
 import math
@@ -9,20 +9,26 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.core import detach, from_host, namespace, to_host, widen, widest_float
+from .._arrays.core import detach, from_host, is_array, namespace, to_host, widen, widest_float
 from .._arrays.floats import quiet_overflow
 from .._arrays.indexing import take
-from .._arrays.linalg import column_norms, matmul
 from .._arrays.types import Array
-from .._input.batches import Batch, reduce_batches
-from .._input.frames import in_pieces
+from .._errors import InputError, InputTypeError
+from .._input.batches import Batch, is_batched
+from .._input.dask import is_lazy, known_lengths
+from .._messages import Code
+from .._moments.results import Moments
 from .._options import require_count
-from .._runtime import thresholds
 from .._runtime.tiles import row_tiles
-from .components import components_of, nested_fits
-from .data import summarise_batch
-from .solvers.qr import QRSummary, gap
+from .data import Sample, summarise_batch
+from .solvers.qr import QRSummary
 from .solvers.qr_of_rows import positive_rows
+from .solvers.records import TrainingData
+
+#: What gives a fold's `QRSummary`, or another summary that has `variables` and merges.
+Summarise = Callable[[Batch], Any]
+#: With fewer rows in each fold, a column may be constant within them by chance.
+_LEAST_PATTERN = 3
 
 
 def _fingerprints(block: Array) -> np.ndarray:
@@ -48,42 +54,73 @@ def _distinct_numbers(batch: Batch) -> np.ndarray | None:
     return distinct if 3 < len(numbers) <= min(n - 1, p + 1) else None
 
 
+def _members(labels: np.ndarray, like: Array) -> dict[int, Any]:
+    """The rows that have each label: a slice, which needs no copy, if they are evenly spaced."""
+    order = np.argsort(labels, stable=True)
+    keys, starts = np.unique(labels[order], return_index=True)
+    members: dict[int, Any] = {}
+    for key, rows in zip(keys.tolist(), np.split(order, starts[1:]), strict=True):
+        steps = np.unique(np.diff(rows)).tolist() or [1]
+        members[key] = (
+            slice(int(rows[0]), int(rows[-1]) + 1, *steps) if len(steps) == 1 else from_host(rows, like)
+        )
+    return members
+
+
+def _summaries(batch: Batch, rows: Batch, indices: dict[int, Any], summarise: Summarise) -> dict[int, Any]:
+    """The summary of each fold of `rows`, which are those of `batch` that have a weight."""
+
+    def summary(index: Any) -> Any:
+        return summarise(replace(rows, **{name: take(a, index) for name, a in rows.arrays.items()}))
+
+    try:
+        return {fold: summary(index) for fold, index in indices.items()}
+    except ValueError:  # The message counts the rows of a fold.
+        batch.require_finite()
+        raise
+
+
 @dataclass(frozen=True)
 class Folds:
     """The summaries of rows dealt in turn to `count` folds, or to a fold each if that is None.
 
-    Rows that share one of the `_distinct_numbers` are dealt together, and count as one in `n`.
+    Rows that share one of the `_distinct_numbers` are dealt together, and count as one in `n`. If the
+    folds are `labelled`, each row goes to that of its label instead, and all count.
     """
 
     count: int | None
     n: int
-    summaries: dict[int, QRSummary]
+    summaries: dict[int, Any]
+    labelled: bool = False
 
     @classmethod
-    def of(cls, batch: Batch, count: int | None) -> "Folds":
+    def of(cls, batch: Batch, count: int | None, summarise: Summarise) -> "Folds":
         rows = positive_rows(batch)
         distinct = _distinct_numbers(rows)
         n = rows.x.shape[0] if distinct is None else int(distinct.max()) + 1
         step = min(n, count or n)
 
-        def summary(fold: int) -> QRSummary:
-            index: Any = slice(fold, None, step)
-            if distinct is not None:
-                index = from_host(np.flatnonzero(distinct % step == fold), batch.x)
-            return summarise_batch(replace(rows, **{name: take(a, index) for name, a in rows.arrays.items()}))
+        indices: dict[int, Any] = {fold: slice(fold, None, step) for fold in range(step)}
+        if distinct is not None:
+            indices = _members(distinct % step, batch.x)
+        return cls(count, n, _summaries(batch, rows, indices, summarise))
 
-        try:
-            return cls(count, n, {fold: summary(fold) for fold in range(step)})
-        except ValueError:  # The message counts the rows of a fold.
-            batch.require_finite()
-            raise
+    @classmethod
+    def of_labels(cls, batch: Batch, labels: np.ndarray, summarise: Summarise) -> "Folds":
+        """The folds of rows with these integer `labels`."""
+        rows = positive_rows(batch)
+        n = len(labels)
+        if batch.weights is not None:
+            labels = labels[to_host(batch.weights > 0)]
+        return cls(None, n, _summaries(batch, rows, _members(labels, batch.x), summarise), labelled=True)
 
     def __add__(self, other: "Folds") -> "Folds":
         summaries = dict(self.summaries)
         for first, summary in other.summaries.items():
-            key = self.n + first if self.count is None else (self.n + first) % self.count
+            key = first if self.labelled else self.n + first
+            key = key if self.count is None else key % self.count
             summaries[key] = summaries[key] + summary if key in summaries else summary
-        return Folds(self.count, self.n + other.n, summaries)
+        return replace(self, n=self.n + other.n, summaries=summaries)
 
     @property
     def parts(self) -> list[QRSummary]:
@@ -92,7 +129,20 @@ class Folds:
     @property
     def can_validate(self) -> bool:
         """Whether 2 rows are left when any fold is held out."""
+        if self.labelled:
+            sizes = [part.variables.n or 0 for part in self.parts]
+            return sum(sizes) - max(sizes) >= 2
         return self.n - math.ceil(self.n / len(self.summaries)) >= 2
+
+    @property
+    def follows_a_column(self) -> bool:
+        """Whether a column varies only between the folds, as the periods of a panel may."""
+        parts = [part.variables.x for part in self.parts]
+        if self.labelled or self.n < _LEAST_PATTERN * len(parts):
+            return False
+        xp = namespace(parts[0].center)
+        is_flat = xp.all(xp.stack([part.products for part in parts]) == 0, axis=0)
+        return bool(xp.any(is_flat & (functools.reduce(operator.add, parts).products > 0)))
 
     def totals(self) -> Callable[[range], QRSummary]:
         """A function that merges a range of the folds by halves, and remembers every half."""
@@ -109,42 +159,65 @@ class Folds:
         return functools.reduce(operator.add, self.parts)
 
 
-def deal(x: Any, y: Any, weights: Any, folds: Any) -> Folds:
-    """The summary of each fold, from one pass over the rows."""
-    count = None if isinstance(folds, str) and folds == "loo" else require_count(folds, "folds", 2)
-    rows = in_pieces(x, thresholds.MAPPED_BYTES // 8)
-    return reduce_batches(
-        rows, functools.partial(Folds.of, count=count), operator.add, y, weights, paired=True
-    )
+def is_labels(folds: object) -> bool:
+    """Whether `folds` gives each row's fold, or names a column that does."""
+    return folds != "loo" if isinstance(folds, str) else np.iterable(folds) or is_array(folds)
 
 
-def _held_out_errors(held: QRSummary, others: QRSummary, standardize: bool, most: int) -> Array:
-    """The squared errors on `held` of the fits to `others` with 0, ..., `most` components."""
-    xp, others = namespace(held.x), others.without_dead_columns()
-    fitted, new = others.variables, held.variables
-    x = xp.concat([held.x, gap(fitted.x, new.x) * new.total_weight**0.5])
-    y = xp.concat([held.y, gap(fitted.y, new.y) * new.total_weight**0.5])
-    errors = [column_norms(y)[None, :] ** 2]
-    if bool(xp.any(fitted.used(True))):
-        directions, effects, _ = nested_fits(others, components_of(others, standardize))
-        scores = matmul(x, directions)
-        each = (
-            y[:, j : j + 1] - xp.cumulative_sum(scores * effects[:, j], axis=1) for j in range(y.shape[1])
+def _by_labels(sample: Sample, labels: np.ndarray, summarise: Summarise) -> Folds:
+    if is_lazy(sample.x) and known_lengths(sample.x) is None:
+        raise InputError(
+            "folds",
+            "Labels need to know where each block of x starts. Pass a Dask array with known chunks, as from "
+            "to_dask_array(lengths=True), or a number of folds.",
         )
-        errors.append(xp.stack([xp.sum(residuals * residuals, axis=0) for residuals in each], axis=1))
-    table = xp.concat(errors) + held.residual_norms**2
-    return xp.take(table, from_host(np.minimum(np.arange(most + 1), table.shape[0] - 1), table), axis=0)
+    mismatch = f"folds has {len(labels)} label(s), but x has {{}} rows. Give one for each row."
+
+    def of_batch(batch: Batch) -> Folds:
+        if batch.positions[-1] >= len(labels):
+            raise InputError("folds", mismatch.format("more"))
+        own = labels[batch.positions]
+        if own.min() < 0:
+            row = int(batch.positions[own.argmin()])
+            raise InputError(
+                "folds", "folds has no label in row {row}. Give that row one, or drop it.", row=row
+            )
+        return Folds.of_labels(batch, own, summarise)
+
+    dealt = sample.reduce(of_batch, operator.add)
+    dropped = sample.x.dropped if isinstance(sample.x, Batch) else sample.dropped
+    rows = dealt.n + (0 if dropped is None else dropped.shape[0])
+    all_are_counted = sample.weights is None or not is_batched(sample.x)  # A batch of no weight is skipped.
+    if all_are_counted and rows != len(labels):
+        raise InputError("folds", mismatch.format(rows))
+    return dealt
 
 
-def press_of(folds: Folds, total: Callable[[range], QRSummary], standardize: bool, most: int) -> Array:
-    """The sum over the `folds` of their `_held_out_errors`, given their `totals`."""
+def deal(sample: Sample, folds: Any, summarise: Summarise = summarise_batch) -> Folds:
+    """The summary of each fold, from one pass over the rows."""
+    if isinstance(sample.x, Folds):
+        return sample.x
+    if not is_labels(folds):
+        count = None if isinstance(folds, str) else require_count(folds, "folds", 2)
+        return sample.reduce(functools.partial(Folds.of, count=count, summarise=summarise), operator.add)
+    return _by_labels(sample, sample.column(folds, "folds"), summarise)
 
-    def errors(held: range, others: QRSummary | None) -> Array:
-        if len(held) == 1 and others is not None:
-            return _held_out_errors(total(held), others, standardize, most)
-        first, second = held[: len(held) // 2], held[len(held) // 2 :]
-        if others is None:
-            return errors(first, total(second)) + errors(second, total(first))
-        return errors(first, others + total(second)) + errors(second, others + total(first))
 
-    return errors(range(len(folds.summaries)), None)
+def has_rows(sample: Sample) -> bool:
+    return not isinstance(sample.x, Moments | QRSummary | TrainingData)
+
+
+def folds_to_validate(
+    sample: Sample, folds: Any, alternative: Code, summarise: Summarise = summarise_batch
+) -> Folds:
+    """`deal`, for a caller that cannot do without cross-validation unless it is passed the `alternative`."""
+    if not has_rows(sample):
+        template = "Cross-validation needs rows to hold out. Pass rows or batches, or {option}."
+        raise InputTypeError("n_components", template, option=alternative)
+    dealt = deal(sample, folds, summarise)
+    if dealt.labelled and len(dealt.summaries) == 1:
+        raise InputError("folds", "folds gives every row the same label. Give at least two.")
+    if not dealt.can_validate:
+        template = "{argument} has {n} row(s), too few to leave 2 in every fit. Add rows or folds."
+        raise InputError("x", template, n=dealt.n)
+    return dealt

@@ -1,34 +1,36 @@
 """Principal component regression."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from .._arrays.core import detach, from_host, namespace, to_host, widen
-from .._arrays.floats import quiet_overflow, quotient
-from .._arrays.linalg import matmul, squared_spectral_norm
+from .._arrays.floats import quiet_overflow
+from .._arrays.linalg import squared_spectral_norm
 from .._arrays.types import A, Array, ArrayT
 from .._decomposition.components import PCA
 from .._decomposition.n_components import check_request, retain
-from .._errors import InputError, InputTypeError
-from .._input.types import Rows
+from .._input.missing import Listwise
+from .._input.types import Data, Rows
 from .._messages import Code
 from .._moments.floats import resolves
 from .._moments.results import Moments
-from .._options import require_flag
+from .._options import require_flag, require_option
 from .._results.base import Result
-from .._results.summary import Summary, Table
+from .._results.summary import Summary
 from .._runtime.memory import require_memory
-from .components import components_of, nested_fits
-from .data import on_host, read, warn_if_inaccurate
-from .folds import Folds, deal, press_of
+from .components import components_of, nested_fits, require_centring
+from .data import Sample, fit_sample, on_host, warn_if_inaccurate
+from .folds import Folds, deal, folds_to_validate, has_rows, is_labels
 from .model import LinearModel
+from .paths import ComponentPath
 from .selection import best_count, distinct_count, gcv, observations
 from .solvers.choose import qr_summary, with_gram
 from .solvers.qr import GRAM_MARGIN, QRSummary
 from .solvers.records import TrainingData
+from .validation import RULE_NAMES, Rule, validate
 from .variables import Variables
 
 #: Down to this eigenvalue of the correlations, the products give 4 digits in float32 and 10 in float64.
@@ -36,7 +38,7 @@ _LEAST_EIGENVALUE = {"float32": 3e-3, "float64": 1e-5}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PCRPath(Result[ArrayT]):
+class PCRPath(ComponentPath[ArrayT], Result[ArrayT]):
     """The fits with each of `n_components` 1, 2, ..., r: their `coef`, their `intercept`, and their errors.
 
     With m responses, all but `n_components` and `explained_ratio` get an axis of m.
@@ -49,55 +51,15 @@ class PCRPath(Result[ArrayT]):
     r2 : array (r,)
     press : array (r,) or None
         The cross-validated sum of squared errors.
+    press_stderr : array (r,) or None
+        Its standard error, from the spread between the folds.
     gcv : array (r,) or None
         The corrected score of generalised cross-validation, if that made the choice.
     """
 
-    variables: Variables = field(repr=False)
-    #: Columns that turn centred rows into orthonormal scores, and the responses' effects on those.
-    directions: ArrayT = field(repr=False)
-    effects: ArrayT = field(repr=False)
-    explained_ratio: ArrayT
-    rss: ArrayT
-    r2: ArrayT
-    press: ArrayT | None = None
     gcv: ArrayT | None = None
 
-    @property
-    def n_components(self) -> ArrayT:
-        """The counts 1, 2, ..., r."""
-        return from_host(np.arange(1, self.effects.shape[0] + 1), self.effects)
-
-    def _running(self, directions: Array) -> Array:
-        terms = directions.T[:, :, None] * self.effects[:, None, :]
-        return namespace(terms).cumulative_sum(terms, axis=0)
-
-    @property
-    def coef(self) -> ArrayT:
-        """The slopes in the original units, shape (r, p)."""
-        return self.variables.per_response(self._running(self.directions))
-
-    @property
-    def intercept(self) -> ArrayT:
-        """The intercepts, shape (r,); NaN if the means are unknown."""
-        variables = self.variables
-        at_center = self._running(matmul(variables.x.center[None, :], self.directions))[:, 0, :]
-        return variables.per_response(variables.if_means_known(variables.y.center - at_center))
-
-    def table(self) -> Table:
-        """The path as a table, with its errors summed over the responses."""
-
-        def over_responses(values: Array) -> np.ndarray:
-            return to_host(values).reshape(values.shape[0], self.effects.shape[1]).sum(axis=1)
-
-        mean_r2 = self.r2 / self.effects.shape[1]
-        sums = {"Residual SS": self.rss, "R²": mean_r2, "PRESS": self.press, "Corrected GCV": self.gcv}
-        totals = {key: over_responses(values) for key, values in sums.items() if values is not None}
-        return Table("Path", {"Components": self.n_components, "Share of x": self.explained_ratio, **totals})
-
-    def summary(self) -> Summary:
-        """The path as text, which a notebook shows as a table."""
-        return Summary(f"Regressions on up to {self.effects.shape[0]} components", [self.table()])
+    _errors: ClassVar[dict[str, str]] = {"Corrected GCV": "gcv", "PRESS": "press"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,6 +77,8 @@ class PCR(LinearModel[ArrayT]):
         All components of x. The first `n_components` were used.
     path : PCRPath
         The fits with every number of components.
+    rule : {"min", "one-se"}
+        How cross-validation chose, if it did.
     solver : str or None
         The method that factored the data, before the components were taken: see `ols`.
     """
@@ -122,13 +86,14 @@ class PCR(LinearModel[ArrayT]):
     n_components: int
     pca: PCA[ArrayT]
     path: PCRPath[ArrayT]
+    rule: Rule = "min"
 
     _shown: ClassVar[tuple[str, ...]] = ("n_components",)
 
     def _choice(self) -> str:
         if self.path.press is None and self.path.gcv is None:
             return ""
-        rule = "corrected GCV" if self.path.press is None else "cross-validation"
+        rule = "corrected GCV" if self.path.press is None else RULE_NAMES[self.rule]
         ends = {1: " (the fewest possible)", self.pca.rank: " (the most possible, which is least squares)"}
         return f", chosen by {rule}{ends.get(self.n_components, '')}"
 
@@ -158,40 +123,39 @@ def _hides_a_direction(folds: Folds, press: Array) -> bool:
     return 0 < rank < 0.4 * folds.n and bool(namespace(press).all(press[-1, :] == press[-2, :]))
 
 
-def _fit(source: QRSummary | Folds, request: Any, standardize: bool) -> PCR:
+def _fit(source: QRSummary | Folds, request: Any, standardize: bool, rule: Rule = "min") -> PCR:
     folds = None
     if isinstance(source, Folds):
         folds = source if source.can_validate else None
         total = source.totals()
         source = total(range(len(source.summaries)))
     summary = source.without_dead_columns()
-    xp, variables = namespace(summary.x), summary.variables
+    variables = summary.variables
     what = f"The coefficients of {variables.p} columns"
     require_memory(24 * variables.p * summary.y.shape[1], summary.x, what, "Use fewer responses.")
     fit = components_of(summary, standardize)
-    directions, effects, norms = nested_fits(summary, fit)
+    fits = nested_fits(summary, fit)
 
-    scores = {}
-    errors: Any = None if folds is None else press_of(folds, total, standardize, fit.rank)
-    if folds is not None and (request == "cv" or not _hides_a_direction(folds, errors)):
-        k = best_count(errors, variables.precision)
-        scores["press"] = variables.per_response(errors[1:, :])
+    validation = None
+    if folds is not None:
+        validation = validate(
+            folds, total, lambda part: nested_fits(part, components_of(part, standardize)), fit.rank
+        )
+        if request == "auto" and _hides_a_direction(folds, validation.press):
+            validation = None
+    errors = {}
+    if validation is not None:
+        errors = validation.errors
+        k = validation.choose(rule, variables.precision)
     elif request == "auto":
-        errors = _gcv_scores(norms, variables)
-        k = best_count(errors, variables.precision)
-        scores["gcv"] = variables.per_response(errors[1:, :])
+        errors = {"gcv": _gcv_scores(fits.residual_norms, variables)}
+        k = best_count(errors["gcv"], variables.precision)
     else:
         values, std = widen(detach(fit.eigenvalues))[: fit.rank], detach(fit._analysed_std())
         k = min(fit.rank, retain(request, values, std, fit.moments._map_arrays(detach), 0)[0])
 
-    unexplained = xp.where(norms[0, :] == 0, np.nan, quotient(norms[1:, :], norms[:1, :]) ** 2)
-    share = xp.cumulative_sum(fit.explained_ratio[: fit.rank])
-    rss, r2 = map(variables.per_response, (norms[1:, :] ** 2, 1 - unexplained))
-    path = PCRPath(variables, directions, effects, share, rss, r2, **scores)
-    slopes = matmul(directions[:, :k], effects[:k, :])
-    return PCR(
-        variables, slopes, variables.intercepts(slopes), norms[k, :], True, summary.method, k, fit, path
-    )
+    path = PCRPath._of(variables, fits, fit.explained_ratio[: fit.rank], **errors)
+    return PCR(*fits.model(k, variables), summary.method, k, fit, path, rule)
 
 
 @on_host
@@ -211,19 +175,22 @@ def _fit_without_folds(data: TrainingData, request: Any, standardize: bool) -> P
 
 
 def pcr(
-    x: Rows[A] | Moments[A],
+    x: Rows[A] | Moments[A] | str,
     y: Any = None,
     n_components: float | Literal["auto", "cv", "kaiser", "parallel"] | None = "auto",
     *,
     standardize: bool = True,
     weights: Any = None,
-    folds: int | Literal["loo"] = 10,
+    folds: int | str | Data[Any] = 10,
+    rule: Rule = "min",
+    data: Any = None,
+    missing: Listwise = "raise",
 ) -> PCR[A]:
     r"""Regress `y` on the leading principal components of `x`, and transform back.
 
     Parameters
     ----------
-    x : array, data frame, iterable of batches, Dask collection or Moments
+    x : array, data frame, iterable of batches, Dask collection, Moments or formula
         As for `ols`.
     y : array (n,) or (n, m)
         As for `ols`.
@@ -235,10 +202,17 @@ def pcr(
         Take the components of the correlations, not of the covariances.
     weights : array (n,), optional
         As for `ols`. They also enter the components.
-    folds : int or "loo"
+    folds : int, "loo", labels (n,) or column name
         Row i goes to fold ``i % folds``, or to its own. Each fold is centred, scaled and decomposed afresh,
         from the summaries of the others, so the data are still read once. In a wide table, the repeats of a
-        row go with it.
+        row go with it. With labels, the rows that share one are held out together.
+    rule : {"min", "one-se"}
+        Take the count with the least cross-validated error, or the smallest within one standard error of
+        that. With ``"one-se"`` or with labels, ``"auto"`` means ``"cv"``.
+    data : data frame, optional
+        As for `ols`.
+    missing : {"raise", "drop"}
+        As for `ols`.
 
     Returns
     -------
@@ -265,14 +239,20 @@ def pcr(
     """
     standardize = require_flag(standardize, "standardize")
     check_request(n_components, "auto", "cv")
-    if n_components in ("auto", "cv") and not isinstance(x, Moments | QRSummary | TrainingData):
-        dealt = x if isinstance(x, Folds) else deal(x, y, weights, folds)
-        if n_components == "cv" and not dealt.can_validate:
-            template = "{argument} has {n} row(s), too few to leave 2 in every fit. Add rows or folds."
-            raise InputError("x", template, n=dealt.n)
+    require_option(rule, "rule", Rule)
+    request = "cv" if n_components == "auto" and (rule != "min" or is_labels(folds)) else n_components
+
+    def fit(sample: Sample) -> PCR:
+        require_centring(sample.intercept)
+        if request == "cv":
+            dealt = folds_to_validate(
+                sample, folds, Code("n_components", "auto" if request == n_components else 2)
+            )
+        elif request == "auto" and has_rows(sample):
+            dealt = deal(sample, folds)
+        else:
+            return _fit_without_folds(sample.training_data(), request, standardize)
         with quiet_overflow():
-            return _fit(dealt, n_components, standardize)
-    if n_components == "cv":
-        template = "Cross-validation needs rows to hold out. Pass rows or batches, or {option}."
-        raise InputTypeError("n_components", template, option=Code("n_components", "auto"))
-    return _fit_without_folds(read(x, y, weights), n_components, standardize)
+            return _fit(dealt, request, standardize, rule)
+
+    return fit_sample(fit, x, y, weights, data=data, missing=missing)

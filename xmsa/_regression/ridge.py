@@ -16,6 +16,7 @@ from .._arrays.types import A, Array, ArrayT
 from .._decomposition.eigenpairs import graded_svd
 from .._errors import InputError
 from .._input.checks import as_array, require_same_place
+from .._input.missing import Listwise
 from .._input.types import Rows
 from .._messages import Code
 from .._moments.floats import among_zeros, eps_of
@@ -25,7 +26,7 @@ from .._options import require_flag
 from .._results.base import Result
 from .._results.summary import Summary, Table, format_value
 from .._runtime.memory import require_memory
-from .data import on_host, read, spans_constant, warn_if_inaccurate
+from .data import Sample, fit_sample, on_host, spans_constant, warn_if_inaccurate
 from .model import LinearModel
 from .selection import best_penalty, distinct_count, gcv, observations
 from .solvers.choose import qr_summary, solve, with_gram
@@ -265,24 +266,26 @@ def _fit(data: TrainingData, spec: Specification, alpha: Any) -> Ridge:
             found = direct_ridge(data.rows, replace(spec, alpha=alpha))
         if found is not None:
             model, trace = found
-            return Ridge(*model, alpha=float(detach(alpha)), trace=trace, path=None)
+            return Ridge(*model, True, "cholesky", float(detach(alpha)), trace, None)
     return _fit_with_care(data, spec, alpha)
 
 
 def ridge(
-    x: Rows[A] | Moments[A],
+    x: Rows[A] | Moments[A] | str,
     y: Any = None,
     alpha: float | Sequence[float] | Array | Literal["gcv"] = 1.0,
     *,
     intercept: bool = True,
     weights: Any = None,
     standardize: bool = False,
+    data: Any = None,
+    missing: Listwise = "raise",
 ) -> Ridge[A]:
     r"""Least squares with a penalty on the squared coefficients, as scikit-learn's Ridge has it.
 
     Parameters
     ----------
-    x : array, data frame, iterable of batches, Dask collection or Moments
+    x : array, data frame, iterable of batches, Dask collection, Moments or formula
         As for `ols`.
     y : array (n,) or (n, m)
         As for `ols`.
@@ -298,6 +301,10 @@ def ridge(
     standardize : bool
         Penalise the coefficients of columns scaled to unit variance. The divisor is n, so that `alpha` is
         the ``lambda`` of R's ``MASS::lm.ridge``. `coef` is still in the original units.
+    data : data frame, optional
+        As for `ols`.
+    missing : {"raise", "drop"}
+        As for `ols`.
 
     Returns
     -------
@@ -325,11 +332,13 @@ def ridge(
     0.1
     """
     checked = _checked_alpha(alpha)
-    spec = Specification(
-        require_flag(intercept, "intercept"), standardize=require_flag(standardize, "standardize")
-    )
-    data = read(x, y, weights)
-    if tracks_gradient(checked):
-        given: Any = data.rows or data.qr or data.gram
-        require_same_place(checked, "alpha", given.x if data.gram is None else data.gram.matrix, "x")
-    return _fit(data, spec, checked)
+    standardize = require_flag(standardize, "standardize")
+
+    def fit(sample: Sample) -> Ridge:
+        found = sample.training_data()
+        if tracks_gradient(checked):
+            given: Any = found.rows or found.qr or found.gram
+            require_same_place(checked, "alpha", given.x if found.gram is None else found.gram.matrix, "x")
+        return _fit(found, Specification(sample.intercept, standardize=standardize), checked)
+
+    return fit_sample(fit, x, y, weights, data=data, missing=missing, intercept=intercept)

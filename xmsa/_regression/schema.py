@@ -55,11 +55,11 @@ declare(Ridge, _MODEL | {"alpha": FLOAT, "trace": ARRAY, "path": RidgePath | Non
 declare(
     RidgePath, _arrays("alphas", "coef", "intercept", "df", "rss", "gcv") | {"corrected_gcv": ARRAY | None}
 )
-declare(PCR, _MODEL | {"n_components": int, "pca": PCA, "path": PCRPath})
+declare(PCR, _MODEL | {"n_components": int, "pca": PCA, "path": PCRPath, "rule": str})
 declare(
     PCRPath,
     _arrays("directions", "effects", "explained_ratio", "rss", "r2")
-    | {"variables": Variables, "press": ARRAY | None, "gcv": ARRAY | None},
+    | {"variables": Variables, "press": ARRAY | None, "press_stderr": ARRAY | None, "gcv": ARRAY | None},
 )
 declare(
     Variables,
@@ -90,6 +90,8 @@ added("Design", 2, balanced=None)
 added("Regression", 2, null=None, centred=None)
 added("RidgePath", 2, corrected_gcv=None)
 added("PCRPath", 2, gcv=None)
+added("PCRPath", 3, press_stderr=None)
+added("PCR", 3, rule="min")
 
 
 @migration("Outline", to=2)

@@ -83,18 +83,28 @@ def best_penalty(alphas: Array, errors: Array) -> int:
     return best
 
 
-def best_count(errors: Array, precision: str) -> int:
-    """The fewest components with the least error, with a warning if the best count may be out of reach.
-
-    `errors` are for 0, 1, 2, ... components. Beyond the counts that could be judged they are infinite, or
-    repeat the last.
-    """
+def least_count(errors: Array, precision: str) -> int:
+    """The fewest components, but at least one, with the least of the `errors` of 0, 1, 2, ... of them."""
     totals = _totals(errors)
     if len(totals) == 1:
         raise InputError(
             "x", "Every column of {argument} is constant, so there is no component. Pass columns that vary."
         )
-    count = 1 + int(np.argmax(totals[1:] <= totals[1:].min() * (1 + TRUSTED[precision])))
+    return 1 + int(np.argmax(totals[1:] <= totals[1:].min() * (1 + TRUSTED[precision])))
+
+
+def within_one_stderr(errors: Array, stderr: Array, best: int) -> int:
+    """The fewest components whose error exceeds that of the `best` by no more than its standard error."""
+    totals = _totals(errors)
+    return 1 + int(np.argmax(totals[1:] <= totals[best] + to_host(stderr)[best]))
+
+
+def best_count(errors: Array, precision: str) -> int:
+    """`least_count`, with a warning if the best count may be out of reach.
+
+    Beyond the counts that could be judged, the `errors` are infinite or repeat the last.
+    """
+    totals, count = _totals(errors), least_count(errors, precision)
     least, further = totals[count], totals[count + 1 :]
     if not 0 < least < math.inf:
         return count

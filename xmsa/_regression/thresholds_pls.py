@@ -6,3 +6,5 @@ WHOLE_GRAM_RESPONSES_PER_COLUMN, WHOLE_GRAM_SPARE_RESPONSES = 0.5, 64
 RESPONSE_PRODUCT_ROWS = 1280
 #: Entries of [x | y]. Up to here, a ridge fit's time goes on its number of steps, not on their arithmetic.
 DIRECT_RIDGE_ENTRIES = 2**16
+#: Entries of x. In a larger fold or table, PLS tries the cross-products before a QR summary.
+PLS_PRODUCT_ENTRIES = 2**15

@@ -1,35 +1,41 @@
-"""Least squares, ridge and principal component regression as regressors."""
+"""The regressions as scikit-learn's regressors."""
 
 import contextlib
 import dataclasses
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, get_args
 
 import numpy as np
 from sklearn import linear_model
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, MultiOutputMixin, RegressorMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._arrays.core import from_host, is_array, namespace, to_host
 from .._arrays.types import Array
 from .._decomposition.n_components import RULES
 from .._errors import InputError
 from .._input.batches import is_batched
+from .._input.checks import as_array, require_finite
 from .._input.types import Names
+from .._moments.floats import among_zeros
 from .._moments.results import Moments
-from .._regression.data import read, summarise, summary_of
+from .._regression.data import Sample, read, summarise, summary_of
 from .._regression.folds import Folds, deal
 from .._regression.model import LinearModel
 from .._regression.ols import fit_ols
 from .._regression.pcr import pcr
+from .._regression.pls import pls
 from .._regression.ridge import ridge
 from .._regression.solvers.choose import with_gram
 from .._regression.solvers.qr import QRSummary
 from .._regression.solvers.records import Gram, Specification, TrainingData
+from .._regression.stepwise import Criterion, stepwise
+from .._regression.stepwise_search import Direction
+from .._regression.validation import Rule
 from ._base import SummaryEstimator, as_table, beside, following, row_weights
 
 _NO_BOUNDS = (False, "the coefficients are not constrained")
@@ -37,6 +43,12 @@ _NO_BOUNDS = (False, "the coefficients are not constrained")
 
 def _as_qr(summary: Any) -> Any:
     return summary_of(TrainingData(gram=summary)) if isinstance(summary, Gram) else summary
+
+
+def _counting_repeats(result: Any) -> Any:
+    """A summary or a fit whose weights count repeated rows, as scikit-learn's do."""
+    variables = dataclasses.replace(result.variables, frequency_weights=True, log_weight=0.0)
+    return dataclasses.replace(result, variables=variables)
 
 
 class _Regressor(MultiOutputMixin, RegressorMixin, SummaryEstimator):
@@ -270,57 +282,25 @@ class Ridge(_Regressor):
         return "direct"
 
 
-class PCR(_Regressor):
-    """Regress on the leading principal components, with coefficients in the original units.
+class _ComponentRegressor(_Regressor):
+    """A regression on as many components as the summaries of the folds choose, or as were asked for."""
 
-    Parameters
-    ----------
-    n_components, standardize, folds
-        As for `xmsa.pcr`. There is no `partial_fit` with ``"cv"``, which needs rows to hold out.
-        ``"auto"`` cross-validates there too, from a summary of each fold.
+    n_components: Any
+    folds: int | str
 
-    Attributes
-    ----------
-    coef_ : array (p,) or (m, p)
-    intercept_ : 0-d array or array (m,)
-    n_components_ : int
-    result_ : xmsa.PCR
-
-    Examples
-    --------
-    >>> from xmsa.estimators import PCR
-    >>> model = PCR(1).fit([[1, 10], [2, 21], [3, 29], [4, 40], [5, 50]], [3, 5, 7, 9, 11])
-    >>> model.n_components_, model.coef_.round(3).tolist()
-    (1, [1.0, 0.101])
-    """
-
-    _parameter_constraints: ClassVar = {
-        "n_components": [Real, StrOptions({"auto", "cv", *RULES}), None],
-        "standardize": ["boolean"],
-        "folds": [Integral, StrOptions({"loo"})],
-    }
-
-    def __init__(
-        self, n_components: float | str | None = "auto", *, standardize: bool = True, folds: int | str = 10
-    ) -> None:
-        self.n_components = n_components
-        self.standardize = standardize
-        self.folds = folds
-
-    def _solve(self, summary: Any) -> LinearModel:
-        request: Any = self.n_components
-        return pcr(summary, None, request, standardize=self.standardize)
+    def _keeps_folds(self) -> bool:
+        return self.n_components == "auto"
 
     def _summarise(self, x: Any, *alongside: Any) -> Any:
         """The summary of each fold, unless the rows so far were kept as one."""
         earlier = getattr(self, "_summary", None)
-        if self.n_components != "auto" or isinstance(earlier, QRSummary | Gram):
+        if not self._keeps_folds() or isinstance(earlier, QRSummary | Gram):
             return super()._summarise(x, *alongside)
-        return deal(x, *self._alongside(x, *alongside), self.folds)
+        return deal(Sample(x, *self._alongside(x, *alongside)), self.folds)
 
     def _earlier(self) -> Any:
         summary = super()._earlier()
-        return summary.merged() if isinstance(summary, Folds) and self.n_components != "auto" else summary
+        return summary.merged() if isinstance(summary, Folds) and not self._keeps_folds() else summary
 
     def _layout(self, summary: Any) -> tuple[int, Names | None]:
         return super()._layout(summary.parts[0] if isinstance(summary, Folds) else summary)
@@ -347,9 +327,12 @@ class PCR(_Regressor):
         self._check_params()
         if self.n_components not in ("auto", "cv") or isinstance(x, Moments):
             return super().fit(x, y, sample_weight)
-        folds = deal(x, *self._alongside(x, y, sample_weight), self.folds)
+        return self._cross_validate(x, *self._alongside(x, y, sample_weight))
+
+    def _cross_validate(self, x: Any, y: Any, weights: Any) -> Self:
+        folds = deal(Sample(x, y, weights), self.folds)
         p, columns = self._layout(folds)
-        kept = folds if self.n_components == "auto" and folds.n > p else None
+        kept = folds if self._keeps_folds() and folds.n > p else None
         return self._store(kept, self._solve(folds), p, columns)
 
     @available_if(_holds_no_rows_out)
@@ -361,3 +344,206 @@ class PCR(_Regressor):
     def n_components_(self) -> int:
         """The number of components that were used."""
         return self.result_.n_components
+
+
+class PCR(_ComponentRegressor):
+    """Regress on the leading principal components, with coefficients in the original units.
+
+    Parameters
+    ----------
+    n_components, standardize, folds, rule
+        As for `xmsa.pcr`. There is no `partial_fit` with ``"cv"``, which needs rows to hold out.
+        ``"auto"`` cross-validates there too, from a summary of each fold.
+
+    Attributes
+    ----------
+    coef_ : array (p,) or (m, p)
+    intercept_ : 0-d array or array (m,)
+    n_components_ : int
+    result_ : xmsa.PCR
+
+    Examples
+    --------
+    >>> from xmsa.estimators import PCR
+    >>> model = PCR(1).fit([[1, 10], [2, 21], [3, 29], [4, 40], [5, 50]], [3, 5, 7, 9, 11])
+    >>> model.n_components_, model.coef_.round(3).tolist()
+    (1, [1.0, 0.101])
+    """
+
+    _parameter_constraints: ClassVar = {
+        "n_components": [Real, StrOptions({"auto", "cv", *RULES}), None],
+        "standardize": ["boolean"],
+        "folds": [Integral, StrOptions({"loo"})],
+        "rule": [StrOptions({"min", "one-se"})],
+    }
+
+    def __init__(
+        self,
+        n_components: float | str | None = "auto",
+        *,
+        standardize: bool = True,
+        folds: int | str = 10,
+        rule: Rule = "min",
+    ) -> None:
+        self.n_components = n_components
+        self.standardize = standardize
+        self.folds = folds
+        self.rule = rule
+
+    def _solve(self, summary: Any) -> LinearModel:
+        request: Any = self.n_components
+        return pcr(summary, None, request, standardize=self.standardize, rule=self.rule)
+
+
+class PLS(TransformerMixin, ClassNamePrefixFeaturesOutMixin, _ComponentRegressor):
+    """Partial least squares, with coefficients in the original units. `transform` gives the scores.
+
+    Parameters
+    ----------
+    n_components, standardize, folds, rule, max_components
+        As for `xmsa.pls`. There is no `partial_fit` with ``"cv"``, which needs rows to hold out.
+
+    Attributes
+    ----------
+    coef_ : array (p,) or (m, p)
+    intercept_ : 0-d array or array (m,)
+    n_components_ : int
+    x_weights_, x_loadings_ : array (p, k)
+    vip_ : array (p,)
+    result_ : xmsa.PLS
+
+    Examples
+    --------
+    >>> from xmsa.estimators import PLS
+    >>> model = PLS(1).fit([[1, 10], [2, 21], [3, 29], [4, 40], [5, 50]], [3, 5, 7, 9, 11])
+    >>> model.n_components_, model.coef_.round(3).tolist()
+    (1, [1.0, 0.101])
+    """
+
+    _parameter_constraints: ClassVar = PCR._parameter_constraints | {
+        "n_components": [Integral, StrOptions({"cv"}), None],
+        "max_components": [Integral, None],
+    }
+
+    def __init__(
+        self,
+        n_components: int | str | None = "cv",
+        *,
+        standardize: bool = True,
+        folds: int | str = 10,
+        rule: Rule = "min",
+        max_components: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.standardize = standardize
+        self.folds = folds
+        self.rule = rule
+        self.max_components = max_components
+
+    def _solve(self, summary: Any) -> LinearModel:
+        return _counting_repeats(pls(summary, **self.get_params()))
+
+    def _cross_validate(self, x: Any, y: Any, weights: Any) -> Self:
+        fit = _counting_repeats(pls(x, y, weights=weights, **self.get_params()))
+        return self._store(None, fit, *self._layout(fit))
+
+    def transform(self, X: Any) -> Array:
+        """The scores of the rows of `X`."""
+        return self._apply("transform", X)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    @property
+    def x_weights_(self) -> Array:
+        """The orthonormal weights, shape (p, k)."""
+        return self.result_.x_weights
+
+    @property
+    def x_loadings_(self) -> Array:
+        """The slopes of the scaled columns on the scores, shape (p, k)."""
+        return self.result_.x_loadings
+
+    @property
+    def vip_(self) -> Array:
+        """The variable importance in projection, shape (p,)."""
+        return self.result_.vip
+
+
+class StepwiseRegression(_Regressor):
+    """Least squares on the columns that stepwise selection chooses, for one target.
+
+    Parameters
+    ----------
+    criterion, direction
+        As for `xmsa.stepwise`. Sample weights count repeated rows.
+    fit_intercept : bool
+
+    Attributes
+    ----------
+    coef_ : array (p,)
+        0 for the columns that were not chosen.
+    intercept_ : 0-d array
+    support_ : array (p,)
+        The mask of the chosen columns.
+    result_ : xmsa.Stepwise
+
+    Examples
+    --------
+    >>> from xmsa.estimators import StepwiseRegression
+    >>> x, y = [[1, 1], [2, 0], [3, 0], [4, 0], [5, 1]], [2.1, 4.1, 6.3, 7.9, 10.1]
+    >>> StepwiseRegression().fit(x, y).coef_.round(2).tolist()
+    [1.98, 0.0]
+    """
+
+    _parameter_constraints: ClassVar = {
+        "criterion": [StrOptions(set(get_args(Criterion)))],
+        "direction": [StrOptions(set(get_args(Direction)))],
+        "fit_intercept": ["boolean"],
+    }
+
+    def __init__(
+        self, criterion: Criterion = "aic", direction: Direction = "both", *, fit_intercept: bool = True
+    ) -> None:
+        self.criterion = criterion
+        self.direction = direction
+        self.fit_intercept = fit_intercept
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = False
+        return tags
+
+    def _solve(self, summary: Any) -> LinearModel:
+        repeated = _counting_repeats(summary)
+        return stepwise(repeated, None, self.criterion, self.direction, intercept=self.fit_intercept)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to `X`, which may also be a Dask collection, or an iterable of batches or ``(X, y)`` pairs."""
+        self._check_params()
+        x = as_table(X)
+        y = column_or_1d(y, warn=True) if isinstance(y, np.ndarray) and y.shape[1:] == (1,) else y
+        summary = summary_of(read(x, *self._alongside(x, y, sample_weight))).compressed()
+        if summary.variables.n == 1:
+            raise InputError("X", "X has 1 sample, but a selection needs more than it has columns. Add rows.")
+        return self._store(summary, self._solve(summary), *self._layout(summary))
+
+    def predict(self, X: Any) -> Array:
+        """The predictions for the rows of `X`. As in scikit-learn, all of an array must be finite."""
+        x = self._new_rows(X)
+        if is_array(x) and not is_batched(x):
+            require_finite(as_array(x, "X"), "X")
+        return super().predict(x)
+
+    @property
+    def support_(self) -> np.ndarray:
+        """The mask of the chosen columns."""
+        return np.isin(np.arange(self.result_.n_candidates), self.result_.selected)
+
+    @property
+    def coef_(self) -> Array:
+        """The slopes, with 0 for the columns that were not chosen."""
+        fit = self.result_
+        slopes = among_zeros(fit.slopes, np.array(fit.selected, np.int64), fit.n_candidates)
+        return fit.variables.rounded(slopes[:, 0])

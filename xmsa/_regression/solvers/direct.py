@@ -35,8 +35,10 @@ def _is_plain(means: np.ndarray, spreads: np.ndarray, p: int) -> bool:
     )
 
 
-def direct_ridge(rows: Batch, spec: Specification) -> tuple[tuple[Any, ...], Array] | None:
-    """The fields of a `LinearModel`, and the trace of the hat matrix; None if the full route is needed."""
+def direct_ridge(
+    rows: Batch, spec: Specification
+) -> tuple[tuple[Variables, Array, Array, Array], Array] | None:
+    """The first fields of a `LinearModel`, and the hat matrix's trace; None if more care is needed."""
     n, p = rows.x.shape
     m = rows.blocks[1].shape[1]
     is_small = n > p and n * (p + m) <= tuning.DIRECT_RIDGE_ENTRIES and m <= p
@@ -76,5 +78,5 @@ def direct_ridge(rows: Batch, spec: Specification) -> tuple[tuple[Any, ...], Arr
         rows.y is not None and rows.y.ndim == 1,
         precision,
     )
-    model = variables, slopes, y_mean - matmul(x_mean, slopes), residual_norms, True, "cholesky"
+    model = variables, slopes, y_mean - matmul(x_mean, slopes), residual_norms
     return model, p - xp.sum(penalty * variances, keepdims=True)

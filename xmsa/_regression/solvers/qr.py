@@ -3,10 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ..._arrays.core import detach, from_host, namespace, tracks_gradient
 from ..._arrays.floats import quiet_overflow, reciprocal, root
 from ..._arrays.indexing import filled
-from ..._arrays.linalg import column_norms, hypot, identity, matmul, r_factor
+from ..._arrays.linalg import column_norms, hypot, identity, matmul, r_factor, subset
 from ..._arrays.types import Array
 from ..._input.names import column_order
 from ..._moments.floats import EPS, among_zeros, diagonal, eps_of, unit_for, zeroed
@@ -116,6 +118,17 @@ class QRSummary(Result):
         xp = namespace(x)
         return replace(self, x=xp.concat([x, self.x]), y=xp.concat([y, self.y]))
 
+    def of_columns(self, columns: np.ndarray) -> "QRSummary":
+        """The problem with only the predictors at these rising positions."""
+        noise = self.variables.storage_noise
+        variables = replace(
+            self.variables,
+            x=self.variables.x._at(columns),
+            storage_noise=None if noise is None else subset(noise, columns),
+        )
+        balanced = self.balanced and self.balanced.of_columns(columns)
+        return replace(self, variables=variables, x=subset(self.x, columns, axis=1), balanced=balanced)
+
     def uncentred(self) -> "QRSummary":
         """The problem without an intercept."""
         self.variables.x._require_mean()
@@ -139,6 +152,10 @@ class QRSummary(Result):
         return replace(
             self, variables=self.variables.cleared(dead), x=zeroed(self.x, dead), balanced=balanced
         )
+
+    def factored(self) -> "QRSummary":
+        """Itself. Other summaries of folds become a QR summary by this method."""
+        return self
 
     def compressed(self) -> "QRSummary":
         """The same problem in no more rows than columns, unless that would endanger a gradient."""
