@@ -26,8 +26,10 @@ from ._regression.accuracy import relative_l1_error
 from ._regression.inference import Regression
 from ._regression.ols import LeastSquares, lstsq, ols
 from ._regression.pcr import PCR, PCRPath, pcr
+from ._regression.pls import PLS, PLSPath, pls
 from ._regression.reports import Anova, Diagnostics, WaldTest
 from ._regression.ridge import Ridge, RidgePath, ridge
+from ._regression.stepwise import Stepwise, StepwisePath, stepwise
 from ._results.saving import load, save
 from ._runtime.calls import guard_exports as _guard_exports
 from ._runtime.kernels import kernel_policy
@@ -39,6 +41,7 @@ __all__ = [
     "KMO",
     "PCA",
     "PCR",
+    "PLS",
     "Anova",
     "Composite",
     "Dependency",
@@ -50,6 +53,7 @@ __all__ = [
     "LeastSquares",
     "Moments",
     "PCRPath",
+    "PLSPath",
     "Regression",
     "Reliability",
     "Ridge",
@@ -58,6 +62,8 @@ __all__ = [
     "Scaler",
     "Sphericity",
     "StatisticalWarning",
+    "Stepwise",
+    "StepwisePath",
     "Tree",
     "WaldTest",
     "cdist",
@@ -77,6 +83,7 @@ __all__ = [
     "pca",
     "pcr",
     "pdist",
+    "pls",
     "relative_l1_error",
     "reliability",
     "ridge",
@@ -86,6 +93,7 @@ __all__ = [
     "silhouette",
     "sphericity",
     "squareform",
+    "stepwise",
     "warm_up",
     "zscore",
 ]

@@ -74,6 +74,9 @@ CALLS = {
     "ridge wide": lambda x, y: xmsa.ridge(x[:4], y[:4]),
     "pcr": lambda x, y: xmsa.pcr(x, y, 3),
     "pcr cv": lambda x, y: xmsa.pcr(x, y, "cv", folds=3),
+    "pls": lambda x, y: xmsa.pls(x, y, 3),
+    "pls cv": lambda x, y: xmsa.pls(x, y, folds=3),
+    "stepwise": lambda x, y: xmsa.stepwise(x, y),
     "relative_l1_error": lambda x, y: xmsa.relative_l1_error(y, xmsa.ols(x, y).predict(x)),
 }
 each_call = pytest.mark.parametrize("call", CALLS)

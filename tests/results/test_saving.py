@@ -107,7 +107,7 @@ def test_old_files_give_their_answers(path):
             continue
         assert np.shape(found[name]) == np.shape(expected), name
         np.testing.assert_allclose(found[name], expected, rtol=1e-9, atol=1e-11, err_msg=name)
-    if path.stem not in ("Rotation", "Tree", "Tree-variables"):
+    if path.stem not in ("Rotation", "Stepwise", "Tree", "Tree-variables"):
         assert getattr(getattr(result, "pca", result), "columns", COLUMNS) == COLUMNS
 
 

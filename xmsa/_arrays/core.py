@@ -36,7 +36,11 @@ def namespace(x: Array) -> Namespace:
     NumPy serves as its own namespace, which saves 90 ms on the first call. Its sorts are not stable
     by default, so always pass ``stable=True``.
     """
-    return np if isinstance(x, NUMPY_TYPES) else compat.array_namespace(x)
+    if isinstance(x, NUMPY_TYPES):
+        return np
+    if not is_tensor(x):
+        return compat.array_namespace(x)
+    return sys.modules.get("array_api_compat.torch") or compat.array_namespace(x)  # The search takes 5 µs.
 
 
 def device(x: Array) -> Any:

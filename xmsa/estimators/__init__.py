@@ -6,12 +6,13 @@ from .._runtime.calls import guard_exports
 with require_extra("sklearn", "sklearn"):
     from ._clustering import AgglomerativeClustering
     from ._decomposition import PCA, FactorAnalysis
-    from ._linear import PCR, LinearRegression, Ridge
+    from ._linear import PCR, PLS, LinearRegression, Ridge, StepwiseRegression
     from ._scalers import EfficacyScaler, MinMaxScaler, StandardScaler
 
 __all__ = [
     "PCA",
     "PCR",
+    "PLS",
     "AgglomerativeClustering",
     "EfficacyScaler",
     "FactorAnalysis",
@@ -19,6 +20,7 @@ __all__ = [
     "MinMaxScaler",
     "Ridge",
     "StandardScaler",
+    "StepwiseRegression",
 ]
 
 guard_exports(globals())

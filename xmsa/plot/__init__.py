@@ -12,7 +12,7 @@ with require_extra("matplotlib", "plot"):
     from ._components import loadings, scree
     from ._diagnostics import diagnostics
     from ._heatmap import heatmap
-    from ._paths import pcr_path, ridge_path
+    from ._paths import pcr_path, pls_path, ridge_path, stepwise_path, vip
     from ._ranking import ranking
 
 __all__ = [
@@ -23,9 +23,12 @@ __all__ = [
     "k_choice",
     "loadings",
     "pcr_path",
+    "pls_path",
     "ranking",
     "ridge_path",
     "scree",
+    "stepwise_path",
+    "vip",
 ]
 
 guard_exports(globals())
