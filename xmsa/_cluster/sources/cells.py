@@ -2,12 +2,11 @@
 
 import math
 
-import numpy as np
-
 from ..._arrays.core import from_host, namespace, to_host
 from ..._arrays.indexing import filled, positions, reduce_into, spans, take
 from ..._arrays.types import Array
 from ..._distance.pairwise import Targets
+from ..._distance.search.products import tour
 from ..._distance.search.ties import first_minimum
 from ..._distance.spaces import Points
 from ..._runtime import thresholds
@@ -15,16 +14,6 @@ from ..._runtime.threads import joined_map
 
 # More than a tile's distance to a pivot can be off by, as a share of it.
 _MARGIN = 1e-5
-
-
-def _tour(d: np.ndarray) -> np.ndarray:
-    """A path through all the pivots that always goes on to the nearest, so that neighbours stay together."""
-    path = [0]
-    visited = np.zeros(len(d))
-    for _ in range(len(d) - 1):
-        visited[path[-1]] = math.inf
-        path.append(int(np.argmin(d[path[-1]] + visited)))
-    return np.array(path)
 
 
 class Cells:
@@ -38,7 +27,7 @@ class Cells:
         x = points.x
         count = min(points.n // size + 1, thresholds.MOST_CELLS, math.isqrt(points.tile_size) + 1)
         pivots = take(x, positions(count, x) * points.n // count)
-        path = _tour(to_host(Targets(points.measure, pivots).tile(pivots)))
+        path = tour(to_host(Targets(points.measure, pivots).tile(pivots)))
         self.pivots = Targets(points.measure, take(pivots, from_host(path, x)), rows=points.n)
 
         def assign(rows: slice) -> tuple[Array, Array]:

@@ -2,7 +2,10 @@
 
 import math
 import operator
+from functools import partial
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..._arrays.core import device, namespace
 from ..._arrays.indexing import put, spans, take, where_true
@@ -12,7 +15,9 @@ from ..._runtime import thresholds
 from ..._runtime.kernels import load_numba, load_triton
 from ..._runtime.threads import joined_map, parallel_map
 from ..groups import smallest
-from .precision import ErrorBound, float32_quantizer, resolving_quantizer, slack, true_floor, widened
+from . import thresholds as tuning
+from .precision import ErrorBound, Quantizer, float32_quantizer, resolving_quantizer, slack, true_floor, widened
+from .products import Products
 
 
 class Query(NamedTuple):
@@ -37,23 +42,52 @@ class Screen:
     def __init__(self, x: Array, tile_size: int, offsets: Array | None = None) -> None:
         n, p = x.shape
         self.tile_size = tile_size
-        self.cpu = load_numba(__name__, x) if n < thresholds.NUMBA_SCREEN_ROWS else None
+        self.cpu: Any = None
+        self.order: Any = None
         self.gpu: Any = load_triton(__name__, x) if n < thresholds.TRITON_SCREEN_ROWS else None
-        self.quantizer = (resolving_quantizer if self.cpu else float32_quantizer)(x, offsets)
-        if not (self.cpu or self.gpu) and p <= thresholds.SCREEN_FEW_COLUMNS:
-            self.quantizer = self.quantizer._replace(dtype=x.dtype)
-        self.points = namespace(x).empty((n, p), dtype=self.quantizer.dtype, device=device(x))
+        self.products: Products | None = None
+        if isinstance(x, np.ndarray):
+            self._choose_host_search(x, offsets)
+        else:
+            quantizer = float32_quantizer(x, offsets)
+            cancels = not self.gpu and p <= thresholds.SCREEN_FEW_COLUMNS
+            self._encode(x, offsets, quantizer._replace(dtype=x.dtype) if cancels else quantizer)
+
+    def _choose_host_search(self, x: Array, offsets: Array | None) -> None:
+        """Products, in float64 if need be; but the kernel in few columns, or where products would cancel."""
+        n, p = x.shape
+
+        def kernel() -> Any:
+            return load_numba(__name__, x) if n < thresholds.NUMBA_SCREEN_ROWS else None
+
+        if p > tuning.PRODUCT_SCREEN_COLUMNS or not kernel():
+            narrow = float32_quantizer(x, offsets)
+            for quantizer in (narrow, narrow._replace(dtype=np.float64)):
+                self._encode(x, offsets, quantizer)
+                products = Products(self.points, quantizer.error_bound(), self.tile_size)
+                if products.resolves() or (quantizer is not narrow and not kernel()):
+                    self.products = products
+                    self.order = products.sort_into_balls()
+                    return
+                del products, self.points
+        self.cpu = kernel()
+        self._encode(x, offsets, resolving_quantizer(x, offsets))
+        self.order = self.cpu.spatial_order(self.points)
+
+    def _encode(self, x: Array, offsets: Array | None, quantizer: Quantizer) -> None:
+        self.quantizer = quantizer
+        self.points = namespace(x).empty(x.shape, dtype=quantizer.dtype, device=device(x))
 
         def encode(rows: slice) -> None:
-            moved = None if offsets is None else offsets[rows, :]
-            self.points[rows, :] = self.quantizer.encode(x[rows, :], moved)
+            self.points[rows, :] = quantizer.encode(x[rows, :], None if offsets is None else offsets[rows, :])
 
-        parallel_map(encode, spans(n, tile_size // 8 // p), x)
-        self.order = self.cpu.spatial_order(self.points) if self.cpu else None
+        parallel_map(encode, spans(x.shape[0], self.tile_size // 8 // x.shape[1]), x)
 
-    def move(self, rows: Array, anchors: Array, offsets: Array) -> None:
+    def move(self, rows: Any, anchors: Array, offsets: Array) -> None:
         """Replace `rows` by ``anchors + offsets``."""
         put(self.points, rows, self.quantizer.encode(anchors, offsets))
+        if self.products:
+            self.products.place(rows)
 
     def shortlist(self, query: Query) -> tuple[Array, Array]:
         """Each row's candidates (-1 for none), and a lower bound on its distance to all others."""
@@ -69,9 +103,10 @@ class Screen:
         if self.gpu:
             found, floor = self._on_tensor_cores(query, error, norms)
             return found, floor * floor / scale**2
-        if self.cpu:
+        if self.products or self.cpu:
             cutoff = widened(error, xp.sqrt(query.reach) * scale, margin) ** 2
-            found, bound = self.cpu.search(self.points, self.order, query, cutoff)
+            search = self.products.search if self.products else partial(self.cpu.search, self.points, self.order)
+            found, bound = search(query, cutoff)
         else:
             found, bound = self._by_products(query, error)
         floor = true_floor(error, bound, margin)

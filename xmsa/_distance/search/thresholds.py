@@ -1,0 +1,14 @@
+"""The sizes at which the screen by matrix products changes its way of working."""
+
+#: Columns. Beyond, matrix products screen faster than the Numba kernel does.
+PRODUCT_SCREEN_COLUMNS = 32
+#: Rows that show whether products can tell neighbours apart, and the share of them that may fail.
+PRODUCT_PROBES, BLURRED_SHARE = 96, 0.04
+#: Points for each pivot, the most pivots, and the rows for each pivot among which they are chosen.
+PIVOT_POINTS, MOST_PIVOTS, PIVOT_CHOICES = 64, 96, 6
+#: Points. A search's limits come from a sample of at least so many, and otherwise of one in so many.
+LEAST_LIMIT_SAMPLE, LIMIT_SAMPLE_STRIDE = 256, 32
+#: Columns of a tile of products. A few rows then still give each thread some tiles.
+PRODUCT_TILE_COLUMNS = 2048
+#: Share of a tile. If more is below the limits, pairs within a group are struck out before they are listed.
+CROWDED_TILE_SHARE = 1 / 64
