@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from .._arrays.core import on_cpu
 from .._distance.search import thresholds_plane
 from .._distance.search.kdtree import suits_tree
@@ -12,6 +14,7 @@ from .._distance.spaces import Points, Space
 from .._messages import Message
 from .._runtime import thresholds
 from .._runtime.memory import format_bytes
+from . import thresholds_search as tuning
 from .drivers.layouts import layout_kernels
 from .lance_williams import Rule
 from .memory import GRACE
@@ -39,6 +42,7 @@ class Plan(NamedTuple):
     slow_rounds: int = thresholds_plane.TREE_SLOW_ROUNDS
     compiled: bool = False  # Whether to merge one pair at a time in Numba.
     compiled_centroids: bool = False  # Whether that needs no matrix, so that rounds may end before one fits.
+    stores_bounds: bool = False  # Whether the members' distances may be stored in float32.
     centroid_columns: int = (
         thresholds.CENTROID_COLUMNS
     )  # Up to so many, centroids then take a matrix's place.
@@ -122,6 +126,12 @@ def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: An
     if rule.reducible and (on_gpu or not compiled):
         drivers.append("matrix rounds")
     drivers.append("chains" if rule.reducible else "queue")
+    plain = isinstance(space, Points) and isinstance(space.x, np.ndarray) and space.measure.plain
+    stores_bounds = rule.farthest and plain and fits and p >= tuning.STORED_BOUND_COLUMNS
     return plan._replace(
-        source=source, drivers=tuple(drivers), compiled=compiled, compiled_centroids=compiled_centroids
+        stores_bounds=sizes.get("stores_bounds", stores_bounds),
+        source=source,
+        drivers=tuple(drivers),
+        compiled=compiled,
+        compiled_centroids=compiled_centroids,
     )

@@ -15,10 +15,11 @@ from .plan import Plan
 from .sources.base import DistanceSource
 from .sources.centroids import Centroids
 from .sources.indexed import Indexed
+from .sources.farthest import open_members
 from .sources.matrix import Matrix
 from .sources.streamed import Streamed
 
-_SOURCES: dict[str, Any] = {source.name: source for source in (Matrix, Centroids, Streamed)}
+_SOURCES: dict[str, Any] = {"matrix": Matrix, "centroids": Centroids, "members": open_members}
 
 
 class _Handover:
@@ -46,7 +47,7 @@ class _Handover:
             share * (6 * space.n**2 + space.operations)
             > thresholds.STORED_ENTRY_OPERATIONS * 2 * clusters * merges
         )
-        due = dear or merges < clusters // thresholds.CLUSTERS_PER_MERGE or clusters <= plan.few_clusters
+        due = dear or merges < clusters // thresholds.CLUSTERS_PER_MERGE or clusters <= source.few_clusters
         return self.stalled or (due and (plan.compiled_centroids or clusters <= plan.matrix_clusters))
 
     def suits_matrix_rounds(self, source: DistanceSource) -> bool:

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._arrays.core import namespace
 from .._arrays.indexing import Reduction, filled, pick, positions, reduce_into, smallest_indices, spans
@@ -70,16 +72,33 @@ def linked(
     return out
 
 
-def smallest(tile: Array, count: int, row_group: Array, column_group: Array) -> tuple[Array, Array]:
-    """The columns of the `count` smallest entries of each row outside its own group, and the largest of them.
+def _smallest_columns(tile: Any, count: int) -> Array:
+    """`smallest_indices`. NumPy selects slowly, so the tile is first folded by element-wise minima."""
+    n, m = tile.shape
+    folds = math.isqrt(m // (2 * count))
+    if not isinstance(tile, np.ndarray) or folds < 3:
+        return smallest_indices(tile, count)
+    width = m // folds
+    best = smallest_indices(tile[:, : folds * width].reshape(n, folds, width).min(axis=1), count)
+    columns = (best[:, None, :] + width * np.arange(folds)[:, None]).reshape(n, -1)
+    columns = np.c_[columns, np.broadcast_to(np.arange(folds * width, m), (n, m % folds))]
+    return pick(columns, smallest_indices(pick(tile, columns), count))
 
-    Where there are too few, that is infinite and the spare columns are -1. Ties fall either way.
+
+def smallest(tile: Array, count: int, groups: tuple[Array, Array] | None = None) -> tuple[Array, Array]:
+    """The columns of the `count` smallest entries of each row, and the largest of them.
+
+    Given the `groups` of the rows and of the columns, entries within one are left out, and overwritten. Where
+    there are too few, the largest is infinite and the spare columns are -1. Ties fall either way.
     """
-    if cpu := load_numba(__name__, tile, "smallest"):
-        return cpu.smallest(tile, count, row_group, column_group)
     xp = namespace(tile)
-    tile = xp.where(row_group[:, None] == column_group, math.inf, tile)
-    columns = smallest_indices(tile, min(count, tile.shape[1]))
+    if groups is not None:
+        together = groups[0][:, None] == groups[1]
+        if isinstance(tile, np.ndarray):
+            np.copyto(tile, math.inf, where=together)
+        else:
+            tile = xp.where(together, math.inf, tile)
+    columns = _smallest_columns(tile, min(count, tile.shape[1]))
     values = pick(tile, columns)
     columns = xp.where(values < math.inf, columns, -1)
     if (spare := count - tile.shape[1]) > 0:

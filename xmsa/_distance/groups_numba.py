@@ -6,7 +6,6 @@ import numpy as np
 
 from .._runtime import thresholds
 from .._runtime.jit import borrowing, frozen, kernel
-from .._runtime.simd import lanes, least, less, load_strip, lowest_bit, without_lowest_bit
 from .._runtime.threads import parallel_map
 from .groups import expand
 from .pairwise_numba import squared_gap
@@ -46,30 +45,6 @@ def insert(columns: Any, values: Any, row: int, column: int, value: float) -> No
         values[row, k], columns[row, k] = values[row, k - 1], columns[row, k - 1]
         k -= 1
     values[row, k], columns[row, k] = value, column
-
-
-@kernel
-def _smallest(columns: Any, values: Any, tile: Any, row_group: Any, column_group: Any, width: int) -> None:
-    (rows, n), last = tile.shape, values.shape[1] - 1
-    for i in range(rows):
-        for start in range(0, n - width + 1, width):
-            strip = load_strip(tile, i * n + start)
-            if least(strip) < values[i, last]:
-                hits = less(strip, values[i, last])
-                while hits:
-                    j = start + lowest_bit(hits)
-                    hits = without_lowest_bit(hits)
-                    if tile[i, j] < values[i, last] and column_group[j] != row_group[i]:
-                        insert(columns, values, i, j, tile[i, j])
-        for j in range(n - n % width, n):
-            if tile[i, j] < values[i, last] and column_group[j] != row_group[i]:
-                insert(columns, values, i, j, tile[i, j])
-
-
-def smallest(tile: np.ndarray, count: int, row_group: np.ndarray, column_group: np.ndarray) -> Any:
-    columns, values = np.full((len(tile), count), -1), np.full((len(tile), count), np.inf, tile.dtype)
-    _smallest(columns, values, frozen(tile), frozen(row_group), frozen(column_group), lanes(tile.dtype))
-    return columns, values[:, -1]
 
 
 @kernel

@@ -36,6 +36,7 @@ class DistanceSource:
         self.space = space
         self.plan = plan
         self.rule = plan.rule
+        self.few_clusters = plan.few_clusters  # Rounds hand over at so many.
         self.first_row = first_row
         self.size = size
         self.xp = namespace(size)

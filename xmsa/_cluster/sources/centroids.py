@@ -51,6 +51,9 @@ class Centroids(Shortlisted):
             return self._squares(a, b) / (divisor(self.rule, self.size[a]) + divisor(self.rule, self.size[b]))
         return self._squares(a, b) + (self.spread[a] + self.spread[b])
 
+    def _lower_bounds(self, slots: Array, found: Array) -> Array | None:
+        return self.screen.lower_bounds(slots, found, self.spread, divisor(self.rule, self.size))
+
     def _shortlist(self, slots: Array, known: Array) -> tuple[Array, ...]:
         reach = filled(slots.shape[0], self.plan.ceiling, self.size)
         divisors = divisor(self.rule, self.size)

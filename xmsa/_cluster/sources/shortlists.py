@@ -7,9 +7,19 @@ neighbour for certain. That holds too if the list came from a rough search, as l
 
 import math
 
-from ..._arrays.indexing import filled, inverse_permutation, pick, positions, put, spans, take, where_true
+from ..._arrays.indexing import (
+    filled,
+    inverse_permutation,
+    pick,
+    positions,
+    put,
+    put_entries,
+    spans,
+    take,
+    where_true,
+)
 from ..._arrays.types import Array
-from ..._distance.search.ties import first_minimum, tie_keys
+from ..._distance.search.ties import TIE_MARGIN, first_minimum, tie_keys
 from ..._distance.spaces import Space
 from ..._runtime.threads import joined_map
 from ..lance_williams import combined
@@ -85,6 +95,30 @@ class Shortlisted(DistanceSource):
             _fill(found, some, self._search(slots[some], found[1][some]))
         return found
 
+    def _lower_bounds(self, slots: Array, found: Array) -> Array | None:
+        """Of the distances from each of `slots` to its `found`, if they cost far less than those do."""
+        return None
+
+    def _measure_list(self, slots: Array, found: Array) -> Array:
+        """The distances from each of `slots` to its `found`, or lower bounds for those that cannot win."""
+        xp = self.xp
+        wanted = found != slots[:, None]
+        if (bounds := self._lower_bounds(slots, found)) is None:
+            values = filled(found.shape, math.inf, self.size)
+        else:
+            values = xp.where(wanted, bounds, math.inf)
+            rows = where_true(xp.any(wanted, axis=1))
+            likeliest = xp.argmin(values, axis=1)[rows]
+            put_entries(values, rows, likeliest, self.between(slots[rows], found[rows, likeliest]))
+            put_entries(wanted, rows, likeliest, False)
+            limit = filled(slots.shape[0], 0, values)
+            put(limit, rows, values[rows, likeliest] * TIE_MARGIN)
+            wanted &= values <= limit[:, None]
+        at = where_true(xp.reshape(wanted, (-1,)))
+        values = xp.reshape(values, (-1,))
+        put(values, at, self.between(slots[at // found.shape[1]], xp.reshape(found, (-1,))[at]))
+        return xp.reshape(values, found.shape)
+
     def _best(self, slots: Array, candidates: Array) -> tuple[Array, Array]:
         """The best of each cluster's `candidates`, and its distance. The better ones become its list."""
         xp, length = self.xp, self.plan.list_length
@@ -94,10 +128,7 @@ class Shortlisted(DistanceSource):
             own = slots[piece][:, None]
             found = xp.sort(take(self.owner, candidates[piece, :]), axis=1, stable=False)
             found[:, 1:] = xp.where(found[:, 1:] == found[:, :-1], own, found[:, 1:])
-            others = where_true(xp.reshape(found != own, (-1,)))
-            values = filled(found.shape[0] * width, math.inf, self.size)
-            put(values, others, self.between(slots[piece][others // width], xp.reshape(found, (-1,))[others]))
-            values = xp.reshape(values, found.shape)
+            values = self._measure_list(slots[piece], found)
             column, least = first_minimum(values)
             best = pick(found, column)
             floor = self.floor[slots[piece]]

@@ -39,19 +39,23 @@ class Streamed(Shortlisted):
 
     name = "members"
     merged = False
-    cells: Cells | None = None
 
     def __init__(self, space: Space, plan: Plan, first_row: Array, size: Array) -> None:
         super().__init__(space, plan, first_row, size)
-        if isinstance(space, Points) and space.measure.obeys_triangle_inequality:
-            self.cells = Cells(space, plan.cell_size)
-            self.locality = self.cells.cell
+        self.cells = self._sort_into_cells()
+        self.locality = self.cells.cell if self.cells else None
         self.reduction: Reduction = "maximum" if plan.rule.farthest else "add"
         points = positions(space.n, size)
         self.members = Members(points, points, self.xp.ones_like(points), self.xp.ones_like(size))
         euclidean = isinstance(space, Points) and space.measure.plain
         self.pair_cost = thresholds.EUCLIDEAN_PAIR_COST if euclidean else thresholds.OTHER_PAIR_COST
         self.remembered: dict[int, tuple[Array, Array]] = {}
+
+    def _sort_into_cells(self) -> Cells | None:
+        space = self.space
+        if isinstance(space, Points) and space.measure.obeys_triangle_inequality:
+            return Cells(space, self.plan.cell_size)
+        return None
 
     def _unite(self, a: Array, b: Array, share_a: Array, share_b: Array) -> None:
         self.regroup(self.xp.concat([a, b]), self.xp.concat([a, a]), self.xp.concat([share_a, share_b]))
@@ -212,7 +216,7 @@ class Streamed(Shortlisted):
                 nearby = self.live, rows_of(own), filled(own.shape[0], math.inf, reach)
             among, tile, beyond = nearby
             put_entries(tile, positions(own.shape[0], own), xp.searchsorted(among, own), math.inf)
-            columns, floor = smallest(tile, self.plan.list_length, own, among)
+            columns, floor = smallest(tile, self.plan.list_length)
             found = xp.where(columns < 0, own[:, None], take(among, columns % among.shape[0]))
             column, distance = first_minimum(tile)
             return found, xp.minimum(floor, beyond), among[column], distance

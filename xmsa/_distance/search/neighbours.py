@@ -26,7 +26,7 @@ class Neighbours:
         space = self.space
 
         def search(piece: slice) -> tuple[Array, Array]:
-            return smallest(space.tile(rows[piece], slice(0, space.n)), length, group[rows[piece]], group)
+            return smallest(space.tile(rows[piece], slice(0, space.n)), length, (group[rows[piece]], group))
 
         if self.screen is None:
             return joined_map(search, spans(rows.shape[0], space.block_rows()), rows)

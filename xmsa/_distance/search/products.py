@@ -45,12 +45,12 @@ def _scattered(n: int, count: int) -> np.ndarray:
     return np.flatnonzero(np.bincount((np.arange(count) * 0.6180339887498949 % 1 * n).astype(int)))
 
 
-def lower_bounds(rows: np.ndarray, targets: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+def lower_bounds(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Of the squared distances between two sets of `Products.extended` points."""
     factors = -2 * rows
     factors[:, -2] = 1
     factors[:, -1] = rows[:, -2]
-    return np.matmul(factors, targets.T, out=out)
+    return factors @ targets.T
 
 
 class Products:
@@ -125,6 +125,30 @@ class Products:
         self.ball[slots] = ball = tile.argmin(axis=1)
         error = self.error(squares + self.pivots[ball, -2])
         self.radius[slots] = np.sqrt(tile[np.arange(len(slots)), ball] + 2 * error)
+
+    def listed(self, rows: np.ndarray, found: np.ndarray) -> np.ndarray:
+        """Lower bounds of the squared distances from each of `rows` to the points in its row of `found`."""
+        dots = np.empty(found.shape, self.points.dtype)
+        for piece in spans(len(rows), self.tile_size // 4 // (found.shape[1] * self.points.shape[1])):
+            np.vecdot(self.points.take(found[piece], 0), self.points[rows[piece], None], out=dots[piece])
+        return (self.squares[rows, None] + self.squares[found]) * (1 - self.rounding) - 2 * dots
+
+    def matrix(self) -> np.ndarray:
+        """Lower bounds of all the squared distances."""
+        n = len(self.points)
+        points = self.extended(np.arange(n))
+        out = np.empty((n, n), points.dtype)
+        side = min(math.isqrt(self.tile_size), tuning.STORED_TILE_SIDE)
+
+        def write(place: tuple[slice, slice]) -> None:
+            rows, columns = place
+            out[rows, columns] = tile = lower_bounds(points[rows], points[columns])
+            if rows != columns:
+                out[columns, rows] = tile.T
+            advance()
+
+        parallel_map(write, list(itertools.combinations_with_replacement(spans(n, side), 2)), out)
+        return out
 
     def search(self, query: "Query", cutoff: np.ndarray) -> tuple[Any, Any]:
         """The nearest points to each row, up to its `cutoff`, and a floor under the others."""

@@ -16,7 +16,15 @@ from ..._runtime.kernels import load_numba, load_triton
 from ..._runtime.threads import joined_map, parallel_map
 from ..groups import smallest
 from . import thresholds as tuning
-from .precision import ErrorBound, Quantizer, float32_quantizer, resolving_quantizer, slack, true_floor, widened
+from .precision import (
+    ErrorBound,
+    Quantizer,
+    float32_quantizer,
+    resolving_quantizer,
+    slack,
+    true_floor,
+    widened,
+)
 from .products import Products
 
 
@@ -105,12 +113,27 @@ class Screen:
             return found, floor * floor / scale**2
         if self.products or self.cpu:
             cutoff = widened(error, xp.sqrt(query.reach) * scale, margin) ** 2
-            search = self.products.search if self.products else partial(self.cpu.search, self.points, self.order)
+            search = (
+                self.products.search if self.products else partial(self.cpu.search, self.points, self.order)
+            )
             found, bound = search(query, cutoff)
         else:
             found, bound = self._by_products(query, error)
         floor = true_floor(error, bound, margin)
         return found, floor * floor / scale**2
+
+    def lower_bounds(self, rows: Array, found: Array, spread: Array, divisor: Array) -> Array | None:
+        """Of the distances, as in a `Query`, from each of `rows` to its `found`. None if they save no time."""
+        if not self.products or self.points.shape[1] <= tuning.PRODUCT_SCREEN_COLUMNS:
+            return None
+        squares = self.true_floor(self.products.listed(rows, found), self.products.squares[rows][:, None])
+        return (squares + (spread[rows][:, None] + spread[found])) / (divisor[rows][:, None] + divisor[found])
+
+    def true_floor(self, bounds: Array, squares: Array) -> Any:
+        """The least that true squared distances can be, given their `bounds` from points of these `squares`."""
+        error = self.quantizer.error_bound()
+        margin = slack(error, np.sqrt(squares, dtype=float), 1.0)
+        return (true_floor(error, bounds, margin) / self.quantizer.scale) ** 2
 
     def _on_tensor_cores(self, query: Query, error: ErrorBound, norms: Array) -> tuple[Array, Array]:
         """Products in float16 first, then float32 differences for the rows that need them."""
@@ -144,7 +167,7 @@ class Screen:
             tile += target_norms
             tile += norms[piece][:, None]
             tile /= divisor[rows[piece]][:, None] + target_divisor
-            columns, bound = smallest(tile, length, group[rows[piece]], target_group)
+            columns, bound = smallest(tile, length, (group[rows[piece]], target_group))
             return namespace(tile).where(columns < 0, -1, take(among, columns % among.shape[0])), bound
 
         return joined_map(search, spans(rows.shape[0], self.tile_size // among.shape[0]), points)

@@ -12,3 +12,5 @@ LEAST_LIMIT_SAMPLE, LIMIT_SAMPLE_STRIDE = 256, 32
 PRODUCT_TILE_COLUMNS = 2048
 #: Share of a tile. If more is below the limits, pairs within a group are struck out before they are listed.
 CROWDED_TILE_SHARE = 1 / 64
+#: Points along a tile of stored products. Not a power of two, whose transpose would thrash the cache.
+STORED_TILE_SIDE = 720
