@@ -1,5 +1,6 @@
 """Leaf primitives on tiles of distances whose rows and columns belong to groups."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from .._arrays.core import namespace
 from .._arrays.indexing import Reduction, filled, pick, positions, reduce_into, smallest_indices, spans
 from .._arrays.types import Array
 from .._runtime.kernels import load_numba, load_triton
+from .search import thresholds as tuning
 
 #: The group of each row (or column) of a tile, and its weight.
 Grouping = tuple[Array, Array]
@@ -26,7 +28,20 @@ def reduce_groups(out: Array, tile: Array, rows: Grouping, columns: Grouping, re
     if gpu := load_triton(__name__, tile):
         gpu.reduce_groups(out, tile, rows, columns, reduction == "maximum")
         return
-    xp, (row_group, row_weight), (column_group, column_weight) = namespace(tile), rows, columns
+    xp = namespace(tile)
+    row_group, row_weight = rows
+    column_group, column_weight = columns
+    if isinstance(tile, np.ndarray) and tile.shape[1] >= tuning.FOLDED_ROW_ENTRIES:
+        # Scattering is slow, so the rows of each group are first folded into one.
+        edges = np.flatnonzero(np.diff(row_group, prepend=-1, append=-1)).tolist()
+        for run in itertools.starmap(slice, itertools.pairwise(edges)):
+            if reduction == "add":
+                folded = np.dot(row_weight[run], tile[run])
+            else:
+                folded = (tile[run] * row_weight[run, None]).max(axis=0)
+            folded *= column_weight
+            reduce_into(out[row_group[run.start]], column_group, folded, reduction)
+        return
     index = xp.reshape((row_group * out.shape[1])[:, None] + column_group, (-1,))
     values = xp.reshape(tile * column_weight * row_weight[:, None], (-1,))
     reduce_into(xp.reshape(out, (-1,)), index, values, reduction)
@@ -44,7 +59,12 @@ class Members(NamedTuple):
 def expand(counts: Array, ends: Array, piece: slice) -> tuple[Array, Array]:
     """A `piece` of the list that has ``counts[i]`` items for each i: their i, and their rank there."""
     item = positions(piece.stop - piece.start, counts) + piece.start
-    group = namespace(ends).searchsorted(ends, item, side="right")
+    if isinstance(counts, np.ndarray):
+        first, last = np.searchsorted(ends, [piece.start, piece.stop - 1], side="right")
+        within = np.diff(np.minimum(ends[first : last + 1], piece.stop), prepend=piece.start)
+        group = np.arange(first, last + 1).repeat(within)
+    else:
+        group = namespace(ends).searchsorted(ends, item, side="right")
     return group, item - ends[group] + counts[group]
 
 
@@ -81,7 +101,7 @@ def _smallest_columns(tile: Any, count: int) -> Array:
     width = m // folds
     best = smallest_indices(tile[:, : folds * width].reshape(n, folds, width).min(axis=1), count)
     columns = (best[:, None, :] + width * np.arange(folds)[:, None]).reshape(n, -1)
-    columns = np.c_[columns, np.broadcast_to(np.arange(folds * width, m), (n, m % folds))]
+    columns = np.concat([columns, np.arange(folds * width, m)[None].repeat(n, 0)], axis=1)
     return pick(columns, smallest_indices(pick(tile, columns), count))
 
 

@@ -44,7 +44,7 @@ class Farthest(Streamed):
         super()._unite(a, b, share_a, share_b)
 
     def _entries(self, a: Any, b: Any) -> Iterator[tuple[Any, Any, Any]]:
-        """In pieces, for each member of each of `b`: the pair, the member, and its entry in the row of `a`."""
+        """In pieces, for each member of each of `b`: the pair, the member, and its entry for `a`."""
         counts = self.members.sizes[b]
         ends = np.cumsum(counts)
         for piece in spans(counts.sum(), self.plan.tile_size // 8):
@@ -142,9 +142,9 @@ class Farthest(Streamed):
 
 
 def open_members(space: Any, plan: Plan, first_row: Any, size: Any) -> Streamed:
-    """`Farthest` if the plan allows it and float32 tells the rows apart, and otherwise `Streamed`."""
+    """`Farthest` if the plan allows it, float32 products suit the rows, and no hub will stall the rounds."""
     if plan.stores_bounds:
         screen = Screen(space.x, plan.tile_size, space.remainder)
-        if screen.products and screen.points.dtype == np.float32:
+        if screen.products and screen.findings and screen.findings.resolved and not screen.findings.hubs:
             return Farthest(space, plan, first_row, size, screen)
     return Streamed(space, plan, first_row, size)

@@ -8,13 +8,14 @@ too. Points are sorted into balls round pivots, and balls beyond the limits are 
 
 import itertools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..._arrays.indexing import spans
 from ..._runtime.progress import advance
 from ..._runtime.threads import joined_map, parallel_map
+from ..groups import smallest
 from . import thresholds as tuning
 from .hits import Hits
 from .precision import ErrorBound
@@ -23,9 +24,15 @@ if TYPE_CHECKING:
     from .screen import Query
 
 # Products resolve a row if its 16th neighbour is farther than its first by this many rounding errors.
-_NEIGHBOURS, _CLEARANCE = 16, 2
+_NEIGHBOURS, _CLEARANCE, _FAR_ABOVE = 16, 2, 64
 # A limit is this much above the distance that sets it, so that it gets past a tie.
 _PAST_TIES = 1.01
+
+
+class Findings(NamedTuple):
+    resolved: bool  # Whether products tell nearly all nearest neighbours from those that a list leaves out.
+    clumped: bool  # Whether neighbours are so much nearer than other points that boxes rule out most.
+    hubs: bool  # Whether some point is a neighbour of most.
 
 
 def tour(d: np.ndarray) -> np.ndarray:
@@ -81,24 +88,31 @@ class Products:
         """The most that a lower bound is too low, for two points whose `squares` add up to this."""
         return 2 * self.rounding * squares + self.underflow
 
-    def resolves(self) -> bool:
-        """Whether products can tell nearly all points' nearest neighbours from those that a list leaves out."""
+    def probe(self) -> Findings:
+        """What the distances from a few points to all the others show."""
         n = len(self.points)
         if n <= _NEIGHBOURS:
-            return True
-        everything = self.extended(np.arange(n))
+            return Findings(resolved=True, clumped=False, hubs=False)
         probes = _scattered(n, tuning.PRODUCT_PROBES)
+        lowered = self.squares * (1 - self.rounding)
 
-        def blurred(piece: slice) -> tuple[Any]:
-            tile = lower_bounds(everything[probes[piece]], everything)
-            tile.partition(_NEIGHBOURS, axis=1)
-            nearest = np.sort(tile[:, :_NEIGHBOURS], axis=1)[:, 1]
-            error = self.error(2 * self.squares[probes[piece]])
+        def look(piece: slice) -> tuple[Any, ...]:
+            rows = probes[piece]
+            tile = -2 * self.points[rows] @ self.points.T + lowered + lowered[rows, None]
+            others = np.maximum(tile[:, :: 1 + n // tuning.LEAST_LIMIT_SAMPLE], np.finfo(tile.dtype).tiny)
+            tile[np.arange(len(rows)), rows] = np.inf
+            found, last = smallest(tile, _NEIGHBOURS)
+            error = self.error(2 * self.squares[rows])
             # Neighbours that tie at a distance far above the error would do so in any precision.
-            return (tile[:, _NEIGHBOURS] <= np.minimum(nearest + _CLEARANCE * error, 64 * error),)
+            blurred = last <= np.minimum(tile.min(axis=1) + _CLEARANCE * error, _FAR_ABOVE * error)
+            return blurred, np.mean(np.minimum(others, np.abs(last[:, None])) / others, axis=1), found
 
-        (failed,) = joined_map(blurred, spans(len(probes), 2 * self.tile_size // n), everything)
-        return bool(np.mean(failed) <= tuning.BLURRED_SHARE)
+        blurred, nearness, found = joined_map(look, spans(len(probes), self.tile_size // n), self.points)
+        return Findings(
+            resolved=bool(np.mean(blurred) <= tuning.BLURRED_SHARE),
+            clumped=bool(np.mean(nearness) < tuning.CLUMPED_RATIO),
+            hubs=bool(np.bincount(found.ravel() + 1).max() > tuning.HUB_SHARE * len(probes)),
+        )
 
     def sort_into_balls(self) -> np.ndarray:
         """Choose pivots, each the farthest from those before. Returns the points, ball by ball."""

@@ -25,7 +25,7 @@ from .precision import (
     true_floor,
     widened,
 )
-from .products import Products
+from .products import Findings, Products
 
 
 class Query(NamedTuple):
@@ -54,6 +54,7 @@ class Screen:
         self.order: Any = None
         self.gpu: Any = load_triton(__name__, x) if n < thresholds.TRITON_SCREEN_ROWS else None
         self.products: Products | None = None
+        self.findings: Findings | None = None
         if isinstance(x, np.ndarray):
             self._choose_host_search(x, offsets)
         else:
@@ -62,24 +63,27 @@ class Screen:
             self._encode(x, offsets, quantizer._replace(dtype=x.dtype) if cancels else quantizer)
 
     def _choose_host_search(self, x: Array, offsets: Array | None) -> None:
-        """Products, in float64 if need be; but the kernel in few columns, or where products would cancel."""
+        """The kernel, if it is at hand and can prune or products would cancel. Otherwise products."""
         n, p = x.shape
 
         def kernel() -> Any:
             return load_numba(__name__, x) if n < thresholds.NUMBA_SCREEN_ROWS else None
 
         if p > tuning.PRODUCT_SCREEN_COLUMNS or not kernel():
-            narrow = float32_quantizer(x, offsets)
-            for quantizer in (narrow, narrow._replace(dtype=np.float64)):
-                self._encode(x, offsets, quantizer)
-                products = Products(self.points, quantizer.error_bound(), self.tile_size)
-                if products.resolves() or (quantizer is not narrow and not kernel()):
-                    self.products = products
-                    self.order = products.sort_into_balls()
-                    return
-                del products, self.points
+            self._encode(x, offsets, float32_quantizer(x, offsets))
+            products = Products(self.points, self.quantizer.error_bound(), self.tile_size)
+            self.findings = products.probe()
+            if (self.findings.resolved and not self.findings.clumped) or not kernel():
+                if not self.findings.resolved:
+                    self._encode(x, offsets, self.quantizer._replace(dtype=np.float64))
+                    products = Products(self.points, self.quantizer.error_bound(), self.tile_size)
+                self.products = products
+                self.order = products.sort_into_balls()
+                return
         self.cpu = kernel()
-        self._encode(x, offsets, resolving_quantizer(x, offsets))
+        quantizer = resolving_quantizer(x, offsets)
+        if self.findings is None or quantizer.dtype != np.float32:
+            self._encode(x, offsets, quantizer)
         self.order = self.cpu.spatial_order(self.points)
 
     def _encode(self, x: Array, offsets: Array | None, quantizer: Quantizer) -> None:
@@ -123,14 +127,14 @@ class Screen:
         return found, floor * floor / scale**2
 
     def lower_bounds(self, rows: Array, found: Array, spread: Array, divisor: Array) -> Array | None:
-        """Of the distances, as in a `Query`, from each of `rows` to its `found`. None if they save no time."""
+        """Of the distances, as in a `Query`, from each of `rows` to its `found`, if they save time."""
         if not self.products or self.points.shape[1] <= tuning.PRODUCT_SCREEN_COLUMNS:
             return None
         squares = self.true_floor(self.products.listed(rows, found), self.products.squares[rows][:, None])
         return (squares + (spread[rows][:, None] + spread[found])) / (divisor[rows][:, None] + divisor[found])
 
     def true_floor(self, bounds: Array, squares: Array) -> Any:
-        """The least that true squared distances can be, given their `bounds` from points of these `squares`."""
+        """The least that squared distances can be, given their `bounds` from points of these `squares`."""
         error = self.quantizer.error_bound()
         margin = slack(error, np.sqrt(squares, dtype=float), 1.0)
         return (true_floor(error, bounds, margin) / self.quantizer.scale) ** 2

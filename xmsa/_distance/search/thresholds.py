@@ -1,9 +1,13 @@
-"""The sizes at which the screen by matrix products changes its way of working."""
+"""The sizes at which searches on the host change their way of working."""
 
-#: Columns. Beyond, matrix products screen faster than the Numba kernel does.
-PRODUCT_SCREEN_COLUMNS = 32
+#: Columns. Beyond, products screen faster than the Numba kernel does, and rank a list before it is measured.
+PRODUCT_SCREEN_COLUMNS = 40
+#: Mean ratio of a neighbour's squared distance to any point's. Below, the kernel's boxes beat products.
+CLUMPED_RATIO = 0.25
+#: Share of the points. A hub is among the neighbours of more.
+HUB_SHARE = 0.8
 #: Rows that show whether products can tell neighbours apart, and the share of them that may fail.
-PRODUCT_PROBES, BLURRED_SHARE = 96, 0.04
+PRODUCT_PROBES, BLURRED_SHARE = 64, 0.04
 #: Points for each pivot, the most pivots, and the rows for each pivot among which they are chosen.
 PIVOT_POINTS, MOST_PIVOTS, PIVOT_CHOICES = 64, 96, 6
 #: Points. A search's limits come from a sample of at least so many, and otherwise of one in so many.
@@ -14,3 +18,5 @@ PRODUCT_TILE_COLUMNS = 2048
 CROWDED_TILE_SHARE = 1 / 64
 #: Points along a tile of stored products. Not a power of two, whose transpose would thrash the cache.
 STORED_TILE_SIDE = 720
+#: Entries. Rows of a tile that are this long repay a few calls of NumPy for each group of them.
+FOLDED_ROW_ENTRIES = 512
