@@ -16,6 +16,10 @@ from xmsa._runtime import thresholds
 from xmsa._runtime.kernels import kernel_policy
 
 METHODS = ["single", "complete", "average", "weighted", "ward", "centroid", "median"]
+SIGNED_METRICS = [
+    *("sqeuclidean", "seuclidean", "cityblock", "chebyshev", "minkowski", "mahalanobis"),
+    *("cosine", "correlation", "canberra", "braycurtis", "hamming", "jaccard"),
+]
 SQUARED = ("ward", "centroid", "median")
 
 
@@ -113,7 +117,7 @@ def test_ties_follow_the_rule_on_every_route(backend64, linkage, method):
 
 
 @pytest.mark.parametrize("policy", ["never", "always"])
-@pytest.mark.parametrize("metric", [m for m in xmsa._distance.metrics.METRICS if m != "euclidean"])
+@pytest.mark.parametrize("metric", SIGNED_METRICS)
 def test_every_metric(linkage, policy, metric):
     x = np.round(blobs(60, 7) / 4) if metric in ("hamming", "jaccard") else blobs(60, 7)
     params = {"p": 0.7} if metric == "minkowski" else {}

@@ -67,7 +67,7 @@ def test_an_older_tree_does_not_say(version):
     assert xmsa.load(Path(__file__).parents[1] / "saved" / version / "Tree.npz").algorithm is None
 
 
-def test_by_default_only_a_large_job_loads_kernels():
+def test_by_default_a_small_job_uses_only_kernels_that_are_loaded():
     program = """
 import sys, numpy as np, xmsa
 from scipy.cluster import hierarchy
@@ -77,7 +77,9 @@ def run(n):
     np.testing.assert_allclose(tree.to_scipy(), hierarchy.linkage(x[:n], "average"), rtol=1e-10)
     return tree.algorithm, "numba" in sys.modules
 assert run(300) == ("rounds on matrix, chains on matrix", False)
-assert run(3000) == ("rounds on members, chains on matrix", True)
+assert run(3000) == ("rounds on members, rounds on matrix, chains on matrix", False)
+with xmsa.kernel_policy("always"):
+    run(300)
 assert run(300) == ("chains on matrix", True)
 """
     subprocess.run([sys.executable, "-c", program], cwd=Path(xmsa.__file__).parents[1], check=True)

@@ -10,6 +10,8 @@ import numpy as np
 from .._arrays.core import on_cpu
 from .._distance.search import thresholds_plane
 from .._distance.search.kdtree import suits_tree
+from .._distance.measures import Summand
+from .._distance.search import thresholds as screening
 from .._distance.spaces import Points, Space
 from .._messages import Message
 from .._runtime import thresholds
@@ -43,6 +45,7 @@ class Plan(NamedTuple):
     compiled: bool = False  # Whether to merge one pair at a time in Numba.
     compiled_centroids: bool = False  # Whether that needs no matrix, so that rounds may end before one fits.
     stores_bounds: bool = False  # Whether the members' distances may be stored in float32.
+    stored_bound_columns: int = tuning.STORED_BOUND_COLUMNS
     centroid_columns: int = (
         thresholds.CENTROID_COLUMNS
     )  # Up to so many, centroids then take a matrix's place.
@@ -51,6 +54,29 @@ class Plan(NamedTuple):
     window_rows: tuple[int, int] = thresholds.WINDOW_ROWS
     cell_size: int = thresholds.CELL_SIZE
     block_points: int = 2**62  # The most that are searched for together, where memory allows more.
+
+
+def kernel_saving(space: Space, rule: Rule) -> tuple[float, int]:
+    """The operations that kernels would save at the least, and their modules: the arguments of a `job`."""
+    n = space.n
+    stored = n
+    per_pair = 0.0
+    if isinstance(space, Points):
+        p = space.x.shape[1]
+        by_members = not (rule.nearest or rule.geometric) and (rule.farthest or not space.measure.squared)
+        if space.measure.summand != Summand.SQUARE:
+            per_pair = tuning.SAVED_PER_TERM * p
+        elif by_members:
+            stores_bounds = rule.farthest and p >= tuning.STORED_BOUND_COLUMNS
+            per_pair = 0 if stores_bounds else tuning.SAVED_PER_MEMBER_PAIR
+        elif p <= screening.PRODUCT_SCREEN_COLUMNS:
+            per_pair = tuning.SAVED_PER_SCREENED_PAIR
+        if rule.reducible:
+            stored = min(n, thresholds.FEW_CLUSTERS)
+    saving = per_pair * n * n + tuning.SAVED_PER_ROW * n
+    if rule.nearest:
+        return saving, tuning.SPANNING_MODULES
+    return saving + tuning.SAVED_PER_ENTRY * stored**2, tuning.MERGING_MODULES
 
 
 def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: Any) -> Plan:
@@ -127,9 +153,8 @@ def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: An
         drivers.append("matrix rounds")
     drivers.append("chains" if rule.reducible else "queue")
     plain = isinstance(space, Points) and isinstance(space.x, np.ndarray) and space.measure.plain
-    stores_bounds = rule.farthest and plain and fits and p >= tuning.STORED_BOUND_COLUMNS
     return plan._replace(
-        stores_bounds=sizes.get("stores_bounds", stores_bounds),
+        stores_bounds=rule.farthest and plain and fits and p >= plan.stored_bound_columns,
         source=source,
         drivers=tuple(drivers),
         compiled=compiled,

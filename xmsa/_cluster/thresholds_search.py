@@ -1,10 +1,21 @@
 """The sizes at which linkage of long rows changes its way of working."""
 
 #: Columns. From here on, complete linkage stores float32 bounds sooner than it measures members again.
-STORED_BOUND_COLUMNS = 48
+STORED_BOUND_COLUMNS = 160
 #: Clusters. Rounds over stored bounds hand over at so many, since each entry of a matrix is measured alone.
 FEW_FARTHEST_CLUSTERS = 64
 #: Points for each cluster. With fewer, measuring all their pairs makes that matrix sooner.
 FARTHEST_MATRIX_POINTS = 16
 #: Members. Up to here, clusters are reduced rank by rank; a larger one repays a step of its own.
 RANKED_MEMBERS = 16
+
+# What kernels save a linkage at the least, in operations
+
+#: For each entry of a matrix that is merged one pair at a time, and for each row.
+SAVED_PER_ENTRY, SAVED_PER_ROW = 5, 2000
+#: For each pair of Euclidean rows: if they are only screened, and if clusters are measured by their members.
+SAVED_PER_SCREENED_PAIR, SAVED_PER_MEMBER_PAIR = 0.5, 3
+#: For each column of each pair of rows, under a metric that is no matrix product.
+SAVED_PER_TERM = 0.3
+#: Modules of kernels, in time to compile them: of single linkage, and of the other methods.
+SPANNING_MODULES, MERGING_MODULES = 2, 3

@@ -67,7 +67,9 @@ class Screen:
         n, p = x.shape
 
         def kernel() -> Any:
-            return load_numba(__name__, x) if n < thresholds.NUMBA_SCREEN_ROWS else None
+            blurred = self.findings and not self.findings.resolved
+            saving = tuning.SAVED_PER_BLURRED_TERM * n * n * p if blurred else None
+            return load_numba(__name__, x, operations=saving) if n < thresholds.NUMBA_SCREEN_ROWS else None
 
         if p > tuning.PRODUCT_SCREEN_COLUMNS or not kernel():
             self._encode(x, offsets, float32_quantizer(x, offsets))

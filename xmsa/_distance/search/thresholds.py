@@ -1,11 +1,11 @@
 """The sizes at which searches on the host change their way of working."""
 
 #: Columns. Beyond, products screen faster than the Numba kernel does, and rank a list before it is measured.
-PRODUCT_SCREEN_COLUMNS = 40
+PRODUCT_SCREEN_COLUMNS = 64
 #: Mean ratio of a neighbour's squared distance to any point's. Below, the kernel's boxes beat products.
 CLUMPED_RATIO = 0.25
 #: Share of the points. A hub is among the neighbours of more.
-HUB_SHARE = 0.8
+HUB_SHARE = 0.7
 #: Rows that show whether products can tell neighbours apart, and the share of them that may fail.
 PRODUCT_PROBES, BLURRED_SHARE = 64, 0.04
 #: Points for each pivot, the most pivots, and the rows for each pivot among which they are chosen.
@@ -20,3 +20,5 @@ CROWDED_TILE_SHARE = 1 / 64
 STORED_TILE_SIDE = 720
 #: Entries. Rows of a tile that are this long repay a few calls of NumPy for each group of them.
 FOLDED_ROW_ENTRIES = 512
+#: Operations that the kernel saves for each column of each pair, where products would need float64.
+SAVED_PER_BLURRED_TERM = 0.02
