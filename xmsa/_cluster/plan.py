@@ -8,10 +8,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .._arrays.core import on_cpu
-from .._distance.search import thresholds_plane
-from .._distance.search.kdtree import suits_tree
 from .._distance.measures import Summand
 from .._distance.search import thresholds as screening
+from .._distance.search import thresholds_plane
+from .._distance.search.kdtree import suits_tree
 from .._distance.spaces import Points, Space
 from .._messages import Message
 from .._runtime import thresholds

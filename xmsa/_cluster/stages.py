@@ -14,8 +14,8 @@ from .drivers.windows import merge_in_windows
 from .plan import Plan
 from .sources.base import DistanceSource
 from .sources.centroids import Centroids
-from .sources.indexed import Indexed
 from .sources.farthest import open_members
+from .sources.indexed import Indexed
 from .sources.matrix import Matrix
 from .sources.streamed import Streamed
 

@@ -32,7 +32,7 @@ _PAST_TIES = 1.01
 class Findings(NamedTuple):
     resolved: bool  # Whether products tell nearly all nearest neighbours from those that a list leaves out.
     clumped: bool  # Whether neighbours are so much nearer than other points that boxes rule out most.
-    hubs: bool  # Whether some point is a neighbour of most.
+    hubs: bool  # Whether a few points are the neighbours of all.
 
 
 def tour(d: np.ndarray) -> np.ndarray:
@@ -111,7 +111,7 @@ class Products:
         return Findings(
             resolved=bool(np.mean(blurred) <= tuning.BLURRED_SHARE),
             clumped=bool(np.mean(nearness) < tuning.CLUMPED_RATIO),
-            hubs=bool(np.bincount(found.ravel() + 1).max() > tuning.HUB_SHARE * len(probes)),
+            hubs=bool(len(set(found.ravel().tolist())) < tuning.HUB_SHARE * min(found.size, n)),
         )
 
     def sort_into_balls(self) -> np.ndarray:

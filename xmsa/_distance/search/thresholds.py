@@ -4,8 +4,8 @@
 PRODUCT_SCREEN_COLUMNS = 64
 #: Mean ratio of a neighbour's squared distance to any point's. Below, the kernel's boxes beat products.
 CLUMPED_RATIO = 0.25
-#: Share of the points. A hub is among the neighbours of more.
-HUB_SHARE = 0.7
+#: Share of the probes' neighbours. If fewer are distinct, they are hubs.
+HUB_SHARE = 0.3
 #: Rows that show whether products can tell neighbours apart, and the share of them that may fail.
 PRODUCT_PROBES, BLURRED_SHARE = 64, 0.04
 #: Points for each pivot, the most pivots, and the rows for each pivot among which they are chosen.
