@@ -16,5 +16,17 @@ components <- function(x, scaled) {
 }
 both <- function(x) list(x = x, covariances = components(x, FALSE), correlations = components(x, TRUE))
 
-answers <- list(made_with = R.version.string, tall = both(x), wide = both(t(x[1:9, ])))
-jsonlite::write_json(answers, "answers.json", digits = I(14), auto_unbox = TRUE)
+# Two factors and noise, with a tenth of the values missing.
+gappy <- round(matrix(rnorm(40 * 2), 40) %*% matrix(rnorm(2 * 5), 2) + matrix(rnorm(40 * 5), 40) + 10, 2)
+gappy[sample(length(gappy), 20)] <- NA
+pairwise <- psych::principal(gappy, 2, rotate = "none")
+gaps <- list(
+  x = gappy,
+  dropped = components(na.omit(gappy), TRUE),
+  eigenvalues = pairwise$values,
+  loadings = unclass(pairwise$loadings),
+  covariance_eigenvalues = eigen(cov(gappy, use = "pairwise"))$values
+)
+
+answers <- list(made_with = R.version.string, tall = both(x), wide = both(t(x[1:9, ])), gaps = gaps)
+jsonlite::write_json(answers, "answers.json", digits = I(14), auto_unbox = TRUE, na = "null")

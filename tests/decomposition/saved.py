@@ -8,4 +8,5 @@ def examples(x, y):
         "PCA": xmsa.pca(x, 2, standardize=True),
         "PCA-zca": xmsa.pca(x, 3, whiten="zca"),
         "Composite": xmsa.composite(x, 1, bootstrap=40),
+        "Composite-efficacy": xmsa.composite(x, method="efficacy", weights="entropy", missing="pairwise"),
     }

@@ -35,3 +35,17 @@ def test_composite_scores_from_prcomp(backend):
         result = xmsa.composite(backend.array(ANSWERS["tall"]["x"]), 3)
     backend.assert_close(result.scores, scores, atol=backend.pick(1e-10, 1e-4))
     np.testing.assert_array_equal(backend.host(result.order), np.argsort(-scores))
+
+
+def test_gaps_as_in_prcomp_and_psych(backend):
+    expected = ANSWERS["gaps"]
+    x, atol = backend.array(np.array(expected["x"], float)), backend.pick(1e-10, 1e-5)
+    fit = xmsa.pca(x, 3, standardize=True, missing="drop")
+    backend.assert_close(fit.eigenvalues, np.square(expected["dropped"]["deviations"]), atol=atol)
+    scores = np.delete(backend.host(fit.transform(x)), backend.host(fit.dropped), axis=0)
+    np.testing.assert_allclose(scores, expected["dropped"]["scores"], atol=10 * atol)
+    fit = xmsa.pca(x, 2, standardize=True, missing="pairwise")
+    backend.assert_close(fit.eigenvalues, expected["eigenvalues"], atol=atol)
+    backend.assert_close(fit.loadings, expected["loadings"], atol=10 * atol)
+    eigenvalues = xmsa.pca(x, missing="pairwise").eigenvalues
+    backend.assert_close(eigenvalues, expected["covariance_eigenvalues"], atol=atol)

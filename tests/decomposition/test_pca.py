@@ -307,7 +307,7 @@ def test_views_and_integers(shape):
 def test_indefinite_matrices_are_refused(backend):
     matrix = np.array([[1, 0.9, 0.9], [0.9, 1, -0.2], [0.9, -0.2, 1]])
     for units in (np.ones(3), np.array([1e6, 1, 1e-6])):
-        with pytest.raises(ValueError, match="not positive semi-definite"):
+        with pytest.raises(ValueError, match="far from positive semi-definite"):
             xmsa.pca(xmsa.Moments.from_matrix(backend.array(matrix * np.outer(units, units))))
 
 

@@ -88,8 +88,35 @@ def test_a_row_that_swamps_the_others_is_named(backend, shape, code):
     x = hard_tables.with_huge_row(0, *shape, backend.precision, 6, code)
     for cuts, name in (([], "6"), ([2], "6"), ([6, 7], "6")):
         parts = [backend.array(part) for part in np.split(x, cuts)]
-        with pytest.warns(xmsa.StatisticalWarning, match=f"{name} .*of x are so large"):
+        with pytest.raises(xmsa.InputError, match=f"{name} of x are so large"):
             xmsa.pca(parts if cuts else parts[0], standardize=True)
+    with pytest.warns(xmsa.StatisticalWarning, match="so large"):
+        summary = xmsa.moments(backend.array(x))
+    with pytest.raises(xmsa.InputError, match="6 of x are so large"):
+        xmsa.pca(summary, 1, standardize=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*negative eigenvalue")
+@pytest.mark.parametrize("missing", ["drop", "pairwise"])
+@pytest.mark.parametrize("shape", [(50, 3), (9, 12)])
+def test_a_huge_row_among_gaps_is_named_by_its_place_in_the_input(missing, shape):
+    x = hard_tables.with_huge_row(0, *shape, "float64", 6, 1e20)
+    x[2, 0] = np.nan
+    with pytest.raises(xmsa.InputError, match="6 of x are so large"):
+        xmsa.composite(x, missing=missing)
+
+
+@pytest.mark.filterwarnings("ignore:.*so large")
+@pytest.mark.parametrize("shape", [(12, 7), (900, 5), (8, 30)])
+@pytest.mark.parametrize("size", [1e11, 1e12, 3e12, 1e13, 1e14, 1e15, 1e16])
+def test_a_huge_row_hides_no_component_in_silence(shape, size):
+    x = hard_tables.with_huge_row(0, *shape, "float64", 6, size)
+    try:
+        fit = xmsa.pca(x)
+    except xmsa.InputError as error:
+        assert (error.row, size >= 1e13) == (6, True)  # noqa: PT017
+    else:
+        np.testing.assert_allclose(fit.eigenvalues[1:5], hard_tables.long_pca(x)[0][1:5], rtol=0.02)
 
 
 def test_probabilities_near_zero_are_no_huge_rows(backend):

@@ -8,11 +8,13 @@ from typing import Any, Literal, TypeAlias
 from .._arrays.columns import deviations
 from .._arrays.core import detach, namespace, to_host, widen
 from .._arrays.floats import zero_as_one
+from .._arrays.indexing import filled
 from .._arrays.linalg import matmul, squared_norms
 from .._arrays.types import Array, ArrayT
 from .._errors import InputError, InputTypeError
 from .._input.batches import Batch
 from .._input.dask import is_lazy
+from .._input.missing import Missing
 from .._input.names import names_where, require_same_rows
 from .._input.types import Names, Rows
 from .._moments.results import ColumnMoments, Moments
@@ -20,9 +22,11 @@ from .._results.affine import affine
 from .._results.base import Result
 from .._results.new_rows import map_affine, map_rows
 from .._results.summary import Summary, Table
+from .._runtime.loading import cached_property
 from .._runtime.memory import require_memory
 from .collinearity import Dependency, dependencies
 from .n_components import parallel_thresholds, sample_size
+from .spectrum import column_scale, moments_spectrum
 
 Whitening: TypeAlias = bool | Literal["zca"]
 
@@ -33,6 +37,15 @@ def _cast(a: Array, like: Array) -> Any:
 
 def _times(rows: Array, matrix: Array) -> Array:
     return matmul(rows, _cast(matrix, rows))
+
+
+def padded(a: Array, size: int, dtype: Any) -> Any:
+    """`a` in `dtype`, with its last axis cut, or filled with zeros, to `size`."""
+    xp = namespace(a)
+    a = xp.astype(a, dtype, copy=False)
+    if a.shape[-1] >= size:
+        return a[..., :size]
+    return xp.concat([a, filled((*a.shape[:-1], size - a.shape[-1]), 0.0, a)], axis=-1)
 
 
 def zca_matrix(weights: Array, components: Array, whiten: Whitening) -> Array | None:
@@ -51,10 +64,6 @@ class PCA(Result[ArrayT]):
     ----------
     n_components : int
         k.
-    rank : int
-        The number of components whose variance is not zero. Any kept beyond it are rows of zeros.
-    eigenvalues : array (p,)
-        The variance of every component, kept or not.
     components : array (k, p)
         Unit eigenvectors as rows, each with a positive sum.
     deviations : array (k,)
@@ -67,19 +76,23 @@ class PCA(Result[ArrayT]):
         Whether the correlations were analysed.
     whiten : bool or "zca"
         How the scores are whitened.
+    missing : str
+        What a NaN in new rows does. ``"raise"``: it is an error. ``"drop"``: the row gets NaN.
+        ``"pairwise"``: it counts as its column's mean.
+    effective_n : int or None
+        After a pairwise fit to rows with gaps, the harmonic mean of the pairs' counts, for parallel analysis.
     moments : Moments
         The summary that was analysed. With fewer rows than columns, it has no cross-products. Nor has it
         once saved, if there are over 512 columns and fewer than a quarter as many components.
 
     Notes
     -----
-    The properties are `explained_ratio`, `loadings`, `cos2`, `communalities`, `contributions`, `mean`,
-    `projection`, `constant`, `n` and `columns`.
+    The properties are `eigenvalues`, `explained_ratio`, `rank`, `shares`, `loadings`, `cos2`,
+    `communalities`, `contributions`, `mean`, `projection`, `constant`, `n`, `dropped`, `n_dropped` and
+    `columns`. If few components of many columns were asked for, the first three wait until one is used.
     """
 
     n_components: int
-    rank: int
-    eigenvalues: ArrayT
     components: ArrayT
     standardize: bool
     whiten: Whitening
@@ -91,6 +104,39 @@ class PCA(Result[ArrayT]):
     weights: Array = field(repr=False)
     zca: Array | None = field(repr=False, compare=False)
     moments: ColumnMoments = field(repr=False)
+    missing: Missing = field(repr=False)
+    effective_n: int | None = field(repr=False)
+    #: These are None if only the kept components have been found.
+    _rank: int | None = field(repr=False)
+    _eigenvalues: Array | None = field(repr=False)
+
+    @cached_property
+    def _rank_and_eigenvalues(self) -> tuple[int, Any]:
+        if self._rank is not None:
+            return self._rank, self._eigenvalues
+        summary: Any = self.moments
+        values = moments_spectrum(summary, column_scale(summary, self.standardize), self.standardize).values
+        return values.shape[0], padded(values, self.scale.shape[0], self.scale.dtype)
+
+    def _shown_names(self) -> list[str]:
+        count, *others = super()._shown_names()
+        return [count, *others] if self._rank is None else [count, "rank", "eigenvalues", *others]
+
+    @property
+    def rank(self) -> int:
+        """The number of components whose variance is not zero. Any kept beyond it are rows of zeros."""
+        return self._rank_and_eigenvalues[0]
+
+    @property
+    def eigenvalues(self) -> ArrayT:
+        """The variance of every component, kept or not, shape (p,)."""
+        return self._rank_and_eigenvalues[1]
+
+    @property
+    def shares(self) -> ArrayT:
+        """The `explained_ratio` of the kept components, shape (k,). It needs no other eigenvalue."""
+        total = namespace(self.scale).sum(self._analysed_std() ** 2)
+        return _cast(widen(self.deviations) ** 2 / zero_as_one(total), self.scale)
 
     @property
     def explained_ratio(self) -> ArrayT:
@@ -101,6 +147,16 @@ class PCA(Result[ArrayT]):
     def n(self) -> int | None:
         """The number of observations, if it is known."""
         return self.moments.n
+
+    @property
+    def dropped(self) -> ArrayT | None:
+        """The positions of the rows that were left out for their gaps, if there were any."""
+        return self.moments.dropped
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of `dropped` rows."""
+        return self.moments.n_dropped
 
     @property
     def columns(self) -> Names | None:
@@ -159,7 +215,17 @@ class PCA(Result[ArrayT]):
 
     def _map(self, function: Callable[[Array], Array], x: Any) -> Any:
         self.moments._require_mean()
-        return map_rows(function, x, "x", like=self.scale, width=self.scale.shape[0], columns=self.columns)
+        center, p = self.moments.center, self.scale.shape[0]
+        return map_rows(
+            function,
+            x,
+            "x",
+            like=self.scale,
+            width=p,
+            columns=self.columns,
+            missing=self.missing,
+            fill=center,
+        )
 
     def _standard_weights(self) -> Array:
         return self.weights if self.whiten else self.weights / zero_as_one(self.deviations)
@@ -184,22 +250,27 @@ class PCA(Result[ArrayT]):
             return self._map(lambda rows: _times(self._scores(rows, self.weights), self.components), x)
         if matrix.dtype != self.scale.dtype:
             return self._map(lambda rows: self._scores(rows, matrix), x)
-        return map_affine(matrix, x, "x", subtract=self.moments.center, columns=self.columns)
+        return map_affine(
+            matrix, x, "x", subtract=self.moments.center, columns=self.columns, missing=self.missing
+        )
 
     def inverse_transform(self, scores: Rows[ArrayT]) -> ArrayT:
         """The rows, in the original units, that the kept components rebuild from what `transform` gave."""
         self.moments._require_mean()
         center = self.moments.center
+        missing: Missing = "raise" if self.missing == "raise" else "drop"
         weights = self.components * self.scale
         if self.whiten:
             weights = weights * self.deviations[:, None]
         if self.whiten != "zca":
-            return map_affine(weights, scores, "scores", add=center, columns=None)
+            return map_affine(weights, scores, "scores", add=center, columns=None, missing=missing)
 
         def rebuild(rows: Array) -> Array:
             return affine(_times(rows, self.components.T), _cast(weights, rows), add=center)
 
-        return map_rows(rebuild, scores, "scores", like=center, width=center.shape[0], columns=None)
+        return map_rows(
+            rebuild, scores, "scores", like=center, width=center.shape[0], columns=None, missing=missing
+        )
 
     def hotelling_t2(self, x: Rows[ArrayT]) -> ArrayT:
         """Each row's squared Mahalanobis distance from the mean within the kept components, shape (n,)."""
@@ -249,7 +320,8 @@ class PCA(Result[ArrayT]):
 
     def parallel_thresholds(self, seed: int = 0) -> ArrayT:
         """What each eigenvalue exceeds 5% of the time if the variables are independent, shape (p,)."""
-        return _cast(parallel_thresholds(detach(self._analysed_std()), self.moments, seed), self.scale)
+        std = detach(self._analysed_std())
+        return _cast(parallel_thresholds(std, self.moments, seed, self.effective_n), self.scale)
 
     def collinearity(self, threshold: float = 0.01) -> list[Dependency]:
         """The variables behind each eigenvalue of the correlation matrix that is at most `threshold`.
@@ -274,6 +346,13 @@ class PCA(Result[ArrayT]):
             "Call it before saving, or save fit.moments too and pass them to pca().",
         )
 
+    def _main_table(self) -> Table:
+        loadings = {f"PC{j + 1}": column for j, column in enumerate(to_host(self.loadings).T)}
+        variables = self.columns or range(self.scale.shape[0])
+        return Table(
+            "Loadings (correlations)", {"Variable": variables, **loadings, "Communality": self.communalities}
+        )
+
     def summary(self) -> Summary:
         """The variances, the loadings and any collinearity, as text that a notebook shows as tables."""
         k, p = self.components.shape
@@ -287,15 +366,12 @@ class PCA(Result[ArrayT]):
         }
         if self.thresholds is not None:
             variances["Threshold"] = self.thresholds[:shown]
-        loadings = {f"PC{j + 1}": column for j, column in enumerate(to_host(self.loadings).T)}
         rows = "" if self.n is None else f"{self.n} rows and "
         parts: list[str | Table] = [
             f"Kept: {k} component(s), with {ratio[:k].sum():.2%} of the variance. Rank: {self.rank}.",
+            *([f"Incomplete rows dropped: {self.n_dropped}"] if self.n_dropped else []),
             Table("Variances", variances),
-            Table(
-                "Loadings (correlations)",
-                {"Variable": self.columns or range(p), **loadings, "Communality": self.communalities},
-            ),
+            self._main_table(),
         ]
         found = self.collinearity() if isinstance(self.moments, Moments) and shown == p != self.n else []
         if not found and (constant := names_where(self.constant, self.columns)):

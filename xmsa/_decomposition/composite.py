@@ -1,136 +1,249 @@
-"""Ranking rows by a composite of their principal components."""
+"""Ranking rows by a composite of their principal components, or of their efficacy scores."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._arrays.core import detach, device, from_host, namespace, to_host, widen
-from .._arrays.indexing import inverse_permutation
-from .._arrays.linalg import matmul
-from .._arrays.types import A, Array, ArrayT
-from .._errors import InputTypeError, warn
-from .._input.batches import is_batched
-from .._input.checks import as_matrix, require_finite
+from .._arrays.floats import zero_as_one
+from .._arrays.indexing import take, where_true
+from .._arrays.types import A, Array
+from .._errors import InputError, InputTypeError, warn
+from .._input.batches import Batch, is_batched
+from .._input.checks import as_matrix
 from .._input.frames import column_names, row_names
 from .._input.host import through_numpy
-from .._input.types import Data, Names
+from .._input.missing import Missing, incomplete_rows, kept_rows, with_gaps, without_rows
+from .._input.types import Data
 from .._messages import Code, Message
-from .._moments.floats import eps_of
 from .._moments.results import Moments
-from .._options import require_count
-from .._results.affine import affine
-from .._results.base import Result
-from .._results.summary import Summary, Table
+from .._options import require_count, require_option
 from .._runtime import thresholds
 from .._runtime.memory import require_memory
-from .._scaling.kinds import orient
+from .._scaling.kinds import ideals, merit, orient
+from .._scaling.methods import scaler
 from .components import PCA
 from .fragility import fragile_components
+from .indicator_weights import Weighting, indicator_weights
 from .n_components import Request, check_request
 from .pca import Options, decompose
+from .ranking import (
+    Composite,
+    Method,
+    component_scores,
+    efficacy_scores,
+    fragile_message,
+    rank,
+    weighted_sums,
+)
+
+_SHARE = 0.85
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Composite(Result[ArrayT]):
-    """The scores and ranks of n rows, from k principal components.
+def composite(
+    x: Data[A],
+    n_components: Request = _SHARE,
+    *,
+    method: Method = "pca",
+    kinds: Any = None,
+    weights: Weighting | Sequence[float] | Mapping[Any, float] | Array | None = None,
+    satisfactory: Any = None,
+    unacceptable: Any = None,
+    missing: Missing = "raise",
+    bootstrap: int = 0,
+    seed: int = 0,
+) -> Composite[A]:
+    r"""Rank the rows of `x` by a weighted sum of their principal components, or of their efficacy scores.
 
-    Attributes
+    Parameters
     ----------
-    scores : array (n,)
-        The weighted sums of the component scores.
-    ranks : array of int (n,)
-        1 is best. Scores that are equal up to rounding share the best rank among them, as in 1, 2, 2, 4.
-    order : array of int (n,)
-        The positions of the rows, best first. Tied rows keep their order.
-    weights : array (k,)
-        Each kept component's share of the total variance.
-    pca : PCA
-        The correlation PCA of the oriented columns.
-    fragile : tuple of int
-        The kept components, counted from 0, whose sign or direction is within sampling error of another.
-    rank_intervals : array of int (n, 2) or None
-        With `bootstrap`, the best and worst rank of each row in the central 95% of the resamples.
-    sign_flips : array (k,) or None
-        With `bootstrap`, the share of the resamples in which each component pointed the other way.
-    rows : tuple or None
-        The index of a pandas table. `ranking` has it best first.
+    x : array or data frame (n, p)
+        The things to rank in rows, and their indicators in columns.
+    n_components : int, float, "kaiser", "parallel" or None
+        As for `pca`.
+    method : {"pca", "efficacy"}
+        Weight the components of the oriented z-scores by their shares of the variance, which are not
+        renormalised; or take a weighted mean of the `efficacy` scores.
+    kinds : sequence or mapping, optional
+        For each column, by position or name: ``"max"`` (the default), ``"min"``, the best value, or the best
+        interval as a pair.
+    weights : "equal", "entropy", sequence or mapping, optional
+        For ``"efficacy"``, how much each column counts; by default, equally. They are scaled to sum to 1.
+    satisfactory : float, sequence or mapping, optional
+        As for `efficacy`.
+    unacceptable : float, sequence or mapping, optional
+        As for `efficacy`.
+    missing : {"raise", "drop", "pairwise"}
+        A NaN is an error; or its row gets no score; or the fit uses every value that is there, and a gap
+        counts as the average of its oriented column.
+    bootstrap : int
+        For ``"pca"``, how many resamples of the rows to draw for `rank_intervals` and `sign_flips`.
+        1000 is usual.
+    seed : int
+        For the resamples, and for parallel analysis.
+
+    Returns
+    -------
+    Composite
+
+    Warns
+    -----
+    StatisticalWarning
+        If the sign of a kept component is fragile, or a rule keeps a component that it did not choose.
+
+    Notes
+    -----
+    With the eigenpairs $\lambda_j, v_j$ of the correlations, a row with the z-scores $z$ scores $z^\top w$,
+    where the net weights are
+
+    $$w = \sum_{j \le k} \frac{\lambda_j}{\sum_l \lambda_l} \, v_j.$$
+
+    Entropy weights come from the efficacy scores $d_{ij}$, scaled by their range to $y_{ij}$ from 0 to 1:
+
+    $$p_{ij} = \frac{y_{ij}}{\sum_i y_{ij}}, \qquad e_j = -\frac{\sum_i p_{ij} \ln p_{ij}}{\ln n}, \qquad
+    w_j = \frac{1 - e_j}{\sum_l (1 - e_l)}.$$
+
+    A constant column gets the weight 0.
+
+    References
+    ----------
+    OECD and JRC (2008). *Handbook on Constructing Composite Indicators*. OECD Publishing.
+
+    Examples
+    --------
+    >>> import xmsa
+    >>> quality_and_price = [[7, 30], [9, 20], [4, 60], [6, 45]]
+    >>> result = xmsa.composite(quality_and_price, kinds=["max", "min"])
+    >>> result.ranks.tolist(), result.scores.round(2).tolist()
+    ([2, 1, 4, 3], [0.52, 1.59, -1.69, -0.42])
+    >>> result = xmsa.composite(quality_and_price, method="efficacy", kinds=["max", "min"], weights=[3, 1])
+    >>> result.scores.round(2).tolist(), result.transform([[8, 40]]).round(2).tolist()
+    ([85.5, 100.0, 60.0, 75.75], [89.0])
     """
+    if isinstance(x, Moments) or is_batched(x):
+        raise InputTypeError(
+            "x", "composite ranks rows, so it needs them all at once. Pass an array or a data frame."
+        )
+    require_option(method, "method", Method)
+    require_option(missing, "missing", Missing)
+    resamples = require_count(bootstrap, "bootstrap", 0)
+    check_request(n_components)
+    bounds = {"satisfactory": satisfactory, "unacceptable": unacceptable}
+    if method == "pca":
+        unused = [name for name, value in {"weights": weights, **bounds}.items() if value is not None]
+    else:
+        changed = {"n_components": n_components != _SHARE, "bootstrap": resamples > 0}
+        unused = [name for name in changed if changed[name]]
+    if unused:
+        raise InputError(
+            unused[0],
+            "{argument} has no meaning with {option}. Leave it out, or choose the other method.",
+            option=Code("method", method),
+        )
 
-    scores: ArrayT
-    ranks: ArrayT
-    order: ArrayT
-    weights: ArrayT
-    pca: PCA[ArrayT]
-    fragile: tuple[int, ...]
-    rank_intervals: ArrayT | None
-    sign_flips: ArrayT | None = field(repr=False)
-    rows: Names | None
-
-    @property
-    def ranking(self) -> Names:
-        """The rows best first: by name if they have names, else by position."""
-        order = to_host(self.order).tolist()
-        return tuple(order if self.rows is None else (self.rows[i] for i in order))
-
-    def summary(self) -> Summary:
-        """The ranking and the weights, as text that a notebook shows as tables."""
-        order = to_host(self.order)
-        weights = to_host(self.weights)
-        ranking = {
-            "Row": order if self.rows is None else self.ranking,
-            "Rank": to_host(self.ranks)[order],
-            "Score": to_host(self.scores)[order],
-        }
-        components = {
-            "Component": [f"PC{j + 1}" for j in range(len(weights))],
-            "Eigenvalue": self.pca.eigenvalues[: len(weights)],
-            "Weight": weights,
-        }
-        if self.rank_intervals is not None:
-            ranking["Best (2.5%)"], ranking["Worst (97.5%)"] = to_host(self.rank_intervals)[order].T
-            components["Sign flips"] = self.sign_flips
-        parts: list[str | Table] = [
-            f"From {len(weights)} component(s), with {weights.sum():.2%} of the variance.",
-            *([f"Note: {_fragile_message(self.fragile)}"] if self.fragile else []),
-            Table("Ranking", ranking),
-            Table("Components", components),
-        ]
-        return Summary(f"Composite scores of {len(order)} rows and {self.pca.scale.shape[0]} columns", parts)
+    batch = Batch(as_matrix(x, "x"), columns=column_names(x))
+    ideal = from_host(ideals(kinds, batch.x.shape[1], batch.columns), batch.x)
+    if method == "efficacy":
+        weights = "equal" if weights is None else weights
+        result = _by_efficacy(batch, ideal, missing, weights, kinds=kinds, **bounds)
+    else:
+        options = Options(n_components, standardize=True, seed=seed, missing=missing)
+        result = _by_components(batch, orient(batch.x, kinds, batch.columns), ideal, options, resamples)
+    return replace(result, rows=row_names(x))
 
 
-def _fragile_message(fragile: tuple[int, ...]) -> Message:
-    names = [f"PC{j + 1}" for j in fragile]
-    return Message(
-        "The sign of {components} is fragile: within sampling error, its entries sum to zero or its variance "
-        "is tied. Another sample of rows could flip it and change the ranks. Keep fewer components, or pass "
-        "{option} to see how far the ranks move.",
-        components=", ".join(names if len(names) <= 10 else [*names[:10], "..."]),
-        option=Code("bootstrap", 1000),
+def _average_values(x: Array, ideal: Array) -> Array:
+    """For each column of `x`, a value with the mean `merit` of those that are present."""
+    xp, present = namespace(x), ~namespace(x).isnan(x)
+    merits = xp.where(present, merit(widen(xp.where(present, x, 0.0)), ideal), 0.0)
+    mean = xp.sum(merits / zero_as_one(xp.sum(xp.astype(present, merits.dtype), axis=0)), axis=0)
+    low, high = ideal[0, :], ideal[1, :]
+    outside = xp.where(xp.isfinite(low), low + mean, high - mean)
+    return xp.where(low == xp.inf, mean, xp.where(high == -xp.inf, -mean, outside))
+
+
+def _scorable(x: Array, missing: Missing, fill: Any) -> tuple[Array, np.ndarray]:
+    """The rows that get a score, with any gaps filled, and the positions of the others."""
+    if missing != "pairwise":
+        dropped = incomplete_rows(x if missing == "drop" else None)
+        return without_rows(x, dropped), dropped
+    xp = namespace(x)
+    gaps = xp.isnan(x)
+    dropped = to_host(where_true(xp.all(gaps, axis=1)))
+    return without_rows(xp.where(gaps, xp.astype(fill, x.dtype), x), dropped), dropped
+
+
+def _lined_up(result: Composite, dropped: np.ndarray) -> Composite:
+    """`result`, which is for the rows that have a score, with a place for each row of the input."""
+    if not len(dropped):
+        return result
+    kept = from_host(kept_rows(result.order.shape[0] + len(dropped), dropped), result.order)
+    intervals = result.rank_intervals
+    return replace(
+        result,
+        scores=with_gaps(result.scores, dropped),
+        ranks=with_gaps(result.ranks, dropped, -1),
+        order=take(kept, result.order),
+        rank_intervals=None if intervals is None else with_gaps(intervals, dropped, -1),
+        dropped=from_host(dropped, kept),
     )
 
 
-def _scores(fit: PCA, x: Array) -> Array:
-    """In the widest float, so that float32 does not tie rows that differ."""
-    combined = matmul(widen(fit.weights), widen(fit.explained_ratio[: fit.n_components])[:, None])
-    return affine(x, combined, subtract=fit.moments.center)[:, 0]
-
-
 @through_numpy
-def _rank(scores: Array) -> tuple[Array, Array]:
-    """The competition ranks of `scores`, and the positions from best to worst."""
-    xp = namespace(scores)
-    n = scores.shape[0]
-    order = xp.argsort(-scores, stable=False)
-    ordered = xp.take(scores, order)
-    rounding = 64 * eps_of(scores) * max(float(ordered[0]), -float(ordered[-1]))
-    drops = ordered[:-1] - ordered[1:] > rounding
-    places = inverse_permutation(order)
-    if bool(xp.all(drops)):
-        return places + 1, order
-    tier = xp.cumulative_sum(xp.astype(drops, order.dtype), include_initial=True)
-    ranks = xp.take(xp.searchsorted(tier, tier), places) + 1
-    return ranks, xp.argsort(ranks * n + xp.arange(n, device=device(ranks)), stable=False)
+def _by_components(
+    batch: Batch, oriented: Array, ideal: Array, options: Options, resamples: int
+) -> Composite:
+    missing = options.missing
+    if resamples and missing == "pairwise" and len(incomplete_rows(oriented)):
+        raise InputError(
+            "bootstrap", "{argument} needs complete rows. Pass {option}.", option=Code("missing", "drop")
+        )
+    fit, spectrum = decompose(replace(batch, x=oriented), options)
+    rows, dropped = _scorable(oriented, missing, fit.moments.center)
+    scores = component_scores(fit, rows)
+    ranks, order = rank(detach(scores))
+    if fragile := fragile_components(fit, spectrum, detach(rows), order):
+        message = fragile_message(fragile)
+        warn(message.template, **message.values)
+    intervals, flips = _bootstrap(fit, detach(rows), resamples, options.seed) if resamples else (None, None)
+    result = Composite(
+        scores=namespace(scores).astype(scores, rows.dtype, copy=False),
+        ranks=ranks,
+        order=order,
+        weights=fit.explained_ratio[: fit.n_components],
+        pca=fit,
+        fragile=fragile,
+        rank_intervals=intervals,
+        sign_flips=flips,
+        missing=missing,
+        ideal=ideal,
+        fill=_average_values(batch.x, ideal) if missing == "pairwise" else None,
+    )
+    return _lined_up(result, dropped)
+
+
+def _by_efficacy(batch: Any, ideal: Array, missing: Missing, weights: Any, **options: Any) -> Composite:
+    x, xp = batch.x, namespace(batch.x)
+    fit = scaler(batch, "efficacy", missing=missing, **options)
+    fill = _average_values(x, ideal) if missing == "pairwise" else None
+    rows, dropped = _scorable(x, missing, fill)
+    table = efficacy_scores(fit, rows)
+    shares = indicator_weights(weights, table, without_rows(~xp.isnan(x), dropped), fit)
+    scores = weighted_sums(table, shares)
+    ranks, order = rank(detach(scores))
+    result: Composite = Composite(
+        scores=xp.astype(scores, x.dtype, copy=False),
+        ranks=ranks,
+        order=order,
+        weights=xp.astype(shares, x.dtype, copy=False),
+        scaler=fit,
+        missing=missing,
+        ideal=ideal,
+        fill=fill,
+    )
+    return _lined_up(result, dropped)
 
 
 def _bootstrap(fit: PCA, x: Array, resamples: int, seed: int) -> tuple[Array, Array]:
@@ -149,87 +262,8 @@ def _bootstrap(fit: PCA, x: Array, resamples: int, seed: int) -> tuple[Array, Ar
     for i in range(resamples):
         resample = xp.take(x, from_host(generator.integers(n, size=n), x), axis=0)
         again, _ = decompose(resample, Options(fit.n_components, standardize=True))
-        ranks[i, :] = xp.astype(_rank(_scores(again, x))[0], xp.int32)
+        ranks[i, :] = xp.astype(rank(component_scores(again, x))[0], xp.int32)
         flips += xp.astype(xp.sum(again.components * components, axis=1) < 0, flips.dtype)
     ranks = xp.sort(ranks, axis=0, stable=False)
     tail = resamples // 40
     return xp.astype(xp.stack([ranks[tail, :], ranks[-1 - tail, :]], axis=1), xp.int64), flips / resamples
-
-
-def composite(
-    x: Data[A], n_components: Request = 0.85, *, kinds: Any = None, bootstrap: int = 0, seed: int = 0
-) -> Composite[A]:
-    r"""Rank the rows of `x` by their principal components, each weighted by its share of the variance.
-
-    The columns are oriented so that larger is better, and z-scored. The weights are not renormalised.
-
-    Parameters
-    ----------
-    x : array or data frame (n, p)
-        The things to rank in rows, and their indicators in columns.
-    n_components : int, float, "kaiser", "parallel" or None
-        As for `pca`.
-    kinds : sequence or mapping, optional
-        For each column, by position or name: ``"max"`` (the default), ``"min"``, the best value, or the best
-        interval as a pair.
-    bootstrap : int
-        How many resamples of the rows to draw for `rank_intervals` and `sign_flips`. 1000 is usual.
-    seed : int
-        For the resamples, and for parallel analysis.
-
-    Returns
-    -------
-    Composite
-
-    Warns
-    -----
-    StatisticalWarning
-        If the sign of a kept component is fragile, or a rule keeps a component that it did not choose.
-
-    Notes
-    -----
-    With the eigenpairs $\lambda_j, v_j$ of the correlations, a row with the z-scores $z$ scores
-
-    $$\sum_{j \le k} \frac{\lambda_j}{\sum_l \lambda_l} \, z^\top v_j.$$
-
-    References
-    ----------
-    OECD and JRC (2008). *Handbook on Constructing Composite Indicators*. OECD Publishing.
-
-    Examples
-    --------
-    >>> import xmsa
-    >>> quality_and_price = [[7, 30], [9, 20], [4, 60], [6, 45]]
-    >>> result = xmsa.composite(quality_and_price, kinds=["max", "min"])
-    >>> result.ranks.tolist(), result.scores.round(2).tolist()
-    ([2, 1, 4, 3], [0.52, 1.59, -1.69, -0.42])
-    """
-    if isinstance(x, Moments) or is_batched(x):
-        raise InputTypeError(
-            "x", "composite ranks rows, so it needs them all at once. Pass an array or a data frame."
-        )
-    resamples = require_count(bootstrap, "bootstrap", 0)
-    check_request(n_components)
-    columns = column_names(x)
-    matrix = as_matrix(x, "x")
-    if kinds is not None or columns is not None:
-        require_finite(matrix, "x", columns=columns)
-    options = Options(n_components, standardize=True, seed=seed)
-    return _composite(orient(matrix, kinds, columns), options, resamples, columns, row_names(x))
-
-
-@through_numpy
-def _composite(
-    matrix: Array, options: Options, resamples: int, columns: Names | None, rows: Names | None
-) -> Composite:
-    fit, spectrum = decompose(matrix, options)
-    fit = replace(fit, moments=replace(fit.moments, columns=columns))
-    scores = _scores(fit, matrix)
-    ranks, order = _rank(detach(scores))
-    if fragile := fragile_components(fit, spectrum, detach(matrix), order):
-        message = _fragile_message(fragile)
-        warn(message.template, **message.values)
-    intervals, flips = _bootstrap(fit, detach(matrix), resamples, options.seed) if resamples else (None, None)
-    scores = namespace(scores).astype(scores, matrix.dtype, copy=False)
-    weights = fit.explained_ratio[: fit.n_components]
-    return Composite(scores, ranks, order, weights, fit, fragile, intervals, flips, rows)

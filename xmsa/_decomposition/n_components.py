@@ -60,13 +60,13 @@ def sample_size(summary: ColumnMoments, purpose: str) -> float:
     return summary.n if total == summary.n else total
 
 
-def parallel_thresholds(std: Array, summary: ColumnMoments, seed: int) -> Array:
+def parallel_thresholds(std: Array, summary: ColumnMoments, seed: int, n: int | None = None) -> Array:
     """The 95th percentile of each eigenvalue for as many rows of independent normal columns with this `std`.
 
     The triangular factor of such a table has independent entries (Bartlett's decomposition), so a draw costs
-    the same however many rows there are.
+    the same however many rows there are. `n` stands in for their number, if pairs of columns had fewer.
     """
-    n = max(2, round(sample_size(summary, Message("Parallel analysis"))))
+    n = max(2, n or round(sample_size(summary, Message("Parallel analysis"))))
     spread = to_host(std).astype(np.float64)
     varying = -np.sort(-spread[spread > 0])
     p = len(varying)
@@ -97,10 +97,12 @@ def parallel_thresholds(std: Array, summary: ColumnMoments, seed: int) -> Array:
     return from_host(np.pad(percentile, (0, len(spread) - rank)), std, std.dtype)
 
 
-def rule_thresholds(rule: str, values: Array, std: Array, summary: ColumnMoments, seed: int) -> Array:
+def rule_thresholds(
+    rule: str, values: Array, std: Array, summary: ColumnMoments, seed: int, n: int | None = None
+) -> Array:
     """What each eigenvalue must exceed under `rule`, if the analysed columns have this `std`."""
     if rule == "parallel":
-        return parallel_thresholds(std, summary, seed)
+        return parallel_thresholds(std, summary, seed, n)
     xp = namespace(values)
     return xp.ones_like(std) * (xp.sum(values) / int(xp.count_nonzero(std)))
 
@@ -134,7 +136,7 @@ def rule_caveat(values: Array, thresholds: Array, passed: int, n: float | None, 
 
 
 def retain(
-    request: Any, values: Array, std: Array, summary: ColumnMoments, seed: int
+    request: Any, values: Array, std: Array, summary: ColumnMoments, seed: int, n: int | None = None
 ) -> tuple[int, Array | None]:
     """The count that `request` asks for, and the thresholds of its rule, if it is one.
 
@@ -154,7 +156,7 @@ def retain(
         share = float(request) - 16 * EPS[summary.precision]
         reached = xp.cumulative_sum(values) >= share * float(xp.sum(values))
         return rank + 1 - int(xp.count_nonzero(reached)), None
-    thresholds = rule_thresholds(request, values, std, summary, seed)
+    thresholds = rule_thresholds(request, values, std, summary, seed, n)
     passed = count_above(values, thresholds, summary.precision)
     if caveat := rule_caveat(values, thresholds, passed, summary.n, Message("component")):
         warn(caveat.template, **caveat.values)

@@ -8,25 +8,28 @@ import numpy as np
 
 from .._arrays.core import detach, is_tensor, namespace, tracks_gradient
 from .._arrays.floats import reciprocal
-from .._arrays.indexing import filled
 from .._arrays.linalg import column_norms
 from .._arrays.types import A, Array
 from .._errors import InputError
 from .._input.batches import Batch, is_batched
 from .._input.checks import as_matrix
 from .._input.host import through_numpy
+from .._input.missing import Missing
 from .._input.types import Rows
-from .._messages import Code
+from .._messages import Code, Listed
 from .._moments.floats import EPS
-from .._moments.resolution import Sample, warn_of_huge_rows
+from .._moments.resolution import Sample, huge_rows, warn_of_swamping
 from .._moments.results import ColumnMoments, Moments
-from .._moments.tables import column_moments, variable_moments
-from .._options import require_flag
+from .._moments.smoothing import smoothed
+from .._moments.tables import column_moments, product_moments, variable_moments
+from .._options import require_flag, require_option
 from .._runtime.threads import serial_blas
-from .components import PCA, Whitening, zca_matrix
+from . import thresholds as tuning
+from .components import PCA, Whitening, padded, zca_matrix
 from .eigenpairs import differentiable_eigenpairs
+from .lanczos import leading_spectrum
 from .n_components import Request, check_request, require_room, retain
-from .spectrum import Spectrum, matrix_spectrum, root_spectrum, signs
+from .spectrum import Spectrum, column_scale, moments_spectrum, signs
 from .wide import WideRoot, wide_spectrum
 
 
@@ -37,6 +40,10 @@ class Options(NamedTuple):
     standardize: bool
     whiten: Whitening = False
     seed: int = 0
+    missing: Missing = "raise"
+    #: Whether the spectrum may end at the kept components.
+    may_defer: bool = False
+    effective_n: int | None = None
 
 
 def pca(
@@ -45,6 +52,7 @@ def pca(
     *,
     standardize: bool = False,
     whiten: Whitening = False,
+    missing: Missing = "raise",
     seed: int = 0,
 ) -> PCA[A]:
     r"""Exact principal components of the covariances or the correlations of the columns of `x`.
@@ -61,12 +69,20 @@ def pca(
         Divide each column by its standard deviation, and so analyse the correlations.
     whiten : bool or "zca"
         Give the scores unit variance. ``"zca"`` also turns them back to the axes of the variables.
+    missing : {"raise", "drop", "pairwise"}
+        A NaN is an error; or its row is left out, and gets NaN from `PCA.transform`; or each covariance
+        uses the rows that have both values, and a gap is scored as its column's mean.
     seed : int
         For the random data of ``"parallel"``.
 
     Returns
     -------
     PCA
+
+    Warns
+    -----
+    StatisticalWarning
+        If pairwise or rounded correlations are slightly indefinite, and so are smoothed.
 
     Notes
     -----
@@ -80,6 +96,8 @@ def pca(
     The data decide the route. A table with fewer rows than columns goes through the n x n products of its
     rows. If $S$ cannot resolve the smallest components, they come from the SVD of a square root of it, which
     is taken from the rows. Otherwise $S$ is decomposed, in O(np² + p³) work in all.
+    A few components of 1,024 columns or more come from a block Lanczos iteration on $S$, to the same
+    accuracy. The other eigenvalues then wait until they are asked for.
 
     Gradients flow to `x`, and stay finite at constant columns and repeated eigenvalues.
 
@@ -101,26 +119,122 @@ def pca(
     if whiten not in (False, True, "zca"):
         raise InputError("whiten", f"whiten must be False, True or 'zca', not {whiten!r}.")
     whiten = "zca" if whiten == "zca" else bool(whiten)
-    options = Options(n_components, require_flag(standardize, "standardize"), whiten, seed)
+    require_option(missing, "missing", Missing)
+    options = Options(n_components, require_flag(standardize, "standardize"), whiten, seed, missing, True)
     return (through_numpy(decompose) if is_tensor(x) else decompose)(x, options)[0]
 
 
 def is_wide(x: Any) -> bool:
     """Whether `x` is a table in memory with fewer rows than columns."""
-    shape: Any = () if is_batched(x) else getattr(x, "shape", ())
+    shape = _shape(x)
     return len(shape) == 2 and shape[0] < shape[1]
+
+
+def _shape(x: Any) -> Any:
+    """That of a table in memory; else empty."""
+    return x.x.shape if isinstance(x, Batch) else () if is_batched(x) else getattr(x, "shape", ())
 
 
 def decompose(x: Any, options: Options) -> tuple[PCA, Spectrum]:
     """`pca`, and the spectrum that gives further components. For a CPU tensor, those may be in NumPy."""
-    if not (hasattr(x, "shape") or isinstance(x, Moments) or is_batched(x)):
+    if not (hasattr(x, "shape") or isinstance(x, Moments | Batch) or is_batched(x)):
         x = as_matrix(x, "x")
-    summary = column_moments(x) if is_wide(x) else variable_moments(x)
-    wide = None if isinstance(summary, Moments) else WideRoot(as_matrix(x, "x", cast=False))
-    fit, spectrum = (through_numpy(_fit) if is_tensor(summary.center) else _fit)(summary, wide, options)
-    if wide is not None and fit.rank < wide.height:
-        warn_of_huge_rows(Batch(wide.rows), Sample.of(wide.rows), summary)
+    if is_wide(x) and (found := _decompose_wide(x, options)):
+        return found
+    if options.may_defer and options.missing != "pairwise" and wants_few(x, options.n_components):
+        # Large components need no test of the smallest, which costs more than they do.
+        if found := _fit_leading(product_moments(x, missing=options.missing), options):
+            return found
+        options = options._replace(may_defer=False)
+    summary = variable_moments(x, missing=options.missing, quiet=True)
+    has_gaps = summary.pairs is not None
+    if has_gaps:
+        options = options._replace(effective_n=summary.effective_n)
+    if has_gaps or isinstance(x, Moments):
+        summary = smoothed(summary, correlations=options.standardize, floor=0)
+    few = options.may_defer and _are_few(options.n_components, summary.center.shape[0])
+    differentiable = tracks_gradient(summary.center, summary.products)
+    if few and not differentiable and summary.huge_rows is None and (found := _fit_leading(summary, options)):
+        return found
+    fit, spectrum = (through_numpy(_fit) if is_tensor(summary.center) else _fit)(summary, None, options)
+    if has_gaps and _shape(x):
+        _refuse_huge_rows_of(x if isinstance(x, Batch) else Batch.of(x), fit)
+    elif summary.huge_rows is not None:
+        _refuse_huge_rows(summary.huge_rows, fit)
     return fit, spectrum
+
+
+def _decompose_wide(x: Any, options: Options) -> tuple[PCA, Spectrum] | None:
+    """`decompose` with no p x p matrix, unless gaps call for the products of each pair of columns."""
+    batch = x if isinstance(x, Batch) else Batch.of(x)
+    complete = batch if options.missing == "raise" else batch.complete()
+    if options.missing == "pairwise" and complete is not batch:
+        return None
+    summary = column_moments(batch, missing=options.missing)
+    fit, spectrum = through_numpy(_fit)(summary, WideRoot(complete.x), options)
+    _refuse_huge_rows_of(complete, fit)
+    return fit, spectrum
+
+
+def _has_full_rank(fit: PCA) -> bool:
+    varying = int(namespace(fit.scale).count_nonzero(~fit.moments.constant))
+    return fit.rank >= min(varying, (fit.n or 0) - 1)
+
+
+def _refuse_huge_rows_of(batch: Batch, fit: PCA) -> None:
+    """`_refuse_huge_rows` for a summary that has not looked for them."""
+    if _has_full_rank(fit):
+        return
+    if fit.missing == "pairwise":
+        xp = namespace(batch.x)
+        batch = dataclasses.replace(batch, x=xp.where(xp.isnan(batch.x), 0, batch.x))
+    if rows := huge_rows(batch, Sample.of(batch.x), fit.moments):
+        _refuse_huge_rows(rows, fit)
+
+
+def _refuse_huge_rows(rows: tuple[int, ...], fit: PCA) -> None:
+    """Refuse `rows` whose rounding has hidden components, or warn if it has only blurred them."""
+    if _has_full_rank(fit):
+        warn_of_swamping(rows)
+    elif rows:
+        raise InputError(
+            "x",
+            "Row(s) {rows} of {argument} are so large that the smaller components are lost in their "
+            "rounding. If they hold a code for missing values, mark those as missing. Else drop the rows.",
+            rows=Listed(rows),
+            row=rows[0],
+        )
+    else:
+        raise InputError(
+            "x",
+            "Some added row(s) of {argument} are so large that the smaller components are lost in their "
+            "rounding. If they hold a code for missing values, mark those as missing. Else drop the rows.",
+        )
+
+
+def _are_few(k: Any, p: int) -> bool:
+    """Whether `k` components of `p` columns are best found without the others."""
+    few = isinstance(k, Integral) and int(k) * tuning.LANCZOS_COLUMNS_PER_COMPONENT <= p
+    return few and p >= tuning.LANCZOS_COLUMNS
+
+
+def wants_few(x: Any, k: Any) -> bool:
+    """Whether `x` is a tall table in memory, whose `k` components are best found without the others."""
+    shape = _shape(x)
+    return len(shape) == 2 and shape[0] > shape[1] and _are_few(k, shape[1]) and not tracks_gradient(x)
+
+
+@through_numpy
+def _fit_leading(summary: Moments, options: Options) -> tuple[PCA, Spectrum] | None:
+    """The fit whose other eigenvalues wait, unless the full decomposition is needed after all."""
+    largest = float(namespace(summary.center).max(summary.spread()))
+    _require_feasible(summary, largest, options)
+    scale = column_scale(summary, options.standardize)
+    k: Any = options.n_components
+    if largest == 0 or (spectrum := leading_spectrum(summary, scale, int(k))) is None:
+        return None
+    fit = _components(summary, spectrum, None, scale, options)
+    return dataclasses.replace(fit, _rank=None, _eigenvalues=None), spectrum
 
 
 def pca_of_root(summary: ColumnMoments, root: Array, standardize: bool, noise: Array) -> PCA:
@@ -135,7 +249,7 @@ def pca_of_root(summary: ColumnMoments, root: Array, standardize: bool, noise: A
     if not summary._is_resolved():
         corr_root = detach(root) * reciprocal(column_norms(detach(root)))
         summary = dataclasses.replace(summary, corr_root=corr_root, noise=noise)._compressed()
-    return pca(summary, standardize=standardize)
+    return through_numpy(_fit)(summary, None, Options(None, standardize))[0]
 
 
 def _fit(summary: Any, wide: WideRoot | None, options: Options) -> tuple[PCA, Spectrum]:
@@ -144,24 +258,23 @@ def _fit(summary: Any, wide: WideRoot | None, options: Options) -> tuple[PCA, Sp
     std = summary.spread()
     largest = float(xp.max(detach(std)))
     _require_feasible(summary, largest, options)
-    scale = xp.where(summary.constant, 1.0, std) if options.standardize else xp.ones_like(std)
+    scale = column_scale(summary, options.standardize)
     differentiable = tracks_gradient(summary.center, summary.products)
     plain = summary._map_arrays(detach) if differentiable else summary
-    if wide is None:
+    source = None
+    if differentiable and wide is None:
         source = summary.wide_corr if options.standardize else summary.wide_cov
-    else:
-        source = wide.scaled(summary, scale)(slice(None)) if differentiable else None
+    elif differentiable and wide is not None:
+        source = wide.scaled(summary, scale)(slice(None))
 
     with serial_blas(std.shape[0] if wide is None else wide.height, std):
         if largest == 0:  # Every column is constant.
             spectrum = Spectrum.empty(detach(std))
         elif wide is not None:
             spectrum = wide_spectrum(wide, plain, detach(scale))
-        elif summary.corr_root is not None:  # The products cannot resolve the smallest components.
-            spectrum = root_spectrum(plain, detach(scale))
         else:
-            spectrum = matrix_spectrum(detach(source), plain, detach(scale))
-        return _components(summary, spectrum, source if differentiable else None, scale, options), spectrum
+            spectrum = moments_spectrum(plain, detach(scale), options.standardize)
+        return _components(summary, spectrum, source, scale, options), spectrum
 
 
 def _require_feasible(summary: ColumnMoments, largest_std: float, options: Options) -> None:
@@ -190,7 +303,7 @@ def _components(summary: Any, spectrum: Spectrum, source: Any, scale: Array, opt
     values = spectrum.values
     rank = values.shape[0]
     std = detach(summary.spread() / scale)
-    k, thresholds = retain(options.n_components, values, std, summary, options.seed)
+    k, thresholds = retain(options.n_components, values, std, summary, options.seed, options.effective_n)
     nonzero = min(k, rank)
     vectors = spectrum.leading(nonzero if source is None else rank)
     vectors *= signs(vectors, summary.precision)
@@ -204,30 +317,24 @@ def _components(summary: Any, spectrum: Spectrum, source: Any, scale: Array, opt
     if options.standardize:
         weights = weights / scale[:, None]
 
-    def padded(a: Array, size: int, dtype: Any = summary.dtype) -> Array:
-        """`a` with its last axis cut, or filled with zeros, to `size`."""
-        a = xp.astype(a, dtype, copy=False)
-        if a.shape[-1] >= size:
-            return a[..., :size]
-        zeros = filled((*a.shape[:-1], size - a.shape[-1]), 0.0, a)
-        return xp.concat([a, zeros], axis=-1)
-
     # Only a root resolves components so small that their scores would have under three digits in float32.
     float32_root = summary.precision == "float32" and (from_rows or summary.corr_root is not None)
     cancels = float32_root and nonzero > 0 and values[nonzero - 1] < 1e-8 * values[0]
     weights = padded(weights, k, weights.dtype if cancels else summary.dtype)
-    components = padded(vectors, k).T
+    components = padded(vectors, k, summary.dtype).T
     return PCA(
         n_components=k,
-        rank=rank,
-        eigenvalues=padded(values, p),
         components=components,
         standardize=options.standardize,
         whiten=options.whiten,
-        thresholds=None if thresholds is None else padded(thresholds, p),
-        deviations=padded(xp.sqrt(values), k),
-        scale=padded(scale, p),
+        thresholds=None if thresholds is None else padded(thresholds, p, summary.dtype),
+        deviations=padded(xp.sqrt(values), k, summary.dtype),
+        scale=padded(scale, p, summary.dtype),
         weights=weights,
         zca=zca_matrix(weights, components, options.whiten),
         moments=summary,
+        missing=options.missing,
+        effective_n=options.effective_n,
+        _rank=rank,
+        _eigenvalues=padded(values, p, summary.dtype),
     )

@@ -56,11 +56,12 @@ def eigh(matrix: Array) -> tuple[Array, Array]:
     return -values, vectors
 
 
-def _solver_error(values: Array) -> float:
-    return 4 * eps_of(values) * values.shape[0] ** 0.5 * float(values[0])
+def solver_error(values: Array, p: int) -> float:
+    """The error that decomposing a p x p matrix leaves in its falling eigenvalues."""
+    return 4 * eps_of(values) * p**0.5 * float(values[0])
 
 
-def _product_error(precision: str, largest: float) -> float:
+def product_error(precision: str, largest: float) -> float:
     """The error in an eigenvalue of a correlation matrix, from rounding the products behind it.
 
     The constant term is for columns with few distinct values, whose errors add up rather than cancel. In
@@ -72,7 +73,7 @@ def _product_error(precision: str, largest: float) -> float:
 
 def null_level(values: Array, precision: str) -> float:
     """The level up to which the falling eigenvalues of a correlation matrix cannot be told from zero."""
-    return _product_error(precision, float(values[0])) + _solver_error(values)
+    return product_error(precision, float(values[0])) + solver_error(values, values.shape[0])
 
 
 def require_semidefinite(smallest: float, level: float) -> None:
@@ -93,7 +94,7 @@ def noise_variance(summary: ColumnMoments, scale: Array, variances: Array, error
     `error` is the relative error of their products: by default, that of uncorrelated columns.
     """
     stored = (EPS[summary.precision] * summary.center / scale) ** 2
-    error = error or _product_error(summary.precision, 1)
+    error = error or product_error(summary.precision, 1)
     return error * variances + namespace(scale).minimum(stored, 1e-4 * variances)
 
 
@@ -114,8 +115,8 @@ def matrix_spectrum(matrix: Array, summary: ColumnMoments, scale: Array) -> Spec
     varying = int(xp.count_nonzero(variances))
     values, vectors = eigh(matrix)
     top = float(xp.max(variances))
-    error = _product_error(summary.precision, float(values[0]) / top)
-    floor = _solver_error(values)
+    error = product_error(summary.precision, float(values[0]) / top)
+    floor = solver_error(values, values.shape[0])
     if float(values[-1]) < -error * top - floor or is_graded(values[:varying], variances):
         # Correlations are free of units, so they give a square root that is accurate column by column.
         std = xp.sqrt(variances)
@@ -196,6 +197,19 @@ def root_spectrum(summary: Any, scale: Array, root: Any = None, noise: Any = Non
     return Spectrum(xp.take(values, kept) ** 2, lambda k: vectors[:, :k])
 
 
+def column_scale(summary: ColumnMoments, standardize: bool) -> Array:
+    """What each centred column is divided by."""
+    xp, std = namespace(summary.center), summary.spread()
+    return xp.where(summary.constant, 1.0, std) if standardize else xp.ones_like(std)
+
+
+def moments_spectrum(summary: Moments, scale: Array, standardize: bool) -> Spectrum:
+    """The whole spectrum of the correlations or the covariances, whose `column_scale` is `scale`."""
+    if summary.corr_root is not None:  # The products cannot resolve the smallest components.
+        return root_spectrum(summary, scale)
+    return matrix_spectrum(summary.wide_corr if standardize else summary.wide_cov, summary, scale)
+
+
 def correlation_spectrum(summary: Moments) -> tuple[Array, Array, int]:
     """All the falling eigenpairs of the correlation matrix, and how many of them are above rounding."""
     summary = summary._map_arrays(detach)
@@ -205,7 +219,7 @@ def correlation_spectrum(summary: Moments) -> tuple[Array, Array, int]:
         level = null_level(values, summary.precision)
         require_semidefinite(float(values[-1]), level)
         return values, vectors, int(xp.count_nonzero(values > level))
-    values, leading = root_spectrum(summary, xp.where(summary.constant, 1.0, summary.spread()))
+    values, leading = root_spectrum(summary, column_scale(summary, True))
     rank = values.shape[0]
     vectors = leading(rank)
     # The null space is that of the projection on to these vectors.

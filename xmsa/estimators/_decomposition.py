@@ -14,7 +14,7 @@ from .._arrays.floats import zero_as_one
 from .._arrays.linalg import matmul, squared_norms
 from .._arrays.types import Array
 from .._decomposition import components
-from .._decomposition.pca import is_wide, pca
+from .._decomposition.pca import is_wide, pca, wants_few
 from .._errors import InputError
 from .._factor.correlations import Correlations
 from .._factor.factor import fit_factors
@@ -181,11 +181,11 @@ class PCA(_Latent):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to `X`, which may also be an iterable of batches or a Dask collection."""
         x = as_table(X)
-        if not is_wide(x):
+        if not (is_wide(x) or wants_few(x, self.n_components)):
             return self._fit(x)
         self._check_params()
         fit = self._components(x, *x.shape)
-        return self._store(None, fit, x.shape[1], fit.columns)
+        return self._store(None if is_wide(x) else fit.moments, fit, x.shape[1], fit.columns)
 
     def _solve(self, summary: Moments) -> components.PCA:
         return self._components(summary, _row_count(summary), summary.center.shape[0])
@@ -232,12 +232,12 @@ class PCA(_Latent):
     @property
     def explained_variance_(self) -> Array:
         """The variances of the kept components, shape (k,)."""
-        return self.result_.eigenvalues[: self.n_components_]
+        return self.result_.deviations**2
 
     @property
     def explained_variance_ratio_(self) -> Array:
         """Their shares of the total variance, shape (k,)."""
-        return self.result_.explained_ratio[: self.n_components_]
+        return self.result_.shares
 
     @property
     def singular_values_(self) -> Array:

@@ -27,12 +27,13 @@ _ARROW_COLOUR = "#a3283a"
 
 
 def _plane(fit: PCA, components: Any) -> list[int]:
-    if min(fit.n_components, fit.rank) < 2:
+    count = np.count_nonzero(floats(fit.deviations))
+    if count < 2:
         cause = "keeps one. Fit it with n_components=2 or more" if fit.rank > 1 else f"has rank {fit.rank}"
         raise InputError("fit", f"A biplot needs two components, but this fit {cause}.")
     if not np.iterable(components) or len(pair := list(components)) != 2 or pair[0] == pair[1]:
         raise InputError("components", f"components must be two different numbers, not {components!r}.")
-    return [require_count(j, "Each of components", 0, min(fit.n_components, fit.rank) - 1) for j in pair]
+    return [require_count(j, "Each of components", 0, int(count) - 1) for j in pair]
 
 
 def _standard_scores(fit: PCA, x: Data[Array], plane: list[int]) -> np.ndarray:
@@ -114,6 +115,11 @@ def biplot(
     names = labels_of_rows(labels, row_names(x), n)
     variables = labels_of_variables(column_labels, fit.columns, p, "column_labels")
     members = None if groups is None else one_each(groups, "groups", n, "row")
+    if len(scored := np.flatnonzero(~np.isnan(standard[:, 0])).tolist()) < n:
+        standard = standard[scored]
+        names = [names[i] for i in scored]
+        members = None if members is None else [members[i] for i in scored]
+        n = len(scored)
     panel = Panel(ax, lang, (8, 6.6))
     ax = panel.ax
     scores = standard * unit
@@ -121,7 +127,7 @@ def biplot(
     colours = palette()[0] if members is None else _group_colours(panel, members)
     panel.scatter(scores[:, 0], scores[:, 1], colours, distances)
 
-    radius = max(2.0, 0.7 * distances.max())
+    radius = max(2.0, 0.7 * distances.max(initial=0))
     drawn = strongest(np.hypot(*arrows.T), _limits.BIPLOT_ARROWS)
     ends = arrows[drawn] * radius * unit
     style: dict[str, Any] = {"color": _ARROW_COLOUR, "alpha": 0.6, "zorder": 0.9}
@@ -148,7 +154,7 @@ def biplot(
     limits = ((low + high) / 2 + [[-0.58], [0.58]] * shape * np.max((high - low) / shape)) * unit
     ax.set(xlim=limits[:, 0], ylim=limits[:, 1], aspect=unit[0] / unit[1])
     for axis, j in zip((ax.xaxis, ax.yaxis), plane, strict=True):
-        panel.name(axis, "PC{number} ({share:.1%})", number=j + 1, share=floats(fit.explained_ratio)[j])
+        panel.name(axis, "PC{number} ({share:.1%})", number=j + 1, share=floats(fit.shares)[j])
     if len(drawn) < p:
         panel.note("The strongest {shown:,} of {count:,} variables", shown=len(drawn), count=p)
     return panel.finish()

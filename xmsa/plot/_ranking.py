@@ -54,7 +54,7 @@ def ranking(
     scores = floats(result.scores)
     ranks = to_host(result.ranks)
     n = len(order)
-    names = labels_of_rows(labels, result.rows, n)
+    names = labels_of_rows(labels, result.rows, len(scores))
     default = n if n <= _limits.RANKING_ROWS else _limits.RANKING_ENDS
     count = default if max_rows is None else min(n, require_count(max_rows, "max_rows", 2))
     panel = Panel(ax, lang, (6.4, max(3, 0.9 + 0.17 * min(count, 200))))
