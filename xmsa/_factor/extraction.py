@@ -24,8 +24,8 @@ _FEW_ITERATIONS = 9
 _DISTINCT = 1e-8
 #: A descent that comes within this share of a full step of a known minimum would end there.
 _NEAR = 0.1
-#: Further starts lie far from any minimum, where Fisher's scoring gains as much as Newton's method for less.
-#: They take up to so many steps of it, while the gradient is above this size.
+#: Starts that only check a clear minimum take up to so many of Fisher's cheap scoring steps, while the
+#: gradient is above this size. Among many minima, those steps would save nothing.
 _SCORING_STEPS = 8
 _CLOSE = 0.01
 
@@ -44,6 +44,15 @@ class _Minimum(NamedTuple):
     point: Point
     iterations: int
     converged: bool
+
+
+def _is_clear(minima: Sequence[_Minimum]) -> bool:
+    """Whether only one minimum has turned up, which was reached quickly and lies within the bounds."""
+    if len(minima) != 1:
+        return False
+    point, iterations, converged = minima[0]
+    inside = not bool(namespace(point.excess).any(at_floor(point.uniquenesses)))
+    return converged and iterations <= _FEW_ITERATIONS and inside
 
 
 def _inverse_hessian(point: Point, free: Array, exact: bool) -> Array:
@@ -77,6 +86,7 @@ def _minimise(
     start = bounded(start, FLOOR, 1.0)
     low, high, stride = (math.log(FLOOR), 0.0, 1.0) if likelihood else (FLOOR, 1.0, 0.25)
     point = Point(corr, k, likelihood, xp.log(start) if likelihood else start)
+    scoring_steps = _SCORING_STEPS if _is_clear(known) else 1
     previous = math.inf
     was_free = None
     for iteration in range(MOST_ITERATIONS):
@@ -96,7 +106,7 @@ def _minimise(
         else:
             # A Hessian serves for as long as each step gains a digit or more.
             if iteration == 0 or error > previous / 20 or bool(xp.any(free != was_free)):
-                scoring = iteration < _SCORING_STEPS and error > _CLOSE if known else iteration == 0
+                scoring = iteration == 0 or (iteration < scoring_steps and error > _CLOSE)
                 inverse = _inverse_hessian(point, free, exact=not scoring)
             step = -(inverse @ point.gradient)
         previous, was_free = error, free
@@ -142,16 +152,15 @@ def _other_starts(corr: Array, point: Point, unexplained: Array, seed: int) -> I
         yield unexplained * from_host(generator.uniform(0.02, 1, p) ** (1 + i % 2), corr)
 
 
-def _starts_needed(best: _Minimum, distinct: int) -> int:
-    """How many more starts must fail to beat the `best` of so many `distinct` minima."""
+def _starts_needed(best: _Minimum, known: Sequence[_Minimum]) -> int:
+    """How many more starts must fail to beat the `best` of the `known` minima."""
     point = best.point
     xp = namespace(point.excess)
     if best.converged and point.fits_exactly():
         return 0
     # The more minima have turned up, the more are still hidden.
-    needed = min(12 * distinct, 60)
-    clear = distinct == 1 and best.converged and best.iterations <= _FEW_ITERATIONS
-    if clear and not bool(xp.any(at_floor(point.uniquenesses))):
+    needed = min(12 * len(known), 60)
+    if _is_clear(known):
         # Another minimum would need a further factor that gains nearly as much as the weakest of these.
         weakest, further = float(xp.min(point.gains())), point.next_gain()
         needed = 0 if further < 0.3 * weakest else 2 if further < 0.7 * weakest else 6
@@ -166,7 +175,7 @@ def _lowest_minimum(correlations: Correlations, k: int, likelihood: bool) -> _Mi
     known = [best]
     failures = 0
     starts = _other_starts(corr, best.point, unexplained, 0)
-    while failures < _starts_needed(best, len(known)):
+    while failures < _starts_needed(best, known):
         other = _minimise(corr, k, likelihood, next(starts), known)
         if all(abs(other.point.value - minimum.point.value) > _DISTINCT for minimum in known):
             known.append(other)
