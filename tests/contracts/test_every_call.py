@@ -56,6 +56,8 @@ CALLS = {
     "pca wide": lambda x, y: xmsa.pca(x[:5], 3, whiten=True),
     "composite": lambda x, y: xmsa.composite(x, 2, kinds=["min", *["max"] * 5], bootstrap=20),
     **{f"factor {m}": lambda x, y, m=m: xmsa.factor(x, 2, method=m) for m in ("minres", "ml", "principal")},
+    "composite efficacy": lambda x, y: xmsa.composite(x, method="efficacy", weights="entropy"),
+    "pca pairwise": lambda x, y: xmsa.pca(x, 3, missing="pairwise"),
     "rotate": lambda x, y: xmsa.rotate(x, "promax"),
     "reliability": lambda x, y: xmsa.reliability(x, reverse=[1]),
     "kmo": lambda x, y: xmsa.kmo(x),

@@ -81,6 +81,8 @@ JOBS = {
         xmsa.ridge(x[:4, :], y[:4]).coef,
         xmsa.ridge(x, y, "gcv").rss,
     ],
+    "pls": lambda x, y: [xmsa.pls(x, y, 2).predict(x), xmsa.pls(x, y).coef],
+    "stepwise": lambda x, y: [xmsa.stepwise(x, y).predict(x)],
     "pcr": lambda x, y: [(fit := xmsa.pcr(x, y)), fit.predict(x), xmsa.pcr(x, y, "cv").coef],
     "relative_l1_error": lambda x, y: [xmsa.relative_l1_error(y, y + 1)],
 }

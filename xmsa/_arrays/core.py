@@ -15,6 +15,8 @@ NUMPY_TYPES = (np.ndarray, np.generic)
 #: Tensors on any other kind of device take a GPU's path. Tests empty this, to send CPU tensors down it too.
 CPU_DEVICES = frozenset({"cpu"})
 
+_tensor_namespaces: dict[type, Namespace] = {}
+
 
 def is_tensor(x: object) -> TypeGuard[Any]:
     torch = sys.modules.get("torch")
@@ -40,7 +42,9 @@ def namespace(x: Array) -> Namespace:
         return np
     if not is_tensor(x):
         return compat.array_namespace(x)
-    return sys.modules.get("array_api_compat.torch") or compat.array_namespace(x)  # The search takes 5 µs.
+    if type(x) not in _tensor_namespaces:  # The search takes 5 µs.
+        _tensor_namespaces[type(x)] = compat.array_namespace(x)
+    return _tensor_namespaces[type(x)]
 
 
 def device(x: Array) -> Any:
