@@ -15,11 +15,17 @@ from xmsa._runtime.kernels import kernel_policy
 pd = optional("pandas")
 
 METRICS = list(metrics.METRICS)
+BOOLEAN = ["dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"]
+IN_SCIPY = [metric for metric in METRICS if metric != "gower"]
 TOTALS = np.array([[1, 2, 3], [2, 1, 3], [4, 5, 9], [7, 3, 10], [3, 9, 12]]) / 10
 
 
 def sample(n, p, metric="", seed=0):
     x = np.random.default_rng(seed).normal(size=(n, p)).astype(np.float32).astype(float)
+    if metric in BOOLEAN:  # SciPy has no answer for two rows of zeros.
+        return np.maximum(x > 0, np.arange(p) == np.arange(n)[:, None] % p).astype(float)
+    if metric == "jensenshannon":
+        return np.abs(x)
     return np.round(x) if metric in ("hamming", "jaccard") else x
 
 
@@ -29,7 +35,7 @@ def small_tiles(monkeypatch):
     monkeypatch.setattr(pairwise, "tile_size", lambda _, arrays: 700)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", IN_SCIPY)
 @pytest.mark.parametrize(("n", "p"), [(9, 3), (131, 11)])
 def test_every_metric_matches_scipy(backend, metric, n, p):
     x, y = sample(n, p, metric), sample(n + 4, p, metric, seed=1)
@@ -42,7 +48,9 @@ def test_every_metric_matches_scipy(backend, metric, n, p):
     backend.assert_close(found, distance.cdist(x, y, metric, **params), **close)
 
 
-@pytest.mark.parametrize("metric", [m for m in METRICS if m not in ("seuclidean", "mahalanobis")])
+@pytest.mark.parametrize(
+    "metric", [m for m in IN_SCIPY if m not in ("seuclidean", "mahalanobis", "jensenshannon")]
+)
 def test_weights_and_tiles(backend64, small_tiles, metric):
     x, w = sample(70, 9, metric), np.array([0.5, 2, 0, 1, 3, 1, 0.1, 1, 4])
     params = {"w": w, "p": 3} if metric == "minkowski" else {"w": w}
@@ -70,7 +78,7 @@ def test_close_points_far_from_the_origin(backend, copies, columns):
     assert d[2, 2] == d[2, -2] == d[0, -4] == 0
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", [m for m in METRICS if m != "russellrao"])
 def test_equal_rows_are_at_distance_zero(backend, metric):
     x = sample(67, 13, metric)
     d = backend.host(xmsa.squareform(xmsa.pdist(backend.array(np.r_[x, x]), metric)))
@@ -213,7 +221,10 @@ def test_first_copies(backend64):
 
 @pytest.mark.parametrize("metric", METRICS)
 def test_gradients(small_tiles, metric):
-    x, y = (torch.tensor(sample(n, 5, seed=n), requires_grad=True) for n in (7, 3))
+    x, y = (
+        torch.tensor(sample(n, 5, seed=n) + 4 * (metric == "jensenshannon"), requires_grad=True)
+        for n in (7, 3)
+    )
     params = {"p": 1.5} if metric == "minkowski" else {}
     assert torch.autograd.gradcheck(lambda a, b: xmsa.cdist(a, b, metric, **params), (x, y), fast_mode=True)
     doubled = torch.cat([x, x[:2]])

@@ -16,6 +16,12 @@ GRID = np.round(X[:40, :4] * 2) + np.eye(4)[0] / 8  # With ties and zeros, but n
 MEASURES = [*((metric, {}) for metric in METRICS), ("minkowski", {"p": 0.5}), ("minkowski", {"p": 3})]
 
 
+def grid_for(metric):
+    if metric in ("dice", "yule"):
+        return GRID > 0.5
+    return np.abs(GRID) if metric == "jensenshannon" else GRID
+
+
 def euclidean(x):
     gaps = x.astype(np.longdouble)[:, None] - x
     return np.sqrt(np.sum(gaps * gaps, axis=2)).astype(float)
@@ -34,7 +40,7 @@ def test_products_keep_their_digits_at_every_degree_of_cancellation(backend):
 
 @pytest.mark.parametrize(("metric", "params"), MEASURES)
 def test_a_measure_knows_whether_it_obeys_the_triangle_inequality(metric, params):
-    space = open_space(GRID, metric, params)[0]
+    space = open_space(grid_for(metric), metric, params)[0]
     d = np.sqrt(space.matrix()) if space.measure.squared else space.matrix()
     obeys = np.all(d[:, None, :] <= d[:, :, None] + d + 1e-12)
     assert space.measure.obeys_triangle_inequality == obeys
@@ -42,7 +48,7 @@ def test_a_measure_knows_whether_it_obeys_the_triangle_inequality(metric, params
 
 @pytest.mark.parametrize(("metric", "params"), MEASURES)
 def test_a_change_of_unit_scales_distances_by_their_degree(backend64, metric, params):
-    x, unit = GRID[:12], 2.0**400
+    x, unit = grid_for(metric)[:12], 2.0**400
     degree = {"euclidean": 1, "sqeuclidean": 2, "cityblock": 1, "chebyshev": 1, "minkowski": 1}.get(metric, 0)
     expected = backend64.host(xmsa.pdist(backend64.array(x), metric, **params)) * unit**degree
     backend64.assert_close(xmsa.pdist(backend64.array(x * unit), metric, **params), expected)
@@ -58,7 +64,7 @@ def test_by_default_only_a_large_job_uses_kernels(monkeypatch):
     monkeypatch.setattr(tables, "Targets", remembered)
     monkeypatch.setattr(kernels, "_loaded", set())
     monkeypatch.setattr(kernels, "_done_without", collections.defaultdict(float))
-    monkeypatch.setattr(thresholds, "COMPILE_OPERATIONS", 20_000)
+    monkeypatch.setattr(thresholds, "COMPILE_OPERATIONS", 7_000)
     monkeypatch.setattr(thresholds, "PRODUCT_TERMS", 5_000)
     d = euclidean(X)
     np.testing.assert_allclose(xmsa.cdist(X[:3], X), d[:3], rtol=1e-13)

@@ -22,7 +22,7 @@ def launch_everything(torch):
     few, ones = x[:, :5].contiguous(), torch.ones(40, dtype=torch.float64)
     for metric in ("euclidean", "cityblock", "canberra", "hamming"):
         xmsa.cdist(few.float(), few.float(), metric)
-    for metric in ("euclidean", "chebyshev", "jaccard"):
+    for metric in ("euclidean", "chebyshev", "jaccard", "gower"):
         xmsa.pdist(few, metric)
     xmsa.pdist(few, "braycurtis", w=ones[:5])
     xmsa.pdist(few, "minkowski", p=3)

@@ -28,7 +28,9 @@ def sample(n, p, seed=0):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("term", Summand, ids=lambda term: term.name)
+@pytest.mark.parametrize(
+    "term", [term for term in Summand if term <= Summand.CAPPED], ids=lambda term: term.name
+)
 def test_tiles(backend, term, weighted):
     y = np.round(sample(530, 3), 0 if term in (Summand.UNEQUAL, Summand.JACCARD) else 2)
     y = np.abs(np.sign(y)) if term == Summand.JACCARD else y

@@ -13,10 +13,11 @@ from .._arrays.floats import quiet_overflow
 from .._arrays.indexing import empty, filled, positions, reduce_into, where_true
 from .._arrays.types import A, Array
 from .._distance.duplicates import first_copies
-from .._distance.metrics import Metric
+from .._distance.metrics import Metric, missing_rule
 from .._distance.spaces import Points, Space, open_space
 from .._errors import InputError
 from .._input.frames import row_names
+from .._input.missing import Missing
 from .._input.types import Data
 from .._messages import Code
 from .._options import require_option
@@ -36,20 +37,23 @@ METHODS = get_args(Method)
 _OVERSHOOT = 1 + 1e-6
 
 
-def _distinct(space: Space) -> tuple[Space, Array, Array, list[Merges]]:
+def _distinct(space: Space, method: Method) -> tuple[Space, Array, Array, list[Merges]]:
     """The space of the distinct rows, their first rows and counts, and the merges of their copies.
 
-    Equal rows would take a round each, so they are merged beforehand.
+    Equal rows would take a round each, so they are merged beforehand. But where other rows may tie with a
+    copy, the order of those merges changes the later heights of weighted linkage.
     """
     xp = namespace(space.like)
     rows = positions(space.n, space.like)
     ones = filled(space.n, 1, space.like)
-    if not isinstance(space, Points) or (first := first_copies(space.x, space.remainder)) is None:
+    if not isinstance(space, Points) or (method == "weighted" and not space.measure.separates):
+        return space, rows, ones, []
+    if (first := first_copies(space.x, space.remainder)) is None:
         return space, rows, ones, []
     copies = where_true(first != rows)
     copies = copies[xp.argsort(first[copies], stable=True)]
     counts = xp.zeros_like(ones)
-    merges = first[copies], copies, counts[copies]
+    merges = first[copies], copies, space.to_itself(copies)
     reduce_into(counts, first, ones, "add")
     distinct = where_true(first == rows)
     return replace(space.take(distinct), like=ones), distinct, counts[distinct], [merges]
@@ -71,13 +75,22 @@ def build_tree(
     params: dict[str, Any],
     memory_limit: float | None,
     max_height: float | None,
+    missing: Missing | None = None,
 ) -> Tree:
     """`linkage`, by the plan that `planner` gives for the arguments of `make_plan`."""
     rule = RULES[method]
+    missing = missing_rule(missing, metric)
+    if rule.geometric and missing == "pairwise" and metric != "gower":
+        template = (
+            "The {method} method needs Euclidean distances, which {option} does not give. "
+            "Use 'average', or pass {remedy}."
+        )
+        options = {"option": Code("missing", missing), "remedy": Code("missing", "drop")}
+        raise InputError("missing", template, method=method, **options)
     if metric != "precomputed":
         refuse_early(x, memory_limit)
-    space, like = open_space(x, metric, params)
-    n = space.n
+    space, like = open_space(x, metric, params, missing=missing)
+    n, dropped = space.n, space.dropped
     like = empty((1,), like)  # A converted copy of x is not kept for its dtype's sake.
     if rule.geometric and not space.euclidean:
         template = (
@@ -91,7 +104,7 @@ def build_tree(
         ceiling /= factor
 
     with quiet_overflow(), job(space.operations):
-        space, first_row, size, copies = _distinct(space)
+        space, first_row, size, copies = _distinct(space, method)
         space, room = within_memory(space, x, n, memory_limit)
         plan = planner(space, rule, ceiling * ceiling if rule.geometric else ceiling, room)
         with holding_tile_size(space.tile_size), progress("linkage", space.n - 1, "merges"):
@@ -103,9 +116,10 @@ def build_tree(
             heights = heights * factor
         arrays = from_host(merges, like), from_host(heights, like, like.dtype), from_host(sizes, like)
     algorithm = ", ".join(name for name, stage in stages.items() if stage)
-    tree = Tree(
-        *arrays, n, method, metric, row_names(x), algorithm=algorithm, **metric_fields(x, params, like)
-    )
+    fields = metric_fields(x, params, like) | {"algorithm": algorithm, "missing": missing}
+    if dropped is not None:
+        fields["dropped"] = from_host(dropped, like)
+    tree = Tree(*arrays, n, method, metric, row_names(x), **fields)
     return tree if max_height is None else tree._up_to(float(max_height))
 
 
@@ -116,6 +130,7 @@ def linkage(
     *,
     memory_limit: float | None = None,
     max_height: float | None = None,
+    missing: Missing | None = None,
     **params: Any,
 ) -> Tree[A]:
     r"""Cluster rows hierarchically and exactly, without storing all their distances.
@@ -134,6 +149,9 @@ def linkage(
         the speed, never the tree.
     max_height : float, optional
         Stop before the first merge above this height, which is much faster if that is early.
+    missing : {"raise", "drop", "pairwise"}, optional
+        As for `pdist`. Dropped rows are no leaves, but `Tree.cut` still lines up with `x`. The last three
+        methods cannot take ``"pairwise"``.
     **params
         The parameters of the metric.
 
@@ -186,4 +204,4 @@ def linkage(
     require_option(method, "method", Method)
     _require_amount(memory_limit, "memory_limit", "a number of bytes")
     _require_amount(max_height, "max_height", "a distance")
-    return build_tree(make_plan, x, method, metric, params, memory_limit, max_height)
+    return build_tree(make_plan, x, method, metric, params, memory_limit, max_height, missing)

@@ -21,6 +21,10 @@ declare(
         "VI": ARRAY | None,
         "columns": tuple | None,
         "algorithm": str | None,
+        "categorical": tuple | None,
+        "asymmetric": tuple | None,
+        "missing": str,
+        "dropped": ARRAY | None,
     },
 )
 declare(
@@ -32,9 +36,11 @@ declare(
         "calinski_harabasz": ARRAY | None,
         "davies_bouldin": ARRAY | None,
         "at_edge": bool,
+        "dropped": ARRAY | None,
     },
 )
 
 added("Tree", 2, w=None, p=None, V=None, VI=None, columns=None)
 added("KChoice", 2, at_edge=False)
-added("Tree", 3, algorithm=None)
+added("KChoice", 3, dropped=None)
+added("Tree", 3, algorithm=None, categorical=None, asymmetric=None, missing="raise", dropped=None)

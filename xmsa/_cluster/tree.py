@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +13,15 @@ from .._arrays.core import from_host, is_array, namespace, to_host
 from .._arrays.floats import item_size
 from .._arrays.indexing import inverse_permutation
 from .._arrays.types import Array, ArrayT
+from .._distance.condensed import Layout
+from .._distance.gaps import kept_mask, with_blank_rows
+from .._distance.gower import picked_columns
 from .._distance.spaces import Space, open_space
 from .._distance.variables import VARIABLE_METRICS, variable_distances
 from .._errors import InputError, InputTypeError
-from .._input.checks import as_array, as_matrix
-from .._input.frames import column_names, row_names
+from .._input.checks import as_array
+from .._input.frames import as_frame, column_names, row_names
+from .._input.missing import Missing, kept_rows, with_gaps
 from .._input.names import column_order
 from .._input.types import Names
 from .._messages import Code
@@ -30,7 +34,9 @@ from . import walks
 from .cophenetic import Cophenetic
 from .lance_williams import Method
 
-_COLUMN_PARAMETERS = ("w", "V", "VI")
+_COLUMN_VALUES = ("w", "V", "VI")
+_COLUMN_LISTS = ("categorical", "asymmetric")
+_COLUMN_PARAMETERS = _COLUMN_VALUES + _COLUMN_LISTS
 # Rounding must not push a merge that is on a boundary over it.
 _ON_BOUNDARY = 1 + 2.0**-40
 
@@ -39,15 +45,22 @@ def metric_fields(x: Any, params: dict[str, Any], like: Array) -> dict[str, Any]
     """The fields in which a tree of `x` keeps the checked `params`, as copies that live where `like` does."""
     fields: dict[str, Any] = {"p": float(params["p"])} if "p" in params else {}
     for name in _COLUMN_PARAMETERS:
-        if (value := params.get(name)) is not None:
+        if (value := params.get(name)) is None:
+            continue
+        if name in _COLUMN_VALUES:
             fields[name] = from_host(to_host(as_array(value, name)).copy(), like)
-            fields["columns"] = column_names(x)
+        else:
+            fields[name] = tuple(int(k) if isinstance(k, Integral) else str(k) for k in picked_columns(value))
+        fields["columns"] = column_names(x)
     return fields
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tree(Result[ArrayT]):
     """A hierarchy over `n` leaves, numbered from 0. Merge i makes cluster ``n + i``, as in SciPy.
+
+    Rows that were dropped are no leaves. `merges` and `to_scipy` number the leaves alone, and `leaves` gives
+    their rows. Everything else goes by the rows of the input.
 
     Attributes
     ----------
@@ -60,16 +73,22 @@ class Tree(Result[ArrayT]):
     n : int
     method, metric : str
     names : tuple or None
-        The leaves' names: a pandas index for rows, the column names for variables.
+        A pandas index for rows, with any that were dropped; the column names for variables.
     max_height : float or None
         Where merging was stopped.
     w, p, V, VI : array, float or None
         The parameters that the metric was given. Whatever measures the rows again uses them.
     columns : tuple or None
-        The names of the columns that `w`, `V` or `VI` belong to.
+        The names of the columns that the metric's parameters belong to.
     algorithm : str or None
         What made the merges, in order, such as ``"rounds on centroids, chains on matrix"``. It may differ
         between runs that give the same tree. None in a tree that an earlier version saved.
+    categorical, asymmetric : tuple or None
+        The columns that were marked so for ``gower``.
+    missing : str
+        How missing values were treated, as they are when the rows are measured again.
+    dropped : array of int, or None
+        The positions in the input of the incomplete rows that were left out.
     """
 
     merges: ArrayT
@@ -86,6 +105,37 @@ class Tree(Result[ArrayT]):
     VI: ArrayT | None = None
     columns: Names | None = None
     algorithm: str | None = None
+    categorical: Names | None = None
+    asymmetric: Names | None = None
+    missing: Missing = "raise"
+    dropped: ArrayT | None = None
+
+    @property
+    def n_dropped(self) -> int:
+        """How many incomplete rows were left out."""
+        return 0 if self.dropped is None else self.dropped.shape[0]
+
+    @property
+    def _not_leaves(self) -> np.ndarray:
+        """The positions in the input that no leaf has. A tree of variables drops rows, but no column."""
+        whole = self.dropped is None or self.metric in VARIABLE_METRICS
+        return np.empty(0, np.int64) if whole else to_host(self.dropped)
+
+    @property
+    def _n_given(self) -> int:
+        return self.n + len(self._not_leaves)
+
+    @property
+    def _places(self) -> np.ndarray:
+        return kept_rows(self._n_given, self._not_leaves)
+
+    @property
+    def leaves(self) -> ArrayT:
+        """The position in the input of each leaf, which is its number unless rows were dropped."""
+        return from_host(self._places, self.merges)
+
+    def _shown_names(self) -> list[str]:
+        return [name for name in super()._shown_names() if (name, self.missing) != ("missing", "raise")]
 
     def _merges_up_to(self, height: float) -> int:
         heights = to_host(self.heights)
@@ -123,7 +173,7 @@ class Tree(Result[ArrayT]):
         return walks.flat_labels(to_host(self.merges)[:count], self.n)
 
     def cut(self, k: int | None = None, *, height: float | None = None) -> ArrayT:
-        """The cluster of each leaf, counted from 0 in order of first appearance.
+        """The cluster of each leaf, counted from 0 in order of first appearance. A dropped row has -1.
 
         Parameters
         ----------
@@ -138,12 +188,12 @@ class Tree(Result[ArrayT]):
         >>> xmsa.linkage([[0], [1], [5], [7]], "single").cut(height=1).tolist()
         [0, 0, 1, 2]
         """
-        return from_host(self._labels(k, height), self.merges)
+        return from_host(with_gaps(self._labels(k, height), self._not_leaves, -1), self.merges)
 
     def groups(self, k: int | None = None, *, height: float | None = None) -> list[list[Any]]:
-        """The members of each cluster of `cut`: by name if the leaves have names, else by number."""
+        """The members of each cluster of `cut`: by name if the leaves have names, else by position."""
         labels = self._labels(k, height)
-        members = np.argsort(labels, kind="stable").tolist()
+        members = self._places[np.argsort(labels, kind="stable")].tolist()
         members = members if self.names is None else [self.names[i] for i in members]
         ends = np.cumsum(np.bincount(labels)).tolist()
         return [members[start:end] for start, end in itertools.pairwise([0, *ends])]
@@ -154,35 +204,44 @@ class Tree(Result[ArrayT]):
 
     @property
     def leaf_order(self) -> ArrayT:
-        """The leaves from left to right in the dendrogram."""
+        """The leaves from left to right in the dendrogram, by their positions in the input."""
         merges, _, sizes = self._whole()
-        return from_host(inverse_permutation(walks.left_edges(merges, sizes)[: self.n]), self.merges)
+        order = inverse_permutation(walks.left_edges(merges, sizes)[: self.n])
+        return from_host(self._places[order], self.merges)
 
     def cophenetic(self) -> ArrayT:
         """The height at which each pair of leaves first shares a cluster, in the layout of `pdist`."""
-        size = self.n * (self.n - 1) // 2 * item_size(self.heights)
+        n = self._n_given
+        layout = Layout(n, n, condensed=True)
+        size = layout.size * item_size(self.heights) * (1 if n == self.n else 3)
         what = f"The matrix of {self.n:,} leaves"
         for place in (self.heights, to_host(self.heights)):
             require_memory(size, place, what, "cophenetic_correlation does without it.")
-        return from_host(Cophenetic(*self._whole()).condensed(), self.heights)
+        table: Array = Cophenetic(*self._whole()).condensed()
+        if n > self.n:
+            table = with_blank_rows(table, layout, kept_mask(n, self._not_leaves, table))
+        return from_host(table, self.heights)
 
     def _space(self, x: Any, params: dict[str, Any]) -> tuple[Space, Array]:
         """The distances that the tree was built from, and an array that results should be like."""
         if self.metric in VARIABLE_METRICS:
-            d, names, dtype = variable_distances(x, self.metric)
+            d, summary = variable_distances(x, self.metric, self.missing)
+            names = summary.columns
             space, _ = open_space(d, "precomputed", params)
-            like = namespace(d).astype(d[0, :], dtype)
+            like = namespace(d).astype(d[0, :], summary.dtype)
         else:
             names = row_names(x)
             kept = {name: getattr(self, name) for name in ("p", *_COLUMN_PARAMETERS) if name not in params}
             kept = {name: value for name, value in kept.items() if value is not None}
             if self.columns is not None and kept.keys() & _COLUMN_PARAMETERS:
                 order = column_order(column_names(x), self.columns, "x and the tree")
-                x = x if order is None else as_matrix(x, "x")[:, order]
-            space, like = open_space(x, self.metric, params, kept)
+                x = x if order is None else as_frame(x)[:, order].to_native()
+            space, like = open_space(x, self.metric, params, kept, self.missing)
         if space.n != self.n:
             template = "{argument} gives {given} leaves, but the tree has {n}. Pass the tree's own data."
             raise InputError("x", template, given=space.n, n=self.n)
+        if not np.array_equal(() if space.dropped is None else space.dropped, self._not_leaves):
+            raise InputError("x", "x has gaps in other rows than the tree dropped. Pass the tree's own data.")
         if names and self.names and names != self.names:
             problem = "x names its leaves otherwise than the tree, or in another order."
             raise InputError("x", f"{problem} Pass the tree's own data.")
@@ -203,34 +262,55 @@ class Tree(Result[ArrayT]):
                 None, "The tree stops at max_height, so some leaves never meet. Build all of it."
             )
         space, _ = self._space(x, params)
-        with job(space.operations):
+        with job(space.kernel_saving):
             return Cophenetic(*self._whole()).correlation(space)
 
     def to_scipy(self) -> np.ndarray:
         """The linkage matrix that ``scipy.cluster.hierarchy`` takes, as a float64 NumPy array."""
         return np.column_stack(self._whole()).astype(np.float64)
 
+    def _describe(self, nodes: np.ndarray) -> list[str]:
+        sizes, places = to_host(self.sizes), self._places
+
+        def describe(node: int) -> str:
+            if node >= self.n:
+                return f"{sizes[node - self.n]} leaves"
+            return f"leaf {places[node]}" if self.names is None else str(self.names[places[node]])
+
+        return list(map(describe, nodes.tolist()))
+
+    def _main_table(self) -> Table:
+        merges, made = to_host(self.merges), self.heights.shape[0]
+        table = {
+            "Cluster": range(self.n, self.n + made),
+            "Left": merges[:, 0],
+            "Right": merges[:, 1],
+            "Height": self.heights,
+            "Size": self.sizes,
+            "Clusters left": range(self.n - 1, self.n - 1 - made, -1),
+            "Joins": self._describe(merges[:, 0]),
+            "With": self._describe(merges[:, 1]),
+        }
+        return Table("Merges", table)
+
     def summary(self) -> Summary:
         """The last merges, as text that a notebook shows as a table."""
         made = self.heights.shape[0]
         last = slice(max(0, made - 10), made)
         merges = to_host(self.merges)[last]
-        sizes = np.r_[np.ones(self.n, np.int64), to_host(self.sizes)]
-
-        def describe(node: int) -> str:
-            if node >= self.n:
-                return f"{sizes[node]} leaves"
-            return f"leaf {node}" if self.names is None else str(self.names[node])
-
         table = {
             "Clusters left": range(self.n - 1 - last.start, self.n - 1 - made, -1),
             "Height": self.heights[last],
-            "Joins": [describe(node) for node in merges[:, 0].tolist()],
-            "With": [describe(node) for node in merges[:, 1].tolist()],
+            "Joins": self._describe(merges[:, 0]),
+            "With": self._describe(merges[:, 1]),
         }
         parts: list[str | Table] = [Table("Last merges", table)] if made else []
         if self.max_height is not None:
             parts.append(f"Stopped at height {self.max_height:g}, with {self.n - made} clusters.")
+        if self.n_dropped:
+            parts.append(f"Incomplete rows dropped: {self.n_dropped}")
         metric = [self.metric] if self.p is None else [self.metric, f"p = {self.p:g}"]
-        metric += [f"given {name}" for name in _COLUMN_PARAMETERS if getattr(self, name) is not None]
+        metric += [f"given {name}" for name in _COLUMN_VALUES if getattr(self, name) is not None]
+        if self.missing == "pairwise" and self.metric != "gower":
+            metric.append("pairwise")
         return Summary(f"{self.method.capitalize()} linkage of {self.n} leaves ({', '.join(metric)})", parts)

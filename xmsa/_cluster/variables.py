@@ -6,6 +6,7 @@ from typing import Literal
 from .._arrays.core import namespace
 from .._arrays.types import A
 from .._distance.variables import VARIABLE_METRICS, variable_distances
+from .._input.missing import Missing
 from .._input.types import Rows
 from .._moments.results import Moments
 from .._options import require_option
@@ -22,6 +23,7 @@ def cluster_variables(
     *,
     similarity: Similarity = "correlation",
     absolute: bool = True,
+    missing: Missing = "raise",
 ) -> Tree[A]:
     r"""Cluster the columns (R-type clustering), at distance 1 - |r| or 1 - r.
 
@@ -35,6 +37,8 @@ def cluster_variables(
         The cosine leaves the means in.
     absolute : bool, default True
         Whether columns that move in opposite directions count as alike.
+    missing : {"raise", "drop", "pairwise"}, default "raise"
+        As for `moments`. The cosine cannot be taken pairwise.
 
     Returns
     -------
@@ -60,7 +64,9 @@ def cluster_variables(
     require_option(method, "method", Method)
     require_option(similarity, "similarity", Similarity)
     metric = next(name for name, kind in VARIABLE_METRICS.items() if kind == (similarity, bool(absolute)))
-    d, names, dtype = variable_distances(x, metric)
+    d, summary = variable_distances(x, metric, missing)
     tree: Tree = linkage(d, method, "precomputed")
-    heights = namespace(d).astype(tree.heights, dtype)
-    return dataclasses.replace(tree, heights=heights, metric=metric, names=names)
+    heights = namespace(d).astype(tree.heights, summary.dtype)
+    return dataclasses.replace(
+        tree, heights=heights, metric=metric, names=summary.columns, missing=missing, dropped=summary.dropped
+    )

@@ -29,7 +29,7 @@ _UNDEFINED = {
 }
 
 
-def _coarse_and_fine(x: DoubleWord) -> tuple[Array, Array]:
+def coarse_and_fine(x: DoubleWord) -> tuple[Array, Array]:
     """Values up to about 1 as a part whose sums and squares are exact, and the rest."""
     coarse = rounded_to(x.high, 1.0, digits(x.high) // 2 - 1)
     return coarse, (x.high - coarse) + x.low
@@ -63,7 +63,7 @@ class _Directions:
 
     def _centred(self, x: DoubleWord) -> DoubleWord:
         xp, w = namespace(x.high), detach(self.weights)
-        parts = _coarse_and_fine(x if w is None else multiply(x, w))
+        parts = coarse_and_fine(x if w is None else multiply(x, w))
         total = DoubleWord(*two_sum(*(xp.sum(part, axis=1, keepdims=True) for part in parts)))
         count = filled((), x.high.shape[1], x.high) if w is None else xp.sum(w)
         return subtract(x, divide(total, count))
@@ -82,7 +82,7 @@ class _Directions:
             x = divide(x, largest_along(x.high, 1))
         x = divide(x, xp.sqrt(squared_norms(x.high))[:, None])
         # The length was rounded, so a step of Newton's method follows.
-        coarse, fine = _coarse_and_fine(x)
+        coarse, fine = coarse_and_fine(x)
         excess = (squared_norms(coarse) - 1) + xp.sum((coarse + x.high) * fine, axis=1)
         return DoubleWord(*two_sum(x.high, x.low - x.high * (excess[:, None] / 2)))
 

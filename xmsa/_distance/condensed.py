@@ -7,7 +7,7 @@ from .._arrays.core import detach, device, namespace, to_host, tracks_gradient
 from .._arrays.floats import item_size, quiet_overflow
 from .._arrays.indexing import empty, positions, spans, take
 from .._arrays.types import A, Array, Mask
-from .._errors import InputError
+from .._errors import InputError, MissingValueError
 from .._input.checks import as_array, require_finite
 from .._input.host import through_numpy
 from .._input.types import Data
@@ -54,6 +54,12 @@ def above_diagonal(tile: Array) -> Mask:
     return positions(tile.shape[0], tile)[:, None] < positions(tile.shape[1], tile)
 
 
+def listed_pairs(layout: Layout, chosen: Mask) -> Mask:
+    """Which entries of a flat table, of the first rows against the last, are between two `chosen` rows."""
+    both = chosen[: layout.height, None] & chosen[chosen.shape[0] - layout.width :]
+    return both[above_diagonal(both)] if layout.condensed else namespace(both).reshape(both, (-1,))
+
+
 def condensed_entries(d: Array, n: int, i: Array, j: Array) -> Array:
     """The entries `i`, `j` (which broadcast) of the square matrix that `d` condenses."""
     xp = namespace(d)
@@ -63,7 +69,7 @@ def condensed_entries(d: Array, n: int, i: Array, j: Array) -> Array:
 
 def condensed_rows(d: Array, n: int, rows: Array, out: Array) -> None:
     """Write some `rows` of that square matrix to `out`, which is C-ordered."""
-    if cpu := load_numba(__name__, d, out.dtype, operations=12 * n * n):
+    if cpu := load_numba(__name__, d, out.dtype, operations=4 * n * out.shape[0]):
         cpu.unfold(d, rows, out)
     else:
         entries = condensed_entries(d, n, rows[:, None], positions(n, d))
@@ -115,6 +121,24 @@ def value_range(d: Array, name: str) -> tuple[float, float]:
     )
     require_finite(d, name, checksum=ends)
     return float(xp.min(ends)), float(xp.max(ends))
+
+
+def without_blanks(d: Array, n: int) -> tuple[Array, Mask] | None:
+    """`d` with 0 for NaN, and the rows that have distances; None unless all NaN belong to the other rows."""
+    xp, rows = namespace(d), positions(n, d)
+    known = ~xp.isnan(d)
+    pairs = known if d.ndim == 1 else known[above_diagonal(d)]
+    if not bool(xp.any(pairs)):
+        return None
+    layout = Layout(n, n, condensed=True)
+    first = xp.count_nonzero(layout.start(rows) <= xp.argmax(xp.astype(pairs, xp.int8))) - 1
+    kept = (rows == first) | take(pairs, condensed_index(n, first, xp.maximum(rows, first + 1))) & (
+        rows > first
+    )
+    sound = xp.all(pairs == listed_pairs(layout, kept))
+    if d.ndim == 2:
+        sound &= xp.all(known == known.T) & xp.all(xp.linalg.diagonal(xp.astype(known, d.dtype))[kept] == 1)
+    return (xp.where(known, d, 0.0), kept) if bool(sound) else None
 
 
 def rounding_allowance(d: Array, largest: float) -> float:
@@ -188,10 +212,15 @@ def _other_form(d: Array) -> Any:
     size = n * n if d.ndim == 1 else n * n // 2
     remedy = "Keep the present form: linkage takes either."
     require_memory(size * item_size(d), d, f"The other form of {n:,} rows' distances", remedy)
-    low, high = value_range(d, "d")
+    try:
+        checked, (low, high) = d, value_range(d, "d")
+    except MissingValueError:
+        if (found := without_blanks(d, n)) is None:
+            raise
+        checked, (low, high) = found[0], value_range(found[0], "d")
     if d.ndim == 1:
         return _to_square(d, n)
-    require_symmetric(d, "d", rounding_allowance(d, max(high, -low)))
+    require_symmetric(checked, "d", rounding_allowance(d, max(high, -low)))
     return _to_condensed(d, n)
 
 
@@ -202,6 +231,7 @@ def squareform(d: Data[A]) -> A:
     ----------
     d : array (n(n - 1)/2,) or (n, n)
         A square matrix must be symmetric with a zero diagonal, up to rounding. Its upper triangle is kept.
+        NaN may stand only for all the distances of a row, as ``missing="drop"`` leaves it.
 
     Returns
     -------

@@ -131,7 +131,8 @@ def has_pullback(measure: Measure, rows: Tensor, layout: Layout) -> bool:
     transformed = torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
     backward_only = not transformed and torch.autograd.forward_ad.unpack_dual(rows).tangent is None
     large = layout.size * rows.shape[1] > thresholds.RECORDED_TERMS
-    return backward_only and large and measure.summand in (Summand.SQUARE, Summand.ABSOLUTE)
+    has_formula = measure.summand in (Summand.SQUARE, Summand.ABSOLUTE) and measure.shares is None
+    return backward_only and large and has_formula
 
 
 def with_pullback(measure: Measure, rows: Tensor, layout: Layout, table: Callable) -> Tensor:

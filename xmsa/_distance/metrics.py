@@ -3,11 +3,12 @@
 import functools
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal, TypedDict
 
-from .._arrays.core import detach, namespace, widest_float
+from .._arrays.core import detach, namespace, widen, widest_float
 from .._arrays.floats import (
     largest_magnitude,
     leading_power,
@@ -18,13 +19,18 @@ from .._arrays.indexing import filled, pick, put, where_true
 from .._arrays.types import Array
 from .._errors import InputError, InputTypeError
 from .._input.checks import require_finite
+from .._input.missing import Missing, incomplete_rows, kept_rows, without_rows
 from .._input.names import name_of
 from .._input.types import Data, Names
+from .._messages import Code
 from .._moments.tables import column_moments
 from .._options import require_option
 from .angles import angular
 from .blocks import map_rows
+from .divergence import jensenshannon
 from .duplicates import first_copies
+from .gaps import require_some_values, with_column_means, with_states
+from .gower import gower
 from .mahalanobis import mahalanobis
 from .measures import Measure, Summand
 from .prepared import Observations, Prepared, in_column_units, in_range, in_unit
@@ -44,6 +50,13 @@ Metric = Literal[
     "braycurtis",
     "hamming",
     "jaccard",
+    "dice",
+    "rogerstanimoto",
+    "russellrao",
+    "sokalsneath",
+    "yule",
+    "jensenshannon",
+    "gower",
 ]
 
 
@@ -52,6 +65,8 @@ class MetricParams(TypedDict, total=False):
     w: Data[Any] | None
     V: Data[Any] | None
     VI: Data[Any] | None
+    categorical: Iterable[str | int] | None
+    asymmetric: Iterable[str | int] | None
 
 
 def _summed(measure: Measure, data: Observations, *, w: Any = None) -> Prepared:
@@ -73,7 +88,11 @@ def _minkowski(data: Observations, *, p: float = 2, w: Any = None) -> Prepared:
 
 def _seuclidean(data: Observations, *, V: Any = None) -> Prepared:
     xp = namespace(data.x)
-    if V is None:
+    if V is None and data.present is not None:
+        spread = column_moments(with_column_means(widen(data.x), data.present)).spread()
+        counts = xp.sum(xp.astype(data.present, spread.dtype), axis=0)
+        spread = spread * xp.sqrt((data.x.shape[0] - 1) / zero_as_one(counts - 1))
+    elif V is None:
         spread = column_moments(data.x).spread()
     else:
         V = data.per_column(V, "V")
@@ -105,17 +124,24 @@ def _refuse_opposite_rows(x: Array, data: Observations) -> None:
     if (found := where_true(in_x[n - number[start_of_y:]] > 0)).shape[0]:
         j = start_of_y + int(found[-1])
         argument, row = data.locate(j)
+        _, other = data.locate(int(where_true(number == -number[j])[0]))
         template = (
             "The Bray-Curtis distance is infinite: row {row} of {argument} is the negative of row {other}. "
             "It is meant for counts; choose another metric."
         )
-        raise InputError(argument, template, row=row, other=int(where_true(number == -number[j])[0]))
+        raise InputError(argument, template, row=row, other=other)
 
 
 def _braycurtis(data: Observations, *, w: Any = None) -> Prepared:
     prepared = _summed(Measure(Summand.BRAY_CURTIS), data, w=w)
     x = detach(prepared.rows)
     if float(namespace(x).min(x)) < 0:
+        if data.present is not None:
+            template = (
+                "The Bray-Curtis distance may be infinite where {argument} has gaps and negative values. "
+                "It is meant for counts; choose another metric."
+            )
+            raise InputError("x", template)
         _refuse_opposite_rows(x, data)
     return prepared
 
@@ -129,11 +155,11 @@ def _hamming(data: Observations, *, w: Any = None) -> Prepared:
     return in_unit(x, measure, 1.0, data.working_dtype(w))
 
 
-def _jaccard(data: Observations, *, w: Any = None) -> Prepared:
+def _boolean(summand: Summand, data: Observations, *, w: Any = None) -> Prepared:
     xp, (x, w) = namespace(data.x), data.weighted(w, relative=True)
     dtype = data.working_dtype(w)
     (present,) = map_rows(lambda rows: (xp.astype(xp.where(rows != 0, 1.0, xp.abs(rows)), dtype),), x)
-    return in_unit(present, Measure(Summand.JACCARD, w), 1.0, dtype)
+    return in_unit(present, Measure(summand, w), 1.0, dtype)
 
 
 #: Each takes the observations, and the metric's parameters by keyword.
@@ -150,13 +176,55 @@ METRICS: dict[str, Callable[..., Prepared]] = {
     "canberra": functools.partial(_summed, Measure(Summand.CANBERRA)),
     "braycurtis": _braycurtis,
     "hamming": _hamming,
-    "jaccard": _jaccard,
+    "jaccard": functools.partial(_boolean, Summand.JACCARD),
+    "dice": functools.partial(_boolean, Summand.DICE),
+    "rogerstanimoto": functools.partial(_boolean, Summand.ROGERS_TANIMOTO),
+    "russellrao": functools.partial(_boolean, Summand.RUSSELL_RAO),
+    "sokalsneath": functools.partial(_boolean, Summand.SOKAL_SNEATH),
+    "yule": functools.partial(_boolean, Summand.YULE),
+    "jensenshannon": jensenshannon,
+    "gower": gower,
 }
+#: These transform a row as a whole, so no column can be left out for one pair.
+_NEED_WHOLE_ROWS = "mahalanobis", "cosine", "correlation", "jensenshannon", "precomputed"
+
+
+def missing_rule(missing: Missing | None, metric: str) -> Missing:
+    """The checked option, where None stands for the metric's default."""
+    if missing is None:
+        return "pairwise" if metric == "gower" else "raise"
+    require_option(missing, "missing", Missing)
+    if missing == "pairwise" and metric in _NEED_WHOLE_ROWS:
+        template = "{option} has no meaning for {metric}, which needs whole rows. Pass {remedy}."
+        options = {"option": Code("missing", missing), "remedy": Code("missing", "drop")}
+        raise InputError("missing", template, metric=Code("metric", metric), **options)
+    return missing
 
 
 @functools.cache
 def _parameters(metric: str) -> list[str]:
     return list(inspect.signature(METRICS[metric]).parameters)[1:]
+
+
+def _without_gaps(data: Observations, missing: Missing) -> tuple[Observations, Any]:
+    """`data` with its incomplete rows dropped, and which those were; or with 0 in its gaps, and None."""
+    xp, rows = namespace(data.x), data.x
+    present = ~xp.isnan(rows)
+    require_some_values(present, data.columns)
+    if missing == "pairwise":
+        rows = xp.where(present, rows, 0.0)
+        return replace(data, x=rows, extent=extent_of(rows), present=present), None
+    dropped = incomplete_rows(rows)
+    kept = kept_rows(rows.shape[0], dropped)
+    split = int(kept.searchsorted(data.split))
+    if split == 0 or (split == len(kept) and data.split < rows.shape[0]):
+        template = (
+            "Every row of {argument} has a missing value. Drop the columns with most, or pass {option}."
+        )
+        raise InputError("y" if split else "x", template, option=Code("missing", "pairwise"))
+    rows = without_rows(rows, dropped)
+    places: dict[str, Any] = {"split": split, "origin": kept, "dropped_from_x": data.split - split}
+    return replace(data, x=rows, extent=extent_of(rows), **places), dropped
 
 
 def prepare(
@@ -166,21 +234,30 @@ def prepare(
     y: Array | None = None,
     columns: Names | None = None,
     precise: bool = False,
+    missing: Missing | None = None,
 ) -> Prepared:
     """The rows of `x`, followed by those of `y`, checked and ready for `metric`."""
     require_option(metric, "metric", METRICS)
+    missing = missing_rule(missing, metric)
     for name in params:
         if name not in _parameters(metric):
             raise InputTypeError(
                 name, f"The {metric} metric has no parameter {name!r}. It takes {_parameters(metric)}."
             )
-    rows = x if y is None else namespace(x).concat([x, y])
+    xp = namespace(x)
+    rows = x if y is None else xp.concat([x, y])
     with quiet_overflow():
         if precise and rows.dtype != widest_float(rows):  # No float32 is too small for float64.
             extent = Extent(2.0**-149, largest_magnitude(rows))
         else:
             extent = extent_of(rows)
+        data, dropped = Observations(rows, extent, x.shape[0], columns, precise), None
         if not math.isfinite(extent.largest):
-            require_finite(x, "x", columns=columns)
-            require_finite(rows[x.shape[0] :, :], "y", columns=columns)
-        return METRICS[metric](Observations(rows, extent, x.shape[0], columns, precise), **params)
+            checked = rows if missing == "raise" else xp.where(xp.isnan(rows), 0.0, rows)
+            require_finite(checked[: data.split, :], "x", columns=columns)
+            require_finite(checked[data.split :, :], "y", columns=columns)
+            data, dropped = _without_gaps(data, missing)
+        prepared = METRICS[metric](data, **params)
+        if data.present is not None and prepared.measure.shares is None:
+            return with_states(prepared, data, params.get("w"))
+        return prepared if dropped is None else replace(prepared, dropped=dropped)

@@ -25,17 +25,18 @@ _CANCELLED_IF_WIDENED = 2.0**-24
 class Targets:
     """The rows `y`, laid out for measuring other rows against them.
 
-    That is done by a kernel; else by matrix products, for many long squares; else by broadcast differences.
-    About so many `rows` will be measured: by default, as many as `y` has.
+    That is done by a kernel; else by matrix products, for counts and many long squares; else by broadcast
+    differences. About so many `rows` will be measured: by default, as many as `y` has.
     """
 
     def __init__(self, measure: Measure, y: Array, *, rows: int | None = None) -> None:
         self.measure, self.y = measure, y
         self.count, p = y.shape
         self.kernels = _kernels(measure, y)
-        squares = measure.summand == Summand.SQUARE and measure.transform is None
+        squares = measure.sums_squares and measure.transform is None
         terms = (rows or self.count) * self.count * p
         self.by_products = squares and p > thresholds.PRODUCT_COLUMNS and terms > thresholds.PRODUCT_TERMS
+        self.by_counts = measure.counts and measure.shares is None
         # Fixed now: a backward pass must cut a tile as the forward pass did, whatever is free by then.
         self.pairs_at_once = max(1, tile_size(y, arrays=8) // p)
         if self.kernels:
@@ -43,6 +44,9 @@ class Targets:
         elif self.by_products:
             self.centre = widen(column_medians(detach(y)))
             self.centred, self.norms = self._centred(y)
+        elif self.by_counts:
+            w = 1.0 if measure.weights is None else measure.weights
+            self.true_and_false = y * w, (1 - y) * w
         else:
             self.variables = np.ascontiguousarray(y.T) if isinstance(y, np.ndarray) else y.T
 
@@ -66,6 +70,9 @@ class Targets:
         if self.by_products:
             pieces = spans(n, thresholds.LONGEST_PRODUCT // (width * p) if on_cpu(x) else n)
             return map_pieces(lambda rows: self._from_products(x[rows, :], columns), pieces, x)
+        if self.by_counts:
+            pieces = spans(n, max(self.pairs_at_once * p // width, thresholds.LEAST_BLOCK_ROWS))
+            return map_pieces(lambda rows: self._from_counts(x[rows, :], columns), pieces, x)
         pieces = spans(n, self.pairs_at_once // width)
         return map_pieces(lambda rows: self._from_differences(x[rows, :], columns), pieces, x, self.y)
 
@@ -87,6 +94,12 @@ class Targets:
         a, b = x.T[:, :, None], self.variables[:, None, columns]
         parts = [self.measure(a, b[..., piece]) for piece in spans(b.shape[2], self.pairs_at_once)]
         return parts[0] if len(parts) == 1 else namespace(x).concat(parts, axis=1)
+
+    def _from_counts(self, x: Array, columns: slice) -> Array:
+        sides = x, 1 - x
+        return self.measure.from_counts(
+            *(matmul(a, b[columns, :].T) for b in self.true_and_false for a in sides)
+        )
 
     def _centred(self, x: Array) -> tuple[Array, Array]:
         centred = widen(x) - self.centre
@@ -118,7 +131,8 @@ def _kernels(measure: Measure, y: Array) -> Any:
     if measure.transform is not None:
         return None
     gpu = load_triton(__name__, y, measure.weights)
-    return gpu if gpu and gpu.suits(measure, y) else load_numba(__name__, y, measure.plain)
+    variant = measure.plain if measure.shares is None else "gaps"
+    return gpu if gpu and gpu.suits(measure, y) else load_numba(__name__, y, variant)
 
 
 def paired(measure: Measure, x: Array, i: Array, j: Array, offsets: Array | None = None) -> Array:

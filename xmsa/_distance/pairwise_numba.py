@@ -23,14 +23,14 @@ from .._runtime.simd import (
     load_strip,
     maximum,
     minimum,
-    power,
     sqrt,
     store,
     total,
     where_less,
 )
 from .._runtime.threads import parallel_map
-from .measures import Measure, Summand
+from .elementary_numba import log1p, power
+from .measures import COMPARED, Measure, Summand, quotient_of_counts
 
 
 def pack(y: np.ndarray) -> np.ndarray:
@@ -75,50 +75,128 @@ def _ratio(part: Any, whole: Any) -> Any:
 
 
 @borrowing
-def _strip(summand: int, row: Any, panels: Any, at: int, width: int, weights: Any, exponent: float) -> Any:
+def _compared(row: Any, panels: Any, at: int, k: int, shares: Any) -> Any:
+    """1 in the lanes whose target is compared with `row` on column `k`, and 0 in the others."""
+    if shares is None:
+        return full_strip(panels, 1)
+    state = shares.size + k
+    return where_less(COMPARED - row[state], load_strip(panels, at + state * lanes_of(panels)), 1.0, 0.0)
+
+
+@borrowing
+def _values(row: Any, panels: Any, at: int, k: int, shares: Any) -> Any:
+    """Column `k` of the targets and of `row`; both are 0 where they are not compared."""
+    target = load_strip(panels, at + k * lanes_of(panels))
+    compared = _compared(row, panels, at, k, shares)
+    return target * compared, compared * row[k]
+
+
+@borrowing
+def _gap(row: Any, panels: Any, at: int, k: int, shares: Any) -> Any:
+    return abs(load_strip(panels, at + k * lanes_of(panels)) - row[k]) * _compared(row, panels, at, k, shares)
+
+
+@borrowing
+def _scaled_up(value: Any, row: Any, panels: Any, at: int, shares: Any) -> Any:
+    if shares is None:
+        return value
+    found = whole = full_strip(panels, 0)
+    for k in range(shares.size):
+        found = fma(_compared(row, panels, at, k, shares), shares[k], found)
+        whole += shares[k]
+    return value * _ratio(whole, found)
+
+
+_quotient_of_counts = borrowing(quotient_of_counts)
+
+
+@borrowing
+def _from_counts(summand: int, row: Any, panels: Any, at: int, weights: Any, shares: Any) -> Any:
+    both = first = second = neither = full_strip(panels, 0)
+    for k in range(weights.size):
+        compared = _compared(row, panels, at, k, shares)
+        target, own = _values(row, panels, at, k, shares)
+        true = own * weights[k]
+        false = (compared - own) * weights[k]
+        both = fma(target, true, both)
+        first = fma(compared - target, true, first)
+        second = fma(target, false, second)
+        neither = fma(compared - target, false, neither)
+    part, whole = _quotient_of_counts(summand, both, first, second, neither)
+    return _ratio(part, whole)
+
+
+@borrowing
+def _divergence(row: Any, panels: Any, at: int) -> Any:
+    p, width = row.size // 2, lanes_of(panels)
+    value = full_strip(panels, 0)
+    for k in range(p):
+        target = load_strip(panels, at + k * width)
+        gap = abs((target - row[k]) + (load_strip(panels, at + (p + k) * width) - row[p + k]))
+        smaller = minimum(target, row[k])
+        r = _ratio(gap, fma(smaller, 2.0, gap))
+        value += fma(gap, log1p(r), smaller * log1p(r * r * (np.finfo(panels.dtype).eps - 1)))
+    return value
+
+
+@borrowing
+def _minkowski(row: Any, panels: Any, at: int, weights: Any, exponent: float, shares: Any) -> Any:
+    value = largest = full_strip(panels, 0)
+    for k in range(weights.size):
+        largest = maximum(_gap(row, panels, at, k, shares), largest)
+    if exponent == np.inf:
+        return largest
+    repeats = int(exponent) if exponent <= 16 and exponent == int(exponent) else 0
+    # A product is cheaper than a quotient, but a large power would magnify its rounding.
+    inverse = _ratio(full_strip(panels, 1), maximum(largest, np.finfo(panels.dtype).tiny))
+    for k in range(weights.size):
+        gap = _gap(row, panels, at, k, shares)
+        if repeats:
+            raised = share = gap * inverse
+            for _ in range(repeats - 1):
+                raised *= share
+        else:
+            raised = power(_ratio(gap, largest), exponent)
+        value = fma(raised, weights[k], value)
+    return largest * power(_scaled_up(value, row, panels, at, shares), 1 / exponent)
+
+
+@borrowing
+def _strip(summand: int, row: Any, panels: Any, at: int, weights: Any, exponent: float, shares: Any) -> Any:
     """The unfinished distances from `row` to the targets of the panel that starts `at` an offset."""
-    p = row.size
+    p = weights.size
     value = whole = full_strip(panels, 0)
     if summand == Summand.SQUARE.value:
         for k in range(p):
-            difference = load_strip(panels, at + k * width) - row[k]
-            value = fma(difference * weights[k], difference, value)
+            gap = _gap(row, panels, at, k, shares)
+            value = fma(gap * weights[k], gap, value)
     elif summand == Summand.ABSOLUTE.value:
         for k in range(p):
-            value = fma(abs(load_strip(panels, at + k * width) - row[k]), weights[k], value)
+            value = fma(_gap(row, panels, at, k, shares), weights[k], value)
+    elif summand == Summand.CAPPED.value:
+        for k in range(p):
+            value = fma(minimum(_gap(row, panels, at, k, shares), 1.0), weights[k], value)
     elif summand == Summand.UNEQUAL.value:
         for k in range(p):
-            value += where_less(0.0, abs(load_strip(panels, at + k * width) - row[k]), weights[k], 0.0)
+            value += where_less(0.0, _gap(row, panels, at, k, shares), weights[k], 0.0)
     elif summand == Summand.CANBERRA.value:
         for k in range(p):
-            target = load_strip(panels, at + k * width)
-            value = fma(_ratio(abs(target - row[k]), abs(target) + abs(row[k])), weights[k], value)
+            target, own = _values(row, panels, at, k, shares)
+            value = fma(_ratio(abs(target - own), abs(target) + abs(own)), weights[k], value)
     elif summand in (Summand.BRAY_CURTIS.value, Summand.JACCARD.value):
         for k in range(p):
-            target = load_strip(panels, at + k * width)
-            value = fma(abs(target - row[k]), weights[k], value)
-            both = maximum(target, row[k]) if summand == Summand.JACCARD.value else abs(target + row[k])
+            target, own = _values(row, panels, at, k, shares)
+            value = fma(abs(target - own), weights[k], value)
+            both = maximum(target, own) if summand == Summand.JACCARD.value else abs(target + own)
             whole = fma(both, weights[k], whole)
-        value = _ratio(value, whole)
+        return _ratio(value, whole)
+    elif summand == Summand.DIVERGENCE.value:
+        return _divergence(row, panels, at)
+    elif summand >= Summand.DICE.value:
+        return _from_counts(summand, row, panels, at, weights, shares)
     else:
-        for k in range(p):
-            whole = maximum(abs(load_strip(panels, at + k * width) - row[k]), whole)
-        if summand == Summand.LARGEST.value:
-            return whole
-        repeats = int(exponent) if exponent <= 16 and exponent == int(exponent) else 0
-        # A product is cheaper than a quotient, but a large power would magnify its rounding.
-        inverse = _ratio(full_strip(panels, 1), maximum(whole, np.finfo(panels.dtype).tiny))
-        for k in range(p):
-            gap = abs(load_strip(panels, at + k * width) - row[k])
-            if repeats:
-                raised = share = gap * inverse
-                for _ in range(repeats - 1):
-                    raised *= share
-            else:
-                raised = power(_ratio(gap, whole), exponent)
-            value = fma(raised, weights[k], value)
-        value = whole * power(value, 1 / exponent)
-    return value
+        return _minkowski(row, panels, at, weights, exponent, shares)
+    return _scaled_up(value, row, panels, at, shares)
 
 
 @borrowing
@@ -162,7 +240,7 @@ def _fill(
     out: Any, starts: Any, x: Any, panels: Any, columns: Any, chunks: Any, finish: Any, terms: Any
 ) -> None:
     (rows, p), width = x.shape, lanes_of(x)
-    summand, weights, exponent = terms
+    summand, weights, exponent, shares = terms
     first, last, slope = columns
     begin, end, step = chunks
     edge = np.empty(width, out.dtype)
@@ -170,7 +248,7 @@ def _fill(
         for i in range(rows):
             row = x[i]
             for panel in range(chunk, min(chunk + step, end)):
-                value = _strip(summand, row, panels, panel * p * width, width, weights, exponent)
+                value = _strip(summand, row, panels, panel * p * width, weights, exponent, shares)
                 _emit(value, out, starts[i], panel * width, first + slope * i, last, finish, edge)
 
 
@@ -181,11 +259,15 @@ class Panels:
         self.panels = pack(y)
         self.step = max(1, thresholds.CACHED_TARGET_BYTES // (y.shape[1] * lanes(y.dtype) * y.itemsize))
         self.finish = measure.root, float(measure.divisor)
-        self.most_terms = thresholds.LONGEST_PAIRWISE // (8 if measure.summand == Summand.POWER else 1)
+        slow = measure.summand in (Summand.POWER, Summand.DIVERGENCE)
+        self.most_terms = thresholds.LONGEST_PAIRWISE // (8 if slow else 1)
         self.terms: tuple[Any, ...] = ()
         if not measure.plain:
-            weights = np.ones(y.shape[1], y.dtype) if measure.weights is None else np.asarray(measure.weights)
-            self.terms = ((int(measure.summand), frozen(weights), float(measure.power)),)
+            p = y.shape[1] // 2 if measure.has_suffix else y.shape[1]
+            weights = np.ones(p, y.dtype) if measure.weights is None else np.asarray(measure.weights)
+            exponent = np.inf if measure.summand == Summand.LARGEST else float(measure.power)
+            shares = None if measure.shares is None else frozen(np.asarray(measure.shares))
+            self.terms = ((int(measure.summand), frozen(weights), exponent, shares),)
 
     def fill(
         self, out: np.ndarray, starts: np.ndarray, x: np.ndarray, columns: slice, slope: int = 0

@@ -13,9 +13,9 @@ from .measures import Measure, Summand
 WIDTH = 512  # Targets in a panel: four for each thread, which measures them against every row of a block.
 _ENTRIES = 512  # In a block of listed pairs by columns.
 
-_SQUARE, _LARGEST, _POWER, _CANBERRA, _BRAY_CURTIS, _UNEQUAL, _JACCARD = (
+_SQUARE, _LARGEST, _POWER, _CANBERRA, _BRAY_CURTIS, _UNEQUAL, _JACCARD, _CAPPED = (
     tl.constexpr(int(Summand[name]))
-    for name in ("SQUARE", "LARGEST", "POWER", "CANBERRA", "BRAY_CURTIS", "UNEQUAL", "JACCARD")
+    for name in ("SQUARE", "LARGEST", "POWER", "CANBERRA", "BRAY_CURTIS", "UNEQUAL", "JACCARD", "CAPPED")
 )
 
 
@@ -47,6 +47,8 @@ def fold_terms(
             term = _ratio(term, tl.abs(a) + tl.abs(b))
         elif TERM == _UNEQUAL:
             term = (a != b).to(total.dtype)
+        elif TERM == _CAPPED:
+            term = tl.minimum(term, 1.0)
         weight = 1.0 if weights is None else tl.load(weights + k)
         total = tl.maximum(total, term) if TERM == _LARGEST else total + weight * term
         if TERM == _BRAY_CURTIS:
@@ -87,6 +89,8 @@ def _fill(
 
 def suits(measure: Measure, y: Array) -> bool:
     """A panel is mostly padding for a few very long rows, and long squares are faster as matrix products."""
+    if measure.has_suffix or measure.counts:
+        return False
     return y.shape[1] <= (2048 // item_size(y) if measure.summand == Summand.SQUARE else 2**14)
 
 

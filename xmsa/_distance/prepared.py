@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from .._arrays.core import namespace, widen, widest_float
 from .._arrays.indexing import take, where_true
 from .._arrays.types import Array
@@ -29,10 +31,17 @@ class Observations:
     columns: Names | None
     #: Whether the prepared rows must be in the widest float, and give every distance without a correction.
     precise: bool
+    #: Where `x` has values. Its gaps hold 0. None if it has no gaps.
+    present: Array | None = None
+    #: The row of the input that each row was, if some were dropped. `split` counts those that are left.
+    origin: np.ndarray | None = None
+    #: How many rows of x were dropped.
+    dropped_from_x: int = 0
 
     def locate(self, i: int) -> tuple[str, int]:
         """The argument that row `i` came from, and its position there."""
-        return ("x", i) if i < self.split else ("y", i - self.split)
+        row = i if self.origin is None else int(self.origin[i])
+        return ("x", row) if i < self.split else ("y", row - self.split - self.dropped_from_x)
 
     def per_column(self, values: Any, name: str) -> Array:
         values, p = as_like(values, name, self.x), self.x.shape[1]
@@ -76,6 +85,8 @@ class Prepared:
         The most that rounding may have moved an unsquared distance from each row to one near it.
     precise : callable or None
         From the numbers of some rows, those rows in a form that keeps all their distances.
+    dropped : NumPy array of int, or None
+        The rows of the input that were left out for their missing values.
     """
 
     rows: Array
@@ -84,6 +95,7 @@ class Prepared:
     remainder: Array | None = None
     error: Array | None = None
     precise: Callable[[Array], "Prepared"] | None = None
+    dropped: np.ndarray | None = None
 
     @property
     def factors(self) -> tuple[float, ...]:

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from .._arrays.core import (
     contiguous,
     detach,
@@ -21,12 +23,13 @@ from .._arrays.core import (
     widest_float,
 )
 from .._arrays.floats import largest_magnitude, quiet_overflow
-from .._arrays.indexing import Reduction, empty, positions, spans, take
+from .._arrays.indexing import Reduction, empty, filled, positions, spans, take, where_true
 from .._arrays.types import Array
-from .._errors import InputError, InputTypeError, warn
+from .._errors import InputError, InputTypeError, MissingValueError, warn
 from .._input.checks import as_array, as_matrix
 from .._input.frames import column_names
 from .._input.host import host_view
+from .._input.missing import Missing
 from .._messages import Code
 from .._options import require_option
 from .._runtime import thresholds
@@ -44,11 +47,13 @@ from .condensed import (
     require_symmetric,
     rounding_allowance,
     value_range,
+    without_blanks,
 )
+from .gower import encode
 from .groups import Members, linked
 from .mahalanobis import scaled
 from .measures import Measure, Summand
-from .metrics import METRICS, prepare
+from .metrics import METRICS, missing_rule, prepare
 from .pairwise import Targets, paired
 from .prepared import squares_at_limit
 from .ranges import extent_of, too_wide, unit_below, unit_for_squares, unit_for_sums
@@ -60,15 +65,25 @@ class Space:
 
     n: int
     like: Array  # An array of the distances' dtype and device.
-    operations: float  # What all the distances take: the size of a `job` that needs them.
+    operations: float  # What all the distances take: in element-wise steps.
     tile_size: int
     factors: tuple[float, ...]
     block_size: int = field(default=2**22, kw_only=True)  # The most entries in a block of whole rows.
+    dropped: np.ndarray | None = field(default=None, kw_only=True)  # Incomplete rows of the input.
 
     @property
     def euclidean(self) -> bool:
         """Whether the distances are Euclidean, or must be taken to be."""
         return True
+
+    @property
+    def kernel_saving(self) -> float:
+        """About the nanoseconds that kernels save on one pass over all the distances."""
+        return self.operations
+
+    def to_itself(self, rows: Array) -> Array:
+        """The distance from each of `rows` to a copy of itself, which no other distance from it is below."""
+        return filled(rows.shape[0], 0, self.like)
 
     def tiles(self, rows: Array, columns: slice) -> Iterator[tuple[slice, Array]]:
         """The distances from `rows` to `columns`, in parts from left to right."""
@@ -126,8 +141,16 @@ class Points(Space):
     @property
     def euclidean(self) -> bool:
         if self.measure.summand == Summand.POWER:
-            return self.measure.power == 2
-        return self.measure.summand == Summand.SQUARE and self.measure.root
+            return self.measure.power == 2 and self.measure.shares is None
+        return self.measure.sums_squares and self.measure.root
+
+    @property
+    def kernel_saving(self) -> float:
+        return self.n**2 * self.measure.kernel_saving(self.x.shape[1]) / 2
+
+    def to_itself(self, rows: Array) -> Array:
+        positive = self.measure.summand == Summand.RUSSELL_RAO
+        return self.paired(rows, rows) if positive else super().to_itself(rows)
 
     @cached_property
     def error(self) -> Array | None:
@@ -282,6 +305,18 @@ def _precomputed(d: Array) -> Precomputed:
     return Precomputed(n, like, 6.0 * n * n, tile_size(d), (unit,), d, n, None, exact, high, unit)
 
 
+def _precomputed_with_blanks(d: Array) -> Precomputed:
+    """The space of the rows that have distances in `d`."""
+    try:
+        return _precomputed(d)
+    except MissingValueError:
+        if (found := without_blanks(d, order_of(d, "x"))) is None:
+            template = "{argument} has NaN for some distances of a row, but not for all. Drop that row."
+            raise InputError("x", template) from None
+    d, kept = found
+    return replace(_precomputed(d).take(where_true(kept)), dropped=to_host(where_true(~kept)))
+
+
 def _warn_of_distances(x: Array) -> None:
     """Distances taken for observations would give a wrong result that looks right."""
     xp, n = namespace(x), x.shape[0]
@@ -299,32 +334,40 @@ def _warn_of_distances(x: Array) -> None:
 
 
 def open_space(
-    x: Any, metric: str, params: Mapping[str, Any], kept: Mapping[str, Any] | None = None
+    x: Any,
+    metric: str,
+    params: Mapping[str, Any],
+    kept: Mapping[str, Any] | None = None,
+    missing: Missing | None = None,
 ) -> tuple[Space, Array]:
     """The checked space of `x`, and an array whose library, device and dtype results should have.
 
     The parameters that a result has `kept` serve where `params` has none. They are moved to where `x` is.
     """
     require_option(metric, "metric", [*METRICS, "precomputed"])
+    missing = missing_rule(missing, metric)
     columns = column_names(x)
+    if metric == "gower":
+        marked = {name: value for name, value in (kept or {}).items() if not is_array(value)}
+        (x,), params = encode({**marked, **params}, x=x)
     given = detach(as_array(x, "x"))
     x = given if (view := host_view(given)) is None else view
     if metric == "precomputed":
         if params:
             name = next(iter(params))
             raise InputTypeError(name, f"Precomputed distances take no parameter {name!r}. Leave it out.")
-        return _precomputed(x), given
+        return _precomputed_with_blanks(x) if missing == "drop" else _precomputed(x), given
     if x.ndim == 1:
         raise InputError(
             "x",
             f"x has shape {tuple(x.shape)}. For condensed distances, pass metric='precomputed'; "
             "for one variable, reshape it to (-1, 1).",
         )
-    n, p = as_matrix(x, "x").shape
+    p = as_matrix(x, "x").shape[1]
     if view is not None:
         params = {name: to_host(v) if is_array(v) and on_cpu(v) else v for name, v in params.items()}
     moved = {name: from_host(to_host(v), x) if is_array(v) else v for name, v in (kept or {}).items()}
-    prepared = prepare(metric, {**moved, **params}, x, columns=columns, precise=True)
+    prepared = prepare(metric, {**moved, **params}, x, columns=columns, precise=True, missing=missing)
     _warn_of_distances(x)
     measure, factors = map_arrays(detach, prepared.measure), prepared.factors
     if measure.squared:  # Then the square root of a distance is Euclidean.
@@ -332,5 +375,7 @@ def open_space(
         measure = replace(measure, divisor=1.0)
     rows = contiguous(detach(prepared.rows))
     remainder = None if prepared.remainder is None else contiguous(prepared.remainder)
-    operations = n * n * (6 + (p / 8 if measure.summand == Summand.SQUARE else p))
-    return Points(n, rows[0, :1], operations, tile_size(rows), factors, rows, measure, remainder), given
+    n = rows.shape[0]
+    operations = n * n * (6 + (p / 8 if measure.sums_squares else p))
+    parts = n, rows[0, :1], operations, tile_size(rows), factors, rows, measure, remainder
+    return Points(*parts, dropped=prepared.dropped), given

@@ -10,6 +10,7 @@ from .._errors import InputError
 from .._input.checks import as_matrix, require_same_place
 from .._input.frames import column_names
 from .._input.host import through_numpy
+from .._input.missing import Missing
 from .._input.names import column_order
 from .._input.rounding import judged_together
 from .._input.types import Data, Names
@@ -20,6 +21,8 @@ from .._runtime.tiles import tile_size
 from .blocks import map_pieces
 from .close_pairs import ClosePairs
 from .condensed import Layout
+from .gaps import kept_mask, with_blank_rows
+from .gower import encode
 from .gradients import has_pullback, with_pullback
 from .measures import Measure
 from .metrics import Metric, MetricParams, prepare
@@ -31,7 +34,7 @@ def _measured(
 ) -> Array:
     """The flat table of the first `rows` against the last. Without a gradient, it is written in `dtype`."""
     xp, (count, p) = namespace(rows), rows.shape
-    with job(layout.size * p):
+    with job(layout.size * measure.kernel_saving(p)):
         targets = Targets(measure, rows[count - layout.width :, :], rows=layout.size // layout.width)
     blocks = spans(layout.height, targets.height(tile_size(rows)))
     if tracks_gradient(rows, measure.weights):
@@ -49,11 +52,23 @@ def _measured(
 
 @through_numpy
 def _table(
-    x: Array, y: Array | None, columns: Names | None, layout: Layout, metric: str, /, **params: Any
+    x: Array,
+    y: Array | None,
+    columns: Names | None,
+    whole: Layout,
+    metric: str,
+    missing: Missing | None,
+    /,
+    **params: Any,
 ) -> Any:
     """The flat table of the metric's distances from `x` to `y`, or to `x` itself."""
-    prepared = prepare(metric, params, x, y, columns)
-    measure, rows = prepared.measure, prepared.rows
+    prepared = prepare(metric, params, x, y, columns, missing=missing)
+    measure, rows, layout = prepared.measure, prepared.rows, whole
+    if prepared.dropped is not None:
+        height = whole.height - int(prepared.dropped.searchsorted(whole.height))
+        layout = Layout(height, height if y is None else rows.shape[0] - height, whole.condensed)
+        size = (layout.size + whole.size) * item_size(x) + 2 * whole.height * whole.width
+        require_memory(size, x, "A table with dropped rows", "Drop them beforehand.")
     close = None if prepared.error is None else ClosePairs(prepared, prepared.error, layout)
     with quiet_overflow():
         if has_pullback(measure, rows, layout):
@@ -66,7 +81,10 @@ def _table(
         out = close.correct(out) if close else out
         for factor in prepared.factors:
             out = out * factor
-        return namespace(x).astype(out, x.dtype, copy=False)
+        out = namespace(x).astype(out, x.dtype, copy=False)
+    if prepared.dropped is None:
+        return out
+    return with_blank_rows(out, whole, kept_mask(rows.shape[0] + len(prepared.dropped), prepared.dropped, x))
 
 
 def _both(x: Any, y: Any) -> tuple[Array, Array]:
@@ -84,7 +102,14 @@ def _both(x: Any, y: Any) -> tuple[Array, Array]:
     return xp.astype(a, xp.result_type(a, b), copy=False), xp.astype(b, xp.result_type(a, b), copy=False)
 
 
-def cdist(x: Data[A], y: Data[A], metric: Metric = "euclidean", **params: Unpack[MetricParams]) -> A:
+def cdist(
+    x: Data[A],
+    y: Data[A],
+    metric: Metric = "euclidean",
+    *,
+    missing: Missing | None = None,
+    **params: Unpack[MetricParams],
+) -> A:
     """The distance from each row of `x` to each row of `y`.
 
     Parameters
@@ -94,9 +119,11 @@ def cdist(x: Data[A], y: Data[A], metric: Metric = "euclidean", **params: Unpack
         The columns of two data frames are matched by name.
     metric : str, default "euclidean"
         As for `pdist`, which gives the formulas.
+    missing : {"raise", "drop", "pairwise"}, optional
+        As for `pdist`.
     **params
-        As for `pdist`. A default ``V`` or ``VI`` comes from the rows of `x` and `y` together, which count
-        once if the two are equal.
+        As for `pdist`. A default ``V`` or ``VI``, and the ranges for ``gower``, come from the rows of `x` and
+        `y` together, which count once if the two are equal.
 
     Returns
     -------
@@ -116,16 +143,28 @@ def cdist(x: Data[A], y: Data[A], metric: Metric = "euclidean", **params: Unpack
     >>> xmsa.cdist([[0, 0], [3, 4]], [[0, 4]], "cityblock").tolist()
     [[4.0], [3.0]]
     """
+    columns = column_names(x)
+    options: dict[str, Any] = dict(params)
+    if metric == "gower":
+        with judged_together("x and y"):
+            (x, y), options = encode(params, x=x, y=y)
     a, b = _both(x, y)
     xp, n, m = namespace(a), a.shape[0], b.shape[0]
     remedy = "Pass a part of x at a time."
     require_memory(n * m * item_size(a), a, f"A table of {n:,} x {m:,} distances", remedy)
     estimated = metric in ("seuclidean", "mahalanobis") and not tracks_gradient(a, b)
-    same = a is b or (estimated and n == m and bool(xp.all(a == b)))
-    return xp.reshape(_table(a, None if same else b, column_names(x), Layout(n, m), metric, **params), (n, m))
+    same = a is b or (estimated and n == m and bool(xp.all((a == b) | xp.isnan(a) & xp.isnan(b))))
+    table = _table(a, None if same else b, columns, Layout(n, m), metric, missing, **options)
+    return xp.reshape(table, (n, m))
 
 
-def pdist(x: Data[A], metric: Metric = "euclidean", **params: Unpack[MetricParams]) -> A:
+def pdist(
+    x: Data[A],
+    metric: Metric = "euclidean",
+    *,
+    missing: Missing | None = None,
+    **params: Unpack[MetricParams],
+) -> A:
     r"""The distances between all pairs of rows, in the order (0, 1), (0, 2), ..., (1, 2), ...
 
     Parameters
@@ -133,20 +172,26 @@ def pdist(x: Data[A], metric: Metric = "euclidean", **params: Unpack[MetricParam
     x : array or data frame (n, p)
     metric : str, default "euclidean"
         One of those in the notes.
+    missing : {"raise", "drop", "pairwise"}, optional
+        What a NaN does. By default it is an error, but ``gower`` takes it as ``"pairwise"``. With ``"drop"``,
+        all the distances of an incomplete row are NaN, and it adds to no variance or range. ``"pairwise"``
+        compares two rows on the columns that both have, and scales a sum up to all columns, as R's ``dist``.
     **params
         ``p`` (any positive power) for ``minkowski``; the variances ``V`` for ``seuclidean``; the inverse
-        covariance ``VI`` for ``mahalanobis``; column weights ``w`` for all but the last two of these.
+        covariance ``VI`` for ``mahalanobis``; column weights ``w`` for all but the last two of these and
+        ``jensenshannon``. For ``gower``, ``categorical`` and ``asymmetric`` list columns by name or position.
 
     Returns
     -------
     array (n(n - 1)/2,)
-        Equal rows are at distance exactly 0, with a zero gradient.
+        Equal rows are at distance exactly 0 (but under ``russellrao``), with a zero gradient.
 
     Raises
     ------
     InputError
         Where a distance is undefined: a zero row under ``cosine``, a constant row under ``correlation``,
-        a singular covariance under ``mahalanobis``, opposite rows under ``braycurtis``.
+        a singular covariance under ``mahalanobis``, opposite rows under ``braycurtis``, a zero row or a
+        negative value under ``jensenshannon``, two rows with no column in common.
     MemoryError
         At once, if the result cannot fit.
 
@@ -167,10 +212,28 @@ def pdist(x: Data[A], metric: Metric = "euclidean", **params: Unpack[MetricParam
     - ``hamming``: $\sum_k w_k [u_k \ne v_k] / \sum_k w_k$
     - ``jaccard``: $\sum_k w_k [a_k \ne b_k] / \sum_k w_k [a_k \lor b_k]$, where $a_k$ says that
       $u_k \ne 0$ and $b_k$ that $v_k \ne 0$
+    - ``jensenshannon``: $\sqrt{\sum_k (p_k \ln(p_k / m_k) + q_k \ln(q_k / m_k)) / 2}$, where $p$ and $q$ are
+      the rows over their sums, and $m = (p + q) / 2$
+    - ``gower``: $\sum_k w_k d_k / \sum_k w_k$ over the columns that are compared, as R's ``daisy``. For
+      numbers and the codes of ordered categories, $d_k$ is $|u_k - v_k|$ over the column's range. For text,
+      other categories and ``categorical`` columns, it is $[u_k \ne v_k]$. So it is for a frame's booleans and
+      for ``asymmetric`` columns, but those are not compared where both rows are false.
+
+    With $a$, $b$, $c$ and $d$ the weights of the columns where both rows, only $u$, only $v$ and neither are
+    not zero:
+
+    - ``dice``: $(b + c) / (2a + b + c)$
+    - ``rogerstanimoto``: $2(b + c) / (a + d + 2(b + c))$
+    - ``russellrao``: $(b + c + d) / (a + b + c + d)$
+    - ``sokalsneath``: $2(b + c) / (a + 2(b + c))$
+    - ``yule``: $2bc / (ad + bc)$
 
     References
     ----------
     Deza, M. M. and Deza, E. (2009). *Encyclopedia of Distances*. Springer.
+
+    Gower, J. C. (1971). A general coefficient of similarity and some of its properties. *Biometrics* 27(4),
+    857-871.
 
     Legendre, P. and Legendre, L. (2012). *Numerical Ecology*, 3rd English edition, chapter 7. Elsevier.
 
@@ -180,9 +243,13 @@ def pdist(x: Data[A], metric: Metric = "euclidean", **params: Unpack[MetricParam
     >>> xmsa.pdist([[0, 0], [3, 4], [6, 8]]).tolist()
     [5.0, 10.0, 5.0]
     """
+    columns = column_names(x)
+    options: dict[str, Any] = dict(params)
+    if metric == "gower":
+        (x,), options = encode(params, x=x)
     rows = as_matrix(x, "x")
     n = rows.shape[0]
     layout = Layout(n, n, condensed=True)
     remedy = "linkage and silhouette take the rows themselves, and cdist can take a part of them at a time."
     require_memory(layout.size * item_size(rows), rows, f"The condensed matrix of {n:,} rows", remedy)
-    return _table(rows, None, column_names(x), layout, metric, **params)
+    return _table(rows, None, columns, layout, metric, missing, **options)

@@ -9,8 +9,9 @@ from .._arrays.types import Array
 from .._errors import InputError
 from .._input.batches import is_batched
 from .._input.checks import as_matrix
+from .._input.missing import Missing, incomplete_rows, without_rows
 from .._input.names import name_of
-from .._input.types import Names
+from .._messages import Code
 from .._moments.results import Moments
 from .._moments.tables import variable_moments
 from .metrics import Metric
@@ -39,7 +40,7 @@ def _cosines(summary: Moments) -> tuple[Array, Array]:
     return summary.wide_corr * (varying[:, None] * varying) + level[:, None] * level, length == 0
 
 
-def _measure_close_columns(d: Array, r: Array, x: Any, similarity: Metric) -> None:
+def _measure_close_columns(d: Array, r: Array, x: Any, similarity: Metric, pairwise: bool) -> None:
     """Replace the distances in `d` that are near 0 by those between the columns themselves."""
     xp, p = namespace(d), d.shape[0]
     close = where_true(xp.reshape(d < _CLOSE, (-1,)))
@@ -48,7 +49,11 @@ def _measure_close_columns(d: Array, r: Array, x: Any, similarity: Metric) -> No
         return
     i, j = close // p, close % p
     chosen = xp.sort(xp.unique_values(i))
-    columns = widen(take(detach(as_matrix(x, "x")), chosen, axis=1)).T
+    table = detach(as_matrix(x, "x"))
+    if pairwise and len(incomplete_rows(table)):  # No one set of rows serves every pair.
+        return
+    columns = widen(take(table, chosen, axis=1)).T
+    columns = without_rows(columns.T, incomplete_rows(table)).T
     places = xp.searchsorted(chosen, i), xp.searchsorted(chosen, j)
     found = cdist(columns, columns, similarity)[places]
     if float(xp.min(r[i, j])) < 0:
@@ -56,10 +61,14 @@ def _measure_close_columns(d: Array, r: Array, x: Any, similarity: Metric) -> No
     put_entries(d, i, j, found)
 
 
-def variable_distances(x: Any, metric: str) -> tuple[Array, Names | None, Any]:
-    """The distances between the columns of `x` in the widest float, their names, and the dtype of results."""
+def variable_distances(x: Any, metric: str, missing: Missing = "raise") -> tuple[Array, Moments]:
+    """The distances between the columns of `x` in the widest float, and the summary that they come from."""
     similarity, absolute = VARIABLE_METRICS[metric]
-    summary = variable_moments(x)._map_arrays(detach)
+    if missing == "pairwise" and similarity == "cosine":
+        template = "{option} has no meaning for {metric}, which needs whole rows. Pass {remedy}."
+        options = {"option": Code("missing", missing), "remedy": Code("missing", "drop")}
+        raise InputError("missing", template, metric=Code("similarity", similarity), **options)
+    summary = variable_moments(x, missing=missing)._map_arrays(detach)
     xp = namespace(summary.center)
     r, undefined = (summary.wide_corr, summary.constant) if similarity == "correlation" else _cosines(summary)
     if bool(xp.any(undefined)):
@@ -69,5 +78,5 @@ def variable_distances(x: Any, metric: str) -> tuple[Array, Names | None, Any]:
     put_entries(d, positions(d.shape[0], d), positions(d.shape[0], d), 0.0)
     d = xp.minimum(d, d.T)
     if not (isinstance(x, Moments) or is_batched(x)):
-        _measure_close_columns(d, r, x, similarity)
-    return d, summary.columns, summary.dtype
+        _measure_close_columns(d, r, x, similarity, missing == "pairwise")
+    return d, summary

@@ -13,6 +13,7 @@ from .._cluster.linkage import linkage
 from .._cluster.tree import Tree
 from .._errors import InputError
 from .._input.frames import column_names
+from .._input.missing import Missing
 from ._base import Estimator, as_table
 
 _METRICS = {"l1": "cityblock", "manhattan": "cityblock", "l2": "euclidean"}
@@ -40,6 +41,10 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         Clusters at this distance or more stay apart.
     compute_distances : bool
         `distances_` cost nothing, so they are there either way.
+    missing : {"raise", "drop", "pairwise"}, optional
+        As for `xmsa.linkage`. A dropped row has the label -1.
+    metric_params : dict, optional
+        The parameters of a named metric, such as ``w`` or ``asymmetric``.
 
     Attributes
     ----------
@@ -62,6 +67,8 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
     _parameter_constraints: ClassVar = cluster.AgglomerativeClustering._parameter_constraints | {
         "metric": [str, callable],
         "linkage": [str],
+        "missing": [str, None],
+        "metric_params": [dict, None],
     }
     _fixed: ClassVar = {"connectivity": (None, "any two clusters may merge")}
 
@@ -76,6 +83,8 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         linkage: Method = "ward",
         distance_threshold: float | None = None,
         compute_distances: bool = False,
+        missing: Missing | None = None,
+        metric_params: dict[str, Any] | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.metric = metric
@@ -85,6 +94,8 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         self.linkage = linkage
         self.distance_threshold = distance_threshold
         self.compute_distances = compute_distances
+        self.missing = missing
+        self.metric_params = metric_params
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of `X`. A gradient is not followed."""
@@ -95,10 +106,11 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
             )
         X = as_table(X)
         build = check_memory(self.memory).cache(linkage)
+        options = {"missing": self.missing, **(self.metric_params or {})}
         if callable(self.metric):
-            tree = build(self.metric(X), self.linkage, "precomputed")
+            tree = build(self.metric(X), self.linkage, "precomputed", **options)
         else:
-            tree = build(X, self.linkage, _METRICS.get(self.metric, self.metric))
+            tree = build(X, self.linkage, _METRICS.get(self.metric, self.metric), **options)
         self.n_clusters_ = self._count(tree)
         self.tree_ = tree
         self.labels_ = tree.cut(self.n_clusters_)
@@ -120,4 +132,6 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.metric == "precomputed"
+        default = "pairwise" if self.metric == "gower" else "raise"
+        tags.input_tags.allow_nan = (self.missing or default) != "raise"
         return tags

@@ -78,7 +78,7 @@ def dendrogram(
         Or the height of the cut. A dashed line marks the cut, unless ties or inversions leave no
         such height.
     labels : sequence (n,), optional
-        For the leaves. By default their names, or else their numbers.
+        For the leaves, and for any rows that were dropped. By default their names, or else their positions.
     max_leaves : int, optional
         A larger tree is drawn down to this many branches, labelled with their sizes. By default, a tree
         is drawn whole if its labels fit, and else down to 40 branches, or up to 100 if the cut needs them.
@@ -104,7 +104,11 @@ def dendrogram(
     require_result(tree, "tree", Tree, "linkage or cluster_variables")
     n = tree.n
     heights = floats(tree.heights)
-    names = (tree.names or range(n)) if labels is None else one_each(labels, "labels", n, "leaf")
+    given = tree._n_given
+    what = "leaf" if given == n else "row, dropped or not"
+    names = (tree.names or range(given)) if labels is None else one_each(labels, "labels", given, what)
+    if given > n:
+        names = [names[i] for i in tree._places.tolist()]
     uncut = k is None and height is None
     clusters = tree._labels(n - len(heights) if uncut else k, height)
     count = int(clusters.max()) + 1
@@ -161,6 +165,8 @@ def dendrogram(
         panel.label_ticks(leaf_axis, [names[i] if i < n else f"({branches.size[i]:,})" for i in tips], length)
         if tips.max() >= n:
             panel.name(leaf_axis, "Cluster sizes in brackets")
+    if given > n and not branches.hidden:
+        panel.note("Incomplete rows dropped: {count:,}", count=given - n)
     if branches.hidden:
         panel.note("Smaller clusters not shown: {count:,}", count=branches.hidden)
     return panel.finish()
@@ -197,7 +203,9 @@ def k_choice(
     require_result(choice, "choice", KChoice, "choose_k")
     require_option(measure, "measure", Measure)
     if getattr(choice, measure) is None:
-        raise InputError("measure", f"{measure} needs rows, not variables or distances. Use 'silhouette'.")
+        raise InputError(
+            "measure", f"{measure} needs whole rows of numbers, not variables or distances. Use 'silhouette'."
+        )
     values = floats(getattr(choice, measure))
     merit = np.nan_to_num(-values if measure == "davies_bouldin" else values, nan=-np.inf)
     best = choice.best if measure == "silhouette" else choice.ks[np.argmax(merit)]

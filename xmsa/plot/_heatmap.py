@@ -10,11 +10,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
 from .. import Moments, Tree, cluster_variables, linkage, zscore
-from .._arrays.core import detach, to_host
+from .._arrays.core import detach, namespace, to_host
+from .._arrays.floats import quiet_overflow
 from .._arrays.types import Array
 from .._errors import InputError, InputTypeError
 from .._input.checks import as_matrix, require_finite
 from .._input.frames import column_names, row_names
+from .._input.missing import incomplete_rows, without_rows
 from .._input.types import Data, Names
 from .._messages import Language
 from .._options import require_option
@@ -36,27 +38,33 @@ def _require_tree(tree: object, name: str, count: int, names: Names | None) -> N
         return
     if not isinstance(tree, Tree):
         raise InputTypeError(name, f"{name} must be a Tree, None to build one or False, not {tree!r:.40}.")
-    if tree.n != count:
-        raise InputError(name, f"{name} has {tree.n} leaves, but x has {count} {name}. Pass its tree.")
+    if (given := tree._n_given) != count:
+        raise InputError(name, f"{name} has {given} leaves, but x has {count} {name}. Pass its tree.")
     if names and tree.names and names != tree.names:
         raise InputError(name, f"x and the tree have other names or another order of {name}. Pass its data.")
 
 
 def _tree(tree: Order, leaves: Array) -> Tree | None:
-    return linkage(leaves, "ward") if tree is None and leaves.shape[0] > 1 else tree or None
+    if tree is not None or leaves.shape[0] < 2:
+        return tree or None
+    return linkage(leaves, missing="pairwise") if len(incomplete_rows(leaves)) else linkage(leaves, "ward")
 
 
 def _banded(values: np.ndarray, tree: Tree | None, length: float) -> np.ndarray:
     """The rows in the order of `tree`, with neighbours averaged where they get less than a point each."""
     ordered = values if tree is None else values[to_host(tree.leaf_order)]
-    return bin_means(ordered, int(length) + 1)[0]
+    bins, gaps = int(length) + 1, np.isnan(ordered)
+    if not gaps.any():
+        return bin_means(ordered, bins)[0]
+    with quiet_overflow():
+        return bin_means(np.where(gaps, 0, ordered), bins)[0] / bin_means(~gaps, bins)[0]
 
 
 def _colour_scale(values: np.ndarray, reach: float | None) -> dict[str, Any]:
     """Two hues around 0 if there is a `reach` or the values have both signs, else one ramp."""
-    if reach is None and not values.min() < 0 < values.max():
+    if reach is None and not np.nanmin(values) < 0 < np.nanmax(values):
         return {"cmap": "viridis"}
-    reach = reach or float(np.abs(values).max())
+    reach = reach or float(np.nanmax(np.abs(values)))
     return {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
 
 
@@ -77,11 +85,10 @@ def _inches(count: int, least: float) -> float:
 
 
 def _label(panel: Panel, axis: Axis, names: Sequence[Any], tree: Tree | None, length: float) -> None:
-    if len(names) * LEAST_ROOM > length:
+    count = len(names) if tree is None else tree.n
+    if count * LEAST_ROOM > length:
         axis.set_ticks([])
-        panel.name(
-            axis, "{count:,} columns" if axis is panel.ax.xaxis else "{count:,} rows", count=len(names)
-        )
+        panel.name(axis, "{count:,} columns" if axis is panel.ax.xaxis else "{count:,} rows", count=count)
     else:
         order = range(len(names)) if tree is None else to_host(tree.leaf_order)
         panel.label_ticks(axis, [names[i] for i in order], length)
@@ -106,7 +113,8 @@ def heatmap(
         Of a `Moments`, the correlations are drawn. Rows or columns too thin to be seen are averaged.
     rows : Tree, None or False
         The tree to order the rows by. False keeps the order. None builds Ward's tree of the values that are
-        drawn, or that of `cluster_variables` for correlations.
+        drawn, or that of `cluster_variables` for correlations. Gaps in `x` need a tree that was built with
+        `missing`: its dropped rows are left out, other gaps are blank, and the default is average linkage.
     columns : Tree, None or False
         The same for the columns.
     standardize : bool, default True
@@ -144,16 +152,28 @@ def heatmap(
     else:
         own_rows, own_columns = row_names(x), column_names(x)
         values, reach, meaning = detach(as_matrix(x, "x")), None, "Value"
-        require_finite(values, "x", columns=own_columns)
+        xp = namespace(values)
+        has_gaps = any(getattr(tree, "missing", "raise") != "raise" for tree in (rows, columns))
+        require_finite(
+            xp.where(xp.isnan(values), 0.0, values) if has_gaps else values, "x", columns=own_columns
+        )
         if standardize and values.shape[0] > 1:
-            values, reach, meaning = zscore(values), 3.0, "z-score"
+            values, reach, meaning = (
+                zscore(values, missing="pairwise" if has_gaps else "raise"),
+                3.0,
+                "z-score",
+            )
     n, p = values.shape
     _require_tree(rows, "rows", n, own_rows)
     _require_tree(columns, "columns", p, own_columns)
     down = labels_of_rows(row_labels, own_rows or getattr(rows, "names", None), n, "row_labels")
     own_columns = own_columns or getattr(columns, "names", None)
     across = labels_of_variables(column_labels, own_columns, p, "column_labels")
-    row_tree, column_tree = _tree(rows, values), _tree(columns, values.T)
+    row_tree = _tree(rows, values)
+    drawn = values if row_tree is None else without_rows(values, row_tree._not_leaves)
+    column_tree = _tree(columns, drawn.T)
+    n = drawn.shape[0]
+    p = p if column_tree is None else column_tree.n
 
     size = _inches(p, 6) + margin_for(down), _inches(n, 4.4) + margin_for(across)
     panel = Panel(ax, lang, size)

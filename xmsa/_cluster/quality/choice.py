@@ -1,7 +1,7 @@
 """Choosing the number of clusters."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from ..._arrays.floats import quiet_overflow
 from ..._arrays.types import A, ArrayT
 from ..._distance.spaces import Points
 from ..._errors import InputError, InputTypeError, warn
+from ..._input.missing import Missing
 from ..._input.types import Rows
 from ..._messages import Code, Message
 from ..._moments.results import Moments
@@ -38,13 +39,16 @@ class KChoice(Result[ArrayT]):
     silhouette : array
         The mean silhouette under the tree's metric. Higher is better.
     calinski_harabasz, davies_bouldin : array or None
-        Both compare Euclidean centroids, so they are None for precomputed distances and for variables. The
-        first is better when higher, the second when lower. Centroids are taken in the metric's own space:
+        Both compare Euclidean centroids, so they are None for precomputed distances, variables, rows with
+        gaps, ``gower`` and ``jensenshannon``. The first is better when higher, the second when lower.
+        Centroids are taken in the metric's own space:
         of weighted, standardized or whitened columns, or of unit vectors for ``cosine`` and ``correlation``.
         Under any other metric they are those of the rows, with the columns scaled by any weights.
     at_edge : bool
         Whether `best` is the first or last of `ks`, so that a better k may not have been tried. Neither 2
         nor one less than the number of leaves counts as an edge.
+    dropped : array of int, or None
+        The incomplete rows that the tree left out.
     """
 
     ks: tuple[int, ...]
@@ -53,6 +57,12 @@ class KChoice(Result[ArrayT]):
     calinski_harabasz: ArrayT | None
     davies_bouldin: ArrayT | None
     at_edge: bool = False
+    dropped: ArrayT | None = None
+
+    @property
+    def n_dropped(self) -> int:
+        """How many incomplete rows were left out."""
+        return 0 if self.dropped is None else self.dropped.shape[0]
 
     def _verdict(self) -> Message:
         if not self.at_edge:
@@ -66,11 +76,19 @@ class KChoice(Result[ArrayT]):
         table = {"k": self.ks, "Silhouette": self.silhouette}
         if self.calinski_harabasz is not None:
             table |= {"Calinski-Harabasz": self.calinski_harabasz, "Davies-Bouldin": self.davies_bouldin}
-        return Summary("Number of clusters", [Table("", table), self._verdict()])
+        parts: list[str | Table] = [Table("", table), self._verdict()]
+        if self.n_dropped:
+            parts.append(f"Incomplete rows dropped: {self.n_dropped}")
+        return Summary("Number of clusters", parts)
 
 
 def choose_k(
-    x: Rows[A] | Moments[A], tree: Tree, ks: Iterable[int] = range(2, 11), **params: Any
+    x: Rows[A] | Moments[A],
+    tree: Tree,
+    ks: Iterable[int] = range(2, 11),
+    *,
+    missing: Missing | None = None,
+    **params: Any,
 ) -> KChoice[A]:
     r"""Score several cuts of a tree, in one pass over the distances.
 
@@ -83,6 +101,8 @@ def choose_k(
     ks : iterable of int, default 2 to 10
         Those that are not below the number of leaves are left out. If the best is at an edge of the
         range, a `StatisticalWarning` says so.
+    missing : {"raise", "drop", "pairwise"}, optional
+        By default as for the tree. Any other choice must leave the same rows.
     **params
         Parameters of the metric, in place of the tree's own.
 
@@ -124,17 +144,18 @@ def choose_k(
         template = "{argument} has no count from 2 to {most}, for a tree of {n} leaves."
         raise InputError("ks", template, most=tree.n - 1, n=tree.n)
     cuts = [tree._labels(k, None) for k in ks]
-    space, like = tree._space(x, params)
+    space, like = (tree if missing is None else replace(tree, missing=missing))._space(x, params)
     xp = namespace(space.like)
     indices: list[Any] = [None, None]
-    with quiet_overflow(), job(space.operations):
+    with quiet_overflow(), job(space.kernel_saving):
         means = to_host(xp.stack([xp.mean(scores) for scores in silhouettes(space, cuts)]))
-        if isinstance(space, Points):
+        if isinstance(space, Points) and tree.metric != "gower" and not space.measure.has_suffix:
             table = np.array(list(map(NestedCentroids(space, cuts[-1]).indices, cuts)))
             indices = [from_host(column, like, like.dtype) for column in table.T.copy()]
     best = ks[int(np.argmax(means.round(_DECIMALS)))]
     at_edge = len(ks) > 1 and best in (ks[0], ks[-1]) and 2 < best < tree.n - 1
-    choice = KChoice(ks, best, from_host(means, like, like.dtype), indices[0], indices[1], at_edge)
+    dropped = None if tree.dropped is None else from_host(to_host(tree.dropped), like)
+    choice = KChoice(ks, best, from_host(means, like, like.dtype), indices[0], indices[1], at_edge, dropped)
     if at_edge:
         warn("{verdict} Pass a wider range as {option}.", verdict=choice._verdict(), option=Code("ks"))
     return choice

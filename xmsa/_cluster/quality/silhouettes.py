@@ -13,6 +13,7 @@ from ..._distance.metrics import Metric
 from ..._distance.spaces import Space, open_space
 from ..._errors import InputError
 from ..._input.checks import require_same_place, require_unmasked
+from ..._input.missing import Missing, kept_rows, with_gaps
 from ..._input.types import Data
 from ..._runtime.kernels import job
 from ..._runtime.progress import advance, progress
@@ -36,10 +37,11 @@ def silhouettes(space: Space, cuts: list[np.ndarray]) -> tuple[Array, ...]:
         totals = filled((rows.stop - rows.start, fine.k), 0, like)
         for columns, tile in space.tiles(everything[rows], slice(0, space.n)):
             fine.add(totals, tile, columns)
+        to_itself = space.to_itself(everything[rows])
         for partition, size in zip(coarser, sizes, strict=True):
             sums = partition.sums(totals)
             own = partition.labels[fine.labels[rows]]
-            within = pick(sums, own) / (size[own] - 1)
+            within = (pick(sums, own) - to_itself) / (size[own] - 1)
             means = sums / size
             put_entries(means, positions(own.shape[0], own), own, math.inf)
             nearest = xp.min(means, axis=1)
@@ -54,7 +56,10 @@ def silhouettes(space: Space, cuts: list[np.ndarray]) -> tuple[Array, ...]:
         return joined_map(measure, spans(space.n, height), like)
 
 
-def _numbered(labels: Any, n: int, like: Array) -> np.ndarray:
+def _numbered(labels: Any, space: Space, like: Array) -> np.ndarray:
+    """The labels of the rows in `space`, from 0. Those of dropped rows are not read."""
+    dropped = np.empty(0, np.int64) if space.dropped is None else space.dropped
+    n = space.n + len(dropped)
     if is_array(labels) and not isinstance(labels, np.ndarray):
         require_same_place(labels, "labels", like, "x")
     require_unmasked(labels, "labels")
@@ -62,16 +67,18 @@ def _numbered(labels: Any, n: int, like: Array) -> np.ndarray:
     if labels.shape != (n,):
         template = "{argument} must hold one label for each of {n} rows, but has shape {shape}."
         raise InputError("labels", template, n=n, shape=labels.shape)
+    rows = kept_rows(n, dropped)
+    labels = labels[rows]
     if labels.dtype.kind in "fO":
-        for i, label in enumerate(labels.tolist()):
+        for i, label in zip(rows.tolist(), labels.tolist(), strict=True):
             if label is None or str(label) in ("nan", "<NA>"):
                 template = "{argument} is missing in row {row}. Drop that row or give it a label."
                 raise InputError("labels", template, row=i)
         labels = labels.astype(str) if labels.dtype.kind == "O" else labels
     names, numbers = np.unique(labels, return_inverse=True)
-    if not 2 <= len(names) < n:
+    if not 2 <= len(names) < space.n:
         template = "{argument} has {k} cluster(s), but a silhouette needs from 2 to {most}."
-        raise InputError("labels", template, k=len(names), most=n - 1)
+        raise InputError("labels", template, k=len(names), most=space.n - 1)
     return numbers
 
 
@@ -81,6 +88,7 @@ def silhouette(
     metric: Metric | Literal["precomputed"] = "euclidean",
     *,
     per_row: bool = False,
+    missing: Missing | None = None,
     **params: Any,
 ) -> A:
     r"""The mean silhouette: from -1 to 1, and high if rows are nearer their own cluster than any other.
@@ -95,6 +103,8 @@ def silhouette(
         As for `linkage`.
     per_row : bool, default False
         Return each row's silhouette, in place of their mean.
+    missing : {"raise", "drop", "pairwise"}, optional
+        As for `pdist`. A dropped row has the silhouette NaN, whatever its label, and is not in the mean.
     **params
         The parameters of the metric.
 
@@ -118,9 +128,9 @@ def silhouette(
     >>> xmsa.silhouette([[0], [1], [4]], ["a", "a", "b"], per_row=True).round(3).tolist()
     [0.75, 0.667, 0.0]
     """
-    space, like = open_space(x, metric, params)
-    with job(space.operations):
-        (scores,) = silhouettes(space, [_numbered(labels, space.n, like)])
-    scores = scores if per_row else namespace(scores).mean(scores)
+    space, like = open_space(x, metric, params, missing=missing)
+    with job(space.kernel_saving):
+        (scores,) = silhouettes(space, [_numbered(labels, space, like)])
+    scores = with_gaps(scores, space.dropped) if per_row else namespace(scores).mean(scores)
     scores = from_host(scores, like) if namespace(scores) is np else scores
     return namespace(like).astype(scores, like.dtype)[... if per_row else ()]
