@@ -143,6 +143,42 @@ def test_gradients_pass_through_but_not_into_the_fit(name):
     assert torch.allclose(torch.vmap(module)(x.detach()[None])[0], module(x))
 
 
+@pytest.mark.parametrize("name", ["whiten", "pca", "probe"])
+@pytest.mark.parametrize("fitted_in", [torch.float32, torch.float64])
+def test_float32_scores_are_right_beside_a_huge_row(name, fitted_in):
+    x, y = data(dtype=torch.float32)
+    x[3] = 1e9
+    wanted = fitted(name, x.double(), y.double())(x.double())
+    module = fitted(name, x.to(fitted_in), y.to(fitted_in))
+    fresh, used = MODULES[name](), fitted(name, *data(dtype=torch.float32))
+    for other in (fresh, used):
+        other.load_state_dict(module.state_dict())
+    ordinary = torch.arange(len(x)) != 3
+    for each in (module, fresh, used, copy.deepcopy(module).float()):
+        assert each(x).dtype == torch.float32
+        torch.testing.assert_close(each(x)[ordinary].double(), wanted[ordinary], rtol=1e-4, atol=1e-4)
+    plain = fitted(name, *data(dtype=torch.float32))
+    assert "weight_remainder" not in plain.state_dict()
+    module.load_state_dict(plain.state_dict())
+    torch.testing.assert_close(module(x)[ordinary], plain(x)[ordinary])
+
+
+@pytest.mark.parametrize("case", ["plain", "offset", "equal eigenvalues", "dependent in bfloat16"])
+def test_a_small_batch_is_whitened_as_pca_does_it(case):
+    x = data(16)[0]
+    if case == "equal eigenvalues":
+        x = nn.whiten(x)
+    elif case == "dependent in bfloat16":
+        x = (x - x.mean(dim=1, keepdim=True)).bfloat16().float()
+    x = (x + 1e9 * (case == "offset")).requires_grad_()
+    ours, general = nn.whiten(x), xmsa.pca(x, 5, whiten="zca").transform(x)
+    torch.testing.assert_close(ours, general, rtol=0, atol=1e-6)
+    gradients = [torch.autograd.grad(z.pow(3).sum(), x)[0] for z in (ours, general)]
+    torch.testing.assert_close(*gradients, rtol=1e-5, atol=1e-5)
+    if case in ("plain", "equal eigenvalues"):
+        assert torch.autograd.gradgradcheck(nn.whiten, x, fast_mode=True)
+
+
 def test_whitening_within_a_training_step():
     x, y = data(12)
     assert_close(nn.whiten(x.reshape(3, 4, 5)).reshape(12, 5), expected("whiten", x, y), 1e-11)

@@ -11,21 +11,37 @@ with require_extra("torch", "torch"):
 
 from . import pca, ridge, scaler
 from ._arrays.columns import columnwise
-from ._arrays.core import from_host, is_array, move, namespace, tracks_gradient
-from ._arrays.floats import quiet_overflow
-from ._arrays.linalg import matmul, torch_rounds_products
+from ._arrays.core import (
+    from_host,
+    is_array,
+    move,
+    namespace,
+    on_cpu,
+    to_host,
+    tracks_gradient,
+    widen,
+)
+from ._arrays.floats import precision_of, quiet_overflow
+from ._arrays.linalg import column_norms, matmul, torch_rounds_products
 from ._errors import InputError, InputTypeError
 from ._input.batches import is_batched
 from ._input.checks import as_like, as_matrix
 from ._input.dask import is_lazy
+from ._moments.floats import safe_range
+from ._moments.resolution import storage_error
 from ._options import require_count, require_option
 from ._results.affine import affine, in_tiles
 from ._runtime import thresholds
+from ._scaling import thresholds as tuning
 from ._scaling.fitted import scale_rows
 
 __all__ = ["PCA", "LinearProbe", "Standardize", "Whiten", "whiten"]
 
 _HALF = (torch.float16, torch.bfloat16)
+#: Terms this many times larger than the result that they add up to leave float32 with three digits.
+_CANCELLING = 1e4
+#: A batch whose weakest component has this share of the strongest one's variance needs no test of its rank.
+_WELL_CONDITIONED = 1e-7
 
 # The compiler cannot follow this check in `matmul`, but it guards each graph on the settings behind it.
 torch.compiler.assume_constant_result(torch_rounds_products)
@@ -85,16 +101,20 @@ class _Fitted(torch.nn.Module):
             place = center.device if isinstance(center, Tensor) else torch.device("cpu")
         with torch.inference_mode(False):
             for name, value in {"mean": center, "remainder": remainder, **others}.items():
-                value = move(value, namespace(self.mean), place).detach()
-                setattr(self, name, value.clone(memory_format=torch.contiguous_format))
+                if value is not None:
+                    value = move(value, namespace(self.mean), place).detach()
+                    value = value.clone(memory_format=torch.contiguous_format)
+                setattr(self, name, value)
             self._cast(lambda buffer: buffer.to(getattr(torch, dtype)))
         return self
 
     def _cast(self, convert: Callable[[Tensor], Tensor]) -> None:
-        mean = self.mean
+        before = dict(self.named_buffers(remove_duplicate=False))
         super()._apply(convert)
-        if self.mean.dtype.itemsize < mean.dtype.itemsize:
-            self.remainder = self.remainder + convert(mean - mean.to(self.mean.dtype))
+        for name, remainder in (("mean", "remainder"), ("weight", "weight_remainder")):
+            if remainder in before and (dtype := getattr(self, name).dtype).itemsize < before[name].itemsize:
+                lost = convert(before[name] - before[name].to(dtype))
+                setattr(self, remainder, getattr(self, remainder) + lost)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Follow ``to``, but keep at least float32: half precision only sets the dtype of the output."""
@@ -115,7 +135,7 @@ class _Fitted(torch.nn.Module):
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any, **options: Any) -> None:
         """An unfitted module takes its sizes from the state, and no module rounds what it loads."""
         unfitted = self.mean.numel() == 0
-        for name in self._names:
+        for name in dict(self.named_buffers(remove_duplicate=False)):
             saved, own = state.get(prefix + name), getattr(self, name)
             if isinstance(saved, Tensor):
                 wide = saved.dtype == torch.float64 and own.device.type != "mps"
@@ -123,6 +143,10 @@ class _Fitted(torch.nn.Module):
                 shape = self._saved_shape(name, saved.shape) if saved.numel() else (0,)
                 setattr(self, name, own.new_zeros(shape, dtype=dtype) if unfitted else own.to(dtype))
         super()._load_from_state_dict(state, prefix, *rest, **options)
+
+    def _working_dtype(self, x: Tensor, dtype: torch.dtype) -> torch.dtype:
+        """The precision that an output of this `dtype` is computed in."""
+        return dtype
 
     def _map(self, x: Tensor, mean: Tensor, remainder: Tensor) -> Tensor:
         raise NotImplementedError
@@ -144,9 +168,10 @@ class _Fitted(torch.nn.Module):
             x.dtype if x.is_floating_point() else torch.float64 if x.device.type != "mps" else torch.float32
         )
         dtype = torch.promote_types(dtype, torch.float32)
-        mean = self.mean.to(dtype)
-        result = self._map(x.to(dtype), mean, (self.mean - mean + self.remainder).to(dtype))
-        return result if self._half is None else result.to(self._half)
+        working = self._working_dtype(x, dtype)
+        mean = self.mean.to(working)
+        result = self._map(x.to(working), mean, (self.mean - mean + self.remainder).to(working))
+        return result.to(self._half or dtype)
 
     def extra_repr(self) -> str:
         options = [
@@ -198,14 +223,40 @@ class Standardize(_Fitted):
 
 
 class _Projection(_Fitted):
+    """A product with `weight`. If its terms cancel, it is taken in float64, with a `weight_remainder`."""
+
     _names: ClassVar[tuple[str, ...]] = ("mean", "remainder", "weight")
     weight: Tensor
+    weight_remainder: Tensor | None
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("weight_remainder", None)
+
+    def _adopt_weight(
+        self, dtype: str, center: Any, remainder: Any, weight: Any, *, cancels: bool, **others: Any
+    ) -> Self:
+        rest = namespace(weight).zeros_like(weight) if cancels else None
+        return self._adopt(dtype, center, remainder, weight=weight, weight_remainder=rest, **others)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any, **options: Any) -> None:
+        if prefix + "weight" in state:
+            self.weight_remainder = (
+                torch.zeros_like(self.weight) if prefix + "weight_remainder" in state else None
+            )
+        super()._load_from_state_dict(state, prefix, *rest, **options)
+
+    def _working_dtype(self, x: Tensor, dtype: torch.dtype) -> torch.dtype:
+        return dtype if self.weight_remainder is None or x.device.type == "mps" else torch.float64
 
     def _offset(self, remainder: Tensor, weight: Tensor) -> Tensor:
         return -matmul(remainder, weight)
 
     def _map(self, x: Tensor, mean: Tensor, remainder: Tensor) -> Tensor:
-        weight = self.weight.to(x.dtype).reshape(x.shape[-1], -1)
+        weight = self.weight.to(x.dtype)
+        if self.weight_remainder is not None:
+            weight = weight + self.weight_remainder.to(x.dtype)
+        weight = weight.reshape(x.shape[-1], -1)
         offset = self._offset(remainder, weight)
         shape = (*x.shape[:-1], *self.weight.shape[1:])
         if not _suits_tiles(x):
@@ -217,8 +268,14 @@ class _Projection(_Fitted):
     def _fit_components(self, x: Any, n_components: Any, **options: Any) -> Self:
         fit = pca(_features(x), n_components, **options)
         fit.moments._require_mean()
-        return self._adopt(
-            fit.moments.precision, fit.moments.center, fit.moments.remainder, weight=fit.projection
+        spreads = to_host(fit.deviations)[: fit.rank]
+        cancels = len(spreads) > 0 and spreads[0] / _CANCELLING > spreads[-1]
+        weight = widen(fit.weights) if cancels else fit.projection
+        if cancels and fit.whiten == "zca":
+            weight = matmul(weight, widen(fit.components))
+        moments = fit.moments
+        return self._adopt_weight(
+            moments.precision, moments.center, moments.remainder, weight, cancels=cancels
         )
 
 
@@ -396,13 +453,78 @@ class LinearProbe(_Projection):
         else:
             center = remainder = namespace(features.center).zeros_like(features.center)
             bias = fit.intercepts
-        return self._adopt(fit.variables.result_precision, center, remainder, weight=fit.coef, bias=bias)
+        terms = column_norms(features._norms()[:, None] * fit.slopes)
+        cancels = bool(namespace(terms).any(terms / _CANCELLING > targets._norms()))
+        weight = namespace(terms).reshape(fit.slopes, fit.coef.shape)
+        return self._adopt_weight(
+            fit.variables.result_precision, center, remainder, weight, cancels=cancels, bias=bias
+        )
 
     def _saved_shape(self, name: str, shape: torch.Size) -> tuple[int, ...]:
         return (self.n_classes,) if name == "bias" and self.n_classes else tuple(shape)
 
     def _offset(self, remainder: Tensor, weight: Tensor) -> Tensor:
         return self.bias.to(weight.dtype) + super()._offset(remainder, weight)
+
+
+def _whiten_by_pca(rows: Tensor, standardize: bool = False) -> Tensor:
+    fit: Any = pca(rows, min(rows.shape), standardize=standardize, whiten="zca")
+    return fit.transform(rows)
+
+
+def _clear_spectrum(rows: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
+    """The centred `rows`, and the spreads and axes of their components, unless rounding may hide one."""
+    n, p = rows.shape
+    d = rows.detach().double()
+    share = storage_error(to_host(d)[:: -(-n // 8)], precision_of(rows))
+    mean = d.mean(dim=0)
+    d = d - mean
+    d -= d.mean(dim=0)  # What rounding took from the mean.
+    cov = d.T @ d / (n - 1)
+    least, most = safe_range(torch, rows.dtype)
+    if not float(cov.trace()) < most**2:
+        return None
+    values, vectors = torch.linalg.eigh(cov)
+    smallest, largest = float(values[0]), float(values[-1])
+    size = float(mean.abs().max())
+    noise = 16 * p * share**2 * (largest + size * size)
+    return (
+        (d, values.sqrt(), vectors) if smallest > max(_WELL_CONDITIONED * largest, noise, least**2) else None
+    )
+
+
+class _ZCA(torch.autograd.Function):
+    """Whitening with a `_clear_spectrum`. Its gradient divides by sums of spreads, not by differences."""
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, d: Tensor, spreads: Tensor, vectors: Tensor) -> Tensor:
+        weight = vectors / spreads @ vectors.T
+        context.save_for_backward(rows, d, spreads, vectors, weight)
+        return (d @ weight).to(rows.dtype)
+
+    @staticmethod
+    def backward(context: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
+        rows, d, spreads, vectors, weight = context.saved_tensors
+        if torch.is_grad_enabled():  # A higher derivative may follow.
+            return (
+                *torch.autograd.grad(_whiten_by_pca(rows), rows, outer, create_graph=True),
+                None,
+                None,
+                None,
+            )
+        g = outer[0].double()
+        rotated = vectors.T @ (d.T @ g) @ vectors
+        divisors = torch.outer(spreads, spreads) * (spreads[:, None] + spreads) * (len(d) - 1)
+        gradient = g @ weight - d @ (vectors @ ((rotated + rotated.T) / divisors) @ vectors.T)
+        return (gradient - gradient.mean(dim=0)).to(rows.dtype), None, None, None
+
+
+def _suits_zca(rows: Any) -> bool:
+    """Whether `rows` are a small, tall CPU tensor, of which at most a plain backward pass is wanted."""
+    if type(rows) is not Tensor or not on_cpu(rows) or torch._C._are_functorch_transforms_active():
+        return False
+    small = rows.shape[0] > rows.shape[1] and rows.numel() <= tuning.SMALL_TENSOR_ENTRIES
+    return small and torch.autograd.forward_ad.unpack_dual(rows).tangent is None
 
 
 @torch.compiler.disable
@@ -441,5 +563,6 @@ def whiten(x: Tensor, *, standardize: bool = False) -> Tensor:
     (True, True)
     """
     rows = as_matrix(_rows(x), "x")
-    fit: Any = pca(rows, min(rows.shape), standardize=standardize, whiten="zca")
-    return fit.transform(rows).reshape(x.shape)
+    if standardize is False and _suits_zca(rows) and (spectrum := _clear_spectrum(rows)):
+        return _ZCA.apply(rows, *spectrum).reshape(x.shape)
+    return _whiten_by_pca(rows, standardize).reshape(x.shape)

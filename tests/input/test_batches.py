@@ -86,12 +86,30 @@ def test_pairs_from_a_loader():
     assert_cov(joint_moments(loader(X, Y)), np.c_[X, Y])
 
 
-def test_fold_keeps_row_order_and_skips_what_does_not_count():
+def test_fold_keeps_row_order_and_skips_what_does_not_count(monkeypatch):
+    monkeypatch.setattr("xmsa._input.thresholds.GATHERED_ENTRIES", (0, 0))
     weights = np.r_[0, np.ones(39)]
     seen = reduce_batches(
         np.split(X, CUTS), lambda b: [(b.first_row, len(b.x))], lambda a, b: a + b, weights=weights
     )
     assert seen == [(1, 8), (9, 21), (30, 10)]
+
+
+def test_small_batches_are_joined_from_a_shared_buffer(backend, monkeypatch):
+    monkeypatch.setattr("xmsa._input.thresholds.GATHERED_ENTRIES", (60, 60))
+    values = np.arange(150.0).reshape(50, 3)
+    buffer = backend.array(values[:5])
+
+    def source():
+        for part in np.split(values[:35], 7):
+            buffer[...] = backend.array(part)
+            yield buffer
+        yield backend.array(values[35:])
+
+    seen = reduce_batches(source(), lambda batch: [batch], list.__add__, weights=list(range(1, 51)))
+    assert [batch.first_row for batch in seen] == [0, 20, 35]
+    assert np.concat([backend.host(batch.x) for batch in seen]).tolist() == values.tolist()
+    assert np.concat([backend.host(batch.weights) for batch in seen]).tolist() == list(range(1, 51))
 
 
 def test_batches_are_released_and_may_share_a_buffer():

@@ -299,8 +299,7 @@ def _gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
         enough = min(max(least, tuning.GATHERED_ROWS_PER_COLUMN * p * p), most)
         small = 2 * n * p < enough and _counts(batch)
         if held and not (small and entries < enough and _layout(batch) == _layout(held[0])):
-            yield _concatenated(held)
-            held.clear()
+            yield _drained(held)
             entries = 0
         if small:  # Its source may go on to overwrite it.
             copies = {name: namespace(a).astype(a, a.dtype, copy=True) for name, a in batch.arrays.items()}
@@ -309,16 +308,18 @@ def _gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
         else:
             yield batch
     if held:
-        yield _concatenated(held)
+        yield _drained(held)
 
 
 def _layout(batch: Batch) -> tuple[Any, ...]:
     return batch.columns, batch.responses, [values.dtype for values in batch.arrays.values()]
 
 
-def _concatenated(batches: list[Batch]) -> Batch:
+def _drained(batches: list[Batch]) -> Batch:
+    """The `batches` as one. The list is emptied, to release their memory."""
     first, xp = batches[0], namespace(batches[0].x)
     joined = {name: xp.concat([getattr(batch, name) for batch in batches]) for name in first.arrays}
+    batches.clear()
     return dataclasses.replace(first, **joined)
 
 
@@ -423,7 +424,8 @@ def reduce_batches(
 
         parts = [_Tally()]
         with judged_together():
-            for batch in _batches(x, y, weights, paired, gaps):
+            batches = _batches(x, y, weights, paired, gaps)
+            for batch in batches if isinstance(x, FramePieces) else _gathered(batches):
                 part = _tally(add, add_gaps, missing, finds_gaps, batch)
                 total = total if part.summary is None else part.summary
                 parts.append(part._replace(summary=None))

@@ -36,7 +36,7 @@ def _fits_in_bits(values: Array, bits: int) -> bool:
     return bool(xp.all(spaced - (spaced - values) == values))
 
 
-def _storage_error(sample: Array, precision: str) -> float:
+def storage_error(sample: Array, precision: str) -> float:
     """`STORAGE`, or that of a narrower float if the values fill one. Whole numbers are taken as exact."""
     xp, bits = namespace(sample), _NARROWER_BITS[precision]
     if (
@@ -90,7 +90,7 @@ def storage_noise(batch: Batch, sample: Sample, magnitude: Array) -> Array:
     sizes, spread = xp.abs(sample.rows), sample.spread
     typical = lower_quantile(sizes, 0.75)
     with quiet_overflow():
-        share = _storage_error(sample.rows, precision_of(batch.x))
+        share = storage_error(sample.rows, precision_of(batch.x))
     limit = share * typical + _LARGEST_ERROR * xp.where(spread > 0, spread, typical)
     limited = (limit > 0) & (limit < share * magnitude)
     # The limit is for a few huge rows. It does not hold if most have a large value, as probabilities do.
