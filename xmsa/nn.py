@@ -22,7 +22,7 @@ from ._arrays.core import (
     widen,
 )
 from ._arrays.floats import precision_of, quiet_overflow
-from ._arrays.linalg import column_norms, matmul, torch_rounds_products
+from ._arrays.linalg import column_norms, identity, matmul, torch_rounds_products
 from ._errors import InputError, InputTypeError
 from ._input.batches import is_batched
 from ._input.checks import as_like, as_matrix
@@ -467,9 +467,14 @@ class LinearProbe(_Projection):
         return self.bias.to(weight.dtype) + super()._offset(remainder, weight)
 
 
-def _whiten_by_pca(rows: Tensor, standardize: bool = False) -> Tensor:
-    fit: Any = pca(rows, min(rows.shape), standardize=standardize, whiten="zca")
-    return fit.transform(rows)
+def _whiten_twice_differentiably(rows: Tensor, spreads: Tensor, vectors: Tensor) -> Tensor:
+    """Each Newton step for ``W C W = I`` leaves W as it is, and makes one more derivative right."""
+    d = (rows.double() - rows.double().mean(dim=0)) @ vectors
+    cov = d.T @ d / (len(d) - 1)
+    weight = torch.diag(1 / spreads)
+    for _ in range(2):
+        weight = weight - (weight @ cov @ weight - identity(len(cov), cov)) / (spreads[:, None] + spreads)
+    return (d @ weight @ vectors.T).to(rows.dtype)
 
 
 def _clear_spectrum(rows: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
@@ -505,13 +510,9 @@ class _ZCA(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
         rows, d, spreads, vectors, weight = context.saved_tensors
-        if torch.is_grad_enabled():  # A higher derivative may follow.
-            return (
-                *torch.autograd.grad(_whiten_by_pca(rows), rows, outer, create_graph=True),
-                None,
-                None,
-                None,
-            )
+        if torch.is_grad_enabled():  # A second derivative may follow.
+            whitened = _whiten_twice_differentiably(rows, spreads, vectors)
+            return *torch.autograd.grad(whitened, rows, outer, create_graph=True), None, None, None
         g = outer[0].double()
         rotated = vectors.T @ (d.T @ g) @ vectors
         divisors = torch.outer(spreads, spreads) * (spreads[:, None] + spreads) * (len(d) - 1)
@@ -565,4 +566,5 @@ def whiten(x: Tensor, *, standardize: bool = False) -> Tensor:
     rows = as_matrix(_rows(x), "x")
     if standardize is False and _suits_zca(rows) and (spectrum := _clear_spectrum(rows)):
         return _ZCA.apply(rows, *spectrum).reshape(x.shape)
-    return _whiten_by_pca(rows, standardize).reshape(x.shape)
+    fit: Any = pca(rows, min(rows.shape), standardize=standardize, whiten="zca")
+    return fit.transform(rows).reshape(x.shape)

@@ -112,7 +112,7 @@ def test_errors_name_the_columns():
 
 def test_gradients_pass_the_gaps_by():
     torch = pytest.importorskip("torch")
-    values = R["x"][:14, :3] + [0, 0, 0]
+    values = R["x"][:14, :3].copy()
     values[:5, 0] += 300
     values[5:, 1] = np.nan
     values[:5, 1:] = [[1, 2], [3, 1], [2, 7], [5, 3], [4, 4]]
@@ -135,6 +135,12 @@ def test_smoothing_is_that_of_psych(backend):
 
 def test_smoothing_leaves_a_valid_matrix_and_refuses_a_bad_one():
     singular = xmsa.Moments.from_matrix(np.corrcoef(np.random.default_rng(0).normal(size=(30, 4))))
+    rising, gaps = np.arange(3.0), np.full(3, np.nan)
+    contradictory = np.c_[
+        np.r_[rising, rising, gaps], np.r_[rising, gaps, rising], np.r_[gaps, rising, -rising]
+    ]
+    with pytest.raises(xmsa.InputError, match="far from positive semi-definite"):
+        smoothed(pairwise(contradictory))
     assert smoothed(singular) is singular
     np.testing.assert_allclose(smoothed(pairwise(R["x"])).corr, R["corr"], rtol=1e-11)
     np.testing.assert_allclose(smoothed(pairwise(R["x"]), correlations=False).cov, R["cov"], rtol=1e-11)

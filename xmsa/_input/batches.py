@@ -113,7 +113,7 @@ class Batch:
         found = set()
         for name, values in self.arrays.items():
             xp, names = namespace(values), self.columns if name == "x" else self.responses
-            for j in np.flatnonzero(to_host(xp.all(xp.isnan(values), axis=0))):
+            for j in np.flatnonzero(to_host(xp.all(xp.isnan(values), axis=0))).tolist():
                 found.add((name, name_of(j, names) if values.ndim == 2 else None))
         return frozenset(found)
 

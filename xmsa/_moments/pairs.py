@@ -98,7 +98,7 @@ class Pairs(Result[ArrayT]):
     def _require_rows(self, correction: float, columns: Names | None) -> None:
         """Name a column, or else a pair, whose weight does not exceed `correction`."""
         counts, weights = to_host(self.counts), to_host(detach(self.weights))
-        scarce = weights <= correction * (1 + 1e-6)
+        scarce: Any = weights <= correction * (1 + 1e-6)
         if not scarce.any():
             return
         if (alone := diagonal(scarce)).any():
@@ -113,13 +113,13 @@ class Pairs(Result[ArrayT]):
                 count=float(diagonal(weights)[j]),
                 correction=correction,
             )
-        i, j = np.unravel_index(np.argmin(weights), weights.shape)
+        i, j = divmod(int(np.argmin(weights)), len(weights))
         raise InputError(
             "x",
             "Columns {column!r} and {other!r} of {argument} have {count:.6g} row(s) in common, but a "
             "covariance needs more than 1. Leave one of them out.",
-            column=name_of(int(i), columns),
-            other=name_of(int(j), columns),
+            column=name_of(i, columns),
+            other=name_of(j, columns),
             count=float(weights[i, j]),
         )
 

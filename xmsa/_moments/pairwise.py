@@ -78,7 +78,7 @@ def _two_pass(a: Array, b: Array, weights: Array | None) -> Sequence[Array]:
 def _remeasured(pairs: Pairs, far: Array, x: Array, weights: Array | None, unit: Array | None) -> Pairs:
     """`pairs`, with the entries measured one by one whose rows lie `far` from their column's median."""
     xp, p = namespace(x), x.shape[1]
-    entries = where_true(xp.reshape(far | mirrored(far), (-1,)))
+    entries = where_true(xp.reshape(xp.logical_or(far, mirrored(far)), (-1,)))
     if entries.shape[0] == 0:
         return pairs
     names = ("center", "remainder", "squares", "products")

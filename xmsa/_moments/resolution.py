@@ -151,7 +151,3 @@ def warn_of_swamping(rows: tuple[int, ...] | None) -> None:
             "and with them the smaller components. If they hold a code for missing values, drop them.",
             argument="x",
         )
-
-
-def warn_of_huge_rows(batch: Batch, sample: Sample, summary: "ColumnMoments") -> None:
-    warn_of_swamping(huge_rows(batch, sample, summary) or None)

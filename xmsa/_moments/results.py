@@ -199,8 +199,8 @@ class ColumnMoments(Result[ArrayT]):
 
     def _without_cross_products(self) -> "ColumnMoments":
         shared = {part.name: getattr(self, part.name) for part in dataclasses.fields(ColumnMoments)}
-        pairs = self.pairs and self.pairs._map_arrays(diagonal)
-        return ColumnMoments(**shared | {"products": diagonal(self.products), "pairs": pairs})
+        shared["pairs"] = self.pairs and self.pairs._map_arrays(diagonal)
+        return ColumnMoments(**shared | {"products": diagonal(self.products)})
 
     def magnitude(self) -> ArrayT:
         """About how large the values of each column are."""

@@ -12,8 +12,9 @@ from .results import Moments
 
 #: What a negative eigenvalue is raised to.
 _FLOOR = 1e-10
-#: Smoothing may change a correlation by up to this.
+#: Smoothing may change a correlation by up to this: more if it is pairwise, since then it is no typing error.
 _LARGEST_CHANGE = 0.1
+_LARGEST_PAIRWISE_CHANGE = 0.25
 
 
 def smoothed(summary: Moments, *, correlations: bool = True, floor: float = _FLOOR) -> Moments:
@@ -25,6 +26,7 @@ def smoothed(summary: Moments, *, correlations: bool = True, floor: float = _FLO
     if summary.corr_root is not None:
         return summary
     xp, norms = namespace(summary.center), root(diagonal(summary.products))
+    limit = _LARGEST_CHANGE if summary.pairs is None else _LARGEST_PAIRWISE_CHANGE
     if summary.pairs is not None:
         products = rescale(summary.pairs._correlations(), norms) if correlations else summary.products
         summary = dataclasses.replace(summary, products=(products + products.T) / 2, pairs=None)
@@ -40,7 +42,7 @@ def smoothed(summary: Moments, *, correlations: bool = True, floor: float = _FLO
         raised = matmul(vectors * xp.where(values < floor, floor, values), vectors.T)
     smooth = zero_out(rescale(raised, reciprocal(root(diagonal(raised)))), summary.constant)
     change = float(xp.max(xp.abs(detach(smooth - corr))))
-    if change > _LARGEST_CHANGE:
+    if change > limit:
         raise InputError(
             "x",
             "The correlations of {argument} are far from positive semi-definite: an eigenvalue is "
