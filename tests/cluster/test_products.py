@@ -148,4 +148,5 @@ def test_kernels_are_compiled_only_for_a_job_that_repays_them(method):
 
     assert not repays(3000, 200)
     assert not repays(9000, 12)
-    assert repays(200_000, 12)
+    assert repays(200_000, 2)
+    assert repays(50_000, 384) == (method == "average")  # The others are matrix products.

@@ -9,7 +9,6 @@ import numpy as np
 
 from .._arrays.core import on_cpu
 from .._distance.measures import Summand
-from .._distance.search import thresholds as screening
 from .._distance.search import thresholds_plane
 from .._distance.search.kdtree import suits_tree
 from .._distance.spaces import Points, Space
@@ -42,8 +41,9 @@ class Plan(NamedTuple):
     fallback: Callable[[], "Plan"] | None = None  # For when rounds stall in a k-d tree.
     tree_columns: int = thresholds_plane.TREE_COLUMNS
     slow_rounds: int = thresholds_plane.TREE_SLOW_ROUNDS
-    compiled: bool = False  # Whether to merge one pair at a time in Numba.
-    compiled_centroids: bool = False  # Whether that needs no matrix, so that rounds may end before one fits.
+    compiled_centroids: bool = (
+        False  # Whether Numba merges them, so that rounds may end before a matrix fits.
+    )
     stores_bounds: bool = False  # Whether the members' distances may be stored in float32.
     stored_bound_columns: int = tuning.STORED_BOUND_COLUMNS
     centroid_columns: int = (
@@ -57,26 +57,21 @@ class Plan(NamedTuple):
 
 
 def kernel_saving(space: Space, rule: Rule) -> tuple[float, int]:
-    """The operations that kernels would save at the least, and their modules: the arguments of a `job`."""
-    n = space.n
-    stored = n
+    """For a `job`: the least that the kernels which measure rows would save, and their modules.
+
+    The screen and the layouts take longer to compile and often save little, so they ask for themselves.
+    """
     per_pair = 0.0
     if isinstance(space, Points):
         p = space.x.shape[1]
-        by_members = not (rule.nearest or rule.geometric) and (rule.farthest or not space.measure.squared)
+        by_members = rule.farthest or not (rule.nearest or rule.geometric or space.measure.squared)
         if space.measure.summand != Summand.SQUARE:
             per_pair = tuning.SAVED_PER_TERM * p
-        elif by_members:
-            stores_bounds = rule.farthest and p >= tuning.STORED_BOUND_COLUMNS
-            per_pair = 0 if stores_bounds else tuning.SAVED_PER_MEMBER_PAIR
-        elif p <= screening.PRODUCT_SCREEN_COLUMNS:
-            per_pair = tuning.SAVED_PER_SCREENED_PAIR
-        if rule.reducible:
-            stored = min(n, thresholds.FEW_CLUSTERS)
-    saving = per_pair * n * n + tuning.SAVED_PER_ROW * n
-    if rule.nearest:
-        return saving, tuning.SPANNING_MODULES
-    return saving + tuning.SAVED_PER_ENTRY * stored**2, tuning.MERGING_MODULES
+        elif by_members and not (rule.farthest and p >= tuning.STORED_BOUND_COLUMNS):
+            per_pair = tuning.SAVED_PER_MEMBER_PAIR
+        elif p <= thresholds_plane.TREE_COLUMNS:
+            per_pair = tuning.SAVED_PER_TREE_PAIR
+    return per_pair * space.n**2 + tuning.SAVED_PER_ROW * space.n, tuning.MEASURING_MODULES
 
 
 def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: Any) -> Plan:
@@ -123,9 +118,10 @@ def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: An
         return plan._replace(source="k-d tree", drivers=("rounds",), fallback=fallback)
     # A GPU's rounds are faster than the host's compiled code.
     wants_centroids = (p <= plan.centroid_columns or not fits) and not (on_gpu and rule.reducible)
-    compiled_centroids = has_centroids and wants_centroids and bool(layout_kernels("centroids"))
-    # How much a GPU leaves to the host is not known yet, so there the last driver asks for the kernels.
-    compiled = compiled_centroids or on_gpu or bool(layout_kernels("matrix"))
+    # Should rounds stall and leave more than this, the last driver asks for the kernels again.
+    entries = (min(n, plan.few_clusters) if rule.reducible and p else n) ** 2
+    compiled_centroids = has_centroids and wants_centroids and bool(layout_kernels("centroids", entries))
+    compiled = not on_gpu and (compiled_centroids or bool(layout_kernels("matrix", entries)))
     searches_pay = (
         p > 0 and n > plan.few_clusters and rule.reducible and (has_centroids or not rule.geometric)
     )
@@ -149,7 +145,7 @@ def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: An
         drivers.append("rounds")
     if source == "members":
         drivers.append("windows")
-    if rule.reducible and (on_gpu or not compiled):
+    if rule.reducible and not compiled:
         drivers.append("matrix rounds")
     drivers.append("chains" if rule.reducible else "queue")
     plain = isinstance(space, Points) and isinstance(space.x, np.ndarray) and space.measure.plain
@@ -157,6 +153,5 @@ def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: An
         stores_bounds=rule.farthest and plain and fits and p >= plan.stored_bound_columns,
         source=source,
         drivers=tuple(drivers),
-        compiled=compiled,
         compiled_centroids=compiled_centroids,
     )

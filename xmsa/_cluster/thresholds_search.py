@@ -11,11 +11,12 @@ RANKED_MEMBERS = 16
 
 # What kernels save a linkage at the least, in operations
 
-#: For each entry of a matrix that is merged one pair at a time, and for each row.
-SAVED_PER_ENTRY, SAVED_PER_ROW = 5, 2000
-#: For each pair of Euclidean rows: if they are only screened, and if clusters are measured by their members.
-SAVED_PER_SCREENED_PAIR, SAVED_PER_MEMBER_PAIR = 0.5, 3
+#: For each row, and for each entry of a matrix that is merged one pair at a time. That is halved, since the
+#: layouts take twice as long to compile as other modules.
+SAVED_PER_ROW, SAVED_PER_ENTRY = 2000, 6
+#: For each pair of Euclidean rows: by a k-d tree, and where clusters are measured by their members.
+SAVED_PER_TREE_PAIR, SAVED_PER_MEMBER_PAIR = 0.4, 3
 #: For each column of each pair of rows, under a metric that is no matrix product.
 SAVED_PER_TERM = 0.3
-#: Modules of kernels, in time to compile them: of single linkage, and of the other methods.
-SPANNING_MODULES, MERGING_MODULES = 2, 3
+#: Modules of kernels that measure rows, in time to compile them.
+MEASURING_MODULES = 2

@@ -23,7 +23,7 @@ def reduce_groups(out: Array, tile: Array, rows: Grouping, columns: Grouping, re
     `out` is C-ordered, and the rows of a group are adjacent.
     """
     if cpu := load_numba(__name__, tile, "reduce"):
-        cpu.reduce_groups(out, tile, *rows, *columns, reduction == "maximum")
+        cpu.reduce_groups(out, tile, rows, columns, reduction == "maximum")
         return
     if gpu := load_triton(__name__, tile):
         gpu.reduce_groups(out, tile, rows, columns, reduction == "maximum")

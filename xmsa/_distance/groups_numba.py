@@ -12,11 +12,9 @@ from .pairwise_numba import squared_gap
 
 
 @kernel
-def _reduce(
-    out: Any, tile: Any, row_group: Any, row_weight: Any, column_group: Any, column_weight: Any, maximum: bool
-) -> None:
+def _reduce(out: Any, folded: Any, maximum: bool, tile: Any, groupings: Any) -> None:
+    row_group, row_weight, column_group, column_weight = groupings
     rows, columns = tile.shape
-    folded = np.zeros(columns, tile.dtype)
     for i in range(rows):
         row, weight = tile[i], row_weight[i]
         if maximum:
@@ -33,8 +31,9 @@ def _reduce(
                 folded[j] = 0
 
 
-def reduce_groups(out: np.ndarray, *arguments: Any) -> None:
-    _reduce(out, *map(frozen, arguments[:-1]), arguments[-1])
+def reduce_groups(out: np.ndarray, tile: np.ndarray, rows: Any, columns: Any, maximum: bool) -> None:
+    folded = np.zeros(tile.shape[1], tile.dtype)
+    _reduce(out, folded, maximum, frozen(tile), tuple(map(frozen, (*rows, *columns))))
 
 
 @borrowing

@@ -68,6 +68,7 @@ class CentroidLayout(NamedTuple):
     centre: Any
     scale: float
     error: ErrorBound
+    buffer: Any  # For one search: its distances, and then its own centroid.
 
 
 class MatrixLayout(NamedTuple):
@@ -96,10 +97,9 @@ def _retire(active: ActiveSet, a: int, b: int) -> None:
     active.position[active.slot[last]] = vacant
 
 
-@borrowing
-def _closest_centroid(layout: CentroidLayout, i: int, buffer: Any) -> Any:
+def _closest_centroid(layout: CentroidLayout, i: int) -> Any:
     """Screens in low precision. All that come close are measured again, from their anchors and offsets."""
-    active, anchors, offsets, spread, panels, traits, _, _, error = layout
+    active, anchors, offsets, spread, panels, traits, _, _, error, buffer = layout
     p, width = panels.shape[1], lanes_of(panels)
     home = active.position[i]
     own_spread, own_divisor = traits[0, home], traits[1, home]
@@ -137,9 +137,8 @@ def _closest_centroid(layout: CentroidLayout, i: int, buffer: Any) -> Any:
     return best
 
 
-@borrowing
 def _join_centroids(layout: CentroidLayout, a: int, b: int) -> None:
-    active, anchors, offsets, spread, panels, traits, centre, scale, _ = layout
+    active, anchors, offsets, spread, panels, traits, centre, scale, _, _ = layout
     share_a, share_b = shares(active.rule, active.size[a], active.size[b])
     home, vacant = active.position[a], active.position[b]
     last = active.live[0] - 1
@@ -174,7 +173,6 @@ def _replay(layout: MatrixLayout, i: int) -> None:
     current[i] = merges
 
 
-@borrowing
 def _closest_in_matrix(layout: MatrixLayout, i: int) -> Any:
     _replay(layout, i)
     row = layout.rows[layout.row_of[i]]
@@ -201,7 +199,6 @@ def _closest_in_matrix(layout: MatrixLayout, i: int) -> Any:
     return best
 
 
-@borrowing
 def _join_rows(layout: MatrixLayout, a: int, b: int) -> None:
     _replay(layout, a)
     _replay(layout, b)
@@ -217,19 +214,14 @@ def _join_rows(layout: MatrixLayout, a: int, b: int) -> None:
     _retire(active, a, b)
 
 
-@overload_method(types.BaseNamedTuple, "closest", strict=False)
+@overload_method(types.BaseNamedTuple, "closest", jit_options=_INLINED, strict=False)
 def _closest(layout: Any, i: Any) -> Any:
-    if layout.instance_class is MatrixLayout:
-        return lambda layout, i: _closest_in_matrix(layout, i)
-    return lambda layout, i: _closest_centroid(
-        layout, i, np.empty(layout.traits.shape[1] + layout.centre.size, layout.traits.dtype)
-    )
+    return _closest_in_matrix if layout.instance_class is MatrixLayout else _closest_centroid
 
 
-@overload_method(types.BaseNamedTuple, "join", strict=False)
+@overload_method(types.BaseNamedTuple, "join", jit_options=_INLINED, strict=False)
 def _join(layout: Any, a: Any, b: Any) -> Any:
-    join = _join_rows if layout.instance_class is MatrixLayout else _join_centroids
-    return lambda layout, a, b: join(layout, a, b)
+    return _join_rows if layout.instance_class is MatrixLayout else _join_centroids
 
 
 def _all_active(rule: Rule, size: np.ndarray, dtype: Any) -> ActiveSet:
@@ -250,7 +242,7 @@ def centroid_layout(rule: Rule, size: Any, anchors: Any, offsets: Any, spread: A
     traits = aligned_zeros((2, len(panels) * width), dtype)
     traits[0], traits[1] = np.inf, 0.5
     traits[:, :m] = spread * scale**2, divisor(rule, size)
-    screen = panels, traits, centre, scale, quantizer.error_bound()
+    screen = panels, traits, centre, scale, quantizer.error_bound(), np.empty(traits.shape[1] + p, dtype)
     return CentroidLayout(_all_active(rule, size, dtype), frozen(anchors), offsets, spread, *screen)
 
 
@@ -272,7 +264,12 @@ def survey(layout: Any, step: int) -> tuple[Any, Any]:
     """The nearest cluster to each and its distance, on all threads, `step` clusters in a call."""
     m = layout.active.size.size
     partner, gap = np.empty(m, np.int64), np.empty(m)
-    parallel_map(lambda part: _survey(layout, part.start, part.stop, partner, gap), spans(m, step), gap)
+
+    def search(part: slice) -> None:
+        own = layout._replace(buffer=layout.buffer.copy()) if isinstance(layout, CentroidLayout) else layout
+        _survey(own, part.start, part.stop, partner, gap)
+
+    parallel_map(search, spans(m, step), gap)
     return partner, gap
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays.core import on_cpu, to_host
+from ..._arrays.core import to_host
 from ..._arrays.indexing import spans, take
 from ..._arrays.types import Array
 from ..._distance.search.ties import tie_keys
@@ -47,14 +47,12 @@ def _lay_out(source: Centroids | Matrix) -> tuple[Any, Any, int]:
     size = host_floats(source.size[source.live])
     if isinstance(source, Matrix):
         d = host_floats(source.d if whole else source.matrix())
-        # Of a GPU's job, only this is left to repay loading the kernels.
-        operations = None if on_cpu(source.d) else thresholds.HOST_ENTRY_OPERATIONS * m * m
-        cpu = source.plan.compiled and layout_kernels("matrix", operations)
+        cpu = layout_kernels("matrix", m * m)
         return (cpu.matrix_layout if cpu else MatrixLayout)(source.rule, size, d, np.arange(m)), cpu, 4 * m
     vars(source).pop("screen", None)  # Its memory is needed for the copies.
     parts = source.anchors, source.offsets, source.spread
     arrays = [host_floats(part if whole else take(part, source.live)) for part in parts]
-    cpu = source.plan.compiled and layout_kernels("centroids")
+    cpu = layout_kernels("centroids", m * arrays[0].size)
     return (cpu.centroid_layout if cpu else CentroidLayout)(source.rule, size, *arrays), cpu, arrays[0].size
 
 

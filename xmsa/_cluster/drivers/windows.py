@@ -34,7 +34,7 @@ def _follow(
     state = MergeState.start(np.arange(m), np.zeros(m), searched=-1)
     usable = np.zeros(m, bool)
     usable[window] = True
-    cpu = source.plan.compiled and layout_kernels("matrix")
+    cpu = layout_kernels("matrix", rows.size)
     clusters = (cpu.matrix_layout if cpu else MatrixLayout)(source.rule, size.astype(float), rows, window)
     follow = cpu.compiled(follow_chains) if cpu else follow_chains
     merges, blocked = follow(clusters, state, 0, m - 1, source.plan.ceiling, window, usable)

@@ -1,8 +1,8 @@
 """A fast search in low precision that shortlists neighbours, with a true bound on all that it leaves out."""
 
+import functools
 import math
 import operator
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,10 +66,12 @@ class Screen:
         """The kernel, if it is at hand and can prune or products would cancel. Otherwise products."""
         n, p = x.shape
 
+        @functools.cache
         def kernel() -> Any:
             blurred = self.findings and not self.findings.resolved
-            saving = tuning.SAVED_PER_BLURRED_TERM * n * n * p if blurred else None
-            return load_numba(__name__, x, operations=saving) if n < thresholds.NUMBA_SCREEN_ROWS else None
+            saving = tuning.SAVED_PER_BLURRED_TERM * p if blurred else tuning.SAVED_PER_PAIR
+            fits = n < thresholds.NUMBA_SCREEN_ROWS
+            return fits and load_numba(__name__, x, operations=saving * n * n)
 
         if p > tuning.PRODUCT_SCREEN_COLUMNS or not kernel():
             self._encode(x, offsets, float32_quantizer(x, offsets))
@@ -120,7 +122,9 @@ class Screen:
         if self.products or self.cpu:
             cutoff = widened(error, xp.sqrt(query.reach) * scale, margin) ** 2
             search = (
-                self.products.search if self.products else partial(self.cpu.search, self.points, self.order)
+                self.products.search
+                if self.products
+                else functools.partial(self.cpu.search, self.points, self.order)
             )
             found, bound = search(query, cutoff)
         else:

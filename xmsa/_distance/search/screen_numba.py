@@ -10,6 +10,7 @@ from ..._runtime.jit import borrowing, frozen, kernel
 from ..._runtime.simd import (
     aligned_zeros,
     fma,
+    full_strip,
     lanes,
     lanes_of,
     least,
@@ -166,20 +167,19 @@ def _next_lane(wanted: Any, otherwise: int) -> tuple[int, Any]:
 
 
 @kernel
-def _search(points: Any, rows: Any, homes: Any, packed: Any, found: Any, values: Any) -> None:
+def _search(points: Any, rows: Any, homes: Any, packed: Any, found: Any, values: Any, scratch: Any) -> None:
     """Searches for a batch of as many rows at a time as a panel has points."""
     panels, traits, boxes, outer = packed
     p = points.shape[1]
     branches = len(outer)
     width = lanes_of(points)
-    batch, mine = np.zeros((p, width), points.dtype), np.zeros((4, width), points.dtype)
-    spare = np.empty(width, points.dtype)
-    at_home = np.zeros(len(panels), np.uint64)
+    batch, mine, spare, at_home = scratch
     for start in range(0, rows.size, width):
         count = min(width, rows.size - start)
         row, home = rows[start : start + count], homes[start : start + count]
         listed, best = found[start : start + count], values[start : start + count]
-        mine[LIMIT] = reach = widest = 0.0
+        store(mine, LIMIT * width, full_strip(mine, 0))
+        reach = widest = 0.0
         for lane in range(count):
             for k in range(p):
                 batch[k, lane] = points[row[lane], k]
@@ -264,11 +264,13 @@ def search(points: Any, order: Any, query: Query, cutoff: Any) -> tuple[Any, Any
         rows.size // (8 * width), thresholds.LEAST_SCREEN_TERMS // (m * p)
     )  # Several for each thread.
     batches = max(1, min(wanted, thresholds.MOST_SCREEN_TERMS // (m * p)))
-    parallel_map(
-        lambda part: _search(points, rows[part], homes[part], packed, found[part], values[part]),
-        spans(rows.size, batches * width),
-        points,
-    )
+
+    def search_part(part: slice) -> None:
+        batch, mine, spare = (np.zeros(shape, dtype) for shape in ((p, width), (4, width), width))
+        scratch = batch, mine, spare, np.zeros(count, np.uint64)
+        _search(points, rows[part], homes[part], packed, found[part], values[part], scratch)
+
+    parallel_map(search_part, spans(rows.size, batches * width), points)
     back = inverse_permutation(by_home)
     bound = values[back, -1]
     bound[bound == _NO_CUTOFF] = np.inf

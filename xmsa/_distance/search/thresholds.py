@@ -20,5 +20,6 @@ CROWDED_TILE_SHARE = 1 / 64
 STORED_TILE_SIDE = 720
 #: Entries. Rows of a tile that are this long repay a few calls of NumPy for each group of them.
 FOLDED_ROW_ENTRIES = 512
-#: Operations that the kernel saves for each column of each pair, where products would need float64.
-SAVED_PER_BLURRED_TERM = 0.02
+#: Operations that the kernel saves for each pair, or for each of its columns if products would need float64.
+#: They are halved, since it takes twice as long to compile as other modules.
+SAVED_PER_PAIR, SAVED_PER_BLURRED_TERM = 0.3, 0.01
