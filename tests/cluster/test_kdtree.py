@@ -54,7 +54,7 @@ def test_lists_and_floors_are_those_of_all_pairs(shape, n):
     rng = np.random.default_rng(n)
     x = SHAPES[shape](rng, n, rng.integers(1, 5))
     length, root = rng.choice([1, 1, 5]), rng.random() < 0.5
-    tree = KDTree(x, root=root)
+    tree = KDTree(x, root=root, divided=True)
     np.testing.assert_array_equal(np.sort(tree.order), np.arange(n))
     d = distance.cdist(x[tree.order], x[tree.order], "sqeuclidean")
     tree.refit()

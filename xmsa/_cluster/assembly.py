@@ -12,20 +12,26 @@ from .._runtime.kernels import load_numba
 from .drivers.rounds import Merges
 
 
-def _number(a: Any, b: Any, top: Any, size: Any, left: Any, right: Any) -> None:
-    """Find the clusters that hold rows `a` and `b` at each step, by union-find with path halving."""
-    n = len(top) - len(a)
+def _number(a: Any, b: Any, top: Any, size: Any, merges: Any) -> None:
+    """Find the clusters that hold rows `a` and `b` at each step, by union-find with path halving.
+
+    The root of a cluster is its first row, and holds the cluster's number as a complement in `top`.
+    """
+    n = len(top)
     for step in range(len(a)):
         i, j = a[step], b[step]
-        while top[i] != i:
-            top[i] = top[top[i]]
+        while top[i] >= 0:
+            top[i] = top[i] if top[top[i]] < 0 else top[top[i]]
             i = top[i]
-        while top[j] != j:
-            top[j] = top[top[j]]
+        while top[j] >= 0:
+            top[j] = top[j] if top[top[j]] < 0 else top[top[j]]
             j = top[j]
-        top[i] = top[j] = n + step
-        size[n + step] = size[i] + size[j]
-        left[step], right[step] = min(i, j), max(i, j)
+        merges[2 * step] = ~max(top[i], top[j])
+        merges[2 * step + 1] = ~min(top[i], top[j])
+        top[max(i, j)] = min(i, j)
+        top[min(i, j)] = ~(n + step)
+    for step in range(len(a)):  # In a loop of their own, these reads do not hold up the finding.
+        size[n + step] = size[merges[2 * step]] + size[merges[2 * step + 1]]
 
 
 def _collect(rounds: list[Merges]) -> list[np.ndarray]:
@@ -80,12 +86,13 @@ def assemble(
         order = _in_order(tie_keys(heights), a, b, n)
         a, b = a[order], b[order]
         heights = np.maximum.accumulate(heights[order])  # Within a tie the last bits may fall.
-    arrays = [a, b, np.arange(n + count), np.ones(n + count, np.int64), np.empty_like(a), np.empty_like(a)]
+    arrays = [a, b, ~np.arange(n), np.ones(n + count, np.int64), np.empty(2 * count, np.int64)]
     if cpu := load_numba(__name__, heights, operations=thresholds.NUMBERING_OPERATIONS * count):
         cpu.number(*arrays)
     else:
         arrays = [array.tolist() for array in arrays]  # Python indexes lists far faster.
         _number(*arrays)
-    size, left, right = (np.asarray(array, np.int64) for array in arrays[3:])
-    _require_sound(bool(np.all(left < right)), "a cluster was merged with itself")
-    return np.stack([left, right], axis=1), heights, size[n:]
+    size = np.asarray(arrays[3], np.int64)
+    merges = np.asarray(arrays[4], np.int64).reshape(count, 2)
+    _require_sound(bool(np.all(merges[:, 0] < merges[:, 1])), "a cluster was merged with itself")
+    return merges, heights, size[n:]

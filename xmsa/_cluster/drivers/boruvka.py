@@ -9,12 +9,13 @@ import numpy as np
 from ..._arrays.core import namespace
 from ..._arrays.indexing import filled, positions, put, reduce_into, where_true
 from ..._arrays.types import Array
-from ..._distance.search.kdtree import KDTree
+from ..._distance.search.kdtree import KDTree, pieces
 from ..._distance.search.neighbours import Neighbours
 from ..._distance.search.ties import TIE_MARGIN, tie_keys
 from ..._distance.spaces import Space
 from ..._runtime import thresholds
 from ..._runtime.progress import advance
+from ..._runtime.threads import joined_map, parallel_map
 from ..plan import Plan
 
 
@@ -176,39 +177,60 @@ class _IndexedForest:
         self.tree = KDTree(points.x, points.remainder, root=points.measure.root)
         self.tree.refit()
         self.count = points.n
+        self.pieces = pieces(points.n)
         self.component = np.arange(points.n)
         self.neighbour = np.arange(points.n)
         self.distance = np.zeros(points.n)
 
     def first_edges(self) -> Edges:
+        """The edges have their lengths, or the tie keys of those."""
         component, neighbour, distance = self.component, self.neighbour, self.distance
+        # Threads may overwrite each other's entries, so each is only known to be no shorter than the best.
         best = np.full(self.count, self.ceiling)
-        outward = component.take(neighbour) != component
-        known = where_true(outward)
-        reduce_into(best, component[known], distance[known], "minimum")
-        self.tree.search(where_true(~outward), neighbour[:, None], distance[:, None], best)
-        i = where_true(distance <= (best * TIE_MARGIN).take(component))
-        group, j = component[i], neighbour[i]
-        edges = Edges(i, j, distance[i])
-        if not (outward := group != component[j]).all():
-            edges, group = edges.where(outward), group[outward]
-        if (tied := np.bincount(group)[group] > 1).any():
-            i, j, length = edges.where(tied)
-            first = _first_edges(Edges(i, j, tie_keys(length)), component, self.tree.order)
-            return edges.where(~tied).plus(first)
-        return edges
+
+        def search(piece: slice) -> None:
+            outward = component.take(neighbour[piece]) != component[piece]
+            known = piece.start + where_true(outward)
+            reduce_into(best, component[known], distance[known], "minimum")
+            self.tree.search(piece.start + where_true(~outward), neighbour[:, None], distance[:, None], best)
+
+        def shortest(piece: slice) -> tuple[Array, ...]:
+            i = piece.start + where_true(distance[piece] <= best.take(component[piece]) * TIE_MARGIN)
+            i = i[component[i] != component[neighbour[i]]]
+            return i, neighbour[i], distance[i]
+
+        parallel_map(search, self.pieces, best)
+        edges = Edges(*joined_map(shortest, self.pieces, best))
+        group = component[edges.i]
+        if (counts := np.bincount(group)).max(initial=0) <= 1:
+            return edges
+        tied = counts[group] > 1
+        i, j, length = edges.where(tied)
+        return edges.where(~tied).plus(
+            _first_edges(Edges(i, j, tie_keys(length)), component, self.tree.order)
+        )
 
     def join(self, first: Edges) -> tuple[Array, Array, Array]:
-        root, used = _roots(self.component[first.i], self.component[first.j], self.count)
+        component, order = self.component, self.tree.order
+        root, used = _roots(component[first.i], component[first.j], self.count)
         roots = where_true(root == np.arange(self.count))
         number = np.empty_like(root)
         number[roots] = np.arange(len(roots))
+        number = number[root]
         self.count = len(roots)
-        self.tree.group[:] = self.component = number[root].take(self.component)
+
+        def renumber(piece: slice) -> None:
+            self.tree.group[piece] = component[piece] = number.take(component[piece])
+
+        def ends(piece: slice) -> tuple[Array, ...]:
+            start = first.i[used[piece]]
+            i, j = order[start], order[self.neighbour[start]]
+            return np.minimum(i, j), np.maximum(i, j), self.distance[start]
+
+        parallel_map(renumber, self.pieces, root)
         self.tree.refit(moved=False)
-        start = first.i[used]
-        i, j = self.tree.order[start], self.tree.order[first.j[used]]
-        return np.minimum(i, j), np.maximum(i, j), self.distance[start]
+        lower, higher, length = joined_map(ends, pieces(len(used)), root)
+        return lower, higher, length
 
 
 def spanning_edges(space: Space, plan: Plan) -> Iterator[tuple[Array, Array, Array]]:

@@ -7,8 +7,9 @@ import numpy as np
 
 from ..._distance.search import thresholds_plane as tuning
 from ..._distance.search.farthest import Hierarchy
-from ..._distance.search.kdtree import KDTree
+from ..._distance.search.kdtree import KDTree, pieces
 from ..._distance.spaces import Points
+from ..._runtime.threads import parallel_map
 from ..lance_williams import divisor, pooled_spread
 from ..plan import Plan
 from .base import DistanceSource
@@ -43,7 +44,13 @@ class Indexed(DistanceSource):
 
     def _plant(self, anchors: Any, offsets: Any, spread: Any, first_row: Any, size: Any) -> np.ndarray:
         """Put these clusters in a new tree, and return their order there."""
-        self.tree = tree = KDTree(anchors, offsets, root=self.space.measure.root, farthest=self.rule.farthest)
+        self.tree = tree = KDTree(
+            anchors,
+            offsets,
+            root=self.space.measure.root,
+            divided=self.rule.ward,
+            farthest=self.rule.farthest,
+        )
         self.first_row = first_row[tree.order]
         self.size = size[tree.order]
         self.live = np.arange(len(size))
@@ -89,9 +96,13 @@ class Indexed(DistanceSource):
     def nearest(self, slots: Any) -> tuple[Any, Any]:
         """A cluster with no neighbour up to the ceiling gets itself, at a distance above that."""
         distance = self.distance[:, 0]
-        distance[slots] = 0
-        self.reach[slots] = self.plan.ceiling
-        self.tree.search(slots, self.found, self.distance, self.reach, self.hierarchy)
+
+        def search(piece: slice) -> None:
+            distance[slots[piece]] = 0
+            self.reach[slots[piece]] = self.plan.ceiling
+            self.tree.search(slots[piece], self.found, self.distance, self.reach, self.hierarchy)
+
+        parallel_map(search, pieces(len(slots), farthest=self.rule.farthest), slots)
         return self.found[:, 0][slots], distance[slots]
 
     def first_rows(self, a: Any, b: Any) -> tuple[Any, Any]:

@@ -25,20 +25,30 @@ def suits_tree(space: Space, columns: int, *, farthest: bool = False) -> bool:
     return narrow and bool(load_numba(__name__, space.like, farthest))
 
 
+def pieces(count: int, *, farthest: bool = False) -> list[slice]:
+    """How to share so many searches among the threads."""
+    least = tuning.TREE_PIECE_CLUSTERS if farthest else tuning.TREE_PIECE_POINTS
+    return spans(count, max(least, -(-count // tuning.TREE_PIECES)))
+
+
 class KDTree:
     """The points ``x + offsets``, renumbered so that neighbours are close: point i is row ``order[i]``.
 
-    The distance is ``(|a - b|² + spread[a] + spread[b]) / (divisor[a] + divisor[b])``, or its `root`. Points
-    of one `group` are not neighbours, and the lowest `rank` wins a tie. A point of infinite spread is absent.
+    The distance is ``|a - b|² + spread[a] + spread[b]``, which may be `divided` by ``divisor[a] + divisor[b]``,
+    or the `root` of that. Points of one `group` are not neighbours, and the lowest `rank` wins a tie. A point
+    of infinite spread is absent.
+
     These arrays, and the `anchors` and `offsets` (a row for each variable), may be changed before a `refit`.
 
     The nodes form a heap: the children of node v start at ``WIDTH * (v + 1)``, and the points come last. A
     box has the least rank and spread, the largest divisor, and the one group (or -1) of the points in it.
     """
 
-    def __init__(self, x: np.ndarray, offsets: Any = None, *, root: bool, farthest: bool = False) -> None:
+    def __init__(
+        self, x: np.ndarray, offsets: Any = None, *, root: bool, divided: bool = False, farthest: bool = False
+    ) -> None:
         n, p = x.shape
-        self.root = root
+        self.form = root, divided
         self.cpu = load_numba(__name__, x, farthest)
         self.order = self.cpu.spatial_order(x)
         self.first = 0
@@ -89,26 +99,20 @@ class KDTree:
         terms = tuning.TREE_CALL_TERMS // len(self.anchors)
         height = 2 * hierarchy.depth + 2 if hierarchy else 0
         lists = found, distance, reach
-
-        def search(piece: slice) -> None:
-            rest = points[piece]
-            settled = np.empty((0, 2))  # For the first of the rest: other points, and their distances.
-            stack = np.empty((height, 2), np.int64), np.empty(height)
-            left = 0
-            for _ in interruptible(range(2**62)):
-                if left:
-                    left, square, _ = self.cpu.resume(hierarchy, *stack, left, settled[-1, 1], np.inf, terms)
-                    settled[-1, 1] = square
-                    continue
-                done, other, left, square = self.cpu.search(
-                    self.nodes, self.first, rest, *lists, self.root, terms, hierarchy, settled, *stack
-                )
-                if done == rest.size:
-                    return
-                if done:
-                    rest, settled = rest[done:], settled[:0]
-                if left:
-                    settled = np.r_[settled, [[other, square]]]
-
-        least = tuning.TREE_PIECE_CLUSTERS if hierarchy else tuning.TREE_PIECE_POINTS
-        parallel_map(search, spans(points.size, max(least, -(-points.size // tuning.TREE_PIECES))), points)
+        settled = np.empty((0, 2))  # For the first point: other points, and their distances.
+        stack = np.empty((height, 2), np.int64), np.empty(height)
+        left = 0
+        for _ in interruptible(range(2**62)):
+            if left:
+                left, square, _ = self.cpu.resume(hierarchy, *stack, left, settled[-1, 1], np.inf, terms)
+                settled[-1, 1] = square
+                continue
+            done, other, left, square = self.cpu.search(
+                self.nodes, self.first, points, *lists, *self.form, terms, hierarchy, settled, *stack
+            )
+            if done == points.size:
+                return
+            if done:
+                points, settled = points[done:], settled[:0]
+            if left:
+                settled = np.r_[settled, [[other, square]]]

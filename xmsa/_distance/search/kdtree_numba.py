@@ -72,13 +72,17 @@ def _split(x: Any, order: Any, keys: Any, start: int, stop: int, size: int, last
                     b, c = load_item(keys, middle), load_item(keys, middle - 1)
                     pivot = max(min(a, b), min(max(a, b), c))
                 cut = low
-                for i in range(low, high):
-                    key, row = load_item(keys, i), load_item(order, i)
-                    store_item(keys, i, load_item(keys, cut))
-                    store_item(order, i, load_item(order, cut))
-                    store_item(keys, cut, key)
-                    store_item(order, cut, row)
-                    cut += (key < pivot) | (with_equals & (key == pivot))
+                for line in range(low, high, WIDTH):
+                    # Comparing a line at once spares each swap the wait for the last one's comparison.
+                    values = load_line(keys, line)
+                    below = ~less(pivot, values) if with_equals else less(values, pivot)
+                    for i in range(line, min(line + WIDTH, high)):
+                        key, row = load_item(keys, i), load_item(order, i)
+                        store_item(keys, i, load_item(keys, cut))
+                        store_item(order, i, load_item(order, cut))
+                        store_item(keys, cut, key)
+                        store_item(order, cut, row)
+                        cut += (np.int64(below) >> (i - line)) & 1
                 if with_equals or cut <= middle:
                     with_equals = cut == low  # The pivot is the least, so its copies go next.
                     low = cut
@@ -91,7 +95,7 @@ def _split(x: Any, order: Any, keys: Any, start: int, stop: int, size: int, last
 def spatial_order(x: np.ndarray) -> np.ndarray:
     """The rows in the order of the leaves of a k-d tree."""
     x, n = frozen(x), len(x)
-    order, keys = np.arange(n), np.empty(n)
+    order, keys = np.arange(n), np.empty(n + WIDTH)
     size = 1 << n.bit_length()
     while size >= WIDTH:
         last = size if size >= tuning.TREE_BLOCK_POINTS else WIDTH
@@ -146,11 +150,13 @@ resume = kernel(farthest.py_func)
 
 
 @borrowing
-def _line_distances(nodes: Any, own: int, at: int, first: int) -> Any:
+def _line_distances(nodes: Any, own: int, at: int, first: int, divided: bool) -> Any:
     """From the point `own` to the line of points `at` a node, or lower bounds for a line of boxes."""
     size = nodes.shape[1]
     p = (nodes.shape[0] - COORDINATES) // 2
-    squares = full_line(nodes, 0.0)
+    apart = abs(load_line(nodes, GROUP * size + at) - load_item(nodes, GROUP * size + own))
+    spreads = load_line(nodes, SPREAD * size + at) + load_item(nodes, SPREAD * size + own)
+    squares = where_less(0.0, apart, spreads, np.inf)
     for k in range(COORDINATES, COORDINATES + p):
         anchor, offset = load_item(nodes, k * size + own), load_item(nodes, (k + p) * size + own)
         low, high = load_line(nodes, k * size + at), load_line(nodes, (k + p) * size + at)
@@ -159,10 +165,9 @@ def _line_distances(nodes: Any, own: int, at: int, first: int) -> Any:
         else:
             gap = maximum(maximum((low - anchor) - offset, offset - (high - anchor)), 0.0)
         squares = squares + gap * gap
-    squares = squares + (load_line(nodes, SPREAD * size + at) + load_item(nodes, SPREAD * size + own))
-    squares = squares / (load_line(nodes, DIVISOR * size + at) + load_item(nodes, DIVISOR * size + own))
-    apart = abs(load_line(nodes, GROUP * size + at) - load_item(nodes, GROUP * size + own))
-    return where_less(0.0, apart, squares, np.inf)
+    if divided:
+        return squares / (load_line(nodes, DIVISOR * size + at) + load_item(nodes, DIVISOR * size + own))
+    return squares
 
 
 @kernel
@@ -174,6 +179,7 @@ def search(
     distance: Any,
     reach: Any,
     root: bool,
+    divided: bool,
     terms: int,
     hierarchy: Any,
     settled: Any,
@@ -207,7 +213,7 @@ def search(
         wanted = np.uint64(2**WIDTH - 1)
         while at >= 0:
             spent += WIDTH
-            values = _line_distances(nodes, own, at, first)
+            values = _line_distances(nodes, own, at, first, divided)
             passed = minimum(passed, where_less(values, limit, np.inf, values))
             if hierarchy is None and at >= first and length == 1:
                 limit = min(limit, least(values) * TIE_MARGIN**2 + _TINY)
@@ -260,6 +266,7 @@ def search(
                     if value >= limit:
                         passed = minimum(passed, value)
                         continue
+                square = value
                 value = np.sqrt(value) if root else value
                 key = tie_key(value)
                 i = listed
@@ -279,11 +286,12 @@ def search(
                     store_item(found, row + i, other)
                     store_item(distance, row + i, value)
                     listed = min(listed + 1, length)
-                if listed == length:
-                    last = load_item(distance, row + length - 1)
-                    last = last * last if root else last
-                    limit = last * TIE_MARGIN + _TINY
-                    tied = last / TIE_MARGIN
+                if listed == length and i < length:
+                    if i < length - 1:
+                        last = load_item(distance, row + length - 1)
+                        square = last * last if root else last
+                    limit = square * TIE_MARGIN + _TINY
+                    tied = square * (1 / TIE_MARGIN)
             if at < 0 and top:
                 parent = top // WIDTH - 1
                 at = top = parent - parent % WIDTH
