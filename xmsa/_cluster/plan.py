@@ -36,10 +36,10 @@ class Plan(NamedTuple):
     compacted_slots: int  # A larger matrix is copied once half of it is dead.
     list_length: int
     window_entries: int
+    tree_columns: int  # The most that a k-d tree serves.
     source: SourceName = "points"  # The first; any other is a matrix.
     drivers: tuple[Driver, ...] = ("boruvka",)  # In order. Each takes the clusters that are left.
     fallback: Callable[[], "Plan"] | None = None  # For when rounds stall in a k-d tree.
-    tree_columns: int = thresholds_plane.TREE_COLUMNS
     slow_rounds: int = thresholds_plane.TREE_SLOW_ROUNDS
     compiled_centroids: bool = (
         False  # Whether Numba merges them, so that rounds may end before a matrix fits.
@@ -100,6 +100,9 @@ def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: An
         "host_clusters": thresholds.GPU_HOST_CLUSTERS if on_gpu else thresholds.CPU_HOST_CLUSTERS,
         "compacted_slots": factor * thresholds.COMPACTED_SLOTS,
         "list_length": edges if rule.nearest else thresholds.LIST_LENGTH,
+        "tree_columns": thresholds_plane.TREE_FARTHEST_COLUMNS
+        if rule.farthest
+        else thresholds_plane.TREE_COLUMNS,
         # A window also has the room of the searches' copies of the rows.
         "window_entries": int(min(max(room, 0), 2**62)) // 8 + space.block_size + 2 * n * p,
     }

@@ -34,11 +34,10 @@ def pieces(count: int, *, farthest: bool = False) -> list[slice]:
 class KDTree:
     """The points ``x + offsets``, renumbered so that neighbours are close: point i is row ``order[i]``.
 
-    The distance is ``|a - b|² + spread[a] + spread[b]``, which may be `divided` by ``divisor[a] + divisor[b]``,
+    The distance is ``|a - b|² + spread[a] + spread[b]``, if need be `divided` by ``divisor[a] + divisor[b]``,
     or the `root` of that. Points of one `group` are not neighbours, and the lowest `rank` wins a tie. A point
-    of infinite spread is absent.
-
-    These arrays, and the `anchors` and `offsets` (a row for each variable), may be changed before a `refit`.
+    of infinite spread is absent. These arrays, and the `anchors` and `offsets` (a row for each variable), may
+    be changed before a `refit`.
 
     The nodes form a heap: the children of node v start at ``WIDTH * (v + 1)``, and the points come last. A
     box has the least rank and spread, the largest divisor, and the one group (or -1) of the points in it.

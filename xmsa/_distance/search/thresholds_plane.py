@@ -1,7 +1,8 @@
 """The sizes at which a k-d tree changes its way of working."""
 
-#: Columns. Up to here, a k-d tree prunes well enough to beat the screens.
-TREE_COLUMNS = 6
+#: Columns. Up to here a k-d tree prunes well enough to beat the screen, and with the farthest pairs of
+#: clusters, to beat measuring all their members.
+TREE_COLUMNS, TREE_FARTHEST_COLUMNS = 6, 8
 #: Points that one thread sorts down to the leaves: they stay in its cache.
 TREE_BLOCK_POINTS = 2**13
 #: Searches that are worth waking a thread for: by points, and by the farthest members of clusters.
@@ -10,6 +11,8 @@ TREE_PIECE_POINTS, TREE_PIECE_CLUSTERS = 2**10, 2**5
 TREE_PIECES = 16
 #: Terms in one call of the tree's search, which Ctrl-C must wait for.
 TREE_CALL_TERMS = 2**24
+#: Operations that compiled numbering saves for each merge, times five, as it compiles in a fifth of the time.
+NUMBERING_WORTH = 5000
 #: Times fewer clusters than a tree was built for, at which a new one repays its building.
 TREE_SHRINKAGE = 3
 #: Rounds that may make too few merges before chains take over. On a grid, ties let merges spread from one
