@@ -1,5 +1,6 @@
 """Missing values in distances and trees: against R, and against the same call on what is left."""
 
+import functools
 import itertools
 import json
 from pathlib import Path
@@ -8,8 +9,10 @@ import numpy as np
 import pytest
 
 import xmsa
-from tests.cluster.plans import ROUTES, planned
+from tests.cluster.plans import ROUTES
 from tests.optional import optional
+from xmsa._cluster.linkage import build_tree
+from xmsa._cluster.plan import make_plan
 
 pd = optional("pandas")
 
@@ -73,7 +76,8 @@ def test_no_route_relies_on_the_triangle_inequality(route, method):
     x[:, 1:][rng.random((70, 2)) < 0.3] = nan
     x = np.r_[x, x[:5]]
     expected = hierarchy.linkage(xmsa.pdist(x, missing="pairwise"), method)
-    tree = planned(**ROUTES[route])(x, method, missing="pairwise")
+    planner = functools.partial(make_plan, **ROUTES[route])
+    tree = build_tree(planner, x, method, "euclidean", {}, None, None, "pairwise")
     np.testing.assert_allclose(tree.heights, expected[:, 2], rtol=1e-12)
 
 

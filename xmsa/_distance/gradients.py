@@ -16,6 +16,7 @@ from .._input.host import through_numpy
 from .._runtime import thresholds
 from .._runtime.kernels import job, load_numba
 from .._runtime.tiles import tile_size
+from .blocks import is_transformed
 from .condensed import Layout, above_diagonal
 from .measures import Measure, Summand
 
@@ -29,12 +30,16 @@ def _of_squares(measure: Measure, x: Tensor, y: Tensor, d: Tensor, slope: Tensor
     a, b = x - centre, y - centre
     norms = squared_norms(a if measure.weights is None else a * xp.sqrt(measure.weights))
     limit = measure.finish(norms * (2.0**-8 if x.dtype == xp.float32 else 2.0**-20))
-    i, j = xp.nonzero(d <= xp.astype(limit, d.dtype)[:, None])
+    i = j = d.new_empty(0, dtype=xp.int64)
+    # Most tables have no close pair, which a CPU sees far faster than it lists them. A GPU would wait twice.
+    if not (on_cpu(d) and d.min().item() > limit.max().item()):
+        i, j = xp.nonzero(d <= xp.astype(limit, d.dtype)[:, None])
     if 64 * len(i) > d.numel() and x.dtype != widest_float(x):
         to_x, to_y = _of_squares(measure, widen(x), widen(y), d, widen(slope))
         return to_x.to(x.dtype), to_y.to(x.dtype)
     share = slope / d if measure.root else 2 * slope
-    share[i, j] = 0
+    if len(i):
+        share[i, j] = 0
     to_x = share.sum(1)[:, None] * a - matmul(share, b)
     to_y = share.sum(0)[:, None] * b - matmul(share.T, a)
     for piece in spans(len(i), tile_size(x) // x.shape[1]):
@@ -90,7 +95,9 @@ def _pull_back(measure: Measure, rows: Tensor, layout: Layout, table: Tensor, sl
             parts = _of_absolutes(rows[own], rows[others], slopes)
         total[own] += parts[0]
         total[others] += parts[1]
-    return total * (1 if measure.weights is None else measure.weights) / measure.divisor
+    if measure.weights is not None:
+        total *= measure.weights
+    return total if measure.divisor == 1 else total / measure.divisor
 
 
 @functools.cache
@@ -128,8 +135,7 @@ def has_pullback(measure: Measure, rows: Tensor, layout: Layout) -> bool:
     if not (tracks_gradient(rows) and rows.requires_grad) or tracks_gradient(measure.weights):
         return False
     torch = sys.modules["torch"]
-    transformed = torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
-    backward_only = not transformed and torch.autograd.forward_ad.unpack_dual(rows).tangent is None
+    backward_only = not is_transformed() and torch.autograd.forward_ad.unpack_dual(rows).tangent is None
     large = layout.size * rows.shape[1] > thresholds.RECORDED_TERMS
     has_formula = measure.summand in (Summand.SQUARE, Summand.ABSOLUTE) and measure.shares is None
     return backward_only and large and has_formula

@@ -45,8 +45,7 @@ class Targets:
             self.centre = widen(column_medians(detach(y)))
             self.centred, self.norms = self._centred(y)
         elif self.by_counts:
-            w = 1.0 if measure.weights is None else measure.weights
-            self.true_and_false = y * w, (1 - y) * w
+            self.totals = namespace(y).sum(y, axis=1)
         else:
             self.variables = np.ascontiguousarray(y.T) if isinstance(y, np.ndarray) else y.T
 
@@ -96,10 +95,13 @@ class Targets:
         return parts[0] if len(parts) == 1 else namespace(x).concat(parts, axis=1)
 
     def _from_counts(self, x: Array, columns: slice) -> Array:
-        sides = x, 1 - x
-        return self.measure.from_counts(
-            *(matmul(a, b[columns, :].T) for b in self.true_and_false for a in sides)
-        )
+        y, w = self.y[columns, :].T, self.measure.weights
+        if w is not None:  # Differences of the margins would lose a light column.
+            sides = x * w, (1 - x) * w
+            return self.measure.from_counts(*(matmul(a, b) for b in (y, 1 - y) for a in sides))
+        both, totals = matmul(x, y), namespace(x).sum(x, axis=1, keepdims=True)
+        second = self.totals[columns] - both
+        return self.measure.from_counts(both, totals - both, second, (x.shape[1] - totals) - second)
 
     def _centred(self, x: Array) -> tuple[Array, Array]:
         centred = widen(x) - self.centre

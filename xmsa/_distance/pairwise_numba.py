@@ -111,6 +111,21 @@ _quotient_of_counts = borrowing(quotient_of_counts)
 
 
 @borrowing
+def _from_whole_counts(summand: int, row: Any, panels: Any, at: int) -> Any:
+    """Without weights or gaps, the margins give the other three counts exactly."""
+    both = in_target = full_strip(panels, 0)
+    in_row = 0.0
+    for k in range(row.size):
+        target = load_strip(panels, at + k * lanes_of(panels))
+        both = fma(target, row[k], both)
+        in_target += target
+        in_row += row[k]
+    second = in_target - both
+    part, whole = _quotient_of_counts(summand, both, in_row - both, second, (row.size - in_row) - second)
+    return _ratio(part, whole)
+
+
+@borrowing
 def _from_counts(summand: int, row: Any, panels: Any, at: int, weights: Any, shares: Any) -> Any:
     both = first = second = neither = full_strip(panels, 0)
     for k in range(weights.size):
@@ -240,7 +255,7 @@ def _fill(
     out: Any, starts: Any, x: Any, panels: Any, columns: Any, chunks: Any, finish: Any, terms: Any
 ) -> None:
     (rows, p), width = x.shape, lanes_of(x)
-    summand, weights, exponent, shares = terms
+    summand, weights, exponent, shares, whole_counts = terms
     first, last, slope = columns
     begin, end, step = chunks
     edge = np.empty(width, out.dtype)
@@ -248,7 +263,10 @@ def _fill(
         for i in range(rows):
             row = x[i]
             for panel in range(chunk, min(chunk + step, end)):
-                value = _strip(summand, row, panels, panel * p * width, weights, exponent, shares)
+                if whole_counts:
+                    value = _from_whole_counts(summand, row, panels, panel * p * width)
+                else:
+                    value = _strip(summand, row, panels, panel * p * width, weights, exponent, shares)
                 _emit(value, out, starts[i], panel * width, first + slope * i, last, finish, edge)
 
 
@@ -267,7 +285,8 @@ class Panels:
             weights = np.ones(p, y.dtype) if measure.weights is None else np.asarray(measure.weights)
             exponent = np.inf if measure.summand == Summand.LARGEST else float(measure.power)
             shares = None if measure.shares is None else frozen(np.asarray(measure.shares))
-            self.terms = ((int(measure.summand), frozen(weights), exponent, shares),)
+            whole_counts = measure.counts and measure.weights is None and shares is None
+            self.terms = ((int(measure.summand), frozen(weights), exponent, shares, whole_counts),)
 
     def fill(
         self, out: np.ndarray, starts: np.ndarray, x: np.ndarray, columns: slice, slope: int = 0

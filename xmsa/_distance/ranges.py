@@ -9,9 +9,10 @@ from .._arrays.core import detach, is_tensor, namespace, on_cpu, to_host
 from .._arrays.double_words import rounded_to
 from .._arrays.types import Array
 from .._errors import InputError
+from .._input.host import host_view
 from .._runtime.threads import parallel_map
 from .._runtime.tiles import row_tiles
-from .blocks import map_rows
+from .blocks import is_transformed, map_rows
 from .duplicates import tells_apart
 
 
@@ -24,7 +25,10 @@ class Extent(NamedTuple):
 
 def extent_of(x: Array) -> Extent:
     """The extent of `x`. Its `largest` is NaN or infinity if `x` holds one."""
-    xp, x = namespace(x), detach(x)
+    x = detach(x)
+    if is_tensor(x) and not is_transformed() and (view := host_view(x)) is not None:
+        x = view
+    xp = namespace(x)
 
     def ends(rows: slice) -> list[Array]:
         sizes = xp.abs(x[rows, ...])

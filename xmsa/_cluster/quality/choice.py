@@ -41,9 +41,9 @@ class KChoice(Result[ArrayT]):
     calinski_harabasz, davies_bouldin : array or None
         Both compare Euclidean centroids, so they are None for precomputed distances, variables, rows with
         gaps, ``gower`` and ``jensenshannon``. The first is better when higher, the second when lower.
-        Centroids are taken in the metric's own space:
-        of weighted, standardized or whitened columns, or of unit vectors for ``cosine`` and ``correlation``.
-        Under any other metric they are those of the rows, with the columns scaled by any weights.
+        Centroids are taken in the metric's own space: of weighted, standardized or whitened columns, or of
+        unit vectors for ``cosine`` and ``correlation``. Under any other metric they are those of the rows,
+        with the columns scaled by any weights.
     at_edge : bool
         Whether `best` is the first or last of `ks`, so that a better k may not have been tried. Neither 2
         nor one less than the number of leaves counts as an edge.
