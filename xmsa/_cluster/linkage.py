@@ -28,7 +28,7 @@ from .assembly import assemble
 from .drivers.rounds import Merges
 from .lance_williams import RULES, Method
 from .memory import refuse_early, within_memory
-from .plan import Plan, make_plan
+from .plan import Plan, kernel_saving, make_plan
 from .stages import follow_plan
 from .tree import Tree, metric_fields
 
@@ -103,7 +103,7 @@ def build_tree(
     for factor in space.factors:
         ceiling /= factor
 
-    with quiet_overflow(), job(space.operations):
+    with quiet_overflow(), job(*kernel_saving(space, rule)):
         space, first_row, size, copies = _distinct(space, method)
         space, room = within_memory(space, x, n, memory_limit)
         plan = planner(space, rule, ceiling * ceiling if rule.geometric else ceiling, room)
