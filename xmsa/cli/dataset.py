@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 import itertools
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -20,24 +21,41 @@ from .messages import DataError, Notes, names, quoted
 
 @dataclass(frozen=True)
 class Dataset:
-    """Observations in rows or, if `is_matrix`, correlations or covariances.
+    """Observations in rows or, if `is_matrix`, correlations or covariances."""
 
-    `labels` are the rows' names or numbers, under their heading. `like` is any array of the back end.
-    `in_file` names all columns of the file. `notes` say what was skipped or assumed, and `left_out` names the
-    columns that `without` took away. The `required` columns were asked for by name.
-    """
-
+    #: The `target`, if there is one, is the last column, and is NaN in the rows to be predicted.
     values: np.ndarray
     columns: tuple[str, ...]
+    #: The one way to name rows: their labels, or their numbers in the table as it was read.
     labels: pl.Series
+    #: The names of all columns of the file.
     in_file: list[str]
     n: int | None
+    #: Any array of the back end.
     like: Array
     notes: Notes
     target: str | None
     is_matrix: bool = False
+    #: The columns that `without` took away.
     left_out: tuple[str, ...] = ()
+    #: The columns that were asked for by name.
     required: frozenset[str] = frozenset()
+    #: For the library's argument. Only with "pairwise" do columns other than the target have gaps.
+    missing: Literal["raise", "pairwise"] = "raise"
+    #: The labels of the rows that were left out for their gaps.
+    dropped: tuple[str | int, ...] = ()
+    #: Columns of text with few levels, for regressions and Gower's distance. A gap is null.
+    categories: tuple[pl.Series, ...] = ()
+    #: The columns of --group, --by and --cluster-by, as text with no gaps.
+    group: pl.Series | None = None
+    by: pl.Series | None = None
+    error_groups: pl.Series | None = None
+    #: In a panel, what each row is about: its label without the period.
+    entities: pl.Series | None = None
+    #: What stands above the table: its title, a line with the unit of all of it, and each column's unit.
+    title: str | None = None
+    unit_line: str | None = None
+    units: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def x(self) -> Any:
@@ -49,11 +67,19 @@ class Dataset:
         if self.is_matrix:
             named = pl.DataFrame(self.values, schema=self.columns, orient="row")
             return Moments.from_matrix(named, n=self.n).to(self.like)
-        return dataclasses.replace(moments(self.x), columns=self.columns)
+        return dataclasses.replace(moments(self.x, missing=self.missing), columns=self.columns)
 
     @functools.cached_property
     def column_moments(self) -> ColumnMoments:
-        return column_moments(self.values)
+        """Of the values that each column has."""
+        return column_moments(self.values, missing="pairwise")
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        """The numbers and the categories, in the order of the file. Gaps are null."""
+        numbers = pl.DataFrame(self.values, schema=self.columns, orient="row").fill_nan(None)
+        frame = numbers.hstack(list(self.categories))
+        return frame[:, sorted(frame.columns, key=self.in_file.index)]
 
     @property
     def variables(self) -> pl.Series:
@@ -64,8 +90,33 @@ class Dataset:
         return list(itertools.compress(self.columns, flags))
 
     def take(self, rows: np.ndarray | slice) -> "Dataset":
-        labels = self.labels[rows]
-        return dataclasses.replace(self, values=self.values[rows], labels=labels, n=len(labels))
+        """The rows at these positions."""
+        keys = {name: getattr(self, name) for name in ("labels", "group", "by", "error_groups", "entities")}
+        taken = {name: None if key is None else key[rows] for name, key in keys.items()}
+        values = self.values[rows]
+        categories = tuple(column[rows] for column in self.categories)
+        return dataclasses.replace(self, values=values, n=len(values), categories=categories, **taken)
+
+    def complete(self) -> "Dataset":
+        """Without the rows that have a gap in a category, or in a column other than the target."""
+        incomplete = np.isnan(self.values[:, : -1 if self.target else None]).any(axis=1)
+        for column in self.categories:
+            incomplete |= column.is_null().to_numpy()
+        dropped = (*self.dropped, *self.labels.filter(incomplete))
+        kept = self.take(np.flatnonzero(~incomplete)) if incomplete.any() else self
+        return dataclasses.replace(kept, missing="raise", dropped=dropped)
+
+    def periods(self) -> Iterator[tuple[str, "Dataset"]]:
+        """Each value of `by`, in order, with its rows, which go by their `entities`."""
+        if self.by is None:
+            return
+        periods = self.by.unique(maintain_order=True)
+        if not (numbers := periods.str.extract(r"^(\d+)\D*$").cast(pl.Float64)).has_nulls():
+            periods = periods[numbers.arg_sort()]
+        for period in periods:
+            part = self.take((self.by == period).arg_true().to_numpy())
+            labels = part.labels if part.entities is None else part.entities
+            yield period, dataclasses.replace(part, labels=labels, by=None)
 
     def without(self, unwanted: list[str]) -> "Dataset":
         if not unwanted:
@@ -86,7 +137,7 @@ class Dataset:
         if asked := names(name for name in constant if name in self.required):
             template = "Column {names} is constant, so it cannot be used. Leave it out of --columns."
             raise DataError(template, names=asked)
-        self.notes.about("Left out, as constant: {names}.", constant)
+        self.notes.about("Left out, as constant: {names}.", constant, client=True)
         return self.without(constant)
 
     def require_rows(self, purpose: str) -> None:
