@@ -274,3 +274,11 @@ def closed_figures():
     yield
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
+
+
+@pytest.fixture(autouse=True)
+def batches_as_given(request, monkeypatch):
+    """Small batches are joined, so the tests' would never be merged. Only on torch is that left on."""
+    parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    if parameters.get("backend_name") != "torch":
+        monkeypatch.setattr("xmsa._input.thresholds.GATHERED_ENTRIES", (0, 0))

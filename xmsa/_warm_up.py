@@ -39,5 +39,6 @@ def warm_up() -> None:
         for x in (table, table.astype(np.float32)):
             squareform(pdist(x[:100]))
             pdist(x[:100], "cityblock")
+            pdist(np.where(np.eye(64, dtype=bool), np.nan, x[:64]), missing="pairwise")
             zscore(x)
             ols(x[:, :8], x[:, :8].sum(axis=1))  # An exact fit is refined.

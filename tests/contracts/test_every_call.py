@@ -24,6 +24,8 @@ from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 
 LINKAGES = ("single", "complete", "average", "weighted", "ward", "centroid", "median")
 NAMES = ["north", "南", "east", "west", "up", "down"]
+SIGNED = [metric for metric in METRICS if metric != "jensenshannon"]
+NAMELESS = ("linkage", "choose_k", "sphericity", "rotate", "ols wald")
 LABELS = [0, 1, 2] * 14
 
 
@@ -33,8 +35,8 @@ def tree_of(x):
 
 #: Each takes the table `x` and the response `y`. A name starts with that of the function.
 CALLS = {
-    **{f"pdist {m}": lambda x, y, m=m: xmsa.pdist(x, m) for m in METRICS},
-    **{f"cdist {m}": lambda x, y, m=m: xmsa.cdist(x, x[:5], m) for m in METRICS},
+    **{f"pdist {m}": lambda x, y, m=m: xmsa.pdist(x, m) for m in SIGNED},
+    **{f"cdist {m}": lambda x, y, m=m: xmsa.cdist(x, x[:5], m) for m in SIGNED},
     "pdist minkowski 3": lambda x, y: xmsa.pdist(x, "minkowski", p=3),
     "squareform": lambda x, y: xmsa.squareform(xmsa.squareform(xmsa.pdist(x))),
     "zscore": lambda x, y: xmsa.zscore(x),
@@ -86,6 +88,7 @@ each_call = pytest.mark.parametrize("call", CALLS)
 #: What is documented to have no gradient. Counts of mismatches have none to lose.
 DETACHED = re.compile(
     r"(linkage|cluster_variables|choose_k|silhouette|rotate|kmo|reliability|[cp]dist (hamming|jaccard)).*"
+    r"|[cp]dist (dice|rogerstanimoto|russellrao|sokalsneath|yule)|stepwise\.path\..*"
     r"|factor \w+\.(?!transform).*"
     r"|.*\.(parallel_thresholds|thresholds|rank_intervals|sign_flips|alphas|noise|ideal)"
 )
@@ -130,7 +133,7 @@ def medium_precision():
 def assert_alike(found, expected, tolerance):
     assert found.keys() == expected.keys()
     for name, value in found.items():
-        assert type(value) is type(expected[name]), name
+        assert isinstance(value, type(expected[name])), name  # An array from a frame also carries its names.
         assert getattr(value, "dtype", None) == getattr(expected[name], "dtype", None), name
         a, b = (np.asarray(v.detach() if torch.is_tensor(v) else v, float) for v in (value, expected[name]))
         slack = tolerance * np.abs(b[np.isfinite(b)]).max(initial=1e-3)
@@ -250,7 +253,7 @@ def test_frames_give_what_arrays_give(call, library):
     frame, series = table(library, dict(zip(NAMES, x.T, strict=True))), table(library, {"y": y})["y"]
     assert_alike(everything(call, frame, series), everything(call, x, y), 1e-9)
     result = CALLS[call](frame, series)
-    if isinstance(result, Result) and call.split()[0] not in ("linkage", "choose_k", "sphericity", "rotate"):
+    if isinstance(result, Result) and not call.startswith(NAMELESS):
         result = result.pca if call == "composite" else result
         text = str(result.groups(2)) if call.startswith("cluster_variables") else result.summary()
         assert all(name in text for name in NAMES), text
@@ -261,8 +264,12 @@ def test_frames_give_what_arrays_give(call, library):
 def test_a_text_column_or_a_missing_cell_is_named(call, library):
     x, y = data()
     columns = dict(zip(NAMES, x.T.tolist(), strict=True))
+    if "gower" in call:  # It takes both.
+        return
     with pytest.raises(TypeError, match="'east'"):
         CALLS[call](table(library, columns | {"east": ["1.5"] * 42}), y)
+    if "pairwise" in call:
+        return
     columns["east"][3] = None
     with pytest.raises(ValueError, match="row 3, column 'east'"):
         CALLS[call](table(library, columns), y)

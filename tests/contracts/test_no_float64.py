@@ -20,7 +20,9 @@ Y = (X @ np.arange(1, 7) + RNG.normal(size=60)).astype("float32")
 METHODS = ("single", "complete", "average", "weighted", "ward", "centroid", "median")
 
 JOBS = {
-    "cdist": lambda x, y: [xmsa.cdist(x, x[:5, :], metric) for metric in METRICS],
+    "cdist": lambda x, y: [
+        xmsa.cdist(x, x[:5, :], metric) for metric in METRICS if metric != "jensenshannon"
+    ],
     "pdist": lambda x, y: [xmsa.pdist(x), xmsa.pdist(x, "minkowski", p=3, w=[1, 2, 3, 4, 5, 6])],
     "squareform": lambda x, y: [d := xmsa.squareform(xmsa.pdist(x)), xmsa.squareform(d)],
     "zscore": lambda x, y: [xmsa.zscore(x)],
