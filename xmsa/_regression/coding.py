@@ -16,7 +16,7 @@ from .._input.formulas.columns import as_table, gaps, require_columns
 from .._input.formulas.expressions import FUNCTIONS, names_in, parse
 from .._input.formulas.factors import Factor, Request, learn
 from .._input.formulas.parsing import Formula
-from .._input.frames import pandas_index
+from .._input.frames import as_frame, pandas_index
 from .._input.missing import Listwise
 from .._input.rounding import unjudged
 from .._input.types import Names
@@ -216,8 +216,10 @@ class Coding(Result):
             like = np.empty((1, len(self.columns)))
             return map_blocks(lambda _, part: self.new_rows(part, missing), x, "x", like)
         columns = variables_of(self._used.values())
-        if pandas_index(x) is not None and x.ndim == 1:
-            x = x.to_frame().T.infer_objects() if set(columns) <= set(x.index) else x.to_frame()
+        if pandas_index(x) is not None and x.ndim == 1 and set(columns) <= set(x.index):
+            x = x.to_frame().T.infer_objects()  # It is one row.
+        elif len(columns) == 1 and hasattr(series := as_frame(x), "to_frame"):
+            x = series.alias(columns[0]).to_frame()
         if (frame := as_table(x)) is None:
             return x
         kept = complete_rows(frame, columns, missing)

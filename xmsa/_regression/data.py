@@ -21,7 +21,7 @@ from .._input.host import through_numpy
 from .._input.missing import Listwise
 from .._input.names import column_positions, require_same_rows
 from .._input.types import Names
-from .._messages import Message
+from .._messages import Code, Message
 from .._moments.results import Moments
 from .._options import require_flag, require_option
 from .._results.base import Result
@@ -77,6 +77,11 @@ def summarise(x: Any, y: Any = None, weights: Any = None, solver: Solver = "auto
 
 def _of_moments(moments: Moments, y: Any) -> TrainingData:
     """The data whose responses are the columns `y` of `moments`: names or positions; the last if None."""
+    if moments.pairs is not None:
+        template = (
+            "Pairwise Moments have no one set of rows, so they cannot be regressed. Take them with {option}."
+        )
+        raise InputError("x", template, option=Code("missing", "drop"))
     width = moments.center.shape[0]
     vector = not isinstance(y, list | tuple)
     keys = [-1 if y is None else y] if vector else list(y)
@@ -186,9 +191,6 @@ class Sample:
         if self.frame is not None:
             require_same_rows(labels, name, self.frame.to_native())
         return label_codes(picked(self.frame, labels, name) if isinstance(labels, str) else labels, name)
-
-    def positions(self, batch: Batch) -> np.ndarray:
-        return batch.positions
 
 
 def read(x: Any, y: Any, weights: Any, solver: Solver = "auto") -> TrainingData:

@@ -95,7 +95,7 @@ def observed(fit: LinearModel, x: Any, y: Any, dropped: np.ndarray | None = None
         kept = complete_rows(frame, variables_of(fit.coding.responses), fit.missing)
         if dropped is not None:
             kept[dropped] = False
-        return fit.coding.response(frame, kept)
+        return from_host(fit.coding.response(frame, kept), fit.slopes)
     if frame is None or fit.responses is None or not set(fit.responses) <= set(frame.columns):
         raise InputTypeError("y", "y is missing. Pass the x and y of the fit.")
     return frame[:, [frame.columns.index(name) for name in fit.responses]].to_native()

@@ -535,7 +535,7 @@ class Regression(LinearModel[ArrayT]):
     def _term_tables(self) -> list[Table]:
         """For each response, the tests and the collinearity of the terms, if any has several columns."""
         widths = np.array([len(span) for span in self._term_columns()])
-        if widths.max(initial=1) == 1:
+        if widths.max(initial=1) == 1 or self.variables.is_wide(self.has_intercept):
             return []
         gvif = to_host(self.gvif)
         collinearity = {"GVIF": cells(gvif), "GVIF^(1/2df)": cells(gvif ** (0.5 / widths))}

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._arrays.core import detach, float_dtype, from_host, namespace, to_host
+from .._arrays.core import detach, float_dtype, from_host, is_array, namespace, to_host
 from .._arrays.floats import quotient
 from .._arrays.linalg import column_norms, matmul
 from .._arrays.types import Array, ArrayT
@@ -155,11 +155,14 @@ class LinearModel(Result[ArrayT]):
 
     def _design(self, x: Any, dropped: Any = None) -> Any:
         """`x` with the fit's columns. A table with none would count as empty, so it gets one of zeros."""
-        x = self._own_columns(x)
-        design = x if self.coding is None else self.coding.new_rows(x, self.missing, dropped)
-        if self.variables.p == 0 and not is_lazy(design):
-            design = np.zeros((np.shape(design)[0], 1))
-        return design if design is x or is_lazy(design) else from_host(design, self.slopes)
+        own = self._own_columns(x)
+        design = own if self.coding is None else self.coding.new_rows(own, self.missing, dropped)
+        if is_lazy(design):
+            return design
+        if self.variables.p == 0:
+            zeros = np.zeros((np.shape(design)[0], 1))
+            return from_host(zeros, self.slopes, float_dtype(x) if is_array(x) else None)
+        return own if design is own else from_host(design, self.slopes)
 
     def _apply(self, compute: Callable[[Array], tuple[Array, Array]], x: Any) -> Any:
         self.variables.x._require_mean()

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._arrays.core import to_host
 from .._errors import InputError, InputTypeError
-from .._input.batches import no_values
+from .._input.batches import is_batched, no_values
 from .._input.checks import as_array
 from .._input.dask import is_lazy, row_blocks
 from .._input.formulas.columns import as_table, gaps, has_categories, require_columns
@@ -183,13 +183,16 @@ def _formula_and_source(x: Any, y: Any, data: Any) -> tuple[str | None, Any, Any
 def read_tables(x: Any, y: Any, weights: Any, data: Any, intercept: bool, missing: Listwise) -> Inputs:
     """The arguments of a fit as numbers. What needs no reading is passed on as it is."""
     text, source, y = _formula_and_source(x, y, data)
-    first, source = _first_table(source)
     responses = named_columns(y)
+    if (text is not None or responses) and is_batched(source) and not is_lazy(source):
+        source = iter(source)
+    first, source = _first_table(source)
     weight_column = weights if isinstance(weights, str) else None
     if first is None:
         if text is not None:
             raise InputTypeError(
-                "data", "data must be a pandas, Polars or Arrow table, or batches of them. Convert it."
+                "data",
+                "data must be a pandas, Polars or Arrow table, or batches of them that are not used up.",
             )
         return Inputs(
             source, picked(None, y, "y"), picked(None, weight_column, "weights") or weights, intercept
@@ -202,7 +205,7 @@ def read_tables(x: Any, y: Any, weights: Any, data: Any, intercept: bool, missin
         formula = parse_formula(text, first, intercept, weight_column)
     elif has_categories(predictors := _without(first, reserved)):
         formula = of_columns(predictors.columns, responses, intercept)
-    frame = as_table(source)
+    frame = first if first.to_native() is source else as_table(source)
     if formula is None and not reserved:
         return Inputs(source, y, weights, intercept, frame=frame)
 

@@ -11,6 +11,7 @@ from .._arrays.types import Array
 from .._errors import InputError
 from .._input.checks import as_array, require_finite
 from .._input.frames import column_names, row_names
+from .._input.missing import incomplete_rows
 from .._input.names import column_order
 from .._input.types import Data
 from .._messages import Language
@@ -58,9 +59,11 @@ class _Points(NamedTuple):
     salience: np.ndarray
 
 
-def _from_predictions(fit: LinearModel, x: Data[Array], y: Data[Array], kind: str, position: int) -> _Points:
-    fitted = column_of(fit.predict(x), position)
+def _from_predictions(fit: LinearModel, x: Any, y: Data[Array], kind: str, position: int) -> _Points:
     observed = as_array(y, "y")
+    if fit.coding is not None and fit.missing == "drop" and np.shape(x)[:1] == observed.shape[:1]:
+        x = fit._design(x, incomplete_rows(observed))  # A row with no response may have any level.
+    fitted = column_of(fit.predict(x), position)
     n, count = len(fitted), fit.slopes.shape[1]
     if tuple(observed.shape) not in ((n, count), (n,) if count == 1 else None):
         raise InputError(

@@ -1,5 +1,6 @@
 """Single columns of a data frame: their gaps, their numbers and their levels."""
 
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,15 +10,18 @@ from ..._arrays.core import is_array, to_host
 from ..._errors import InputError
 from ..._messages import Listed
 from ..._runtime.loading import load
+from ..checks import as_array
 from ..frames import as_frame, frame_values
 
 _NARWHALS = "narwhals.stable.v2"
 
 
 def as_table(x: Any) -> Any:
-    """`x` as a Narwhals frame if it is a table in memory, else None."""
+    """`x` as a Narwhals frame if it is a table in memory, or a series of categories; else None."""
     frame = as_frame(x)
-    return frame if hasattr(frame, "columns") else None
+    if frame is None or hasattr(frame, "columns"):
+        return frame
+    return frame.alias(frame.name or "x0").to_frame() if is_categorical(frame) else None
 
 
 def require_columns(frame: Any, wanted: Iterable[Any], name: str) -> None:
@@ -40,23 +44,34 @@ def has_categories(frame: Any) -> bool:
     """Whether a column holds text or categories. Narwhals' schema is too slow for wide tables."""
     table = frame.to_native()
     types = table.schema.types if frame.implementation.is_pyarrow() else list(table.dtypes)
-    examples = dict(zip(types, frame.columns, strict=True)).values()
-    suspects = frame.columns if "object" in map(str, set(types)) else examples
-    return any(is_categorical(frame.get_column(column)) for column in suspects)
+    return any(
+        not _is_number_type(kind) and is_categorical(frame.get_column(column))
+        for column, kind in zip(frame.columns, types, strict=True)
+    )
+
+
+def _is_number_type(kind: Any) -> bool:
+    """A quick test of a library's own dtype, which may miss some."""
+    if isinstance(kind, np.dtype):
+        return kind.kind in "biuf"
+    return str(kind).lower().startswith(("float", "double", "int", "uint"))
 
 
 def gaps(series: Any) -> np.ndarray:
     """The mask of the missing values: nulls and NaN."""
-    return np.isnan(series.to_numpy()) if _has_floats(series) else series.is_null().to_numpy()
-
-
-def _has_floats(series: Any) -> bool:
-    return series.dtype.is_float() and series.to_numpy().dtype.kind == "f"
+    if series.dtype.is_float() and (values := series.to_numpy()).dtype.kind == "f":
+        return np.isnan(values)
+    return series.is_null().to_numpy()
 
 
 def values_of(series: Any, name: str) -> np.ndarray:
     """A column as floats, or as objects if it is categorical. No function can write to it."""
-    values = np.array(series.to_list(), object) if is_categorical(series) else frame_values(series, name)[:]
+    if is_categorical(series):
+        values = np.array(series.to_list(), object)
+    elif series.dtype == load(_NARWHALS).Object:  # As pandas holds booleans that had gaps.
+        values = as_array(np.array(series.to_list(), object), series.name)
+    else:
+        values = frame_values(series, name)[:]
     values.flags.writeable = False
     return values
 
@@ -108,7 +123,8 @@ def label_codes(labels: Any, name: str, n: int | None = None) -> np.ndarray:
         present = ~gaps(values)
         found = distinct(values if present.all() else values[np.flatnonzero(present)])[1]
     elif values.dtype == object:  # Such labels need not be sortable.
-        present = np.array([label is not None and label == label for label in values], bool)
+        absent = getattr(sys.modules.get("pandas"), "NA", None)
+        present = np.array([v is not None and v is not absent and v == v for v in values], bool)
         numbers: dict[Any, int] = {}
         found = np.array([numbers.setdefault(label, len(numbers)) for label in values[present]], np.int64)
     else:

@@ -99,7 +99,7 @@ def _operation(node: ast.expr) -> tuple[type | str, list[ast.expr], dict[str, as
     raise InputError(
         "x",
         f"A formula cannot hold {ast.unparse(node)!r:.80}: only columns, constants, operators and calls of "
-        "functions. Add that as a column of the data.",
+        "functions. Write a power with **, and add anything else as a column of the data.",
     )
 
 

@@ -201,6 +201,8 @@ def learn(
         if len(values.shape) == 1:
             return factor
         return factor._replace(columns=tuple(f"{name}[{j + 1}]" for j in range(values.shape[1])))
+    if len(values.shape) != 1:
+        raise InputError("x", f"{name} has several columns, so it cannot be a category. Pass one.")
     if len(levels := _levels(request, values, whole)) < 2:
         template = (
             "{column!r} has only the level {levels}, so it has no effect to estimate. "

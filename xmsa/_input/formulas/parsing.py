@@ -111,7 +111,7 @@ class _Reader:
         if factor.eval_method.value == "lookup":
             return Request(name, (name,))
         match parse(name):
-            case ast.Call(func=ast.Name(id="C")) as call:
+            case ast.Call(func=ast.Name(id="C" | "factor")) as call:
                 return self._categorical(name, call)
             case ast.Constant():
                 raise InputError("x", f"The formula has the constant {name} in a term. Write I({name} * x).")
@@ -119,10 +119,9 @@ class _Reader:
                 return self._expression(name, node)
 
 
-def parse_formula(text: str, frame: Any, intercept: bool, reserved: Any = None) -> Formula:
-    """The formula `text` on the columns of `frame`. Its ``.`` leaves out the `reserved` column."""
+def _sides(text: str, available: list[str]) -> tuple[Any, Any]:
+    """The terms on the left and on the right, where ``.`` stands for the `available` columns."""
     library = formulaic("formulaic")
-    available = [column for column in frame.columns if isinstance(column, str) and column != reserved]
     try:
         parsed = library.Formula.from_spec(text, context={"__formulaic_variables_available__": available})
     except (library.errors.FormulaicError, SyntaxError) as error:
@@ -131,14 +130,24 @@ def parse_formula(text: str, frame: Any, intercept: bool, reserved: Any = None) 
     is_simple = isinstance(left, library.SimpleFormula) and isinstance(right, library.SimpleFormula)
     if not is_simple or not left or any(len(term.factors) > 1 for term in left):
         raise InputError("x", f"The formula {text!r} must have the form 'y ~ a + b', or 'y1 + y2 ~ a + b'.")
-    products = [term.factors for term in right or () if str(term) != "1"]
+    return left, right
+
+
+def parse_formula(text: str, frame: Any, intercept: bool, reserved: Any = None) -> Formula:
+    """The formula `text` on the columns of `frame`. Its ``.`` leaves out the `reserved` column."""
+    reader = _Reader(frame)
+    available = [column for column in frame.columns if isinstance(column, str) and column != reserved]
+    left, right = _sides(text, available)
+    responses = [reader.request(term.factors[0]) for term in left]
+    if "." in text:  # Formulaic overlooks the columns in some responses, such as center(y).
+        used = {column for response in responses for column in response.variables}
+        right = _sides(text, [column for column in available if column not in used])[1]
+    if twice := [term for term in left if term in right]:
+        raise InputError("x", f"The formula has {twice[0]} on both sides. Take it off the right.")
+    products = [term.factors for term in right if str(term) != "1"]
     if not products:
         raise InputError("x", f"The formula {text!r} has no predictors. Add one, or use moments().")
-    reader = _Reader(frame)
     factors = list(dict.fromkeys(factor for product in products for factor in product))
     requests = list(map(reader.request, factors))
-    responses = [reader.request(term.factors[0]) for term in left]
     terms = [tuple(map(factors.index, product)) for product in products]
-    return Formula(
-        requests, terms, responses, intercept and len(products) < len(right or ()), reader.functions
-    )
+    return Formula(requests, terms, responses, intercept and len(products) < len(right), reader.functions)
