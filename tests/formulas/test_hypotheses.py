@@ -88,6 +88,12 @@ def test_bad_options(options, message):
         fit.robust(frame, **options)
 
 
+def test_a_column_may_be_called_cluster():
+    frame = payroll().rename(columns={"firm": "cluster"})
+    fit = xmsa.ols(frame[["years", "pay"]], "pay")
+    assert fit.robust(frame, "cluster", groups="cluster").n_clusters == frame.cluster.nunique()
+
+
 def test_hypotheses_by_name_and_bad_ones():
     frame = payroll()
     with pytest.warns(xmsa.StatisticalWarning):

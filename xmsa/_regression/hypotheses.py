@@ -131,6 +131,8 @@ class _Estimable:
 def type_two(fit: "Regression") -> tuple[list[int], Array, Array]:
     """For each term, its degrees of freedom, sums of squares and F, after all that do not contain it."""
     xp, estimable, columns = namespace(fit.slopes), _Estimable(fit), fit._term_columns()
+    if not columns:
+        return [], fit.effects, fit.effects
     df, squares, fvalues = [], [], []
     for term, own in enumerate(columns):
         containing = [span for i, span in enumerate(columns) if fit.coding and fit.coding.contains(i, term)]

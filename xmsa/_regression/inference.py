@@ -14,7 +14,6 @@ from .._arrays.types import Array, ArrayT
 from .._errors import InputError, warn
 from .._input.checks import as_like
 from .._input.dask import is_lazy
-from .._input.formulas.columns import as_table
 from .._input.names import names_where, require_same_rows
 from .._input.types import Data, Lazy
 from .._messages import Listed
@@ -502,7 +501,7 @@ class Regression(LinearModel[ArrayT]):
         Newey, W. K. and West, K. D. (1987). A simple, positive semi-definite, heteroskedasticity and
         autocorrelation consistent covariance matrix. *Econometrica* 55, 703-708.
         """
-        if isinstance(y, str) and y.lower() in KINDS and y not in getattr(as_table(x), "columns", ()):
+        if isinstance(y, str) and y.lower() in KINDS and y not in (self.responses or ()):
             kind = KINDS[y.lower()]
             y = None
         kind = checked_kind(kind, groups, lags)
