@@ -116,10 +116,10 @@ def build_tree(
             heights = heights * factor
         arrays = from_host(merges, like), from_host(heights, like, like.dtype), from_host(sizes, like)
     algorithm = ", ".join(name for name, stage in stages.items() if stage)
-    fields = metric_fields(x, params, like) | {"algorithm": algorithm, "missing": missing}
+    fields = metric_fields(x, params, like)
     if dropped is not None:
         fields["dropped"] = from_host(dropped, like)
-    tree = Tree(*arrays, n, method, metric, row_names(x), **fields)
+    tree = Tree(*arrays, n, method, metric, row_names(x), algorithm=algorithm, missing=missing, **fields)
     return tree if max_height is None else tree._up_to(float(max_height))
 
 

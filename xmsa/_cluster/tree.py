@@ -235,7 +235,8 @@ class Tree(Result[ArrayT]):
             kept = {name: value for name, value in kept.items() if value is not None}
             if self.columns is not None and kept.keys() & _COLUMN_PARAMETERS:
                 order = column_order(column_names(x), self.columns, "x and the tree")
-                x = x if order is None else as_frame(x)[:, order].to_native()
+                if order is not None:
+                    x = x[:, order] if is_array(x) else as_frame(x)[:, order].to_native()
             space, like = open_space(x, self.metric, params, kept, self.missing)
         if space.n != self.n:
             template = "{argument} gives {given} leaves, but the tree has {n}. Pass the tree's own data."

@@ -1,7 +1,7 @@
 """Gower's distance, and the numbers that stand for a data frame of mixed types."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -31,7 +31,7 @@ def picked_columns(keys: Any) -> list[Any]:
         return []
     if is_array(keys):
         return to_host(keys).reshape(-1).tolist()
-    return list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
+    return list(keys) if isinstance(keys, Collection) and not isinstance(keys, str) else [keys]
 
 
 def _cells(series: Any) -> list[Any]:
@@ -87,8 +87,8 @@ def _coded(parts: Mapping[str, Any], asymmetric: bool) -> tuple[str | None, list
         first, *others = (_order(parts[name]) for name in parts if kinds[name] == kind)
         codes = {level: float(code) for code, level in enumerate(first)}
         if any(order != first for order in others) or not codes.keys() >= set(levels):
-            problem = f"Column {column!r} has other ordered categories in y than in x."
-            raise InputError("y", f"{problem} Give both the same dtype.", column=column)
+            template = "Column {column!r} has other ordered categories in y than in x. Give both one dtype."
+            raise InputError("y", template, column=column)
     return kind, [np.array([codes.get(cell, math.nan) for cell in part]) for part in cells]
 
 

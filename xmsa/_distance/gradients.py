@@ -32,7 +32,7 @@ def _of_squares(measure: Measure, x: Tensor, y: Tensor, d: Tensor, slope: Tensor
     limit = measure.finish(norms * (2.0**-8 if x.dtype == xp.float32 else 2.0**-20))
     i = j = d.new_empty(0, dtype=xp.int64)
     # Most tables have no close pair, which a CPU sees far faster than it lists them. A GPU would wait twice.
-    if not (on_cpu(d) and d.min().item() > limit.max().item()):
+    if not (on_cpu(d) and d.min().item() > float(xp.max(limit))):
         i, j = xp.nonzero(d <= xp.astype(limit, d.dtype)[:, None])
     if 64 * len(i) > d.numel() and x.dtype != widest_float(x):
         to_x, to_y = _of_squares(measure, widen(x), widen(y), d, widen(slope))

@@ -121,7 +121,9 @@ class Measure:
         """About the nanoseconds that a kernel saves on a pair of rows. Products leave little to save."""
         if self.sums_squares or (self.counts and self.shares is None):
             return 2.3
-        return columns * (4 if self.summand in (Summand.POWER, Summand.DIVERGENCE) else 1)
+        if self.summand in (Summand.POWER, Summand.DIVERGENCE):
+            return 4 * columns
+        return 2 * columns if self.summand == Summand.CAPPED or self.shares is not None else columns
 
     def with_weights(self, weights: Array | None) -> "Measure":
         return self if weights is self.weights else replace(self, weights=weights)

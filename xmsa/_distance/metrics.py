@@ -3,7 +3,7 @@
 import functools
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal, TypedDict
@@ -65,8 +65,8 @@ class MetricParams(TypedDict, total=False):
     w: Data[Any] | None
     V: Data[Any] | None
     VI: Data[Any] | None
-    categorical: Iterable[str | int] | None
-    asymmetric: Iterable[str | int] | None
+    categorical: Collection[str | int] | None
+    asymmetric: Collection[str | int] | None
 
 
 def _summed(measure: Measure, data: Observations, *, w: Any = None) -> Prepared:

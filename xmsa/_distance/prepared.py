@@ -9,7 +9,7 @@ import numpy as np
 
 from .._arrays.core import namespace, widen, widest_float
 from .._arrays.indexing import take, where_true
-from .._arrays.types import Array
+from .._arrays.types import Array, Mask
 from .._errors import InputError
 from .._input.checks import as_like, require_finite
 from .._input.types import Names
@@ -32,7 +32,7 @@ class Observations:
     #: Whether the prepared rows must be in the widest float, and give every distance without a correction.
     precise: bool
     #: Where `x` has values. Its gaps hold 0. None if it has no gaps.
-    present: Array | None = None
+    present: Mask | None = None
     #: The row of the input that each row was, if some were dropped. `split` counts those that are left.
     origin: np.ndarray | None = None
     #: How many rows of x were dropped.
