@@ -32,7 +32,8 @@ def test_many_responses_take_the_normal_equations(backend, monkeypatch, offset, 
     monkeypatch.setattr(tuning, "RESPONSE_PRODUCT_ROWS", 32)
     x, y, w = sample(m=100)
     y, w = y + offset, w if weighted else np.ones(len(x))
-    y[:, 5] = 2.5
+    if offset:
+        y[:, 5] = 2.5
     data = backend.array(x), backend.array(y)
     options = {"weights": backend.array(w) if weighted else None, "intercept": intercept}
     for alpha, fit in ((0, xmsa.ols(*data, **options)), (3, xmsa.ridge(*data, 3, **options))):
@@ -86,6 +87,17 @@ def test_a_small_ridge_fit_is_the_same_by_either_way(backend, monkeypatch, stand
     careful = xmsa.ridge(x, y, 0.7, standardize=standardize)
     for name in ("params", "rss", "r2", "df", "gcv", "standardized_coef"):
         backend.assert_close(getattr(direct, name), backend.host(getattr(careful, name)))
+
+
+@pytest.mark.parametrize(("offset", "spread", "noise"), [(0, 1, 1), (50, 1, 1), (0, 0.01, 1), (0, 1, 1e-4)])
+def test_a_small_ridge_fit_in_float32_keeps_its_digits(offset, spread, noise):
+    rng = np.random.default_rng(0)
+    x = (rng.normal(size=(256, 1)) * (1 - spread) + spread * rng.normal(size=(256, 32)) + offset).astype("f")
+    y = (x @ rng.normal(size=(32, 1)) + noise * rng.normal(size=(256, 1))).astype("f")
+    params, rss = by_definition(x.astype(float), y.astype(float), np.ones(256), 0.01)
+    fit = xmsa.ridge(x, y, 0.01)
+    np.testing.assert_allclose(fit.params, params, rtol=0, atol=1e-5 * np.abs(params).max())
+    np.testing.assert_allclose(fit.rss, rss, rtol=1e-5)
 
 
 def test_a_small_ridge_fit_has_first_and_second_derivatives():

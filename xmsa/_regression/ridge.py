@@ -265,8 +265,7 @@ def _fit(data: TrainingData, spec: Specification, alpha: Any) -> Ridge:
         with quiet_overflow():
             found = direct_ridge(data.rows, replace(spec, alpha=alpha))
         if found is not None:
-            model, trace = found
-            return Ridge(*model, True, "cholesky", float(detach(alpha)), trace, None)
+            return Ridge(*found[:4], True, "cholesky", float(detach(alpha)), found[4], None)
     return _fit_with_care(data, spec, alpha)
 
 

@@ -8,17 +8,40 @@ from typing import Any
 
 from ..._arrays.columns import column_sums, deviations
 from ..._arrays.core import float_dtype, namespace, widen, widest_float
+from ..._arrays.floats import precision_of
 from ..._arrays.indexing import filled, spans
-from ..._arrays.linalg import matmul
+from ..._arrays.linalg import column_norms, matmul
 from ..._arrays.types import Array
 from ..._input.batches import Batch
-from ..._moments.floats import rescale, unit_for, zeroed
+from ..._moments.floats import rescale, safe_range, unit_for, zeroed
 from ..._moments.results import ColumnMoments
 from ..._moments.tables import measure
 from ..._runtime.threads import interruptible, parallel_map, thread_count
+from ..._runtime.tiles import map_tiles
 from .. import thresholds_pls as tuning
 from ..variables import Variables
 from .records import Gram
+
+#: Responses whose means are within this many standard deviations of zero lose few bits if not centred.
+_NEAR_ZERO = 4
+
+
+def _moments_about_zero(y: Array) -> ColumnMoments | None:
+    """Those of columns that clearly vary and need no centring, without a centred copy; else None."""
+    xp, n = namespace(y), y.shape[0]
+
+    def sums(rows: slice) -> Array:
+        return xp.stack([column_sums(y[rows, :]), widen(column_norms(y[rows, :])) ** 2])
+
+    totals = functools.reduce(operator.add, map_tiles(sums, spans(n, tuning.RESPONSE_SUM_ROWS), y))
+    mean = totals[0, :] / n
+    variance = totals[1, :] / n - mean * mean
+    low, high = safe_range(xp, y.dtype)
+    if not bool(
+        xp.all((mean * mean <= _NEAR_ZERO**2 * variance) & (low**2 < variance) & (variance < high**2))
+    ):
+        return None
+    return ColumnMoments(n, float(n), mean, xp.zeros_like(mean), n * variance, None, None, precision_of(y))
 
 
 def _cross_products(rows: Batch, x: ColumnMoments, y: ColumnMoments, dtype: Any) -> Array:
@@ -28,8 +51,7 @@ def _cross_products(rows: Batch, x: ColumnMoments, y: ColumnMoments, dtype: Any)
     scale: Any = 1.0 if unit is None else unit
     unit = None if unit is None else xp.astype(unit, dtype)
     x_shift = xp.astype(x.center / scale, dtype)
-    # Responses whose means are small beside their spreads lose no digit if they are taken as they are.
-    is_centred = bool(xp.all(y.center**2 * y.total_weight <= y.products))
+    is_centred = bool(xp.all(y.center**2 * y.total_weight <= _NEAR_ZERO**2 * y.products))
     y_shift = xp.astype(xp.zeros_like(y.center) if is_centred else y.center, dtype)
     tiles = spans(predictors.shape[0], tuning.RESPONSE_PRODUCT_ROWS)
 
@@ -60,8 +82,14 @@ def partial_gram(rows: Batch) -> Gram | None:
     xp, blocks = namespace(rows.x), rows.blocks
     widest = widest_float(rows.x)
     dtype = xp.result_type(*map(float_dtype, blocks)) if rows.weights is None else widest
+
+    def moments(block: Array) -> ColumnMoments:
+        return measure(Batch(block, None, rows.weights), ColumnMoments, widest=dtype == widest)
+
+    is_plain = rows.weights is None and blocks[1].dtype == dtype
     try:
-        x, y = (measure(Batch(a, None, rows.weights), ColumnMoments, widest=dtype == widest) for a in blocks)
+        x = moments(blocks[0])
+        y = (_moments_about_zero(blocks[1]) if is_plain else None) or moments(blocks[1])
     except ValueError:  # The message calls both x.
         rows.require_finite()
         raise
