@@ -1,14 +1,12 @@
 """The search of stepwise selection. It makes discrete choices among small matrices, on the host."""
 
-import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from .._arrays.floats import zero_as_one
-from .._arrays.linalg import column_norms, invert_upper, r_factor
+from .._arrays.linalg import column_norms, invert_upper, r_factor, squared_norms
 from .._moments.floats import ROUNDING, eps_of
 from .solvers.qr import QRSummary
 from .solvers.rank import Dependence, triangulate
@@ -34,35 +32,30 @@ class Step(NamedTuple):
     fit: Fit
 
 
-def _projections(
-    matrix: np.ndarray, groups: dict[int, np.ndarray], vector: np.ndarray
-) -> Iterator[tuple[int, np.ndarray]]:
-    """For each of the `groups` of columns of `matrix`, its key and the projection of `vector` on its span."""
-    by_size = defaultdict(list)
-    for key, columns in groups.items():
-        by_size[len(columns)].append(key)
-    for size, keys in by_size.items():
-        blocks = matrix[:, np.array([groups[key] for key in keys])].transpose(1, 0, 2)
-        bases = (
-            blocks / np.linalg.norm(blocks, axis=1, keepdims=True) if size == 1 else np.linalg.qr(blocks).Q
-        )
-        yield from zip(keys, np.einsum("tij,tj->ti", bases, vector @ bases), strict=True)
+def _projections(blocks: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """Those of `vector` on the span of the rows of each of the `blocks`, which are independent."""
+    if blocks.shape[1] == 1:
+        rows = blocks[:, 0, :]
+        return rows * (rows @ vector / np.vecdot(rows, rows))[:, None]
+    bases = np.linalg.qr(blocks.mT).Q
+    return np.einsum("tij,tj->ti", bases, vector @ bases)
 
 
 class Submodels:
-    """The regressions of one response on subsets of the `terms`, which are groups of a summary's columns."""
+    """The regressions of one response on subsets of the `terms`, which are runs of a summary's columns."""
 
-    def __init__(self, summary: QRSummary, terms: Sequence[Sequence[int]]) -> None:
+    def __init__(self, summary: QRSummary, terms: Sequence[range]) -> None:
         self.summary = summary
-        self.terms = [np.array(columns) for columns in terms]
+        self.starts = np.array([columns.start for columns in terms])
+        self.sizes = np.array([len(columns) for columns in terms])
         full = triangulate(summary)
         self.rank = len(full.kept)
-        #: The columns that take part in no dependence, and so add one to the rank of any model.
-        self.is_free = np.isin(np.arange(summary.variables.p), full.kept)
+        is_free = np.isin(np.arange(summary.variables.p), full.kept)
         if 0 < self.rank < summary.variables.p:
             dependence = Dependence.of(summary, full)
-            self.is_free[full.kept] = np.all(abs(dependence.coef) <= dependence.errors, axis=1)
-        self.free_terms = {term for term, columns in enumerate(self.terms) if self.is_free[columns].all()}
+            is_free[full.kept] = np.all(abs(dependence.coef) <= dependence.errors, axis=1)
+        #: The terms whose columns take part in no dependence, and so add their number to any model's rank.
+        self.is_free = np.logical_and.reduceat(is_free, self.starts)
 
         y = np.concat([summary.y, summary.residual_norms[None, :]])
         self.y_norm = float(column_norms(y)[0]) or 1.0
@@ -73,43 +66,55 @@ class Submodels:
         noise = variables.noise()[full.kept] @ slopes + eps_of(x) * variables.y_norms(centred=False)[0]
         self.least = max(ROUNDING * float(noise) / self.y_norm, eps_of(x)) ** 2
 
-    def columns(self, terms: Sequence[int]) -> np.ndarray:
-        return np.concat([np.empty(0, np.int64), *(self.terms[term] for term in sorted(terms))])
+    def columns(self, terms: Sequence[int] | np.ndarray) -> np.ndarray:
+        is_chosen = np.zeros(len(self.sizes), bool)
+        is_chosen[terms] = True
+        return np.flatnonzero(is_chosen.repeat(self.sizes))
 
-    def _independent(self, terms: Sequence[int]) -> np.ndarray:
+    def _independent(self, terms: list[int]) -> np.ndarray:
         columns = self.columns(terms)
-        if self.free_terms.issuperset(terms):
+        if self.is_free[terms].all():
             return columns
         return columns[triangulate(self.summary.of_columns(columns)).kept]
 
-    def _fit(self, rank: int, unexplained: float) -> Fit:
-        return Fit(rank, max(float(unexplained), self.least))
-
-    def fit(self, terms: Sequence[int]) -> Fit:
+    def fit(self, terms: list[int]) -> Fit:
         kept = self._independent(terms)
-        return self._fit(len(kept), r_factor(self.root[:, [*kept, -1]])[-1, -1] ** 2)
+        return Fit(len(kept), max(r_factor(self.root[:, [*kept, -1]])[-1, -1] ** 2, self.least))
 
-    def neighbours(self, terms: list[int], drops: list[int], adds: list[int]) -> dict[int, Fit]:
-        """The fit without each of the `drops`, and with each of the `adds`, from one QR where possible."""
-        kept = self._independent(terms)
+    def _blocks(
+        self, terms: np.ndarray, rows: np.ndarray, columns: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The `terms` of each size in turn, with their parts of the `rows`, which stand for the `columns`."""
+        for size in set(self.sizes[terms].tolist()):
+            alike = terms[self.sizes[terms] == size]
+            yield alike, rows[np.searchsorted(columns, self.starts[alike])[:, None] + np.arange(size)]
+
+    def neighbours(
+        self, terms: list[int], drops: list[int], adds: list[int]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The fields of the `Fit` without each of the `drops`, and with each of the `adds`.
+
+        One QR gives them for all free terms. The others are fitted afresh.
+        """
+        moves = np.array([*drops, *adds], np.int64)
+        is_free = self.is_free[moves]
+        free_drops, free_adds = np.split(moves[is_free], [is_free[: len(drops)].sum()])
+        kept, offered = self._independent(terms), self.columns(free_adds)
         k = len(kept)
-        free_adds = [term for term in adds if term in self.free_terms]
-        order = np.concat([kept, self.columns(free_adds)])
-        r = r_factor(self.root[:, [*order, -1]])
+        r = r_factor(self.root[:, np.concat([kept, offered, [-1]])])
         effects, residuals = r[:k, -1], r[k:, -1]
-        place = np.empty(len(self.is_free), np.int64)
-        place[order] = np.arange(len(order))
 
-        fits = {}
-        rss = residuals @ residuals
-        if groups := {term: place[self.terms[term]] for term in drops if term in self.free_terms}:
-            for term, lost in _projections(invert_upper(r[:k, :k]).T, groups, effects):
-                fits[term] = self._fit(k - len(groups[term]), rss + lost @ lost)
-        groups = {term: place[self.terms[term]] for term in free_adds}
-        for term, gained in _projections(r[k:], groups, residuals):
-            left = residuals - gained
-            fits[term] = self._fit(k + len(groups[term]), left @ left)
-        return {term: fits.get(term) or self.fit(_toggled(terms, term)) for term in [*drops, *adds]}
+        ranks = k + self.sizes
+        ranks[drops] = k - self.sizes[drops]
+        unexplained = np.empty(len(ranks))
+        if len(free_drops):
+            for alike, blocks in self._blocks(free_drops, invert_upper(r[:k, :k]), kept):
+                unexplained[alike] = residuals @ residuals + squared_norms(_projections(blocks, effects))
+        for alike, blocks in self._blocks(free_adds, r[k:, k:].T, offered):
+            unexplained[alike] = squared_norms(residuals - _projections(blocks, residuals))
+        for term in moves[~is_free].tolist():
+            ranks[term], unexplained[term] = self.fit(_toggled(terms, term))
+        return ranks[moves], np.maximum(unexplained[moves], self.least)
 
 
 def _toggled(terms: list[int], term: int) -> list[int]:
@@ -121,10 +126,10 @@ def search(
 ) -> list[Step]:
     """The steps of R's ``step``. ``contains[i, j]`` says that term j is marginal to term i."""
 
-    def criterion(fit: Fit) -> float:
-        return n * math.log(fit.unexplained) + penalty * fit.rank
+    def criterion(rank: Any, unexplained: Any) -> Any:
+        return n * np.log(unexplained) + penalty * rank
 
-    everything = list(range(len(models.terms)))
+    everything = list(range(len(models.sizes)))
     start = [] if direction == "forward" else everything
     steps = [Step(None, start, models.fit(start))]
     visited = {frozenset(start)}
@@ -136,18 +141,19 @@ def search(
         if contains is not None:
             drops = [term for term in drops if not contains[terms, term].any()]
             adds = [term for term in adds if not contains[term, others].any()]
-        fits = models.neighbours(terms, drops, adds)
+        moves = [*drops, *adds]
+        ranks, unexplained = models.neighbours(terms, drops, adds)
 
-        if redundant := [term for term in drops if fits[term].rank == current.rank]:
-            best = redundant[-1]
+        is_redundant = ranks == current.rank
+        if is_redundant[: len(drops)].any():
+            best = np.flatnonzero(is_redundant[: len(drops)])[-1]
         else:
-            scores = {term: criterion(fit) for term, fit in fits.items() if fit.rank != current.rank}
-            least = min(scores.values(), default=math.inf)
-            best = next((term for term, score in scores.items() if score <= least + _TIED), -1)
-            if not least < criterion(current) - _TIED:
+            scores = np.where(is_redundant, np.inf, criterion(ranks, unexplained))
+            if not scores.min(initial=np.inf) < criterion(*current) - _TIED:
                 return steps
-        chosen = _toggled(terms, best)
+            best = np.argmax(scores <= scores.min() + _TIED)
+        chosen = _toggled(terms, moves[best])
         if frozenset(chosen) in visited:  # Only rounding can lead back.
             return steps
         visited.add(frozenset(chosen))
-        steps.append(Step(best, chosen, fits[best]))
+        steps.append(Step(moves[best], chosen, Fit(int(ranks[best]), float(unexplained[best]))))

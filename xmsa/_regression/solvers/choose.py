@@ -72,7 +72,8 @@ def factorise(data: TrainingData, spec: Specification, *, reusable: bool = False
         return by_reflection(rows)
     is_large = n > thresholds.SVQB_ROWS_PER_COLUMN * p and n * p > thresholds.SVQB_ENTRIES
     if is_large and gram is not None and spec.solver in ("auto", "normal"):
-        gram = gram if gram.is_whole else whole_gram(rows)
+        if not gram.is_whole:  # SVQB would transform the responses too, which pays only for a few.
+            gram = whole_gram(rows) if rows.blocks[1].shape[1] <= p else None
         if gram is not None and eps_of(gram.matrix) == EPS["float64"]:
             return by_svqb(rows, gram)
     return by_tiles(rows)
