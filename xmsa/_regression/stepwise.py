@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._arrays.core import detach, float_dtype, from_host, is_array, namespace, to_host
+from .._arrays.autograd import with_gradient
+from .._arrays.core import detach, from_host, is_array, namespace, to_host, tracks_gradient
 from .._arrays.linalg import subset
 from .._arrays.types import A, ArrayT
 from .._errors import InputError
@@ -29,6 +30,7 @@ from .ols import ols
 from .selection import observations
 from .solvers.choose import qr_summary
 from .solvers.qr import QRSummary
+from .solvers.rank import triangulate
 from .solvers.records import TrainingData
 from .stepwise_search import Direction, Step, Submodels, search
 
@@ -110,12 +112,6 @@ class Stepwise(Regression[ArrayT]):
             table = subset(table, np.array(self.selected, np.int64), axis=1)
         return table if is_array(x) else from_host(table, self.slopes)
 
-    def _design(self, x: Any, dropped: Any = None) -> Any:
-        design = super()._design(x, dropped)
-        if self.selected or is_lazy(x) or not is_array(x):
-            return design
-        return namespace(design).astype(design, float_dtype(x))
-
     def summary(self) -> Summary:
         """The path and the chosen fit, as text that a notebook shows as tables."""
         fit = super().summary()
@@ -156,8 +152,15 @@ def _path(
     changes = [
         f"{'+' if term in terms else '-'} {names[term]}" for term, terms, _ in steps if term is not None
     ]
-    arrays = (variables.rounded(from_host(a, summary.x)) for a in (np.exp(log_rss), values))
-    return StepwisePath(criterion, ("Start", *changes), tuple((n - ranks).tolist()), *arrays)
+    rss, values = (from_host(a, summary.x) for a in (np.exp(log_rss), values))
+    if tracks_gradient(summary.x, summary.y):
+        problem = summary if intercept else summary.uncentred()
+        fits = [triangulate(problem.of_columns(models.columns(step.terms))) for step in steps]
+        squares = namespace(rss).concat([fit.residual_norms for fit in fits]) ** 2
+        values = with_gradient(values, n * squares / rss - variables.log_weight)
+        rss = with_gradient(rss, squares)
+    df = tuple((n - ranks).tolist())
+    return StepwisePath(criterion, ("Start", *changes), df, variables.rounded(rss), variables.rounded(values))
 
 
 def _penalty(criterion: Criterion, n: float) -> float:

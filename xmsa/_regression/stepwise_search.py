@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from .._arrays.core import to_host
 from .._arrays.floats import zero_as_one
 from .._arrays.linalg import column_norms, invert_upper, r_factor, squared_norms
 from .._moments.floats import ROUNDING, eps_of
@@ -53,7 +54,7 @@ class Submodels:
         is_free = np.isin(np.arange(summary.variables.p), full.kept)
         if 0 < self.rank < summary.variables.p:
             dependence = Dependence.of(summary, full)
-            is_free[full.kept] = np.all(abs(dependence.coef) <= dependence.errors, axis=1)
+            is_free[full.kept] = np.all(np.abs(to_host(dependence.coef)) <= dependence.errors, axis=1)
         #: The terms whose columns take part in no dependence, and so add their number to any model's rank.
         self.is_free = np.logical_and.reduceat(is_free, self.starts)
 
