@@ -108,6 +108,17 @@ def test_frames_and_dask_arrays_are_predicted():
     assert named.path.to_frame().index[0] == "Start"
 
 
+def test_a_vector_is_one_row_of_the_full_table():
+    pd = pytest.importorskip("pandas")
+    x = sample(p=6)[0]
+    y = x[:, 2] + 0.01 * np.cos(np.arange(60))
+    frame = pd.DataFrame(x, columns=list("abcdef"))
+    plain, named = xmsa.stepwise(x, y, "bic"), xmsa.stepwise(frame, y, "bic")
+    assert plain.columns == (2,)
+    for found in (plain.predict(x[0]), plain.predict(frame.iloc[0]), named.predict(frame.iloc[0, ::-1])):
+        np.testing.assert_allclose(found, plain.predict(x)[:1], strict=True)
+
+
 def test_nothing_may_be_left_but_the_intercept(backend):
     x, y = np.c_[np.arange(40) // 20, np.arange(40) // 10], 3 + np.tile([1, -1, -1, 1, 0], 8)
     x_, y_ = backend.array(x), backend.array(y)

@@ -12,9 +12,9 @@ from .._arrays.core import detach, from_host, is_array, namespace, to_host, trac
 from .._arrays.linalg import subset
 from .._arrays.types import A, ArrayT
 from .._errors import InputError
-from .._input.checks import as_predictors
+from .._input.checks import as_array
 from .._input.dask import is_lazy
-from .._input.frames import column_names
+from .._input.frames import column_names, pandas_index
 from .._input.missing import Listwise
 from .._input.rounding import unjudged
 from .._input.types import Names, Rows
@@ -99,16 +99,27 @@ class Stepwise(Regression[ArrayT]):
         names = list(self.variables.x.columns or [f"x{j}" for j in self.selected])
         return ["Intercept", *names] if self.has_intercept else names
 
+    def _is_matched_by_name(self, x: Any) -> bool:
+        if pandas_index(x) is not None and x.ndim == 1:
+            given = tuple(label for label in x.index if isinstance(label, str))
+        else:
+            given = column_names(x) or ()
+        if self.coding is not None:
+            return bool(given) and not is_array(x)
+        names = self.variables.x.columns
+        return bool(given and names and (not is_array(x) or set(names) <= set(given)))
+
     def _own_columns(self, x: Any) -> Any:
-        by_name = self.coding is not None or self.variables.x.columns
-        if by_name and column_names(x) is not None:
+        if self._is_matched_by_name(x):
             return x
         if is_lazy(x):
             table = x if is_array(x) else x.to_dask_array()
             return table[:, list(self.selected)] if table.shape[1:] == (self.n_candidates,) else table
         with unjudged():
-            table = as_predictors(x, "x")
-        if table.shape[1] == self.n_candidates:
+            table = as_array(x, "x", cast=not is_array(x))
+        if table.ndim == 1 and table.shape[0] == self.n_candidates:
+            table = table[None, :]
+        if table.ndim == 2 and table.shape[1] == self.n_candidates:
             table = subset(table, np.array(self.selected, np.int64), axis=1)
         return table if is_array(x) else from_host(table, self.slopes)
 
