@@ -101,7 +101,7 @@ class Stepwise(Regression[ArrayT]):
 
     def _is_matched_by_name(self, x: Any) -> bool:
         if pandas_index(x) is not None and x.ndim == 1:
-            given = tuple(label for label in x.index if isinstance(label, str))
+            given: Names = tuple(label for label in x.index if isinstance(label, str))
         else:
             given = column_names(x) or ()
         if self.coding is not None:
