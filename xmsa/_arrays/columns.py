@@ -63,8 +63,11 @@ def difference(a: Any, out: Any, b: Any) -> Any:
 
 def deviations(tile: Array, shift: Array, unit: Array | None = None) -> Any:
     """``tile / unit - shift`` as a new array, in the dtype of `shift`, which `unit` has too."""
-    tile = tile if unit is None else namespace(tile).astype(tile, shift.dtype, copy=False) / unit
-    return columnwise(tile, None, difference, shift)
+    if unit is None:
+        return columnwise(tile, None, difference, shift)
+    scaled = namespace(tile).astype(tile, shift.dtype, copy=False) / unit
+    scaled -= shift
+    return scaled
 
 
 def column_medians(x: Array) -> Array:
