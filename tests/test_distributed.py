@@ -156,6 +156,8 @@ both.mean.sum().backward()
 alone = all_reduce(xmsa.moments(rows) if rank else None)
 embeddings = all_reduce(xmsa.moments(torch.tensor(np.split(np.load("dead.npy"), [20])[rank])))
 np.save(f"constant-{rank}.npy", embeddings.constant.numpy())
+gaps = np.split(np.load("gaps.npy"), [30])[rank]
+np.save(f"pairwise-{rank}.npy", all_reduce(xmsa.moments(torch.tensor(gaps), missing="pairwise")).corr.numpy())
 try:
     all_reduce(rows if rank else both)
 except TypeError as error:
@@ -171,6 +173,9 @@ def test_all_reduce_between_two_processes(tmp_path):
     revived = np.flatnonzero(dead)[0]  # It is dead on the first rank only.
     embeddings[-1, revived], dead[revived] = 0.5, False
     np.save(tmp_path / "dead.npy", embeddings)
+    gaps = X.copy()
+    gaps[40::7, 0] = gaps[41::5, 2] = np.nan  # The first rank has none.
+    np.save(tmp_path / "gaps.npy", gaps)
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     settings = os.environ | {
         "GLOO_SOCKET_IFNAME": loopback,
@@ -191,6 +196,9 @@ def test_all_reduce_between_two_processes(tmp_path):
         assert "Rank 1 passed a Tensor" in error
     for rank in range(2):
         np.testing.assert_array_equal(np.load(tmp_path / f"constant-{rank}.npy"), dead)
+        np.testing.assert_allclose(
+            np.load(tmp_path / f"pairwise-{rank}.npy"), pd.DataFrame(gaps).corr(), atol=1e-11
+        )
 
 
 def test_all_reduce_needs_a_process_group():

@@ -255,8 +255,8 @@ def test_partial_fit_is_exact(model, first, size):
     part = clone(model).fit(x[:first], y[:first]) if first else clone(model)
     for start in range(first, 150, size):
         part.partial_fit(x[start : start + size], y[start : start + size])
-    with pytest.raises(ValueError, match="NaN"):
-        part.partial_fit(x * np.nan, y)
+    with pytest.raises(ValueError, match="infinity"):
+        part.partial_fit(x * np.inf, y)
     expected = output(clone(model).fit(x, y), x)
     assert_same(output(pickle.loads(pickle.dumps(part)), x), expected)
     assert_same(output(clone(model).fit(zip(np.split(x, 3), np.split(y, 3), strict=True)), x), expected)

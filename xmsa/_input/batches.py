@@ -345,7 +345,8 @@ def _tally(
     length = batch.x.shape[0]
     if missing == "raise":
         return _Tally(summarise(batch) if _counts(batch) else None, length, empty=frozenset())
-    weighed = batch.weights is None or bool(namespace(batch.x).all(batch.weights > 0))
+    # A missing weight is found by no summary, and a batch that does not count gets none.
+    weighed = batch.weights is None or (_counts(batch) and bool(namespace(batch.x).all(batch.weights >= 0)))
     if finds_gaps and weighed and batch._looks_complete():
         with contextlib.suppress(MissingValueError):
             return _Tally(summarise(batch), length, empty=frozenset())

@@ -13,6 +13,7 @@ from .._arrays.types import Array
 from .._errors import InputError
 from .._input.batches import Batch
 from .._input.host import through_numpy
+from .._input.rounding import EXACT_UP_TO
 from .._messages import Message
 from .._runtime.memory import require_memory
 from .._runtime.threads import interruptible
@@ -52,7 +53,11 @@ def _tile_sums(d: Array, weights: Array | None, crossed: bool) -> Sequence[Array
     def over_pairs(values: Array) -> Array:
         return matmul(mask.T, values) if crossed else column_sums(values)
 
-    counts = over_pairs(mask)
+    if crossed and d.shape[0] < EXACT_UP_TO["float32"]:
+        narrow = xp.astype(present, xp.float32)
+        counts = xp.astype(matmul(narrow.T, narrow), d.dtype)
+    else:
+        counts = over_pairs(mask)
     total = counts if weights is None else over_pairs(mask * weights[:, None])
     squares = over_pairs(weighted * d)
     products = matmul(weighted.T, d) if crossed else squares

@@ -88,6 +88,8 @@ def extremes(x: Array, keep: Array | None = None, *, gaps: bool = False) -> list
 
     def ends(tile: Tile) -> Sequence[Array]:
         low = high = xp.astype(x[tile], float_dtype(x), copy=False)
+        if gaps and xp is np:  # Several times faster than a mask.
+            return np.fmin.reduce(low, axis=0, initial=np.inf), np.fmax.reduce(high, axis=0, initial=-np.inf)
         if gaps or keep is not None:
             kept = ~xp.isnan(low) if keep is None else keep[tile[0]][:, None]
             low, high = xp.where(kept, low, xp.inf), xp.where(kept, high, -xp.inf)
