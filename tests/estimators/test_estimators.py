@@ -87,7 +87,9 @@ def test_parameters_are_scikit_learns(name):
     def parameters(kind):
         return [(p.name, p.kind, p.default) for p in inspect.signature(kind).parameters.values()]
 
-    assert parameters(getattr(ours, name)) == parameters(THEIRS[name])
+    added = ("missing", "metric_params") if name == "AgglomerativeClustering" else ()
+    own = [(key, inspect.Parameter.KEYWORD_ONLY, None) for key in added]
+    assert parameters(getattr(ours, name)) == parameters(THEIRS[name]) + own
 
 
 @pytest.mark.parametrize(
