@@ -67,7 +67,7 @@ def test_bad_means_and_scales(matrix, options, message):
 
 
 def test_means_do_not_excuse_an_indefinite_matrix():
-    with pytest.raises(ValueError, match="not positive semi-definite"):
+    with pytest.raises(ValueError, match="far from positive semi-definite"):
         xmsa.pca(Moments.from_matrix([[1], [0.9, 1], [0.9, -0.2, 1]], mean=0, std=1))
 
 

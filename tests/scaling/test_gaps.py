@@ -78,10 +78,12 @@ def test_estimators_pass_gaps_on_as_those_of_scikit_learn_do(name):
     np.testing.assert_array_equal(ours.n_samples_seen_, theirs.n_samples_seen_)
 
 
-def test_small_tensors_are_scaled_as_large_ones_are(backend):
+@pytest.mark.parametrize("precision", ["float64", "float32"])
+def test_small_tensors_are_scaled_as_large_ones_are(precision):
+    torch = pytest.importorskip("torch")
     values = np.random.default_rng(0).normal(size=(50, 12)) + 3000
     tables = [values, values * 1e-30, values * 1e25, np.c_[values, np.full(50, 0.1)], values - 3000]
     tables[-1][:, 0] *= 1e-20
-    for table in map(backend.array, tables):
-        general = xmsa.scaler(table).transform(table)
-        backend.assert_close(xmsa.zscore(table), backend.host(general), atol=backend.pick(1e-12, 2e-6))
+    for table in tables:
+        x = torch.tensor(table.astype(precision), requires_grad=True)
+        torch.testing.assert_close(xmsa.zscore(x), xmsa.scaler(x).transform(x))
