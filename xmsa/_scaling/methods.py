@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._arrays.core import detach, from_host, namespace, tracks_gradient, widen
+from .._arrays.core import detach, from_host, is_tensor, namespace, tracks_gradient, widen
 from .._arrays.floats import precision_of, quiet_overflow, root
 from .._arrays.types import A, Array
 from .._errors import InputError, InputTypeError
@@ -307,7 +307,8 @@ def zscore(x: Data[A] | Lazy, *, correction: float = 1, missing: Missing = "rais
     >>> xmsa.zscore([[1, 0.1], [3, 0.1], [5, 0.1]]).tolist()
     [[-1.0, 0.0], [0.0, 0.0], [1.0, 0.0]]
     """
-    if missing == "raise" and tracks_gradient(x) and math.prod(np.shape(x)) <= tuning.SMALL_TENSOR_ENTRIES:
+    small = is_tensor(x) and x.numel() <= tuning.SMALL_TENSOR_ENTRIES
+    if small and missing == "raise" and tracks_gradient(x):
         _require_correction(correction)
         if (scores := _small_zscores(as_matrix(x, "x"), correction)) is not None:
             return cast(A, scores)
