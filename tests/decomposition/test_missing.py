@@ -144,3 +144,17 @@ def test_parallel_analysis_counts_the_rows_that_pairs_share():
     fit = xmsa.pca(x, "parallel", standardize=True, missing="pairwise")
     expected = xmsa.pca(xmsa.Moments.from_matrix(np.eye(4), n=int(n))).parallel_thresholds()
     np.testing.assert_allclose([fit.thresholds, fit.parallel_thresholds()], [expected] * 2)
+
+
+@pytest.mark.parametrize("missing", ["drop", "pairwise"])
+def test_estimators_take_gaps_through_moments(missing):
+    pytest.importorskip("sklearn")
+    from xmsa.estimators import PCA, FactorAnalysis
+
+    x, complete = tables()
+    frame = pd.DataFrame(complete if missing == "drop" else x)
+    summary = xmsa.moments(x, missing=missing)
+    np.testing.assert_allclose(PCA().fit(summary).explained_variance_, np.linalg.eigvalsh(frame.cov())[::-1])
+    model = FactorAnalysis(1).fit(summary)
+    np.testing.assert_allclose(model.mean_, frame.mean())
+    np.testing.assert_allclose(np.diag(model.get_covariance()), frame.var(ddof=0), rtol=1e-6)

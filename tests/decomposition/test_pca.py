@@ -361,3 +361,16 @@ def test_errors_carry_their_argument():
     assert caught.value.argument == "n_components"
     with pytest.raises(xmsa.InputError, match="any 3 of the columns are collinear"):
         xmsa.pca(TOTAL.T).collinearity()
+
+
+@pytest.mark.parametrize("mostly_tiny", [False, True])
+def test_a_column_whose_squares_underflow_in_float32(backend, mostly_tiny):
+    x = np.random.default_rng(0).normal(3, 1, size=(2000, 3)).astype("float32")
+    x[:, 1] = (x[:, 1] + x[:, 0]) * np.float32(1e-33)
+    if mostly_tiny:
+        x[7::100, 1] = x[7::100, 2]
+    fit = xmsa.pca(backend.array(x), standardize=True)
+    exact = x.astype(float)
+    backend.assert_close(fit.eigenvalues, np.linalg.eigvalsh(np.corrcoef(exact.T))[::-1])
+    backend.assert_close(fit.mean, exact.mean(axis=0))
+    backend.assert_close(fit.scale, exact.std(axis=0, ddof=1))

@@ -112,7 +112,15 @@ def _centred(
     batch: Batch, shift: Array, total: Any, squares_only: bool
 ) -> tuple[Array, Array, Array, Array | None]:
     """The mean and what its rounding lost, the centred products, and the unit of the products if not 1."""
-    xp, dtype = namespace(shift), shift.dtype
+    xp = namespace(shift)
+    if shift.dtype != widest_float(shift) and (guess := unit_for(xp.abs(shift), shift.dtype)) is not None:
+        # Products that underflow are slow, and lost. A few dead columns should not double the work, though.
+        offset, products, variance = _about(shift / guess, batch, total, squares_only, guess)
+        if _is_reliable(batch, shift / guess, offset, variance):
+            guess = widen(guess)
+            return *two_sum(widen(shift), offset * guess), rescale(products, guess), None
+        shift = widen(shift)
+    dtype = shift.dtype
     offset, products, variance = _about(shift, batch, total, squares_only)
     if _is_reliable(batch, shift, offset, variance):
         return *two_sum(widen(shift), offset), products, None
@@ -171,8 +179,6 @@ def measure(batch: Batch, kind: type[M], *, widest: bool = False) -> M:
 
         dtype = widest_float(batch.x) if widest else xp.result_type(*map(float_dtype, blocks))
         shift = _sample_medians(blocks, sampled, dtype)
-        if dtype != widest_float(shift) and unit_for(xp.abs(shift), dtype) is not None:
-            shift = widen(shift)  # Products that underflow are slow, and lost.
         center, remainder, products, unit = _centred(batch, shift, total / weight_unit, kind is not Moments)
         if weights is not None:
             products = products * weight_unit
