@@ -203,9 +203,7 @@ def k_choice(
     require_result(choice, "choice", KChoice, "choose_k")
     require_option(measure, "measure", Measure)
     if getattr(choice, measure) is None:
-        raise InputError(
-            "measure", f"{measure} needs whole rows of numbers, not variables or distances. Use 'silhouette'."
-        )
+        raise InputError("measure", f"{measure} needs rows that have centroids. Use 'silhouette'.")
     values = floats(getattr(choice, measure))
     merit = np.nan_to_num(-values if measure == "davies_bouldin" else values, nan=-np.inf)
     best = choice.best if measure == "silhouette" else choice.ks[np.argmax(merit)]
