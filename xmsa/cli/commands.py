@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that ``--help`` is quick."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -12,49 +13,121 @@ from .._decomposition.n_components import Request
 from .._distance.metrics import METRICS
 from .._factor.factor import Method as Extraction
 from .._files import replacing
-from .._messages import Language, speaking
-from . import options
+from .._messages import Language, say, speaking
+from . import options, settings
 from .messages import one_line
 from .reading.settings import Reading
 
 if TYPE_CHECKING:
     from .dataset import Dataset
-    from .report.clusters import Scale
-    from .report.sections import Section
 
 #: The metrics of counts, of presence and of given distances, in which zero has a meaning that centring loses.
-UNSCALED = ("braycurtis", "canberra", "jaccard", "precomputed")
+UNSCALED = (
+    *("braycurtis", "canberra", "jensenshannon", "precomputed"),
+    *("jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"),
+)
+_RANKING = ("score", "larger_is_better", "smaller_is_better", "best", "weights", "bootstrap")
 
 
-def _tell(notes: list[str]) -> None:
-    for note in dict.fromkeys(notes):
+@contextlib.contextmanager
+def _table(file: Path, reading: dict[str, Any]) -> Iterator["Dataset"]:
+    """The file's contents. What was noted of them is told if all goes well."""
+    from .reading.reader import read
+
+    _only_with(reading["missing"] in (None, "drop", "auto"), "without --missing", "drop_missing")
+    yield (data := read(file, Reading(**reading)))
+    for note in dict.fromkeys(data.notes):
         click.echo(f"Note: {one_line(note)}", err=True)
 
 
+def _write(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
 def _analyse(
-    analysis: Callable[["Dataset"], "Section"], file: Path, output: Path | None, as_json: bool, **reading: Any
+    asked: Callable[["Dataset"], settings.Analysis],
+    file: Path,
+    output: Path | None,
+    as_json: bool,
+    lang: Language,
+    **reading: Any,
 ) -> None:
     from . import output as out
-    from .reading.reader import read
+    from .report.analyses import analyse
     from .restating import analysing
 
-    if output is not None:
-        out.check_destination(output, file, out.WRITERS)
-    data = read(file, Reading(**reading))
-    with analysing(data):
-        section = analysis(data)
-    if output is not None:
-        with replacing(output) as written:
-            written.write(out.WRITERS[output.suffix.lower()](section, data))
-    _tell(data.notes)
-    click.echo(out.as_json(section, data) if as_json else out.as_text(section), nl=not as_json)
+    with speaking(lang):
+        if output is not None:
+            out.check_destination(output, file, out.WRITERS)
+        with _table(file, reading) as data:
+            with analysing(data):
+                section = analyse(data, asked(data))
+            if output is not None:
+                _write(output, out.WRITERS[output.suffix.lower()](section, data))
+        click.echo(out.as_json(section, data) if as_json else out.as_text(section), nl=not as_json)
 
 
-def _only_with(condition: bool, setting: str, name: str) -> None:
+def _is_given(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+
+
+def _only_with(condition: bool, setting: str, *names: str) -> None:
     """Refuse options that would have no effect."""
-    source = click.get_current_context().get_parameter_source(name)
-    if not condition and source is click.core.ParameterSource.COMMANDLINE:
-        raise click.UsageError(f"--{name} applies only {setting}. Leave it out.")
+    if not condition and (name := next(filter(_is_given, names), None)):
+        raise click.UsageError(f"--{name.replace('_', '-')} applies only {setting}. Leave it out.")
+
+
+def _row_clusters(
+    common: dict[str, Any], metric: str | None, scale: settings.Scale | None = None, **others: Any
+) -> settings.RowClusters:
+    """The settings that go with a metric. Those for the reader are put in `common`."""
+    from .reading.formats import holds_arrays
+
+    if (metric in UNSCALED and scale == "zscore") or (metric == "precomputed" and scale == "minmax"):
+        raise click.UsageError(f"--metric {metric} has no meaning after --scale {scale}. Leave --scale out.")
+    _only_with(metric != "gower", "without --metric gower, which scales by the ranges", "scale")
+    if metric == "precomputed":
+        common["matrix"] = False
+    if metric == "gower":
+        common["mixed"] = True
+        common["missing"] = common["missing"] or ("drop" if common["drop_missing"] else "pairwise")
+    embeddings = metric == "cosine" and holds_arrays(common["file"])
+    scale = scale or ("none" if embeddings or metric in (*UNSCALED, "gower") else "zscore")
+    return settings.RowClusters(metric=metric or "euclidean", scale=scale, embeddings=embeddings, **others)
+
+
+def _ranking(common: dict[str, Any], components: Request) -> Callable[["Dataset"], settings.Ranking]:
+    """What makes the settings of a ranking, whose options are taken from `common`."""
+    from .indicators import ranking
+
+    given = {name: common.pop(name) for name in _RANKING}
+    _only_with(given["score"] != "pca", "to --score efficacy", "weights")
+    _only_with(given["score"] != "efficacy" and not given["weights"], "to --score pca", "bootstrap")
+    return lambda data: ranking(data, components=components, **given)
+
+
+def _regression(common: dict[str, Any], **others: Any) -> settings.Regression | None:
+    """The settings of a regression, if there is a target. Their options are taken from `common`."""
+    train, errors = common.pop("train"), common.pop("errors")
+    has_target = common["target"] is not None or common["formula"] is not None
+    _only_with(has_target, "with --target or --formula", "train", "errors", "cluster_by")
+    _only_with(common["formula"] is None, "without --formula, which names it", "target")
+    _only_with(common["cluster_by"] is None, "without --cluster-by", "errors")
+    errors = "cluster" if common["cluster_by"] else errors
+    asked = settings.Regression(formula=common["formula"], train=train, errors=errors, **others)
+    return asked if has_target else None
+
+
+def _factoring(
+    data: "Dataset", count: Any, rotation: str, reverse: tuple[str, ...], **others: Any
+) -> settings.Factoring:
+    from .indicators import analysed
+
+    items = tuple(analysed(data, reverse, "--reverse"))
+    return settings.Factoring(
+        count, rotation=None if rotation == "none" else rotation, reverse=items, **others
+    )
 
 
 @click.group(
@@ -76,12 +149,10 @@ def cli(context: click.Context) -> None:
 @click.option("--variables", is_flag=True, help="Cluster the columns (R-type), not the rows (Q-type).")
 @options.count("-k", "The number of clusters.  [default: that with the best silhouette]")
 @options.choice("--method", tuple(sorted(METHODS)), "The linkage.")
-@click.option(
-    "--metric",
-    type=click.Choice([*METRICS, "precomputed"]),
-    metavar="NAME",
-    help=f"For rows: {', '.join(METRICS)}, or precomputed for a file of distances. For variables: "
-    "correlation or cosine. The first is the default.",
+@options.metric(
+    f"For rows: {', '.join(METRICS)}, or precomputed for a file of distances. For variables: "
+    "correlation or cosine. The first is the default. Only gower takes categories.",
+    "precomputed",
 )
 @click.option(
     "--power", type=click.FloatRange(0, min_open=True), metavar="P", help="The power of the minkowski metric."
@@ -90,9 +161,10 @@ def cli(context: click.Context) -> None:
     "--scale",
     type=click.Choice(["zscore", "minmax", "none"]),
     help="How to scale the columns before comparing rows.  "
-    f"[default: zscore; none for {', '.join(UNSCALED)}]",
+    "[default: zscore; none for counts, presence, and cosine in .npy or Parquet]",
 )
 @click.option("--signed", is_flag=True, help="Put variables at the distance 1 - r, not 1 - |r|.")
+@options.group
 @options.results
 @options.reading
 def cluster(
@@ -101,35 +173,28 @@ def cluster(
     method: str,
     metric: str | None,
     power: float | None,
-    scale: "Scale | None",
+    scale: settings.Scale | None,
     signed: bool,
     **common: Any,
 ) -> None:
     """Cluster the rows or the variables."""
-    from .report import clusters
-
     _only_with(metric == "minkowski", "with --metric minkowski", "power")
-    if (metric in UNSCALED and scale == "zscore") or (metric == "precomputed" and scale == "minmax"):
-        raise click.UsageError(f"--metric {metric} has no meaning after --scale {scale}. Leave --scale out.")
-    scaling: Scale = scale or ("none" if metric in UNSCALED else "zscore")
-    if metric == "precomputed":
-        common["matrix"] = False
+    _only_with(metric == "gower", "with --metric gower", "categories")
+    of_rows = _row_clusters(common, metric, scale, k=k, method=method, power=power)
 
-    def analysis(data: "Dataset") -> "Section":
+    def asked(data: "Dataset") -> settings.Analysis:
         by_column = variables or data.is_matrix
         _only_with(by_column, "with --variables", "signed")
-        _only_with(not by_column, "to clusters of rows", "scale")
+        _only_with(not by_column, "to clusters of rows", "scale", "group")
         if not by_column:
-            params = {"p": power} if power else {}
-            return clusters.of_rows(data, k, scaling, method=method, metric=metric or "euclidean", **params)
+            return of_rows
         is_similarity = metric in (None, "correlation", "cosine")
         _only_with(is_similarity, "as correlation or cosine to variables", "metric")
         if metric == "cosine":
             data.require_rows("--metric cosine")
-        similarity = metric or "correlation"
-        return clusters.of_variables(data, k, method=method, similarity=similarity, absolute=not signed)
+        return settings.VariableClusters(k, method, metric or "correlation", signed)
 
-    _analyse(analysis, **common)
+    _analyse(asked, **common)
 
 
 @cli.command()
@@ -139,49 +204,39 @@ def cluster(
 @options.reading
 def pca(components: Request, scale: str, **common: Any) -> None:
     """Find the principal components."""
-    from .report.components import principal
-
-    _analyse(lambda data: principal(data, components, scale), **common)
+    _analyse(lambda data: settings.Components(components, scale == "zscore"), **common)
 
 
 @cli.command()
-@options.smaller_is_better
+@options.ranking
 @options.components("0.85")
-@options.bootstrap
 @options.results
 @options.reading
-def rank(smaller_is_better: tuple[str, ...], components: Request, bootstrap: int, **common: Any) -> None:
-    """Rank the rows by a composite of their principal components."""
-    from .report.components import ranking
-
-    _analyse(lambda data: ranking(data, components, smaller_is_better, bootstrap), **common)
+def rank(components: Request, **common: Any) -> None:
+    """Rank the rows by a composite of their columns."""
+    _only_with(common["score"] != "efficacy" and not common["weights"], "to --score pca", "components")
+    asked = _ranking(common, components)
+    _analyse(asked, **common)
 
 
 @cli.command()
-@click.option(
-    "--factors",
-    "-n",
-    type=options.Amount("parallel", "kaiser", shares=False),
-    help="How many.  [default: parallel; kaiser for a matrix without --observations]",
-)
+@options.factors("-n")
 @options.choice("--method", get_args(Extraction), "The extraction.")
-@options.choice(
-    "--rotation", ("varimax", "quartimax", "equamax", "oblimin", "promax", "none"), "The rotation."
-)
+@options.rotation
 @options.results
 @options.reading
-def factor(factors: Any, method: str, rotation: str, **common: Any) -> None:
-    """Find common factors."""
-    from .report.factors import common_factors
-
-    settings = {"method": method, "rotation": None if rotation == "none" else rotation}
-    _analyse(lambda data: common_factors(data, factors, **settings), **common)
+def factor(factors: Any, method: str, rotation: str, reverse: tuple[str, ...], **common: Any) -> None:
+    """Find common factors, and the reliability of their items."""
+    _analyse(lambda data: _factoring(data, factors, rotation, reverse, method=method), **common)
 
 
 @cli.command()
-@click.option("--target", required=True, metavar="COL", help="The column to predict.")
-@options.choice("--method", ("ols", "ridge", "pcr"), "Least squares, ridge, or on principal components.")
-@options.count("--train", "Fit the first N rows, and test on the rest.", 2)
+@options.model
+@options.choice(
+    "--method",
+    ("ols", "ridge", "pcr", "pls", "stepwise"),
+    "Least squares, ridge, principal components, partial least squares, or a selection of the terms.",
+)
 @click.option(
     "--alpha",
     type=click.FloatRange(0),
@@ -189,69 +244,145 @@ def factor(factors: Any, method: str, rotation: str, **common: Any) -> None:
     help="The ridge penalty.  [default: by generalised cross-validation]",
 )
 @options.components("cv", "cv")
+@options.choice("--criterion", ("aic", "bic"), "What stepwise selection minimises.")
 @options.scale
 @options.results
 @options.reading
 def regress(
-    method: str, train: int | None, alpha: float | None, components: Any, scale: str, **common: Any
+    method: str, alpha: float | None, components: Any, criterion: str, scale: str, **common: Any
 ) -> None:
     """Regress one column on the others."""
-    from .report.regression import regression
-
     _only_with(method == "ridge", "with --method ridge", "alpha")
-    _only_with(method == "pcr", "with --method pcr", "components")
-    settings = {
-        "ols": {},
-        "ridge": {"alpha": "gcv" if alpha is None else alpha, "standardize": scale == "zscore"},
-        "pcr": {"n_components": components, "standardize": scale == "zscore"},
-    }
-    _analyse(lambda data: regression(data, method, train, **settings[method]), **common)
+    _only_with(method in ("pcr", "pls"), "with --method pcr or pls", "components")
+    _only_with(
+        method != "pls" or isinstance(components, int) or components == "cv",
+        "as a count or cv to pls",
+        "components",
+    )
+    _only_with(method == "stepwise", "with --method stepwise", "criterion")
+    _only_with(method in ("ols", "stepwise"), "with --method ols or stepwise", "errors", "cluster_by")
+    _only_with(common["missing"] != "pairwise", "as drop to a regression", "missing")
+    asked = _regression(
+        common,
+        method=method,
+        standardize=scale == "zscore",
+        alpha="gcv" if alpha is None else alpha,
+        components=components,
+        criterion=criterion,
+    )
+    if asked is None:
+        raise click.UsageError("Pass --target, or --formula.")
+    _analyse(lambda data: asked, formula_only=True, **common)
+
+
+def _parts(ctx: click.Context, param: click.Parameter, lists: tuple[str, ...]) -> tuple[str, ...]:
+    kind = click.Choice(get_args(settings.Part))
+    return tuple(kind.convert(part.strip(), param, ctx) for text in lists for part in text.split(","))
 
 
 @cli.command()
-@options.destination("The .html file to write.", required=True)
+@options.destination("The .html page to write, or an .xlsx file for its tables.", required=True)
 @options.language
-@click.option("--title", help="The heading of the page.")
-@click.option("--target", metavar="COL", help="Regress this column on the others.")
-@options.smaller_is_better
+@click.option("--title", help="The heading of the page.  [default: the table's own]")
+@click.option(
+    "--sections",
+    multiple=True,
+    metavar="LIST",
+    callback=_parts,
+    help=f"Only these, of: {', '.join(get_args(settings.Part))}.",
+)
+@options.group
 @options.count("-k", "The number of clusters of rows.  [default: that with the best silhouette]")
+@click.option("--linkage", type=click.Choice(sorted(METHODS)), help="The linkage of the rows.")
+@options.metric("The distance between rows, as for cluster. Only gower takes categories.")
 @options.components("0.85")
-@options.bootstrap
+@options.factors()
+@options.rotation
+@click.option("--rank", is_flag=True, help="Rank the rows. So does each of the options up to --bootstrap.")
+@options.ranking
+@options.model
 @options.reading
-def report(file: Path, output: Path, lang: Language, title: str | None, **settings: Any) -> None:
+def report(
+    output: Path,
+    lang: Language,
+    title: str | None,
+    sections: tuple[settings.Part, ...],
+    k: int | None,
+    linkage: str | None,
+    metric: str | None,
+    components: Request,
+    factors: Any,
+    rotation: str,
+    reverse: tuple[str, ...],
+    rank: bool,
+    **common: Any,
+) -> None:
     """Write the whole analysis as one HTML page."""
-    from .output import check_destination
-    from .reading.reader import read
-    from .report import page
-    from .report.contents import sections
+    from .output import as_xlsx, check_destination
+    from .report import analyses
     from .restating import analysing
 
-    choices = {name: settings.pop(name) for name in ("k", "components", "smaller_is_better", "bootstrap")}
+    owners = {
+        "rows": ("linkage", "metric"),
+        "factor": ("factors", "rotation", "reverse"),
+        "ranking": ("rank", "by", *_RANKING),
+        "regression": ("train", "errors", "cluster_by"),
+    }
+    for part, names in owners.items():
+        _only_with(not sections or part in sections, f"with {part} among the --sections", *names)
+    is_ranked = "ranking" in sections or any(map(_is_given, owners["ranking"]))
+    rows = _row_clusters(common, metric, k=k, method=linkage)
+    ranking = _ranking(common, components)
+    regression = _regression(common)
+    _only_with(
+        regression is not None or "regression" not in sections, "with --target for regression", "sections"
+    )
+    common["missing"] = common["missing"] or "auto"
+    file = common.pop("file")
     with speaking(lang):
-        check_destination(output, file, (".html", ".htm"))
-        data = read(file, Reading(**settings)).varying()
-        with analysing(data):
-            html = page.render(list(sections(data, **choices)), title, file)
-    with replacing(output) as written:
-        written.write(html.encode())
-    _tell(data.notes)
-    click.echo(f"Wrote {click.format_filename(output)}")
+        check_destination(output, file, (".html", ".htm", ".xlsx"))
+        with _table(file, common) as whole:
+            data = whole.varying()
+            asked = settings.Report(
+                title,
+                sections,
+                rows,
+                components=settings.Components(components),
+                factoring=_factoring(data, factors, rotation, reverse),
+                ranking=ranking(data) if is_ranked else None,
+                regression=regression,
+            )
+            is_page = output.suffix.lower() != ".xlsx"
+            with analysing(data):
+                found = analyses.sections(data, asked)
+                page = analyses.as_page(found, data, asked, file) if is_page else ""
+            _write(output, page.encode() if is_page else as_xlsx(found, data))
+        click.echo(say("Wrote {path}", path=click.format_filename(output)))
 
 
 @cli.command()
+@options.language
 @options.back_end
 @click.pass_context
-def demo(context: click.Context, backend: str, device: str | None) -> None:
+def demo(context: click.Context, lang: Language, backend: str, device: str | None) -> None:
     """Run the workflow on a table of the US states."""
     from .demo import STEPS, TABLE, introduction
 
+    context.with_resource(speaking(lang))
     click.echo(introduction())
     for name, *arguments in map(str.split, STEPS):
         click.echo(f"\n\n$ xmsa {name} {TABLE.name} {' '.join(arguments)}\n")
-        arguments += [str(TABLE), "--backend", backend, *(["--device", device] if device else [])]
+        arguments += [
+            str(TABLE),
+            "--lang",
+            lang,
+            "--backend",
+            backend,
+            *(["--device", device] if device else []),
+        ]
         with cli.commands[name].make_context(name, arguments, context) as step:
             step.command.invoke(step)
-    click.echo("\nFor a page with pictures as well:\n")
+    click.echo("\n" + say("For a page with pictures as well:") + "\n")
     click.echo(f'$ xmsa report "{TABLE}" --drop white --target murder -o report.html')
 
 

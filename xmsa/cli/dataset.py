@@ -67,7 +67,8 @@ class Dataset:
         if self.is_matrix:
             named = pl.DataFrame(self.values, schema=self.columns, orient="row")
             return Moments.from_matrix(named, n=self.n).to(self.like)
-        return dataclasses.replace(moments(self.x, missing=self.missing), columns=self.columns)
+        found = moments(self.x, missing=self.missing if self.target is None else "pairwise")
+        return dataclasses.replace(found, columns=self.columns)
 
     @functools.cached_property
     def column_moments(self) -> ColumnMoments:
@@ -99,7 +100,7 @@ class Dataset:
 
     def complete(self) -> "Dataset":
         """Without the rows that have a gap in a category, or in a column other than the target."""
-        incomplete = np.isnan(self.values[:, : -1 if self.target else None]).any(axis=1)
+        incomplete = np.isnan(self.values[:, [name != self.target for name in self.columns]]).any(axis=1)
         for column in self.categories:
             incomplete |= column.is_null().to_numpy()
         dropped = (*self.dropped, *self.labels.filter(incomplete))
@@ -132,7 +133,7 @@ class Dataset:
         if self.target in constant:
             template = "The target {name} is constant. Choose a column that varies."
             raise DataError(template, name=quoted(self.target))
-        if set(self.columns) <= {*constant, self.target}:
+        if set(self.columns) <= {*constant, self.target} and not (self.target and self.categories):
             raise DataError("Every column is constant, so there is nothing to analyse. Check --columns.")
         if asked := names(name for name in constant if name in self.required):
             template = "Column {names} is constant, so it cannot be used. Leave it out of --columns."

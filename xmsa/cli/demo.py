@@ -4,6 +4,7 @@ from pathlib import Path
 
 import xmsa
 
+from .._messages import say
 from .._results.summary import Summary, Table
 from .reading.reader import read
 from .reading.settings import Reading
@@ -23,10 +24,13 @@ def introduction() -> str:
     data = read(TABLE, Reading(drop=("white",)))
     scores = dict(zip(data.columns, xmsa.zscore(data.values)[:5].T, strict=True))
     parts: list[str | Table] = [
-        "Public domain: US Census Bureau figures, as compiled in the statecrime data set of statsmodels.",
-        "Crimes (violent, murder) are per 100,000 people. The other columns are percentages.",
+        say(
+            "Public domain: US Census Bureau figures, as compiled in the statecrime data set of statsmodels."
+        ),
+        say("Crimes (violent, murder) are per 100,000 people. The other columns are percentages."),
         Table(
-            f"Standardised: the z-scores of the first 5 of {data.n} rows", labelled(data.labels[:5], scores)
+            say("Standardised: the z-scores of the first 5 of {n} rows", n=data.n),
+            labelled(data.labels[:5], scores),
         ),
     ]
-    return Summary("Crime, schooling and poverty in the US states, 2009", parts)
+    return Summary(say("Crime, schooling and poverty in the US states, 2009"), parts)

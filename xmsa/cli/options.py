@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 
 import click
 
+from .._distance.metrics import METRICS
+
 Decorator: TypeAlias = Callable[[Any], Any]
 
 
@@ -87,6 +89,15 @@ def components(default: str, *rules: str) -> Decorator:
     return click.option("--components", "-n", type=kind, default=default, show_default=True, help=text)
 
 
+def factors(*names: str) -> Decorator:
+    text = "How many factors.  [default: parallel; kaiser for a matrix without --observations]"
+    return click.option("--factors", *names, type=Amount("parallel", "kaiser", shares=False), help=text)
+
+
+def metric(text: str, *others: str) -> Decorator:
+    return click.option("--metric", type=click.Choice([*METRICS, *others]), metavar="NAME", help=text)
+
+
 def several(name: str, text: str, metavar: str = "COLS") -> Decorator:
     return click.option(name, multiple=True, metavar=metavar, help=text)
 
@@ -97,25 +108,57 @@ def destination(text: str, **settings: Any) -> Decorator:
 
 
 scale = choice("--scale", ("zscore", "none"), "Whether to standardise the columns.")
-smaller_is_better = several("--smaller-is-better", "Columns such as costs, where less ranks higher.")
-bootstrap = count("--bootstrap", "Resample this often to see how far the ranks move.", 0, default=0)
-language = choice("--lang", ("en", "zh"), "The report's language: English or Chinese.")
+language = choice("--lang", ("en", "zh"), "The language: English or Chinese.")
+group = click.option("--group", metavar="COL", help="Known groups of rows, to compare with what is found.")
+ranking = _all(
+    several("--smaller-is-better", "Columns such as costs, where less ranks higher."),
+    several("--larger-is-better", "Columns where more ranks higher, as in all that no option names."),
+    several("--best", "A column's best value or interval, as in ph=7 or growth=2:4.", "COL=LOW[:HIGH]"),
+    click.option(
+        "--score",
+        type=click.Choice(["pca", "efficacy"]),
+        help="Add up components, or scores from 60 to 100.  [default: pca; efficacy with --weights]",
+    ),
+    click.option("--weights", metavar="equal|entropy|COL=W,...", help="The weights of efficacy scores."),
+    click.option("--by", metavar="COL", help="Rank within each value of this column, such as the year."),
+    count("--bootstrap", "Resample this often to see how far the ranks move.", 0, default=0),
+)
+rotation = _all(
+    choice("--rotation", ("varimax", "quartimax", "equamax", "oblimin", "promax", "none"), "The rotation."),
+    several("--reverse", "Reverse-keyed items, for the reliability of each factor."),
+)
+model = _all(
+    click.option("--target", metavar="COL", help="The column to predict from the others."),
+    click.option("--formula", metavar="TEXT", help="The target and its terms, as in 'y ~ a * b + log(c)'."),
+    count("--train", "Fit the first N rows, and test on the rest.", 2),
+    choice(
+        "--errors", ("classical", "HC0", "HC1", "HC2", "HC3"), "Standard errors: HC allows unequal variances."
+    ),
+    click.option("--cluster-by", metavar="COL", help="Let errors be correlated within each value of COL."),
+)
 back_end = _all(
     choice("--backend", ("numpy", "torch", "cupy"), "The array library that computes."),
     click.option("--device", metavar="NAME", help="Its device, such as cuda."),
 )
 results = _all(
     click.option("--json", "as_json", is_flag=True, help="Print JSON, not tables."),
-    destination("Also write the results to a .csv or .json file."),
+    destination("Also write the results to a .csv, .json or .xlsx file."),
+    language,
 )
 reading = _all(
     click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path)),
-    several("--columns", "Keep only these: names, or numbers from 1, as in 1,2,7-10."),
+    several("--columns", "Keep only these: names, or numbers from 1, as in 1,2,7-10 or a-d."),
     several("--drop", "Leave out these columns."),
     click.option("--label", metavar="COL", help="The column that names the rows."),
+    several("--categories", "Columns to take as categories, although they hold numbers or have many levels."),
     several("--drop-rows", "Leave out the rows with these labels.", "LABELS"),
     several("--na", "A number or word that means missing, such as -99.", "CODE"),
-    click.option("--drop-missing", is_flag=True, help="Leave out the rows with missing cells."),
+    click.option(
+        "--missing",
+        type=click.Choice(["drop", "pairwise", "raise"]),
+        help="Leave out the rows with missing cells, use every value that is there, or stop.",
+    ),
+    click.option("--drop-missing", is_flag=True, help="As --missing drop, and also rows with no target."),
     click.option(
         "--totals", type=click.Choice(["drop", "keep"]), help="What to do with rows that seem to be totals."
     ),

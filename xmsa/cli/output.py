@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,12 @@ def _plain(value: Any) -> Any:
 
 
 def as_json(section: Section, data: Dataset) -> bytes:
-    facts = {"rows": data.n, "columns": data.columns, "notes": data.notes} | section.facts
+    facts = {
+        "rows": data.n,
+        "columns": data.columns,
+        "notes": data.notes,
+        "dropped": data.dropped,
+    } | section.facts
     return json.dumps(_plain(facts), ensure_ascii=False, allow_nan=False).encode() + b"\n"
 
 
@@ -63,8 +68,30 @@ def as_csv(section: Section, data: Dataset) -> bytes:
     return pl.DataFrame({texts[0]: texts[1:], **dict(others)}).write_csv().encode("utf-8-sig")
 
 
+def _prose(section: Section) -> list[str]:
+    return [block for block in section.blocks if isinstance(block, str)] or [section.finding]
+
+
+def _tables(section: Section) -> list[Table]:
+    """The tables that are shown, after the one with a line for each row."""
+    tables = [block for block in section.blocks if isinstance(block, Table)]
+    if section.sheet and not any(list(table.columns) == list(section.sheet) for table in tables):
+        return [Table(section.title, section.sheet), *tables]
+    return tables
+
+
+def as_xlsx(sections: Sequence[Section], data: Dataset) -> bytes:
+    """A sheet for each table, and a last one with what was said about them."""
+    from .workbook import as_workbook
+
+    said = [(section.title, line) for section in sections for line in _prose(section)]
+    titles, lines = zip(*said, *((say("Notes"), note) for note in dict.fromkeys(data.notes)), strict=True)
+    text = Table(say("Notes"), {say("Section"): titles, say("Text"): lines})
+    return as_workbook([*(table for section in sections for table in _tables(section)), text])
+
+
 #: The formats of ``-o``, by the file's ending.
-WRITERS = {".csv": as_csv, ".json": as_json}
+WRITERS = {".csv": as_csv, ".json": as_json, ".xlsx": lambda section, data: as_xlsx([section], data)}
 
 
 def check_destination(path: Path, source: Path, endings: Collection[str]) -> None:

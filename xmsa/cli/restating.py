@@ -11,22 +11,27 @@ from .._runtime.devices import on_device_of
 from .dataset import Dataset
 
 #: What the command calls the library's arguments that hold data.
-TABLES = {"x": "the table", "m": "the matrix", "y": "the target"}
+TABLES = {"x": "the table", "m": "the matrix", "y": "the target", "data": "the table"}
 #: The command's option for each other argument, and for each `Code` by its text or else by its name.
 OPTIONS = {
     "alpha": "--alpha",
     "bootstrap": "--bootstrap",
+    "groups": "--cluster-by",
     "k": "-k",
     "ks": "-k",
     "method": "--method",
     "metric": "--metric",
+    "missing": "--missing",
     "n_components": "--components",
     "n_factors": "--factors",
     "p": "--power",
+    "reverse": "--reverse",
     "rotation": "--rotation",
+    "weights": "--weights",
     "standardize=True": "--scale zscore",
     "ridge()": "--method ridge",
     "pcr()": "--method pcr",
+    "pls()": "--method pls",
     "pca()": "xmsa pca",
     "Moments.from_matrix(m, n=...)": "--observations N",
     "Moments.from_matrix(x, n=...)": "--matrix",

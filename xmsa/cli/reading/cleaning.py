@@ -3,13 +3,16 @@
 import dataclasses
 from collections.abc import Collection, Sequence
 from itertools import compress
+from typing import NoReturn
 
 import numpy as np
+import polars as pl
 
 from ..._messages import listed, say
 from ..messages import DataError, Notes, names, quoted
 from .columns import split_lists
 from .rows import Rows
+from .settings import Reading
 
 
 def without_rows(rows: Rows, keys: Sequence[str], notes: Notes) -> Rows:
@@ -23,7 +26,7 @@ def without_rows(rows: Rows, keys: Sequence[str], notes: Notes) -> Rows:
     if unknown := [key for key in unwanted if key not in known]:
         template = "--drop-rows: there is no row {key!r}. Choose among {names}."
         raise DataError(template, key=unknown[0], names=names(rows.labels[:100]))
-    notes.about("Left out, as asked: {names}.", unwanted)
+    notes.about("Left out, as asked: {names}.", unwanted, client=True)
     return rows[~rows.labels.is_in(unwanted).to_numpy()]
 
 
@@ -32,7 +35,9 @@ def without_codes(rows: Rows, codes: dict[str, float], notes: Notes) -> Rows:
     numbers = {code: number for code, number in codes.items() if not np.isnan(number)}
     for code, number in numbers.items():
         found = rows.values == number
-        notes.add("Read as missing: {count:,} cell(s) with {code}.", count=found.sum(), code=code)
+        notes.add(
+            "Read as missing: {count:,} cell(s) with {code}.", client=True, count=found.sum(), code=code
+        )
         rows = dataclasses.replace(rows, values=np.where(found, np.nan, rows.values))
     if numbers:
         return rows
@@ -55,11 +60,11 @@ def _remedy(missing: np.ndarray, columns: list[str]) -> str:
     complete = (~np.logical_or.accumulate(missing[:, order], axis=1)).sum(axis=0)
     width = int(np.argmax(complete * np.arange(1, len(columns) + 1))) + 1
     if 2 * complete[-1] >= n or width == len(columns) or complete[width - 1] < 2:
-        template = "--drop-missing to leave out those rows and keep {kept:,} of {n:,}, or --drop a column"
+        template = "--missing drop to leave out those rows and keep {kept:,} of {n:,}, or --drop a column"
         return say(
             template if complete[-1] > 1 else "--columns to choose fuller columns", kept=complete[-1], n=n
         )
-    template = "--drop for {names} with --drop-missing, which keeps {kept:,} of {n:,} rows"
+    template = "--drop for {names} with --missing drop, which keeps {kept:,} of {n:,} rows"
     if complete[width - 1] == n:
         template = "--drop for {names}, which keeps every row"
     return say(
@@ -67,23 +72,41 @@ def _remedy(missing: np.ndarray, columns: list[str]) -> str:
     )
 
 
-def without_missing(rows: Rows, drop: bool, notes: Notes) -> Rows:
-    missing = np.isnan(rows.values)
-    if not len(incomplete := np.flatnonzero(missing.any(axis=1))):
-        return rows
-    if not drop or len(missing) - len(incomplete) < 2 <= len(missing):
-        cells = [rows.place(i, missing[i].argmax()) for i in incomplete[:3]]
-        if missing.sum() > len(cells):
-            cells.append(say("and more"))
-        template = "{count:,} cell(s) in {n:,} row(s) are missing: {cells}. Fill them in, or pass {remedy}."
-        remedy = _remedy(missing, rows.columns)
-        raise DataError(
-            template, count=missing.sum(), n=len(incomplete), cells=say("; ").join(cells), remedy=remedy
-        )
-    shown = listed(map(rows.name, incomplete[:10])) + (" ..." if len(incomplete) > 10 else "")
-    template = "Left out {count:,} of {n:,} rows, which have missing cells: row {rows}."
-    notes.add(template, count=len(incomplete), n=len(missing), rows=shown)
-    return rows[~missing.any(axis=1)]
+def _refuse_gaps(rows: Rows, missing: np.ndarray, columns: list[str]) -> NoReturn:
+    incomplete = np.flatnonzero(missing.any(axis=1))
+    cells = [
+        say("row {line}, column {name}", line=rows.name(i), name=quoted(columns[missing[i].argmax()]))
+        for i in incomplete[:3]
+    ]
+    if missing.sum() > len(cells):
+        cells.append(say("and more"))
+    template = "{count:,} cell(s) in {n:,} row(s) are missing: {cells}. Fill them in, or pass {remedy}."
+    remedy = _remedy(missing, columns)
+    raise DataError(
+        template, count=missing.sum(), n=len(incomplete), cells=say("; ").join(cells), remedy=remedy
+    )
+
+
+def usable_rows(
+    rows: Rows, labels: pl.Series, categories: list[str], has_target: bool, options: Reading, notes: Notes
+) -> np.ndarray:
+    """A mask of the rows to keep. One that lacks only the target is kept, to be predicted."""
+    width = len(rows.columns) - 1 if has_target and not options.drop_missing else len(rows.columns)
+    nulls = (rows.text[name].is_null().to_numpy() for name in categories)
+    missing = np.column_stack([np.isnan(rows.values[:, :width]), *nulls])
+    n = len(missing)
+    if not missing.any():
+        return np.ones(n, bool)
+    mode = "drop" if options.drop_missing else options.missing or "raise"
+    kept = ~(missing.all(axis=1) if mode == "pairwise" else missing.any(axis=1))
+    if mode == "raise" or kept.sum() < 2 <= n or (mode == "auto" and 2 * kept.sum() < n):
+        _refuse_gaps(rows, missing, [*rows.columns[:width], *categories])
+    if not kept.all():
+        dropped = labels.filter(~kept)
+        shown = listed(map(quoted, dropped) if dropped.dtype == pl.String else dropped)
+        template = "Left out {count:,} of {n:,} rows, which have missing cells: row {rows}."
+        notes.add(template, count=len(dropped), n=n, rows=shown)
+    return kept
 
 
 def without_empty(rows: Rows, required: Collection[str], notes: Notes) -> Rows:
@@ -96,7 +119,7 @@ def without_empty(rows: Rows, required: Collection[str], notes: Notes) -> Rows:
         raise DataError("Column {names} is empty. Leave it out of --columns and --target.", names=lacking)
     if empty.all():
         raise DataError("Every column is empty. Check --columns and --na.")
-    notes.about("Left out, as empty: {names}.", unwanted)
+    notes.about("Left out, as empty: {names}.", unwanted, client=True)
     return dataclasses.replace(
         rows, values=rows.values[:, ~empty], columns=list(compress(rows.columns, ~empty))
     )

@@ -9,6 +9,7 @@ import numpy as np
 from ..._messages import listed
 from ..messages import DataError, Notes, names, quoted
 from .cells import are_years
+from .formulas import variables
 from .grid import Grid
 from .layout import Layout
 from .settings import Reading
@@ -33,7 +34,8 @@ _DURATION = re.compile(r"(?i)duration|elapsed|\b(pace|lap|length|runtime)\b|时�
 class Roles:
     """Positions in the file. The `spare` columns have no name and seem to hold nothing.
 
-    `required` has the names of those that the user asked for one by one.
+    `required` has the names of those that the user asked for one by one. All `text` could be categories,
+    and `categories` were asked for. The `keys` group the rows, and go by the fields of a `Dataset`.
     """
 
     names: list[str]
@@ -42,6 +44,12 @@ class Roles:
     target: int | None
     spare: list[int]
     required: frozenset[str]
+    text: list[int]
+    categories: list[int]
+    periods: list[int]
+    keys: dict[str, int]
+    is_label_given: bool
+    uses_categories: bool
 
 
 def split_lists(keys: Iterable[str], known: Collection[str]) -> list[str]:
@@ -49,13 +57,23 @@ def split_lists(keys: Iterable[str], known: Collection[str]) -> list[str]:
     return [part.strip() for text in keys for part in ([text] if text in known else re.split("[,，]", text))]
 
 
+def _named_range(key: str, known: Sequence[str]) -> range | None:
+    """The columns from one name to another, as in ``a-d`` or ``a:d``, if `key` can be cut in just one way."""
+    cuts = [(key[: m.start()].strip(), key[m.end() :].strip()) for m in re.finditer("[-:：]", key)]
+    ends = [sorted(map(known.index, cut)) for cut in cuts if set(cut) <= set(known)]
+    return range(ends[0][0], ends[0][1] + 1) if len(ends) == 1 and key not in known else None
+
+
 def positions(keys: Iterable[str], known: Sequence[str], option: str) -> list[int]:
-    """The columns that `keys` mean: names, numbers from 1 and ranges such as 2-5, or lists of those."""
+    """The columns that `keys` mean: names, numbers from 1, ranges such as 2-5 or a-d, or lists of those."""
     found: list[int] = []
     for key in split_lists(keys, known):
         span = re.fullmatch(r"#?([0-9]+)(?:(-)([0-9]*))?", key)
         low, high = (int(span[1]), int((span[3] or len(known)) if span[2] else span[1])) if span else (0, 0)
         numbered = 1 <= low <= high <= len(known)
+        if not numbered and (between := _named_range(key, known)):
+            found += between
+            continue
         if key in known and numbered and (low, high) != (known.index(key) + 1,) * 2:
             template = "{option} {key} could be the name of column {j} or a number. Write '#{j}' or '#{key}'."
             raise DataError(template, option=option, key=key, j=known.index(key) + 1)
@@ -211,71 +229,131 @@ def _table_columns(layout: Layout) -> np.ndarray:
     return used
 
 
+def _asked(options: Reading, known: list[str]) -> tuple[int | None, list[int], list[int], list[int]]:
+    """The target, the columns to keep and to drop, and those that a formula names."""
+    kept, dropped = positions(options.columns, known, "--columns"), positions(options.drop, known, "--drop")
+    if options.formula is None:
+        return _position(options.target, known, "--target"), kept, dropped, []
+    found = variables(options.formula, known)
+    named = list(map(known.index, found.named))
+    if lost := names(known[j] for j in named if j in dropped):
+        raise DataError("--formula needs {names}. Leave it out of --drop.", names=lost)
+    if options.formula_only:
+        dropped += map(known.index, found.excluded)
+        kept = kept if found.has_dot else named
+    return known.index(found.response), kept, dropped, named
+
+
+def _without_waves(
+    analysed: list[int], waves: list[int], known: list[str], has_target: bool, notes: Notes
+) -> list[int]:
+    # In a regression, or with one other column, such a time or dose is what the rest is compared with.
+    if has_target or len(analysed) - len(waves) < 2:
+        template = (
+            "Analysed, although the same for every label, like periods (--drop leaves them out): {names}."
+        )
+    else:
+        template = "Left out, as periods, the same for every label (--columns takes them): {names}."
+        analysed = [j for j in analysed if j not in waves]
+    notes.about(template, (known[j] for j in waves), client=True)
+    return analysed
+
+
 def assign_roles(layout: Layout, width: int, options: Reading, notes: Notes) -> Roles:
     """The roles of a file's columns, of which there are `width` with those that `layout` has not seen."""
     sample = layout.sample
     used = _table_columns(layout)
     last = np.flatnonzero(used | (sample.cells != "").any(axis=0))[-1]
     known = _distinct(layout.headings[: last + 1], notes)
-    label, target = _position(options.label, known, "--label"), _position(options.target, known, "--target")
-    kept, dropped = positions(options.columns, known, "--columns"), positions(options.drop, known, "--drop")
+    label = _position(options.label, known, "--label")
+    target, kept, dropped, named = _asked(options, known)
+    categories = positions(options.categories, known, "--categories")
+    found = {
+        "group": _position(options.group, known, "--group"),
+        "by": _position(options.by, known, "--by"),
+        "error_groups": _position(options.cluster_by, known, "--cluster-by"),
+    }
+    grouping = {field: j for field, j in found.items() if j is not None}
     is_text = sample.textual
+    is_text[categories] = True
     if target is not None and (target == label or is_text[target]):
         template = "The target {name} holds text or labels. Choose a column of numbers."
         raise DataError(template, name=quoted(known[target]))
+    # A column that groups the rows is analysed only if it is asked for by name as well.
+    singly = (positions([key], known, "--columns") for key in split_lists(options.columns, known))
+    required = {found[0] for found in singly if len(found) == 1} | {*named}
+    apart = {*grouping.values()} - required - {*categories, target}
 
     present = np.flatnonzero(used).tolist()
     codes = _codes(layout, present[0])
     keys = [j for j in present if is_text[j] or j in codes or j == label]
     periods = _periods(layout, present, keys, trend=target is not None)
-    codes, periods = ([j for j in found if j not in kept and j != target] for found in (codes, periods))
-    for j in sorted({*(kept or present)} - {label, *dropped}):
+    codes, dates = ([j for j in found if j not in (*kept, *named, target)] for found in (codes, periods))
+    for j in sorted({*(kept or present)} - {label, *dropped, *categories, *apart}):
         if is_text[j]:
             _check_text(layout, j, known[j], notes)
-    others = [j for j in present if (is_text[j] or j in codes or j in periods) and j not in dropped]
-    if label is None and others:
+    others = [j for j in present if (is_text[j] or j in codes or j in dates) and j not in dropped]
+    candidates = [j for j in others if j not in (*categories, *named, grouping.get("by"))]
+    if label is None and candidates:
         label = max(
-            others, key=lambda j: (_are_distinct(sample.cells[:, [j]]), j in kept, is_text[j], j in codes)
+            candidates,
+            key=lambda j: (
+                _are_distinct(sample.cells[:, [j]]),
+                j in kept,
+                is_text[j],
+                j in codes,
+                bool(periods) and len(set(sample.cells[:, j])),
+            ),
         )
-        notes.add("Column {name} labels the rows (--label picks another).", name=quoted(known[label]))
-    # Text that was asked for can only name the rows. Columns of flags, which have no heading, were not meant.
+    # Columns of flags, which have no heading, were not meant.
     asked = [j for j in kept if is_text[j] and (layout.headings[j] or not any(layout.headings))]
-    is_name = label is not None and (options.label or _are_distinct(sample.cells[:, [label, *periods]]))
-    if useless := [known[j] for j in asked if j not in dropped and not (j == label and is_name)]:
+    is_name = label is not None and (options.label or _are_distinct(sample.cells[:, [label, *dates]]))
+    asked = [j for j in asked if j not in (*dropped, *apart) and not (j == label and is_name)]
+    uses_categories = options.mixed or target is not None
+    if (useless := names(known[j] for j in asked if j not in categories)) and not uses_categories:
         raise DataError(
-            "--columns has {names}, which holds text and cannot be analysed. Code it as numbers (a "
-            "column of 0 and 1 for each category but one), pass it to --label, or leave it out.",
-            names=names(useless),
+            "--columns has {names}, which holds text. Only a regression and --metric gower take categories: "
+            "pass it to --label, or leave it out.",
+            names=useless,
         )
-    unused = {label, target, *dropped}
-    wanted = [j for j in kept or present if j not in unused]
-    notes.about("Left out, as text: {names}.", (known[j] for j in wanted if is_text[j]))
+    categories = [*categories, *asked, *(j for j in named if is_text[j])]
+    label = None if label in categories else label
+    wanted = [j for j in dict.fromkeys([*(kept or present), *named]) if j not in (target, *dropped, *apart)]
+    text = [j for j in dict.fromkeys([*wanted, *categories]) if is_text[j] and j not in dropped]
+    wanted = [j for j in wanted if j != label or j in named]
     template = "Left out, as codes (--columns takes them as numbers): {names}."
-    notes.about(template, (known[j] for j in wanted if j in codes))
+    notes.about(template, (known[j] for j in wanted if j in codes), client=True)
     template = "Left out, as dates (--columns takes them as numbers): {names}."
-    notes.about(template, (known[j] for j in wanted if j in periods))
-    if not (analysed := [j for j in wanted if j not in others and not is_text[j]]):
+    notes.about(template, (known[j] for j in wanted if j in dates), client=True)
+    analysed = [j for j in wanted if j not in others and not is_text[j]]
+    if not analysed and (target is None or not set(text) - {label}):
         raise DataError("No column of numbers is left to analyse. Check --columns, --drop and --separator.")
 
-    if not kept and (waves := _waves(sample, sorted({*keys, *periods} - set(dropped)), analysed)):
-        # In a regression, or with one other column, such a time or dose is what the rest is compared with.
-        if target is None and len(analysed) - len(waves) > 1:
-            template = "Left out, as periods, the same for every label (--columns takes them): {names}."
-            analysed = [j for j in analysed if j not in waves]
-        else:
+    if analysed and not kept:
+        if waves := _waves(sample, sorted({*keys, *dates, *apart} - set(dropped)), analysed):
+            analysed = _without_waves(analysed, waves, known, target is not None, notes)
+            periods += waves
+        leading = sample.values[:, analysed[0]]
+        if len(leading) > 4 and np.all(np.diff(leading) == 1):
             template = (
-                "Analysed, although the same for every label, like periods (--drop leaves them out): {names}."
+                "Column {name} counts the rows, but is analysed (--label {number} makes it their label)."
             )
-        notes.about(template, (known[j] for j in waves))
-
-    leading = sample.values[:, analysed[0]]
-    if not kept and len(leading) > 4 and np.all(np.diff(leading) == 1):
-        template = "Column {name} counts the rows, but is analysed (--label {number} makes it their label)."
-        notes.add(template, name=quoted(known[analysed[0]]), number=analysed[0] + 1)
-    singly = (positions([key], known, "--columns") for key in split_lists(options.columns, known))
-    required = {found[0] for found in singly if len(found) == 1}
-    spare = [] if kept else sorted(set(range(width)) - {*present, *unused})
+            notes.add(template, name=quoted(known[analysed[0]]), number=analysed[0] + 1)
+    spare = [] if kept else sorted(set(range(width)) - {*present, label, target, *dropped})
     if target is not None:
         analysed.append(target)
         required.add(target)
-    return Roles(known, analysed, label, target, spare, frozenset(known[j] for j in required))
+    return Roles(
+        known,
+        analysed,
+        label,
+        target,
+        spare,
+        required=frozenset(known[j] for j in required),
+        text=text,
+        categories=categories,
+        periods=list(dict.fromkeys([*periods, *([grouping["by"]] if "by" in grouping else [])])),
+        keys=grouping,
+        is_label_given=options.label is not None,
+        uses_categories=uses_categories,
+    )

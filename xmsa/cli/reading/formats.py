@@ -163,9 +163,24 @@ def _typed(frame: pl.LazyFrame, rows: int, headings: list[str]) -> RawTable:
     return RawTable([[cell or "" for cell in row] for row in head], frame.slice, rows, headings)
 
 
+def _spread(frame: pl.LazyFrame) -> Iterator[tuple[str, pl.Expr]]:
+    """Each column's name and values. One of equally long vectors, such as embeddings, becomes several."""
+    for j, (name, dtype) in enumerate(frame.collect_schema().items()):
+        lengths = []
+        if isinstance(dtype, pl.List | pl.Array) and dtype.inner.is_float():
+            vectors = pl.nth(j).cast(pl.List(dtype.inner)).list
+            lengths = frame.select(vectors.len().drop_nulls().unique()).collect().to_series().to_list()
+        if len(lengths) == 1:
+            yield from ((f"{name}{i + 1}", vectors.get(i)) for i in range(lengths[0]))
+        else:
+            yield name, pl.nth(j)
+
+
 def _parquet(path: Path, options: Reading, notes: Notes) -> RawTable:
     frame = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-    return _typed(frame, frame.select(pl.len()).collect().item(), frame.collect_schema().names())
+    columns = list(_spread(frame))
+    flat = frame.select(values.alias(str(j)) for j, (_, values) in enumerate(columns))
+    return _typed(flat, frame.select(pl.len()).collect().item(), [name for name, _ in columns])
 
 
 def _npy(path: Path, options: Reading, notes: Notes) -> RawTable:
@@ -217,6 +232,11 @@ _EXPECTED = {
     _parquet: "Parquet",
     _npy: "a NumPy array",
 }
+
+
+def holds_arrays(path: Path) -> bool:
+    """Whether the file's format is one in which programs keep vectors."""
+    return _READERS.get(path.suffix.lower()) in (_parquet, _npy)
 
 
 def _require_content(path: Path, reader: Callable[..., RawTable]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._messages import listed, say
 from ..messages import DataError, Notes, one_line, quoted
+from .captions import Caption, find_caption
 from .cells import are_years
 from .formats import RawTable
 from .grid import Grid, read_grid
@@ -31,6 +32,7 @@ class Layout:
     sample: Grid
     values: np.ndarray
     decimal: str | None
+    caption: Caption
     repeats: Sequence[int] = ()
 
 
@@ -199,7 +201,7 @@ def find_layout(raw: RawTable, options: Reading, notes: Notes) -> Layout:
         template = "The point in {number} is read as a decimal point (--decimal comma reads it as thousands)."
         notes.add(template, number=dotted[0])
     if raw.names is not None:
-        return Layout(options.skip_rows, raw.names, grid, grid.values, decimal)
+        return Layout(options.skip_rows, raw.names, grid, grid.values, decimal, Caption())
 
     full = _full_rows(grid.numbers & ~_year_rows(grid)[:, None])
     first = int(full[0])
@@ -231,4 +233,6 @@ def find_layout(raw: RawTable, options: Reading, notes: Notes) -> Layout:
         notes.add("Left out, as the header again: row {rows}.", rows=listed(start + repeats + 1))
     headings = _headings(list(map(one_line, cells)), sample, notes) if header else []
     width = grid.cells.shape[1]
-    return Layout(start, (headings + [""] * width)[:width], sample, grid.values[is_data], decimal, [*repeats])
+    headings = (headings + [""] * width)[:width]
+    caption = find_caption(grid, titles, header, below.numeric, spaced=raw.separator == " ")
+    return Layout(start, headings, sample, grid.values[is_data], decimal, caption, [*repeats])

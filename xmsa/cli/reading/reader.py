@@ -11,17 +11,17 @@ import polars as pl
 from ..._arrays.core import move, namespace
 from ..._arrays.types import Array
 from ..._extras import require_extra
-from ..._messages import listed, say
 from ..dataset import Dataset
-from ..messages import DataError, Notes
+from ..messages import DataError, Notes, quoted
 from .cells import missing_codes
-from .cleaning import without_codes, without_empty, without_missing, without_rows
+from .cleaning import usable_rows, without_codes, without_empty, without_rows
 from .columns import assign_roles, positions
 from .formats import check_size, opened
 from .grid import require_decimals
 from .layout import find_layout
 from .rows import Rows, read_rows
 from .settings import Reading
+from .text import keys, row_names, sort_text, with_merged_cells
 from .totals import without_totals
 
 
@@ -79,20 +79,6 @@ def _matrix(rows: Rows, headed: bool) -> tuple[np.ndarray, list[str]]:
     return values if np.nan_to_num(np.tril(values, -1)).any() else values.T, columns
 
 
-def _labels(rows: Rows, numbers: np.ndarray, heading: str, notes: Notes) -> pl.Series:
-    """The rows' labels, or their `numbers` where they have none."""
-    if (labels := rows.labels) is None:
-        return pl.Series(heading, numbers)
-    blank = labels == ""
-    if blank.any():
-        notes.add("Rows with no label go by their number: {rows}.", rows=listed(numbers[blank.to_numpy()]))
-        labels = labels.zip_with(~blank, pl.Series(numbers).cast(pl.String))
-    if labels.hash().n_unique() < len(labels):
-        repeated = labels.filter(labels.is_duplicated()).unique(maintain_order=True).head(100)
-        notes.about("Some labels are repeated, and each of their rows is kept: {names}.", repeated)
-    return labels.alias(heading)
-
-
 def _chosen(matrix: Dataset, options: Reading) -> Dataset:
     known = matrix.columns
     kept = set(positions(options.columns, known, "--columns") or range(len(known)))
@@ -121,10 +107,16 @@ def read(path: Path, options: Reading) -> Dataset:
         codes = missing_codes(options.na, layout.decimal)
         rows = read_rows(body, layout, roles, options.skip_footer, list(codes), notes)
 
+    rows = with_merged_cells(rows, roles, notes)
     rows = without_rows(without_codes(rows, codes, notes), options.drop_rows, notes)
     target = None if roles.target is None else roles.names[roles.target]
-    dataset = functools.partial(Dataset, like=like, notes=notes, target=target)
+    title, unit_line, units = layout.caption
+    dataset = functools.partial(
+        Dataset, like=like, notes=notes, target=target, title=title, unit_line=unit_line
+    )
     if is_matrix or (is_matrix is None and _is_matrix(rows.values, notes)):
+        if roles.keys:
+            raise DataError("A matrix has no rows to group. Pass the table.")
         values, columns = _matrix(rows, any(layout.headings))
         data = dataset(
             values, tuple(columns), pl.Series(columns), columns, options.observations, is_matrix=True
@@ -134,12 +126,29 @@ def read(path: Path, options: Reading) -> Dataset:
         raise DataError("--observations applies only with --matrix. Leave it out.")
 
     rows = without_empty(without_totals(rows, options.totals, notes), roles.required, notes)
-    complete = without_missing(rows, options.drop_missing, notes)
-    if (n := len(complete.values)) < 2:
+    rows, categories = sort_text(rows, roles, list(codes), notes)
+    heading = "" if roles.label is None else layout.headings[roles.label]
+    labels, entities = row_names(rows, roles, heading, notes)
+    analysed = categories if roles.uses_categories else []
+    kept = usable_rows(rows, labels, analysed, target is not None, options, notes)
+    rows = rows[kept]
+    if (n := len(rows.values)) < 2:
         template = "{file} has {n} row(s) of data, but at least 2 are needed. Add rows."
         raise DataError(template, file=path.name, n=n)
-    numbers = np.arange(1, n + 1) if complete is rows else np.searchsorted(rows.lines, complete.lines) + 1
-    heading = "" if roles.label is None else layout.headings[roles.label]
-    labels = _labels(complete, numbers, heading or say("Row"), notes)
-    values = np.asfortranarray(complete.values)  # One layout: a blank row must not change a last bit.
-    return dataset(values, tuple(rows.columns), labels, roles.names, n, required=roles.required)
+    if target is not None and (unknown := np.isnan(rows.values[:, -1]).sum()):
+        template = "{count:,} row(s) have no {name}, so they are not fitted but predicted."
+        notes.add(template, count=unknown, name=quoted(target))
+    return dataset(
+        np.asfortranarray(rows.values),  # One layout: a blank row must not change a last bit.
+        tuple(rows.columns),
+        labels.filter(kept),
+        roles.names,
+        n,
+        required=roles.required,
+        missing="pairwise" if options.missing == "pairwise" else "raise",
+        dropped=tuple(labels.filter(~kept)),
+        categories=tuple(rows.text[name].alias(name) for name in categories),
+        entities=None if entities is None else entities.filter(kept),
+        units={roles.names[j]: unit for j, unit in units if j < len(roles.names)},
+        **keys(rows, roles, list(codes)),
+    )

@@ -16,25 +16,27 @@ from .layout import Layout, row_text
 
 @dataclass(frozen=True)
 class Rows:
-    """Values with NaN where one is missing, each row's label if there are any, and its number in the file."""
+    """Values with NaN where one is missing, each row's label if there are any, and its number in the file.
+
+    `text` has the cells of the columns that are categories, periods or keys, under their names.
+    """
 
     values: np.ndarray
     columns: list[str]
     labels: pl.Series | None
     lines: np.ndarray
+    text: dict[str, pl.Series]
 
     def __getitem__(self, kept: np.ndarray) -> "Rows":
         if kept.all():
             return self
         labels = None if self.labels is None else self.labels.filter(kept)
-        return Rows(self.values[kept], self.columns, labels, self.lines[kept])
+        text = {name: cells.filter(kept) for name, cells in self.text.items()}
+        return Rows(self.values[kept], self.columns, labels, self.lines[kept], text)
 
     def name(self, row: int) -> str:
         label = None if self.labels is None else self.labels[int(row)]
         return f"{self.lines[row]}" + (f" ({quoted(label)})" if label else "")
-
-    def place(self, row: int, column: int) -> str:
-        return say("row {line}, column {name}", line=self.name(row), name=quoted(self.columns[column]))
 
 
 def _as_text(body: pl.LazyFrame, positions: np.ndarray) -> pl.DataFrame:
@@ -67,17 +69,20 @@ def _first_pass(body: pl.LazyFrame, layout: Layout, roles: Roles) -> tuple[Rows,
         body = body.with_columns(
             pl.when(~text.contains(".", literal=True)).then(text.replace(",", ".", literal=True))
         )
-    label = pl.lit("") if roles.label is None else pl.col(str(roles.label))
+    worded = {*roles.text, *roles.periods, *roles.keys.values(), roles.label}
+    names = {f"text {j}": name for j, name in enumerate(roles.names) if j in worded}
+    cells = (pl.col(key.removeprefix("text ")).cast(pl.String).alias(key) for key in names)
     frame = body.select(
         pl.col(analysed).cast(pl.Float64, strict=False),
+        *(column.str.strip_chars().fill_null("") for column in cells),
         stray=pl.any_horizontal(pl.lit(False), pl.col(spare).cast(pl.String) != "").fill_null(False),
-        label=label.cast(pl.String).str.strip_chars().fill_null(""),
     ).collect(engine="streaming")
-    values = frame.drop("stray", "label").to_numpy(writable=True)
+    values = frame.select(analysed).to_numpy(writable=True)
     irregular = np.flatnonzero(~np.isfinite(values).all(axis=1) | frame["stray"].to_numpy())
-    labels = None if roles.label is None else frame["label"]
+    text = {name: frame[key] for key, name in names.items()}
+    labels = None if roles.label is None else text[roles.names[roles.label]]
     columns = [roles.names[j] for j in roles.analysed]
-    return Rows(values, columns, labels, layout.start + 1 + np.arange(len(values))), irregular
+    return Rows(values, columns, labels, layout.start + 1 + np.arange(len(values)), text), irregular
 
 
 def _require_one_unit(numbers: pl.DataFrame, rows: Rows, kept: np.ndarray) -> None:
@@ -147,7 +152,7 @@ def _refuse_words(rows: Rows, words: pl.DataFrame, kept: np.ndarray, skipped: in
     if not len(words := words.filter(kept[words["row"]])):
         return
     row, column, cell = words.select("row", "column", "cell").sort("row", "column").row(0)
-    remedies = [say("--drop or --label for the column")]
+    remedies = [say("--categories, --drop or --label for the column")]
     if np.isfinite(as_numbers(pl.Series([cell]), ",")[0]):
         remedies.insert(0, say("--decimal comma if it is a decimal and no list of answers"))
     elif np.isfinite(as_numbers(pl.Series([cell]), ".")[0]):
