@@ -15,7 +15,8 @@ from xmsa._cluster.lance_williams import RULES
 from xmsa._cluster.plan import kernel_saving, make_plan
 from xmsa._cluster.sources.farthest import Farthest, open_members
 from xmsa._distance.groups import smallest
-from xmsa._distance.search import products
+from xmsa._distance.search import products, products_numba
+from xmsa._distance.search import thresholds as screening
 from xmsa._distance.search.hits import Hits
 from xmsa._distance.search.screen import Query, Screen
 from xmsa._distance.spaces import open_space
@@ -31,17 +32,20 @@ TABLES = {
 }
 
 
-@pytest.fixture(autouse=True)
-def without_kernels():
-    with xmsa.kernel_policy("never"):
-        yield
+@pytest.fixture(autouse=True, params=["never", "always"])
+def policy(request, monkeypatch):
+    """With kernels too, these small tables are screened by products."""
+    monkeypatch.setattr(screening, "PRODUCT_SCREEN_COLUMNS", 0)
+    monkeypatch.setattr(screening, "CLUMPED_RATIO", 0)
+    with xmsa.kernel_policy(request.param):
+        yield request.param
 
 
 @pytest.mark.parametrize("name", TABLES)
 @pytest.mark.parametrize("seed", range(6))
 def test_what_a_search_leaves_out_is_above_its_floor(name, seed):
     rng = np.random.default_rng(seed)
-    x = TABLES[name](rng, n := 600, [3, 20, 70][seed % 3])
+    x = TABLES[name](rng, n := 600, [3, 20, 71][seed % 3])
     among = np.flatnonzero(rng.random(n) < 0.9)
     rows = rng.permutation(among)[: [n, 400, 90][seed // 2]]
     group = rng.integers(5, size=n) if seed % 2 else np.arange(n)
@@ -74,14 +78,38 @@ def test_hits_keep_the_least_however_often_they_are_thinned(dtype):
     assert found[49].tolist() == [-1] * 3
 
 
-@pytest.mark.parametrize(("name", "share"), [("noise", 0.7), ("blobs", 0.35)])
+@pytest.mark.parametrize(("name", "share"), [("noise", 0.55), ("blobs", 0.2)])
 def test_the_first_search_measures_each_pair_once_and_skips_far_balls(monkeypatch, name, share):
     x = TABLES[name](np.random.default_rng(0), n := 3000, 30)
-    pairs, measure = [], products.lower_bounds
-    monkeypatch.setattr(products, "lower_bounds", lambda a, b: pairs.append(len(a) * len(b)) or measure(a, b))
+    pairs, visit = [], products._Search.visit
+
+    def counted(search, place):
+        rows, columns = place
+        pairs.append(len(rows) * (columns.stop - columns.start))
+        visit(search, place)
+
+    monkeypatch.setattr(products._Search, "visit", counted)
     rows = np.arange(n)
     Screen(x, 2**15).shortlist(Query(rows, rows, 16, rows, np.zeros(n), np.full(n, 0.5), np.full(n, np.inf)))
     assert 0 < sum(pairs) < share * n * n
+
+
+@pytest.mark.parametrize("name", ["noise", "ties", "one axis"])
+def test_bounds_are_below_the_distances_by_no_more_than_their_error(policy, name):
+    """Opposite rows along one axis have the largest product and distance that there can be."""
+    x = TABLES.get(name, TABLES["noise"])(np.random.default_rng(0), n := 150, 37)
+    x[:2, 0] = (40, -40) if name == "one axis" else x[:2, 0]
+    screen = Screen(x, 4096)
+    found = screen.products
+    assert bool(found.kernels) == (policy == "always" and products_numba.BEATS_BLAS)
+    d = distance.squareform(distance.pdist(screen.points.astype(float), "sqeuclidean"))
+    error = found.error(found.squares[:, None] + found.squares)
+    targets = found.targets(np.arange(n), 0, np.full(n, 0.5, np.float32), np.arange(n))
+    short = d[:, 5:] - targets.bounds(np.arange(n), slice(5, n))
+    assert np.all((short >= 0) & (short <= error[:, 5:]))
+    stored, step = found.matrix()
+    short = d - stored * step
+    assert np.all((short >= 0) & (short <= error + step))
 
 
 def test_selection_from_a_folded_tile():
@@ -124,13 +152,12 @@ def test_bounds_are_stored_only_where_they_will_last(name, stored):
     assert isinstance(open_members(*start_of_complete_linkage(x)), Farthest) == stored
 
 
-def test_the_farthest_pair_is_found_among_those_that_float32_confuses():
+def test_the_farthest_pair_is_found_among_those_that_the_bounds_confuse():
     """The rows are all equally far apart, to nine digits."""
     rng = np.random.default_rng(0)
     x = np.eye(n := 128, 130) + 1e-9 * rng.normal(size=(n, 130))
     space, *rest = start_of_complete_linkage(x)
     source = Farthest(space, *rest, Screen(space.x, space.tile_size))
-    assert source.stored.dtype == np.float32
     for step in 2 ** np.arange(5):
         a = np.arange(0, n, 2 * step)
         source.merge(a, a + step, source.between(a, a + step))

@@ -44,7 +44,7 @@ class Plan(NamedTuple):
     compiled_centroids: bool = (
         False  # Whether Numba merges them, so that rounds may end before a matrix fits.
     )
-    stores_bounds: bool = False  # Whether the members' distances may be stored in float32.
+    stores_bounds: bool = False  # Whether the members' distances may be stored as rough bounds.
     stored_bound_columns: int = tuning.STORED_BOUND_COLUMNS
     centroid_columns: int = (
         thresholds.CENTROID_COLUMNS

@@ -1,6 +1,6 @@
 """The sizes at which linkage of long rows changes its way of working."""
 
-#: Columns. From here on, complete linkage stores float32 bounds sooner than it measures members again.
+#: Columns. From here on, complete linkage stores rough bounds sooner than it measures members again.
 STORED_BOUND_COLUMNS = 160
 #: Clusters. Rounds over stored bounds hand over at so many, since each entry of a matrix is measured alone.
 FEW_FARTHEST_CLUSTERS = 64

@@ -21,6 +21,8 @@ from numba.extending import intrinsic, models, overload, register_model
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 STRIP_BYTES = 256 if "+avx512f" in _FEATURES else 64
+#: Whether one instruction does `add_pair_products` on a whole register, or all but its addition.
+MULTIPLIES_PAIRS = "+avx2" in _FEATURES
 
 _I32 = ir.IntType(32)
 
@@ -230,6 +232,25 @@ def _least(builder: Any, a: Any) -> Any:
     return _call(builder, "vector.reduce.fmin", a.type.element, a, fastmath=("nnan", "nsz"))
 
 
+def _add_pair_products(builder: Any, a: Any, b: Any, sums: Any) -> Any:
+    count = 2 * a.type.count
+    halves = [builder.bitcast(value, ir.VectorType(ir.IntType(16), count)) for value in (a, b)]
+    products = builder.mul(*(builder.sext(half, ir.VectorType(_I32, count)) for half in halves))
+    even, odd = (
+        builder.shuffle_vector(products, products, ir.Constant(a.type, list(range(first, count, 2))))
+        for first in (0, 1)
+    )
+    return builder.add(sums, builder.add(even, odd))
+
+
+#: ``add_pair_products(a, b, sums)`` takes each int32 of a and b as two int16, and adds their dot product.
+add_pair_products = _operation(3, _add_pair_products)
+#: From int32 to float32.
+to_float = _operation(
+    1,
+    lambda builder, a: builder.sitofp(a, ir.VectorType(ir.FloatType(), a.type.count)),
+    lambda vector: Vector(types.float32, 4 * vector.lanes),
+)
 #: ``fma(a, b, c)`` is ``a * b + c``, fused if that is faster. ``exact_fma`` always rounds only once.
 fma = _operation(3, lambda builder, a, b, c: _call(builder, "fmuladd", a.type, a, b, c))
 exact_fma = _operation(3, lambda builder, a, b, c: _call(builder, "fma", a.type, a, b, c))

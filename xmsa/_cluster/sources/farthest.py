@@ -1,4 +1,4 @@
-"""The source for complete linkage of long rows, which measures every pair once, in float32."""
+"""The source for complete linkage of long rows, which measures every pair once, roughly."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,15 +19,15 @@ from .streamed import Streamed
 class Farthest(Streamed):
     """Row a of `stored` holds the screen's bounds from each point to its farthest member of cluster a.
 
-    So a merge is the maximum of two rows, which adds no rounding. Two clusters' rows also show which of their
-    members may be farthest apart. That is nearly always a single pair, and only it is measured exactly.
+    They are counted in steps. A merge is the maximum of two rows, which adds no rounding. Two clusters' rows
+    also show which of their members may be farthest apart. Mostly that is one pair, measured exactly.
     """
 
     def __init__(self, points: Points, plan: Plan, first_row: Any, size: Any, screen: Any) -> None:
         super().__init__(points, plan, first_row, size)
         self.root = points.measure.root
         self.screen = screen
-        self.stored = screen.products.matrix()
+        self.stored, self.step = screen.products.matrix()
         self.squares = screen.products.squares.copy()  # The largest squared norm in each cluster.
         self.few_clusters = min(plan.few_clusters, tuning.FEW_FARTHEST_CLUSTERS)
 
@@ -61,7 +61,7 @@ class Farthest(Streamed):
         return largest
 
     def _true_floor(self, bounds: Any, slots: Any) -> Any:
-        squares = self.screen.true_floor(bounds, self.squares[slots])
+        squares = self.screen.true_floor(bounds * self.step, self.squares[slots])
         return np.sqrt(squares) if self.root else squares
 
     def _lower_bounds(self, slots: Any, found: Any) -> Any:
@@ -72,8 +72,11 @@ class Farthest(Streamed):
         """The least that the bound of the truly farthest pair of members can be."""
         screen, squares = self.screen, self.squares[a]
         scale = screen.quantizer.scale**2
-        farthest = screen.true_floor(self._largest(a, b), squares) * scale
-        return screen.true_floor(farthest, squares) * scale - screen.products.error(squares + self.squares[b])
+        farthest = screen.true_floor(self._largest(a, b) * self.step, squares) * scale
+        least = screen.true_floor(farthest, squares) * scale - screen.products.error(
+            squares + self.squares[b]
+        )
+        return least / self.step - 1
 
     def between(self, a: Any, b: Any) -> Any:
         if not (self.merged and len(a)):
@@ -119,11 +122,12 @@ class Farthest(Streamed):
                 at += count
             if large:
                 tile[:, :large] = np.maximum.reduceat(rows[:, at:], run_starts, axis=1)
+            tile = tile.astype(np.float32)
             tile[np.arange(len(own)), place[own]] = np.inf
             found, bound = smallest(tile, self.plan.list_length)
             return np.where(found < 0, -1, among[found]), self._true_floor(bound, own)
 
-        return joined_map(search, spans(len(slots), self.plan.tile_size // self.space.n), slots)
+        return joined_map(search, spans(len(slots), 2 * self.plan.tile_size // self.space.n), slots)
 
     def matrix(self) -> Any:
         m = len(self.live)
@@ -142,9 +146,14 @@ class Farthest(Streamed):
 
 
 def open_members(space: Any, plan: Plan, first_row: Any, size: Any) -> Streamed:
-    """`Farthest` if the plan allows it, float32 products suit the rows, and no hub will stall the rounds."""
+    """`Farthest` if the plan allows it, 16 bits tell neighbours apart, and no hub will stall the rounds."""
     if plan.stores_bounds:
         screen = Screen(space.x, plan.tile_size, space.remainder)
-        if screen.products and screen.findings and screen.findings.resolved and not screen.findings.hubs:
+        if (
+            screen.products
+            and screen.findings
+            and screen.findings.resolved_whole
+            and not screen.findings.hubs
+        ):
             return Farthest(space, plan, first_row, size, screen)
     return Streamed(space, plan, first_row, size)

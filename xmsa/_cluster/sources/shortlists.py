@@ -7,6 +7,8 @@ neighbour for certain. That holds too if the list came from a rough search, as l
 
 import math
 
+import numpy as np
+
 from ..._arrays.indexing import (
     filled,
     inverse_permutation,
@@ -20,7 +22,7 @@ from ..._arrays.indexing import (
 )
 from ..._arrays.types import Array
 from ..._distance.search.ties import TIE_MARGIN, first_minimum, tie_keys
-from ..._distance.spaces import Space
+from ..._distance.spaces import Points, Space
 from ..._runtime.threads import joined_map
 from ..lance_williams import combined
 from ..plan import Plan
@@ -44,6 +46,9 @@ class Shortlisted(DistanceSource):
         self.floor = self.xp.zeros_like(size)
         # A spare place holds the cluster itself.
         self.candidates = self.owner[:, None] + filled((1, plan.list_length), 0, self.owner)
+        # Long rows make much work of a few lists, which the threads must share.
+        columns = space.x.shape[1] if isinstance(space, Points) and isinstance(size, np.ndarray) else 0
+        self.list_entries = plan.tile_size // max(16, min(columns // 6, 64))
         self.absorbed = positions(space.n, size)  # The cluster just merged in, whose list counts too.
 
     def _unite(self, a: Array, b: Array, share_a: Array, share_b: Array) -> None:
@@ -138,7 +143,7 @@ class Shortlisted(DistanceSource):
                 found = pick(found, order[:, :length])
             return best, least, found, floor
 
-        pieces = spans(slots.shape[0], self.plan.tile_size // 16 // width)
+        pieces = spans(slots.shape[0], self.list_entries // width)
         best, least, kept, floor = joined_map(judge, pieces, self.size)
         put(self.candidates, slots, kept)
         put(self.floor, slots, floor)

@@ -3,7 +3,8 @@
 A product gives |a|² + |b|² - 2a·b less its greatest rounding error, and so a lower bound. Selecting from a
 tile of those would cost more than computing it. So a sample first gives each row a limit that a few dozen
 points are below, and a tile is only compared with the limits. If most rows search, a tile serves its columns
-too. Points are sorted into balls round pivots, and balls beyond the limits are skipped.
+too. Points are sorted into balls round pivots, and balls beyond the limits are skipped. Where even int16
+tells neighbours apart, a kernel makes the tiles from that, twice as fast.
 """
 
 import itertools
@@ -13,6 +14,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..._arrays.indexing import spans
+from ..._runtime import thresholds
+from ..._runtime.kernels import load_numba
+from ..._runtime.loading import cached_property
 from ..._runtime.progress import advance
 from ..._runtime.threads import joined_map, parallel_map
 from ..groups import smallest
@@ -25,12 +29,17 @@ if TYPE_CHECKING:
 
 # Products resolve a row if its 16th neighbour is farther than its first by this many rounding errors.
 _NEIGHBOURS, _CLEARANCE, _FAR_ABOVE = 16, 2, 64
+# The length and the largest entry of a point in int16. The product of two then fits in int32.
+_WHOLE_NORM, _WHOLE_ENTRY = 45_000, 32_000
+# int16 must resolve with this much to spare, since what it gains is soon lost to exact searches.
+_WHOLE_MARGIN = 4
 # A limit is this much above the distance that sets it, so that it gets past a tie.
 _PAST_TIES = 1.01
 
 
 class Findings(NamedTuple):
     resolved: bool  # Whether products tell nearly all nearest neighbours from those that a list leaves out.
+    resolved_whole: bool  # Whether they do so in int16, too.
     clumped: bool  # Whether neighbours are so much nearer than other points that boxes rule out most.
     hubs: bool  # Whether a few points are the neighbours of all.
 
@@ -60,6 +69,46 @@ def lower_bounds(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return factors @ targets.T
 
 
+class FloatTargets:
+    """The points in `slots`, laid out as the columns of tiles.
+
+    The `traits` of all points are their terms (lowered squared norms plus spreads), divisors and groups.
+    """
+
+    def __init__(self, products: "Products", slots: np.ndarray, traits: tuple[Any, Any, Any]) -> None:
+        self.products = products
+        self.slots = slots
+        self.term, self.divisor, self.group = traits
+        self.points = products.extended(slots, self.term)
+        self.divides = bool(np.any(self.divisor != 0.5))
+        self.limit: Any = None
+
+    def bounds(self, rows: np.ndarray, columns: slice) -> np.ndarray:
+        """Lower bounds of the distances, as in a `Query`, from the points `rows` to some `columns`."""
+        tile = lower_bounds(self.products.extended(rows, self.term), self.points[columns])
+        if self.divides:
+            tile /= self.divisor[rows, None] + self.divisor[self.slots[columns]]
+        return tile
+
+    def set_limits(self, limit: np.ndarray) -> None:
+        """Give each column a limit of its own."""
+        self.limit = limit if np.any(limit > -np.inf) else None
+
+    def below(self, rows: np.ndarray, limit: np.ndarray, columns: slice) -> tuple[Any, Any, Any]:
+        """The places and values of the bounds between groups that are below their row's or column's limit."""
+        tile = self.bounds(rows, columns)
+        row_group, column_group = self.group[rows], self.group[self.slots[columns]]
+        below = tile < limit[:, None]
+        if self.limit is not None:
+            below |= tile < self.limit[columns]
+        if np.count_nonzero(below) > tuning.CROWDED_TILE_SHARE * below.size:
+            below &= row_group[:, None] != column_group
+        i, j = np.divmod(np.flatnonzero(below), tile.shape[1])
+        apart = np.flatnonzero(row_group[i] != column_group[j])
+        i, j = i[apart], j[apart]
+        return i, j + columns.start, tile[i, j]
+
+
 class Products:
     """Searches the rounded `points`, once they have been sorted into balls."""
 
@@ -70,9 +119,29 @@ class Products:
         #: A product is off by at most this share of |a|² + |b|², of which a third is the norms' own error.
         self.rounding = 1.5 * error.relative
         self.squares = np.vecdot(points, points)
+        self.kernels: Any = None
+        self.grain = 0.0  # The farthest that rounding to int16 moves a point, once the kernels do so.
 
-    def extended(self, slots: np.ndarray, spread: np.ndarray | None = None) -> np.ndarray:
-        """The points in `slots`, each followed by its lowered squared norm plus its `spread`, and by 1."""
+    @cached_property
+    def unit(self) -> float:
+        """The step of the points in int16."""
+        largest = max(self.points.max(), -self.points.min())
+        return max(math.sqrt(self.squares.max()) / _WHOLE_NORM, float(largest) / _WHOLE_ENTRY)
+
+    def _whole_grain(self) -> float:
+        return 0.51 * self.unit * math.sqrt(self.points.shape[1])
+
+    def round_to_whole(self) -> None:
+        """Make tiles from int16, if the kernels for that repay the wait. Comes before `sort_into_balls`."""
+        n, p = self.points.shape
+        kernels = load_numba(__name__, self.points, operations=tuning.SAVED_PER_WHOLE_TERM * n * n * p)
+        if kernels and kernels.BEATS_BLAS and n < thresholds.NUMBA_SCREEN_ROWS:
+            self.kernels = kernels
+            self.grain = self._whole_grain()
+            self.whole = np.zeros((n, p + p % 2), np.int16)
+
+    def extended(self, slots: np.ndarray, term: np.ndarray | None = None) -> np.ndarray:
+        """The points in `slots`, each followed by its `term` (by default, its lowered squared norm) and 1."""
         p = self.points.shape[1]
         out = np.empty((len(slots), p + 2), self.points.dtype)
 
@@ -80,19 +149,29 @@ class Products:
             out[piece, :p] = self.points.take(slots[piece], 0)
 
         parallel_map(copy, spans(len(slots), self.tile_size // 4 // p), out)
-        out[:, p] = self.squares[slots] * (1 - self.rounding) + (0 if spread is None else spread[slots])
+        out[:, p] = self.squares[slots] * (1 - self.rounding) if term is None else term[slots]
         out[:, p + 1] = 1
         return out
 
-    def error(self, squares: Any) -> Any:
+    def targets(self, slots: np.ndarray, spread: Any, divisor: np.ndarray, group: np.ndarray) -> Any:
+        """`FloatTargets`, or the kernel's form of them."""
+        # Moving a and b by a grain each moves 2a·b by at most 2 grain (|a| + |b| + grain).
+        term = self.squares * (1 - self.rounding) - self.grain * (2 * np.sqrt(self.squares) + self.grain)
+        traits = term + spread, divisor, group
+        if self.kernels:
+            return self.kernels.WholeTargets(self.whole, self.unit, slots, traits, self.tile_size)
+        return FloatTargets(self, slots, traits)
+
+    def error(self, squares: Any, grain: float | None = None) -> Any:
         """The most that a lower bound is too low, for two points whose `squares` add up to this."""
-        return 2 * self.rounding * squares + self.underflow
+        grain = self.grain if grain is None else grain
+        return 2 * self.rounding * squares + 4 * grain * (np.sqrt(2 * squares) + grain) + self.underflow
 
     def probe(self) -> Findings:
         """What the distances from a few points to all the others show."""
         n = len(self.points)
         if n <= _NEIGHBOURS:
-            return Findings(resolved=True, clumped=False, hubs=False)
+            return Findings(resolved=True, resolved_whole=False, clumped=False, hubs=False)
         probes = _scattered(n, tuning.PRODUCT_PROBES)
         lowered = self.squares * (1 - self.rounding)
 
@@ -102,14 +181,20 @@ class Products:
             others = np.maximum(tile[:, :: 1 + n // tuning.LEAST_LIMIT_SAMPLE], np.finfo(tile.dtype).tiny)
             tile[np.arange(len(rows)), rows] = np.inf
             found, last = smallest(tile, _NEIGHBOURS)
-            error = self.error(2 * self.squares[rows])
-            # Neighbours that tie at a distance far above the error would do so in any precision.
-            blurred = last <= np.minimum(tile.min(axis=1) + _CLEARANCE * error, _FAR_ABOVE * error)
-            return blurred, np.mean(np.minimum(others, np.abs(last[:, None])) / others, axis=1), found
+            nearness = np.mean(np.minimum(others, np.abs(last[:, None])) / others, axis=1)
+            return tile.min(axis=1), last, nearness, found
 
-        blurred, nearness, found = joined_map(look, spans(len(probes), self.tile_size // n), self.points)
+        first, last, nearness, found = joined_map(look, spans(len(probes), self.tile_size // n), self.points)
+
+        def resolved(grain: float) -> bool:
+            error = self.error(2 * self.squares[probes], grain)
+            # Neighbours that tie at a distance far above the error would do so in any precision.
+            blurred = last <= np.minimum(first + _CLEARANCE * error, _FAR_ABOVE * error)
+            return bool(np.mean(blurred) <= tuning.BLURRED_SHARE)
+
         return Findings(
-            resolved=bool(np.mean(blurred) <= tuning.BLURRED_SHARE),
+            resolved=resolved(0.0),
+            resolved_whole=resolved(_WHOLE_MARGIN * self._whole_grain()),
             clumped=bool(np.mean(nearness) < tuning.CLUMPED_RATIO),
             hubs=bool(len(set(found.ravel().tolist())) < tuning.HUB_SHARE * min(found.size, n)),
         )
@@ -135,9 +220,11 @@ class Products:
         """Take note of the points in `slots`, which may have moved."""
         points = self.points.take(slots, 0)
         self.squares[slots] = squares = np.vecdot(points, points)
+        if self.kernels:
+            self.whole[slots, : points.shape[1]] = np.rint(points / self.unit)
         tile = lower_bounds(self.extended(slots), self.pivots)
         self.ball[slots] = ball = tile.argmin(axis=1)
-        error = self.error(squares + self.pivots[ball, -2])
+        error = self.error(squares + self.pivots[ball, -2], grain=0)
         self.radius[slots] = np.sqrt(tile[np.arange(len(slots)), ball] + 2 * error)
 
     def listed(self, rows: np.ndarray, found: np.ndarray) -> np.ndarray:
@@ -147,22 +234,26 @@ class Products:
             np.vecdot(self.points.take(found[piece], 0), self.points[rows[piece], None], out=dots[piece])
         return (self.squares[rows, None] + self.squares[found]) * (1 - self.rounding) - 2 * dots
 
-    def matrix(self) -> np.ndarray:
-        """Lower bounds of all the squared distances."""
+    def matrix(self) -> tuple[np.ndarray, float]:
+        """Lower bounds of all the squared distances, rounded down to uint16 steps; and the step."""
         n = len(self.points)
-        points = self.extended(np.arange(n))
-        out = np.empty((n, n), points.dtype)
+        step = 4 * float(self.squares.max()) / (2**16 - 2)
+        slots = np.arange(n)
+        targets = self.targets(slots, 0, np.full(n, 0.5, self.points.dtype), slots)
+        out = np.empty((n, n), np.uint16)
         side = min(math.isqrt(self.tile_size), tuning.STORED_TILE_SIDE)
 
         def write(place: tuple[slice, slice]) -> None:
             rows, columns = place
-            out[rows, columns] = tile = lower_bounds(points[rows], points[columns])
+            bounds = targets.bounds(slots[rows], columns)
+            bounds *= 1 / step
+            out[rows, columns] = tile = bounds.clip(0, 2**16 - 1, out=bounds).astype(np.uint16)
             if rows != columns:
                 out[columns, rows] = tile.T
             advance()
 
         parallel_map(write, list(itertools.combinations_with_replacement(spans(n, side), 2)), out)
-        return out
+        return out, step
 
     def search(self, query: "Query", cutoff: np.ndarray) -> tuple[Any, Any]:
         """The nearest points to each row, up to its `cutoff`, and a floor under the others."""
@@ -186,40 +277,32 @@ class _Search:
         self.homes = position[query.rows]
         self.mutual = 2 * len(self.homes) > len(slots)
         self.rows = np.arange(len(slots)) if self.mutual else np.sort(self.homes)
-        self.targets = products.extended(slots, query.spread)
-        self.spread = query.spread[slots]
-        self.group = query.group[slots].astype(np.int32)
-        self.divisor = query.divisor[slots]
-        self.divides = bool(np.any(self.divisor != 0.5))
-        self.limit = np.full(len(slots), -np.inf, self.targets.dtype)
-        self.hits = Hits(self.limit, query.length, self.tile_size + self.targets.size // 8)
-
-    def _divided(self, tile: np.ndarray, rows: Any, columns: Any) -> np.ndarray:
-        if self.divides:
-            tile /= self.divisor[rows, None] + self.divisor[columns]
-        return tile
+        self.traits = query.spread, query.divisor, query.group.astype(np.int32)
+        self.spread, self.divisor, self.group = (trait[slots] for trait in self.traits)
+        self.targets = products.targets(slots, *self.traits)
+        self.limit = np.full(len(slots), -np.inf, products.points.dtype)
+        self.hits = Hits(self.limit, query.length, self.tile_size + products.points.size // 8)
 
     def set_limits(self, cutoff: np.ndarray) -> None:
         """Each row's limit is its distance to one of the nearest few of a sample."""
-        m = len(self.slots)
+        products, m = self.products, len(self.slots)
         sample = _scattered(m, max(tuning.LEAST_LIMIT_SAMPLE, m // tuning.LIMIT_SAMPLE_STRIDE))
         rank = 1 + math.ceil(2 * self.length * len(sample) / m)
-        targets = self.targets[sample]
+        targets = products.targets(self.slots[sample], *self.traits)
 
-        def set_some(piece: slice) -> None:
+        def lower(piece: slice) -> None:
             rows = self.homes[piece]
-            tile = self._divided(lower_bounds(self.targets.take(rows, 0), targets), rows, sample)
+            tile = targets.bounds(self.slots[rows], slice(0, len(sample)))
             np.copyto(tile, np.inf, where=self.group[rows, None] == self.group[sample])
-            if rank < len(sample):
-                tile.partition(rank - 1, axis=1)
-                error = self.products.error(2 * self.targets[rows, -2]) / self.divisor[rows]
-                self.limit[rows] = np.minimum(tile[:, rank - 1] * _PAST_TIES + error, cutoff[piece])
-            else:
-                self.limit[rows] = cutoff[piece]
+            tile.partition(rank - 1, axis=1)
+            error = products.error(2 * products.squares[self.slots[rows]]) / self.divisor[rows]
+            self.limit[rows] = np.minimum(tile[:, rank - 1] * _PAST_TIES + error, self.limit[rows])
 
-        cutoff = np.where(cutoff < np.finfo(targets.dtype).max, cutoff, np.inf)
-        step = self.tile_size // 2 // max(targets.shape)
-        parallel_map(set_some, spans(len(self.homes), step), targets)
+        self.limit[self.homes] = np.where(cutoff < np.finfo(self.limit.dtype).max, cutoff, np.inf)
+        if rank < len(sample):
+            step = self.tile_size // 4 // max(len(sample), products.points.shape[1])
+            parallel_map(lower, spans(len(self.homes), step), self.limit)
+        self.targets.set_limits(self.limit if self.mutual else np.full_like(self.limit, -np.inf))
 
     def tiles(self) -> list[tuple[np.ndarray, slice]]:
         """The rows and columns of all tiles that may hold a distance below a limit."""
@@ -256,20 +339,11 @@ class _Search:
     def visit(self, place: tuple[np.ndarray, slice]) -> None:
         """Offer the entries of a tile that are below their row's limit, or their column's."""
         rows, columns = place
-        tile = self._divided(lower_bounds(self.targets.take(rows, 0), self.targets[columns]), rows, columns)
-        below = tile < self.limit[rows, None]
-        if self.mutual:
-            below |= tile < self.limit[columns]
-        if np.count_nonzero(below) > tuning.CROWDED_TILE_SHARE * below.size:
-            below &= self.group[rows, None] != self.group[columns]
-        at = np.flatnonzero(below)
-        values = tile.take(at)
-        row = at // tile.shape[1]
-        i, j = rows[row], at - row * tile.shape[1] + columns.start
-        apart = self.group[i] != self.group[j]
-        kept = np.flatnonzero(apart & (values < self.limit[i]))
+        row, j, values = self.targets.below(self.slots[rows], self.limit[rows], columns)
+        i = rows[row]
+        kept = np.flatnonzero(values < self.limit[i])
         self.hits.offer(i[kept], j[kept], values[kept])
         if self.mutual:  # Within the strip, each pair comes up both ways round.
-            kept = np.flatnonzero(apart & (values < self.limit[j]) & (j > rows[-1]))
+            kept = np.flatnonzero((values < self.limit[j]) & (j > rows[-1]))
             self.hits.offer(j[kept], i[kept], values[kept])
         advance()

@@ -81,6 +81,8 @@ class Screen:
                 if not self.findings.resolved:
                     self._encode(x, offsets, self.quantizer._replace(dtype=np.float64))
                     products = Products(self.points, self.quantizer.error_bound(), self.tile_size)
+                elif self.findings.resolved_whole and p > tuning.PRODUCT_SCREEN_COLUMNS:
+                    products.round_to_whole()
                 self.products = products
                 self.order = products.sort_into_balls()
                 return

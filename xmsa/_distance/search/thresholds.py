@@ -17,9 +17,11 @@ PRODUCT_TILE_COLUMNS = 2048
 #: Share of a tile. If more is below the limits, pairs within a group are struck out before they are listed.
 CROWDED_TILE_SHARE = 1 / 64
 #: Points along a tile of stored products. Not a power of two, whose transpose would thrash the cache.
-STORED_TILE_SIDE = 720
+STORED_TILE_SIDE = 704
 #: Entries. Rows of a tile that are this long repay a few calls of NumPy for each group of them.
 FOLDED_ROW_ENTRIES = 512
 #: Operations that the kernel saves for each pair, or for each of its columns if products would need float64.
 #: They are halved, since it takes twice as long to compile as other modules.
 SAVED_PER_PAIR, SAVED_PER_BLURRED_TERM = 0.3, 0.01
+#: Operations that products in int16 save for each column of each pair.
+SAVED_PER_WHOLE_TERM = 0.0035
