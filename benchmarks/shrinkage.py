@@ -81,19 +81,17 @@ def ridge_with_gradient(dtype):
 
 
 CASES = [
-    Case("pls, 10-fold cross-validation, 100,000 x 500", functools.partial(pls_by_cross_validation, 1), 2),
+    Case("pls, 10-fold cross-validation, 100,000 x 500", functools.partial(pls_by_cross_validation, 1)),
     Case(
         "pls, 10-fold cross-validation, 100,000 x 500, collinear",
         functools.partial(pls_by_cross_validation, 0.02),
-        2,
     ),
-    Case("stepwise 100,000 x 50", stepwise, 1 / 3),
-    Case("ridge, 10,000 x 384 embeddings, 1,536 targets", ridge_with_many_targets, 1.5),
+    Case("stepwise 100,000 x 50", stepwise, alike=False),
+    Case("ridge, 10,000 x 384 embeddings, 1,536 targets", ridge_with_many_targets),
     *[
         Case(
             f"ridge, forward and backward, 256 x 64, {name}",
             functools.partial(ridge_with_gradient, getattr(torch, name)),
-            0.5,
         )
         for name in ("float32", "float64")
     ],

@@ -57,16 +57,16 @@ def small_gradient():
 
 
 CASES = [
-    Case("Gower distances, 10,000 x 20 of mixed types", lambda: gower(10_000), 5),
-    Case("pdist jensenshannon, 2,000 x 64", lambda: table("jensenshannon", 2000, 64), 2),
+    Case("Gower distances, 10,000 x 20 of mixed types", lambda: gower(10_000)),
+    Case("pdist jensenshannon, 2,000 x 64", lambda: table("jensenshannon", 2000, 64)),
     *(
-        Case(f"pdist {metric}, 4,000 x {p}", lambda metric=metric, p=p: table(metric, 4000, p), 2)
+        Case(f"pdist {metric}, 4,000 x {p}", lambda metric=metric, p=p: table(metric, 4000, p))
         for metric in ("dice", "rogerstanimoto", "yule")
         for p in (10, 128)
     ),
-    Case("pdist minkowski with p = 2.5, 2,000 x 64", lambda: table("minkowski", 2000, 64, p=2.5), 2),
+    Case("pdist minkowski with p = 2.5, 2,000 x 64", lambda: table("minkowski", 2000, 64, p=2.5)),
     Case("cdist euclidean with 5% gaps, 5,000 x 20", lambda: gaps(5000, 20)),
-    Case("cdist with gradient, 100 steps on 256 x 64 float32", small_gradient, 0.5),
+    Case("cdist with gradient, 100 steps on 256 x 64 float32", small_gradient),
 ]
 
 if __name__ == "__main__":
