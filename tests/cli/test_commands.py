@@ -12,7 +12,7 @@ import pytest
 from scipy.cluster import hierarchy
 
 from xmsa.cli.demo import TABLE
-from xmsa.cli.report import components
+from xmsa.cli.report import analyses
 
 ROOT = Path(__file__).resolve().parents[2]
 STATES = np.loadtxt(TABLE, delimiter=",", skiprows=1, usecols=range(1, 8))
@@ -48,7 +48,7 @@ def test_ch(run, reference, on, name, options):
     file, expected = reference.root / "ch" / name, reference.expected("ch")["published"]["groups_k2"]
     groups = run("cluster", file, *options, "--method", "complete", "-k", 2, *on).facts["groups"]
     assert groups == [[f"x{j}" for j in group] for group in expected]
-    run("pca", file, *options[:1]).assert_refused("eigenvalue")
+    assert "smoothed" in run("pca", file, *options[:1]).err
     run("rank", file, *options[:1]).assert_refused("needs the rows")
 
 
@@ -205,7 +205,7 @@ def test_metrics_of_counts_and_presence_see_the_values_as_they_are(run, save, on
         run("cluster", file, "--metric", metric, "--scale", "zscore").assert_refused(metric, "--scale")
 
 
-@pytest.mark.parametrize("command", ["regress --target pay", "pca", "rank", "cluster", "report -o a.html"])
+@pytest.mark.parametrize("command", ["pca", "rank", "cluster", "report -o a.html"])
 @pytest.mark.parametrize("columns", ["grade,years,pay", "1-3"])
 def test_a_category_that_was_asked_for_is_refused(run, save, command, columns):
     file = save("grade,years,pay\nlow,1,50\nlow,4,48\nmid,12,91\nmid,16,88\ntop,21,130\ntop,26,126\n")
@@ -263,12 +263,34 @@ def test_a_failed_run_leaves_no_file_and_keeps_the_old_one(run, save, tmp_path, 
         ("pca -n 1.5", "share"),
         ("pca --device cuda", "--backend torch"),
         ("pca --encoding rot13", "unknown"),
-        ("pca -o out.xlsx", ".csv"),
+        ("pca -o out.txt", ".xlsx"),
         ("pca -o absent/out.csv", "does not exist"),
         ("pca --drop 2-", "No column"),
         ("factor -n 6", "too many"),
         ("regress", "--target"),
         ("regress --target state", "text"),
+        ("regress --formula murder~povrty", "no column 'povrty'"),
+        ("regress --formula murder~poverty --target murder", "--target"),
+        ("regress --formula murder+violent~poverty", "one column"),
+        ("regress --formula murder~poverty --drop poverty", "--drop"),
+        ("regress --formula poverty", "y ~ a"),
+        ("regress --target murder --missing pairwise", "as drop"),
+        ("regress --target murder --method ridge --errors HC3", "--method ols"),
+        ("regress --target murder --method pls -n 0.9", "a count"),
+        ("pca --missing pairwise --drop-missing", "--drop-missing"),
+        ("rank --best urban", "COLUMN=VALUE"),
+        ("rank --best urban=high", "'high'"),
+        ("rank --best urban=70:50", "lower end"),
+        ("rank --best urban=50 --smaller-is-better urban", "'urban'"),
+        ("rank --weights urban=1", "'murder'"),
+        ("rank --weights violent-urban=0", "all 0"),
+        ("rank --weights entropy --score pca", "--score efficacy"),
+        ("rank --weights entropy --bootstrap 9", "--score pca"),
+        ("cluster --metric gower --scale zscore", "gower"),
+        ("cluster --metric dice --scale zscore", "no meaning"),
+        ("report -o a.html --sections pca,rows,trees", "'trees'"),
+        ("report -o a.html --sections pca --linkage ward", "--sections"),
+        ("report -o a.html --sections regression", "--target"),
         ("regress --target murder --train 51", "--train"),
         ("regress --target murder --alpha 1", "--method ridge"),
     ],
@@ -310,7 +332,7 @@ def test_ctrl_c_ends_quietly(run, monkeypatch):
     def interrupted(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(components, "principal", interrupted)
+    monkeypatch.setattr(analyses, "analyse", interrupted)
     result = run("pca", TABLE, "-o", "out.csv")
     assert (result.status, result.out, result.err.strip(), os.listdir()) == (130, "", "", [])
 

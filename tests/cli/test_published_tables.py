@@ -95,7 +95,7 @@ PUBLISHED = {
     ],
     "units": [HEAD + lines(cell="{:g} kg".format)],
     "ten thousands": ["地区,2019年,2020年,2021年,2022年\n" + lines(cell="{:g}万".format)],
-    "colons for gaps": [HEAD + lines(EAST) + "Z,1,: c,2,:\n" + lines(WEST), "--drop-missing"],
+    "colons for gaps": [HEAD + lines(EAST) + "Z,1,: c,2,:\n" + lines(WEST), "--missing", "drop"],
     "many empty years": [
         f"Data Source,Indicators,\n\nName,{','.join(map(str, range(2000, 2016)))},\n"
         + lines(labels=[t + "," * 12 for t in "ABCDEF"])
@@ -178,7 +178,7 @@ def test_codes_for_missing_values(publish, codes):
 
 
 def test_a_likely_code_is_noted(save):
-    assert "--na -99" in read(save(HEAD + BODY + "Z,1,-99,2,3\n"), Reading()).notes[-1]
+    assert "--na -99" in read(save(HEAD + BODY + "Z,1,-99,2,3\n"), Reading()).notes[0]
 
 
 def test_rows_are_dropped_by_label(run, save):
@@ -194,7 +194,7 @@ def test_rows_are_dropped_by_label(run, save):
         (HEAD + BODY + "Z,<1,<2,<1,3\n", "'<1'", "--skip-footer"),
         (HEAD + "Z,<1,<2,<1,3\n" + BODY, "'<1'", "--skip-rows"),
         (HEAD + BODY + 'Z,"1,2,4",2,1,3\n', "--drop", "--na"),
-        ("a,b,c\n1,2,\n4,1,\n2,7,5\n8,3,\n", "--drop for 'c', which keeps every row", "--drop-missing"),
+        ("a,b,c\n1,2,\n4,1,\n2,7,5\n8,3,\n", "--drop for 'c', which keeps every row", "--missing drop"),
         ("n,a,b\nA,1.2万,3\nB,3亿,4\nC,5万,1\n", "'3亿'", "--skip"),
         ("n,a,b\nA,$1,3\nB,€3,4\nC,$5,1\n", "'€3'", "--skip"),
         ("n,a,b\nA,1.2k,3\nB,3.5M,4\nC,5.1k,1\nD,800,2\n", "'3.5M'", "--skip"),

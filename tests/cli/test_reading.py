@@ -100,7 +100,7 @@ def test_long_files_are_read_as_short_ones(save, monkeypatch, case):
     text = content if isinstance(content, str) else content.decode(encoding)
     rows = "".join(line for line in text.splitlines(keepends=True) if line.startswith(tuple(LABELS)))
     monkeypatch.setattr(formats, "_CHUNK", 2001)
-    data = read(save(text.replace(rows, rows * 400).encode(encoding)), Reading())
+    data = read(save(text.replace(rows, rows * 400).encode(encoding)), Reading(label="city"))
     np.testing.assert_array_equal(data.values, np.tile(VALUES, (400, 1)))
     assert data.labels.to_list() == LABELS * 400
 
@@ -171,7 +171,7 @@ UNCLEAR = {
     "numbered header": (table(header=("city", "1", "2", "3")), ["Row 1"], ["--header"]),
     "unlabelled total": (CLEAN + "Europe," + TOTAL, ["Row 8 ('Europe')"], ["--totals", "drop"]),
     "total of rates": (CLEAN + "全国,1400,5,33\n", ["全国"], ["--totals", "drop"]),
-    "missing": (CLEAN + "Rome,1,,2\nBern,NA,1,2\n", ["row 8 ('Rome'), column 'rent'"], ["--drop-missing"]),
+    "missing": (CLEAN + "Rome,1,,2\nBern,NA,1,2\n", ["row 8 ('Rome'), column 'rent'"], ["--missing", "drop"]),
     "numbers in a note": (CLEAN + "\nSee,1,2,page 3\n", ["Row 9", "'page 3'"], ["--skip-footer", "1"]),
     "word for a gap": (CLEAN + "Rome,1,2,secret\n", ["--na 'secret'"], ["--na", "secret", "--drop-missing"]),
     "words in a column": (
@@ -206,7 +206,7 @@ def test_unclear_file_names_the_option(run, save, case):
         (CLEAN.replace("Lyon", "Lyon, FR"), ["Row 4", "'FR'"]),
         (CLEAN.replace("Lyon", '"Lyon'), ["quote"]),
         (CLEAN.replace("7.75", "7.75%"), ["'rent'", "% sign"]),
-        (CLEAN.replace("Lyon,2100,7.75,12", "Lyon,,,"), ["row 4 ('Lyon')", "--drop-missing"]),
+        (CLEAN.replace("Lyon,2100,7.75,12", "Lyon,,,"), ["row 4 ('Lyon')", "--missing drop"]),
         (BODY.replace("12.5", "12.x"), ["Row 1", "--no-header"]),
         (table(";").replace("7.75", "7,75"), ["'7,75'", "--decimal"]),
         ("a\tb\n1,250\t3\n2,500\t4\n7\t1\n", ["'1,250'", "--decimal"]),

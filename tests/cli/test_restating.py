@@ -51,5 +51,7 @@ def test_a_row_that_the_library_refuses_is_named(run, save):
 
 def test_the_errors_of_a_chinese_report_are_chinese(run, save):
     arguments = ("-o", "a.html", "--lang", "zh")
-    run("report", save("a,b\n1,5\n,3\n4,2\n"), *arguments).assert_refused("第 3 行“a”列", "--drop-missing")
+    run("report", save("a,b\n1,5\n,3\n4,2\n"), *arguments, "--missing", "raise").assert_refused(
+        "第 3 行", "“a”列", "--missing drop"
+    )
     run("report", save(LABELLED), *arguments, "-k", 9).assert_refused("-k", "整数")

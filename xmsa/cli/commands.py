@@ -109,12 +109,14 @@ def _ranking(common: dict[str, Any], components: Request) -> Callable[["Dataset"
 
 def _regression(common: dict[str, Any], **others: Any) -> settings.Regression | None:
     """The settings of a regression, if there is a target. Their options are taken from `common`."""
-    train, errors = common.pop("train"), common.pop("errors")
+    train = common.pop("train")
+    errors = common.pop("errors")
     has_target = common["target"] is not None or common["formula"] is not None
     _only_with(has_target, "with --target or --formula", "train", "errors", "cluster_by")
     _only_with(common["formula"] is None, "without --formula, which names it", "target")
     _only_with(common["cluster_by"] is None, "without --cluster-by", "errors")
-    errors = "cluster" if common["cluster_by"] else errors
+    if common["cluster_by"] is not None:
+        errors = "cluster"
     asked = settings.Regression(formula=common["formula"], train=train, errors=errors, **others)
     return asked if has_target else None
 

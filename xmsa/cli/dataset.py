@@ -93,7 +93,7 @@ class Dataset:
     def take(self, rows: np.ndarray | slice) -> "Dataset":
         """The rows at these positions."""
         keys = {name: getattr(self, name) for name in ("labels", "group", "by", "error_groups", "entities")}
-        taken = {name: None if key is None else key[rows] for name, key in keys.items()}
+        taken: dict[str, Any] = {name: None if key is None else key[rows] for name, key in keys.items()}
         values = self.values[rows]
         categories = tuple(column[rows] for column in self.categories)
         return dataclasses.replace(self, values=values, n=len(values), categories=categories, **taken)

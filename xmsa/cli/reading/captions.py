@@ -40,7 +40,9 @@ def find_caption(
     grid: Grid, rows: list[int], header: list[int], numeric: np.ndarray, spaced: bool
 ) -> Caption:
     """`rows` are those above the data, other than the `header`. If `spaced`, each word is a cell."""
-    titles, unit_lines, units = [], [], []
+    titles: list[str] = []
+    unit_lines: list[str] = []
+    units: list[tuple[int, str]] = []
     for row in rows:
         filled = [one_line(cell) for cell in grid.cells[row] if cell]
         # A merged cell may have been copied across the table.

@@ -74,10 +74,9 @@ def _remedy(missing: np.ndarray, columns: list[str]) -> str:
 
 def _refuse_gaps(rows: Rows, missing: np.ndarray, columns: list[str]) -> NoReturn:
     incomplete = np.flatnonzero(missing.any(axis=1))
-    cells = [
-        say("row {line}, column {name}", line=rows.name(i), name=quoted(columns[missing[i].argmax()]))
-        for i in incomplete[:3]
-    ]
+    # Where rows go by their number in the table, that in the file must not be mistaken for it.
+    place = "row {line} of the file, column {name}" if rows.labels is None else "row {line}, column {name}"
+    cells = [say(place, line=rows.name(i), name=quoted(columns[missing[i].argmax()])) for i in incomplete[:3]]
     if missing.sum() > len(cells):
         cells.append(say("and more"))
     template = "{count:,} cell(s) in {n:,} row(s) are missing: {cells}. Fill them in, or pass {remedy}."
@@ -98,9 +97,11 @@ def usable_rows(
     if not missing.any():
         return np.ones(n, bool)
     mode = "drop" if options.drop_missing else options.missing or "raise"
-    kept = ~(missing.all(axis=1) if mode == "pairwise" else missing.any(axis=1))
+    kept = missing.sum(axis=1) < (missing.shape[1] if mode == "pairwise" else 1)
     if mode == "raise" or kept.sum() < 2 <= n or (mode == "auto" and 2 * kept.sum() < n):
         _refuse_gaps(rows, missing, [*rows.columns[:width], *categories])
+    if count := missing[kept].sum():
+        notes.add("{count:,} cell(s) are missing, and every value that is there is used.", count=count)
     if not kept.all():
         dropped = labels.filter(~kept)
         shown = listed(map(quoted, dropped) if dropped.dtype == pl.String else dropped)

@@ -25,7 +25,7 @@ class Variables(NamedTuple):
 def variables(formula: str, known: list[str]) -> Variables:
     parsed = parse_formula(formula, pl.DataFrame(schema=[*known, _WITNESS]), True)
     responses, used = (
-        list(dict.fromkeys(name for request in requests for name in request.variables))
+        list(dict.fromkeys(str(name) for request in requests for name in request.variables))
         for requests in (parsed.responses, parsed.factors)
     )
     if unknown := [name for name in (*responses, *used) if name not in (*known, _WITNESS)]:

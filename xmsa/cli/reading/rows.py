@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -79,10 +80,10 @@ def _first_pass(body: pl.LazyFrame, layout: Layout, roles: Roles) -> tuple[Rows,
     ).collect(engine="streaming")
     values = frame.select(analysed).to_numpy(writable=True)
     irregular = np.flatnonzero(~np.isfinite(values).all(axis=1) | frame["stray"].to_numpy())
-    text = {name: frame[key] for key, name in names.items()}
-    labels = None if roles.label is None else text[roles.names[roles.label]]
+    words = {name: frame[key] for key, name in names.items()}
+    labels = None if roles.label is None else words[roles.names[roles.label]]
     columns = [roles.names[j] for j in roles.analysed]
-    return Rows(values, columns, labels, layout.start + 1 + np.arange(len(values)), text), irregular
+    return Rows(values, columns, labels, layout.start + 1 + np.arange(len(values)), words), irregular
 
 
 def _require_one_unit(numbers: pl.DataFrame, rows: Rows, kept: np.ndarray) -> None:
@@ -175,7 +176,7 @@ def _note_beside(rows: Rows, text: pl.Series, positions: np.ndarray, notes: Note
     """`text` beside the rows at `positions` is a remark, but a number may have been pushed out of them."""
     if not len(filled := (text != "").arg_true()):
         return
-    place = {
+    place: dict[str, Any] = {
         "line": rows.name(positions[filled[0]]),
         "text": quoted(text[filled[0]]),
         "j": int(text.name) + 1,

@@ -258,7 +258,7 @@ def without_totals(rows: Rows, choice: str | None, notes: Notes) -> Rows:
         )
         raise DataError(template, rows=found, kind=kind)
     notes.add("Left out, as {kind} (--totals keep keeps it): row {rows}.", rows=found, kind=kind)
-    labels = [] if rows.labels is None else rows.labels.filter(suspects).unique(maintain_order=True)
-    which = names(filter(None, labels)) or say("{count:,} row(s)", count=suspects.sum())
+    labels = pl.Series() if rows.labels is None else rows.labels.filter(suspects)
+    which = names(dict.fromkeys(filter(None, labels))) or say("{count:,} row(s)", count=suspects.sum())
     notes.for_client.append(say("Left out, as {kind}: {rows}.", kind=kind, rows=which))
     return rows[~suspects]
