@@ -57,7 +57,7 @@ def small_gradient():
 
 
 CASES = [
-    Case("Gower distances, 10,000 x 20 of mixed types", lambda: gower(10_000)),
+    Case("Gower distances, 4,000 x 20 of mixed types", lambda: gower(4000)),
     Case("pdist jensenshannon, 2,000 x 64", lambda: table("jensenshannon", 2000, 64)),
     *(
         Case(f"pdist {metric}, 4,000 x {p}", lambda metric=metric, p=p: table(metric, 4000, p))
