@@ -10,8 +10,10 @@ from scipy.spatial import distance
 
 import xmsa
 from tests.cluster.plans import planned
+from tests.cluster.test_effort import traced
 from tests.cluster.test_linkage import blobs
 from xmsa._cluster.lance_williams import RULES
+from xmsa._cluster.memory import GRACE
 from xmsa._cluster.plan import kernel_saving, make_plan
 from xmsa._cluster.sources.farthest import Farthest, open_members
 from xmsa._distance.groups import smallest
@@ -138,6 +140,19 @@ def test_long_rows_give_the_tree_of_the_matrix(name, method, metric):
     if name == "noise":
         d = distance.pdist(x, metric)
         np.testing.assert_allclose(tree.to_scipy(), hierarchy.linkage(d, method), rtol=1e-10)
+
+
+@pytest.mark.parametrize(("method", "p", "room"), [("ward", 8, 0), ("single", 80, 0), ("complete", 160, 12)])
+def test_the_least_limit_is_kept(method, p, room):
+    """With `room` for so many bytes a pair, complete linkage stores its bounds."""
+    x = TABLES["noise"](np.random.default_rng(0), n := 1500, p)
+    linkage = planned(few_clusters=100)
+    expected = linkage(x, method)  # This loads the kernels.
+    limit = n * (700 + 28 * p) + room * n * n
+    with traced() as peak:
+        tree = linkage(x, method, memory_limit=limit)
+        assert peak() < limit + GRACE
+    np.testing.assert_array_equal(tree.merges, expected.merges)
 
 
 def start_of_complete_linkage(x):

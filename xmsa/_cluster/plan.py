@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .._arrays.core import on_cpu
-from .._distance.measures import Summand
 from .._distance.search import thresholds_plane
 from .._distance.search.kdtree import suits_tree
 from .._distance.spaces import Points, Space
@@ -65,7 +64,7 @@ def kernel_saving(space: Space, rule: Rule) -> tuple[float, int]:
     if isinstance(space, Points):
         p = space.x.shape[1]
         by_members = rule.farthest or not (rule.nearest or rule.geometric or space.measure.squared)
-        if space.measure.summand != Summand.SQUARE:
+        if not space.measure.sums_squares:
             per_pair = tuning.SAVED_PER_TERM * p
         elif by_members and not (rule.farthest and p >= tuning.STORED_BOUND_COLUMNS):
             per_pair = tuning.SAVED_PER_MEMBER_PAIR
@@ -87,6 +86,7 @@ def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: An
        compiled code on the same device is faster, and nearest-neighbour chains make the last merges.
     6. In few Euclidean columns, a k-d tree serves the spanning tree, and all the rounds of centroids and of
        complete linkage, unless they stall.
+    7. In many Euclidean columns, complete linkage may store rough bounds of the members' distances.
     """
     n = space.n
     p = space.x.shape[1] if isinstance(space, Points) else 0

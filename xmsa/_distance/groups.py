@@ -33,7 +33,7 @@ def reduce_groups(out: Array, tile: Array, rows: Grouping, columns: Grouping, re
     column_group, column_weight = columns
     if isinstance(tile, np.ndarray) and tile.shape[1] >= tuning.FOLDED_ROW_ENTRIES:
         # Scattering is slow, so the rows of each group are first folded into one.
-        edges = np.flatnonzero(np.diff(row_group, prepend=-1, append=-1)).tolist()
+        edges = np.flatnonzero(np.diff(np.asarray(row_group), prepend=-1, append=-1)).tolist()
         for run in itertools.starmap(slice, itertools.pairwise(edges)):
             if reduction == "add":
                 folded = np.dot(row_weight[run], tile[run])
@@ -60,7 +60,7 @@ def expand(counts: Array, ends: Array, piece: slice) -> tuple[Array, Array]:
     """A `piece` of the list that has ``counts[i]`` items for each i: their i, and their rank there."""
     item = positions(piece.stop - piece.start, counts) + piece.start
     if isinstance(counts, np.ndarray):
-        first, last = np.searchsorted(ends, [piece.start, piece.stop - 1], side="right")
+        first, last = np.searchsorted(np.asarray(ends), [piece.start, piece.stop - 1], side="right")
         within = np.diff(np.minimum(ends[first : last + 1], piece.stop), prepend=piece.start)
         group = np.arange(first, last + 1).repeat(within)
     else:

@@ -255,7 +255,6 @@ to_float = _operation(
 fma = _operation(3, lambda builder, a, b, c: _call(builder, "fmuladd", a.type, a, b, c))
 exact_fma = _operation(3, lambda builder, a, b, c: _call(builder, "fma", a.type, a, b, c))
 sqrt = _operation(1, lambda builder, a: _call(builder, "sqrt", a.type, a))
-power = _operation(2, lambda builder, a, b: _call(builder, "pow", a.type, a, b))
 minimum = _operation(2, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 maximum = _operation(2, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 #: ``where_less(a, b, c, d)`` is ``c if a < b else d`` in each lane.

@@ -88,10 +88,10 @@ class Farthest(Streamed):
             sides.append(side[rivals])
             members.append(member[rivals])
         counts = np.bincount(np.concat(sides))
-        rivals = Members(np.concat(members), np.cumsum(counts) - counts, counts, self.members.weight)
+        listed = Members(np.concat(members), np.cumsum(counts) - counts, counts, self.members.weight)
         first, second = np.arange(2 * len(a)).reshape(2, -1)
         self.measured += self.pair_cost * int(counts[first] @ counts[second])
-        return linked(self.space.paired, rivals, first, second, "maximum", self.plan.tile_size // 8)
+        return linked(self.space.paired, listed, first, second, "maximum", self.plan.tile_size // 8)
 
     def _search(self, slots: Any, known: Any) -> tuple[Any, Any]:
         return Shortlisted._search(self, slots, known)

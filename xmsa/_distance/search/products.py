@@ -3,13 +3,13 @@
 A product gives |a|² + |b|² - 2a·b less its greatest rounding error, and so a lower bound. Selecting from a
 tile of those would cost more than computing it. So a sample first gives each row a limit that a few dozen
 points are below, and a tile is only compared with the limits. If most rows search, a tile serves its columns
-too. Points are sorted into balls round pivots, and balls beyond the limits are skipped. Where even int16
-tells neighbours apart, a kernel makes the tiles from that, twice as fast.
+too. Points are sorted into balls round pivots, and balls beyond the limits are skipped. Where even
+int16 tells neighbours apart, a kernel makes the tiles from that, twice as fast.
 """
 
 import itertools
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,9 +23,6 @@ from ..groups import smallest
 from . import thresholds as tuning
 from .hits import Hits
 from .precision import ErrorBound
-
-if TYPE_CHECKING:
-    from .screen import Query
 
 # Products resolve a row if its 16th neighbour is farther than its first by this many rounding errors.
 _NEIGHBOURS, _CLEARANCE, _FAR_ABOVE = 16, 2, 64
@@ -184,7 +181,8 @@ class Products:
             nearness = np.mean(np.minimum(others, np.abs(last[:, None])) / others, axis=1)
             return tile.min(axis=1), last, nearness, found
 
-        first, last, nearness, found = joined_map(look, spans(len(probes), self.tile_size // n), self.points)
+        pieces = spans(len(probes), self.tile_size // n)
+        first, last, nearness, found = map(np.asarray, joined_map(look, pieces, self.points))
 
         def resolved(grain: float) -> bool:
             error = self.error(2 * self.squares[probes], grain)
@@ -227,7 +225,7 @@ class Products:
         error = self.error(squares + self.pivots[ball, -2], grain=0)
         self.radius[slots] = np.sqrt(tile[np.arange(len(slots)), ball] + 2 * error)
 
-    def listed(self, rows: np.ndarray, found: np.ndarray) -> np.ndarray:
+    def listed(self, rows: Any, found: Any) -> np.ndarray:
         """Lower bounds of the squared distances from each of `rows` to the points in its row of `found`."""
         dots = np.empty(found.shape, self.points.dtype)
         for piece in spans(len(rows), self.tile_size // 4 // (found.shape[1] * self.points.shape[1])):
@@ -255,8 +253,8 @@ class Products:
         parallel_map(write, list(itertools.combinations_with_replacement(spans(n, side), 2)), out)
         return out, step
 
-    def search(self, query: "Query", cutoff: np.ndarray) -> tuple[Any, Any]:
-        """The nearest points to each row, up to its `cutoff`, and a floor under the others."""
+    def search(self, query: Any, cutoff: np.ndarray) -> tuple[Any, Any]:
+        """The nearest points to each row of a `Query`, up to its `cutoff`, and a floor under the others."""
         search = _Search(self, query)
         search.set_limits(cutoff)
         parallel_map(search.visit, search.tiles(), self.points)
@@ -267,7 +265,7 @@ class Products:
 class _Search:
     """One query. Its points are held ball by ball, and all that follows is by position in that order."""
 
-    def __init__(self, products: Products, query: "Query") -> None:
+    def __init__(self, products: Products, query: Any) -> None:
         self.products = products
         self.length = query.length
         self.tile_size = products.tile_size

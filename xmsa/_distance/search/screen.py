@@ -141,7 +141,7 @@ class Screen:
         squares = self.true_floor(self.products.listed(rows, found), self.products.squares[rows][:, None])
         return (squares + (spread[rows][:, None] + spread[found])) / (divisor[rows][:, None] + divisor[found])
 
-    def true_floor(self, bounds: Array, squares: Array) -> Any:
+    def true_floor(self, bounds: Any, squares: Any) -> Any:
         """The least that squared distances can be, given their `bounds` from points of these `squares`."""
         error = self.quantizer.error_bound()
         margin = slack(error, np.sqrt(squares, dtype=float), 1.0)
