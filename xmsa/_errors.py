@@ -19,6 +19,7 @@ class _WithFields(Exception):
     def __init__(self, argument: str | None, template: str, /, **values: Any) -> None:
         self.argument = argument
         self.row: int | None = values.get("row")
+        self.rows: tuple[int, ...] | None = values.get("rows")
         self.column: str | int | None = values.get("column")
         self.message = Message(template, argument=argument, **values)
         super().__init__(self.message)
@@ -36,6 +37,8 @@ class InputError(_WithFields, ValueError):
         The name of the argument at fault.
     row : int or None
         The position of the row at fault, from 0.
+    rows : tuple of int or None
+        The positions of all the rows at fault, where the error lists several.
     column : str, int or None
         The name of the column at fault, or its position if it has no name.
 
