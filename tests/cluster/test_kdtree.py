@@ -20,6 +20,7 @@ def kernels_in_small_pieces(monkeypatch):
     monkeypatch.setattr(tuning, "TREE_BLOCK_POINTS", 32)
     monkeypatch.setattr(tuning, "TREE_PIECE_POINTS", 64)
     monkeypatch.setattr(tuning, "TREE_CALL_TERMS", 64)
+    monkeypatch.setattr(tuning, "TREE_CALL_MERGES", 16)
     with xmsa.kernel_policy("always"):
         yield
 
@@ -101,7 +102,6 @@ def test_the_farthest_pair_of_any_two_clusters(shape):
     clusters = Hierarchy.of_rows(x, remainder)
     for step in 2 ** np.arange(7):
         clusters = clusters.merged(np.arange(0, 256, 2 * step), np.arange(step, 256, 2 * step))
-    assert len(np.unique(clusters.roots().reshape(2, 128), axis=1).ravel()) == 2
     resume = KDTree(x, root=False, farthest=True).cpu.resume
     stack = np.empty((16, 2), np.int64), np.full(16, np.inf)
     stack[0][0] = clusters.node[::128]
@@ -134,12 +134,9 @@ def assert_same_tree(shape, method, metric, seed):
         metric = "euclidean"
     with xmsa.kernel_policy("never"):
         expected = xmsa.linkage(x, method, metric)
-    sizes = {
-        "few_clusters": 0,
-        "slow_rounds": rng.choice([0, 2, 48]),
-        "matrix_clusters": rng.choice([0, 300]),
-    }
-    linkage = functools.partial(planned(**sizes), x, method, metric)
+    linkage = functools.partial(
+        planned(few_clusters=0, slow_rounds=rng.choice([0, 2, 48])), x, method, metric
+    )
     tree = linkage(memory_limit=rng.choice([None, 0]))
     np.testing.assert_array_equal(tree.merges, expected.merges)
     np.testing.assert_allclose(tree.heights, expected.heights, rtol=1e-10)
@@ -154,14 +151,17 @@ def test_linkage_gives_the_same_tree(method, metric):
     assert any("k-d tree" in algorithm for algorithm in algorithms)
 
 
-@pytest.mark.parametrize(("method", "source"), [("ward", "centroids"), ("complete", "members")])
-def test_stalled_rounds_hand_over(method, source):
+@pytest.mark.parametrize("method", ["ward", "complete"])
+def test_chains_take_over_from_stalled_rounds(method):
     x = np.arange(600.0)[:, None] ** 1.7
     tree = planned(few_clusters=50)(x, method)
-    assert tree.algorithm.startswith(f"rounds on k-d tree, rounds on {source}")
+    assert tree.algorithm == "rounds on k-d tree, chains on k-d tree"
     np.testing.assert_allclose(tree.to_scipy(), hierarchy.linkage(x, method), rtol=1e-10)
 
 
 @pytest.mark.parametrize("method", ["ward", "complete"])
-def test_rounds_outlast_the_slow_start_of_a_grid(method):
-    assert xmsa.linkage(SHAPES["grid"](None, 3000, 2), method).algorithm == "rounds on k-d tree"
+def test_scattered_points_need_no_chains(method):
+    assert (
+        xmsa.linkage(SHAPES["normal"](np.random.default_rng(0), 3000, 2), method).algorithm
+        == "rounds on k-d tree"
+    )

@@ -22,8 +22,8 @@ from xmsa._distance.spaces import open_space
     [
         ("single", 9000, 2, 1e9, "always", "k-d tree", "boruvka"),
         ("single", 9000, 12, 1e9, "always", "points", "boruvka"),
-        ("complete", 2501, 2, 1e9, "always", "k-d tree", "rounds"),
-        ("ward", 2501, 2, 1e9, "always", "k-d tree", "rounds"),
+        ("complete", 2501, 2, 1e9, "always", "k-d tree", "rounds, chains"),
+        ("ward", 2501, 2, 1e9, "always", "k-d tree", "rounds, chains"),
         ("average", 2500, 2, 1e9, "always", "matrix", "chains"),
         ("average", 2500, 2, 1e9, "never", "matrix", "matrix rounds, chains"),
         ("average", 2501, 2, 1e9, "always", "members", "rounds, windows, chains"),

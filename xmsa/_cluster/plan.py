@@ -1,8 +1,6 @@
 """Choosing the source of distances and the drivers, so that a run is fast and stays within its memory."""
 
-import functools
 import math
-from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -38,7 +36,6 @@ class Plan(NamedTuple):
     tree_columns: int  # The most that a k-d tree serves.
     source: SourceName = "points"  # The first; any other is a matrix.
     drivers: tuple[Driver, ...] = ("boruvka",)  # In order. Each takes the clusters that are left.
-    fallback: Callable[[], "Plan"] | None = None  # For when rounds stall in a k-d tree.
     slow_rounds: int = thresholds_plane.TREE_SLOW_ROUNDS
     compiled_centroids: bool = (
         False  # Whether Numba merges them, so that rounds may end before a matrix fits.
@@ -84,8 +81,8 @@ def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: An
     5. A reducible one merges in rounds over shortlists while there are many clusters. Without centroids,
        windows bridge the way from stalled rounds to a matrix that fits. Rounds go on over the matrix unless
        compiled code on the same device is faster, and nearest-neighbour chains make the last merges.
-    6. In few Euclidean columns, a k-d tree serves the spanning tree, and all the rounds of centroids and of
-       complete linkage, unless they stall.
+    6. In few Euclidean columns, a k-d tree serves instead: for the spanning tree, for centroids and for
+       complete linkage. Chains take over only if its rounds stall.
     7. In many Euclidean columns, complete linkage may store rough bounds of the members' distances.
     """
     n = space.n
@@ -117,8 +114,7 @@ def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: An
     has_centroids = squares and not rule.farthest
     bounded = rule.reducible and (has_centroids or rule.farthest) and n > plan.few_clusters
     if bounded and suits_tree(space, plan.tree_columns, farthest=rule.farthest):
-        fallback = functools.partial(make_plan, space, rule, ceiling, room, **sizes | {"tree_columns": 0})
-        return plan._replace(source="k-d tree", drivers=("rounds",), fallback=fallback)
+        return plan._replace(source="k-d tree", drivers=("rounds", "chains"))
     # A GPU's rounds are faster than the host's compiled code.
     wants_centroids = (p <= plan.centroid_columns or not fits) and not (on_gpu and rule.reducible)
     # Should rounds stall and leave more than this, the last driver asks for the kernels again.

@@ -78,19 +78,16 @@ def follow_plan(plan: Plan, space: Space, first_row: Array, size: Array) -> dict
         edges = spanning_edges(space, plan)
         return {f"boruvka on {plan.source}": [(first_row[i], first_row[j], d) for i, j, d in edges]}
     made: dict[str, list[Merges]] = collections.defaultdict(list)
-    source: DistanceSource
-    if plan.fallback and isinstance(space, Points):
+    if plan.source == Indexed.name and isinstance(space, Points):
         indexed = Indexed(space, plan, first_row, size)
-        while indexed.live.shape[0] > 1 and not indexed.stalled:
+        while indexed.live.shape[0] > 1:
             indexed.compact()
-            made[f"rounds on {indexed.name}"] += merge_in_rounds(indexed, Indexed.ends_rounds)
-        if indexed.live.shape[0] <= 1:
-            return made
-        plan = plan.fallback()
-        source = indexed.without_tree(plan)
-        del indexed
-    else:
-        source = _SOURCES[plan.source](space, plan, first_row, size)
+            if indexed.chains:
+                made["chains on k-d tree"].append(indexed.merge_in_chains())
+            else:
+                made["rounds on k-d tree"] += merge_in_rounds(indexed, Indexed.ends_rounds)
+        return made
+    source: DistanceSource = _SOURCES[plan.source](space, plan, first_row, size)
     handover = _Handover(plan)
     if "rounds" in plan.drivers:
         made[f"rounds on {source.name}"] += merge_in_rounds(source, handover.ends_searches)

@@ -178,9 +178,9 @@ class _IndexedForest:
         self.tree.refit()
         self.count = points.n
         self.pieces = pieces(points.n)
-        self.component = np.arange(points.n)
+        self.component: Any = np.arange(points.n)
         self.neighbour = np.arange(points.n)
-        self.distance = np.zeros(points.n)
+        self.distance: Any = np.zeros(points.n)
 
     def first_edges(self) -> Edges:
         """The edges have their lengths, or the tie keys of those."""

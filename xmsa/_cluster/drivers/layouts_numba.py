@@ -214,14 +214,21 @@ def _join_rows(layout: MatrixLayout, a: int, b: int) -> None:
     _retire(active, a, b)
 
 
+#: The `closest` and the `join` of each kind of layout.
+LAYOUTS: dict[type, tuple[Any, Any]] = {
+    MatrixLayout: (_closest_in_matrix, _join_rows),
+    CentroidLayout: (_closest_centroid, _join_centroids),
+}
+
+
 @overload_method(types.BaseNamedTuple, "closest", jit_options=_INLINED, strict=False)
 def _closest(layout: Any, i: Any) -> Any:
-    return _closest_in_matrix if layout.instance_class is MatrixLayout else _closest_centroid
+    return LAYOUTS[layout.instance_class][0]
 
 
 @overload_method(types.BaseNamedTuple, "join", jit_options=_INLINED, strict=False)
 def _join(layout: Any, a: Any, b: Any) -> Any:
-    return _join_rows if layout.instance_class is MatrixLayout else _join_centroids
+    return LAYOUTS[layout.instance_class][1]
 
 
 def _all_active(rule: Rule, size: np.ndarray, dtype: Any) -> ActiveSet:

@@ -1,20 +1,23 @@
 """The source for few columns, which finds each cluster's neighbour in a k-d tree of the centroids."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..._arrays.indexing import inverse_permutation, spans
 from ..._distance.search import thresholds_plane as tuning
 from ..._distance.search.farthest import Hierarchy
 from ..._distance.search.kdtree import KDTree, pieces
 from ..._distance.spaces import Points
+from ..._runtime.kernels import load_numba
+from ..._runtime.progress import advance
 from ..._runtime.threads import parallel_map
+from ..drivers.chains import GONE
+from ..drivers.rounds import Merges
+from ..drivers.sequential import MergeState
 from ..lance_williams import divisor, pooled_spread
 from ..plan import Plan
 from .base import DistanceSource
-from .centroids import Centroids
-from .streamed import Streamed
 
 
 class Indexed(DistanceSource):
@@ -26,8 +29,8 @@ class Indexed(DistanceSource):
 
     name = "k-d tree"
     hierarchy: Hierarchy | None = None  # The members, under complete linkage.
-    stalled = False
-    slow_rounds = 0.0  # The recent rounds, less those that their merges have paid for.
+    chains: Any = None  # Their kernels, once rounds have stalled.
+    lost = 0.0  # The operations that recent rounds have taken, beyond what chains would have.
     space: Points
     first_row: Any
     size: Any
@@ -35,11 +38,9 @@ class Indexed(DistanceSource):
 
     def __init__(self, points: Points, plan: Plan, first_row: Any, size: Any) -> None:
         super().__init__(points, plan, first_row, size)
-        self.start = first_row, size
         order = self._plant(points.x, points.remainder, self.gap, first_row, size)
         if plan.rule.farthest:
-            self.space = points = points.take(order)
-            self.start = self.first_row.copy(), self.size.copy()
+            points = points.take(order)
             self.hierarchy = Hierarchy.of_rows(points.x, points.remainder)
 
     def _plant(self, anchors: Any, offsets: Any, spread: Any, first_row: Any, size: Any) -> np.ndarray:
@@ -64,34 +65,28 @@ class Indexed(DistanceSource):
         tree.refit()
         return tree.order
 
-    def _clusters(self, slots: np.ndarray) -> tuple[np.ndarray, ...]:
-        tree = self.tree
-        anchors, offsets = (
-            np.stack([row[slots] for row in part], 1) for part in (tree.anchors, tree.offsets)
-        )
-        return anchors, offsets, tree.spread[slots], self.first_row[slots], self.size[slots]
-
     def compact(self) -> None:
         """Give the live clusters new slots in a tree of their own, if any slots are dead."""
-        live = self.live
+        live, tree = self.live, self.tree
         if len(live) == len(self.size):
             return
-        kept = live[self._plant(*self._clusters(live))]
+        anchors, offsets = (np.stack([row[live] for row in part], 1) for part in (tree.anchors, tree.offsets))
+        kept = live[self._plant(anchors, offsets, tree.spread[live], self.first_row[live], self.size[live])]
         if self.hierarchy:
             self.hierarchy = self.hierarchy._replace(node=self.hierarchy.node[kept])
 
     def ends_rounds(self: Any, merges: int) -> bool:
-        """After a round: whether the tree is too sparse, or rounds have stalled.
+        """After a round: whether the tree is too sparse, or `chains` would be faster.
 
-        Slow rounds are borne until they have cost a fair share of what a quadratic method would.
+        Ties and growing gaps make merges wait for each other. The time lost so must repay loading the chains.
         """
-        clusters = max(len(self.live), 1)
-        measured = self.space.n if self.rule.farthest else clusters
-        self.slow_rounds = max(0, self.slow_rounds + 1 - merges / max(self.plan.round_merges, 1))
-        self.stalled = self.slow_rounds > self.plan.slow_rounds * (
-            1 + measured**2 / (clusters * tuning.TREE_PATIENCE_CLUSTERS)
-        )
-        return self.stalled or tuning.TREE_SHRINKAGE * clusters <= len(self.size)
+        clusters = len(self.live)
+        cost = tuning.TREE_ROUND_OPERATIONS + tuning.TREE_CLUSTER_OPERATIONS * clusters
+        self.lost = max(0, self.lost + cost - tuning.TREE_MERGE_OPERATIONS * merges)
+        if self.lost > self.plan.slow_rounds * cost:
+            self.chains = load_numba(__name__, self.size, self.rule.farthest, operations=self.lost)
+            self.lost = 0
+        return bool(self.chains) or tuning.TREE_SHRINKAGE * clusters <= len(self.size)
 
     def nearest(self, slots: Any) -> tuple[Any, Any]:
         """A cluster with no neighbour up to the ceiling gets itself, at a distance above that."""
@@ -127,21 +122,36 @@ class Indexed(DistanceSource):
         if self.hierarchy:
             self.hierarchy = self.hierarchy.merged(a, b)
 
-    def without_tree(self, plan: Plan) -> Centroids | Streamed:
-        """The live clusters, in a source that can go on when rounds stall."""
-        live = self.live[np.argsort(self.first_row[self.live])]
-        if self.hierarchy is None:
-            anchors, offsets, spread, first_row, size = self._clusters(live)
-            points = replace(self.space, n=len(live), x=anchors, remainder=offsets)
-            centroids = Centroids(points, plan, first_row, size)
-            centroids.spread = spread
-            return centroids
-        first_row, size = self.start
-        order = np.argsort(first_row)
-        first_row = first_row[order]
-        streamed = Streamed(self.space.take(order), plan, first_row, size[order])
-        _, first, cluster = np.unique(self.hierarchy.roots()[order], return_index=True, return_inverse=True)
-        streamed.regroup(np.arange(len(order)), first[cluster], np.ones(len(order)))
-        streamed.live = np.searchsorted(first_row, self.first_row[live])
-        streamed.size[streamed.live] = self.size[live]
-        return streamed
+    def merge_in_chains(self) -> Merges:
+        """Make the next merges one at a time, in a compact tree. If they are few, rounds follow.
+
+        They stop at some times the usual gap. Or else one cluster would grow far ahead of the others, and
+        have to search its whole rim after each merge there.
+        """
+        neighbour, gap = self.nearest(self.live)
+        ceiling = min(self.plan.ceiling, tuning.TREE_CHAIN_REACH * float(np.median(gap)))
+        point = np.argsort(self.first_row)
+        slot = inverse_permutation(point)
+        m = len(point)
+        slots = np.arange(m)
+        usable = np.ones(m, bool)
+        hierarchy = self.hierarchy and self.hierarchy._replace(depth=self.hierarchy.depth + m)
+        made = np.array([hierarchy.made if hierarchy else 0])
+        arguments = self.tree.search_arguments(self.found, self.distance, self.reach, hierarchy)
+        layout = self.chains.TreeLayout(
+            self.rule, point, slot, self.size, usable, ceiling, slots[:1].copy(), made, arguments
+        )
+        state = MergeState.start(slot[neighbour[point]], gap[point])
+        done = 0
+        for starts in spans(m, tuning.TREE_CALL_MERGES):
+            stop = done
+            while stop == done < m - 1:
+                before, stop = done, min(done + tuning.TREE_CALL_MERGES, m - 1)
+                done, _ = self.chains.follow_chains(layout, state, done, stop, ceiling, slots[starts], usable)
+                advance(done - before)
+        self.hierarchy = hierarchy and hierarchy._replace(made=int(made[0]), depth=hierarchy.depth - m + done)
+        self.live = np.sort(point[state.changed != GONE])
+        if done < tuning.TREE_CHAIN_SHARE * m:
+            self.chains = None
+        a, b = self.first_row[point][state.pairs[:done].T]
+        return a, b, state.heights[:done]

@@ -35,12 +35,3 @@ class Hierarchy(NamedTuple):
         self.boxes[start : start + len(a)] = np.minimum(self.boxes.take(left, 0), self.boxes.take(right, 0))
         self.node[a] = np.arange(start, start + len(a))
         return self._replace(made=self.made + len(a), depth=self.depth + 1)
-
-    def roots(self) -> np.ndarray:
-        """The highest node above each row."""
-        n = len(self.x)
-        above = np.arange(n + self.made)
-        above[self.children[: self.made]] = above[n:, None].copy()
-        for _ in range(self.depth.bit_length()):
-            above = above[above]
-        return above[:n]

@@ -15,6 +15,7 @@ from . import thresholds_plane as tuning
 from .farthest import Hierarchy
 
 WIDTH = 8  # Children of a node: their float64 values fill a cache line.
+_STACK = 24 * WIDTH  # Enough for any tree that fits in memory.
 # The rows of `KDTree.nodes`. From COORDINATES on come a point's anchor and offset, or a box's two corners.
 GROUP, RANK, SPREAD, DIVISOR, COORDINATES = range(5)
 
@@ -95,23 +96,41 @@ class KDTree:
         With a `hierarchy`, the distance is the largest between the rows of two of its clusters. Each point
         must be its cluster's mean, with its spread, which makes the tree's own distance a lower bound.
         """
-        terms = tuning.TREE_CALL_TERMS // len(self.anchors)
-        height = 2 * hierarchy.depth + 2 if hierarchy else 0
-        lists = found, distance, reach
-        settled = np.empty((0, 2))  # For the first point: other points, and their distances.
-        stack = np.empty((height, 2), np.int64), np.empty(height)
+        *arguments, settled = self.search_arguments(found, distance, reach, hierarchy)
+        terms, _, _, *stack = arguments[-5:]
         left = 0
         for _ in interruptible(range(2**62)):
             if left:
                 left, square, _ = self.cpu.resume(hierarchy, *stack, left, settled[-1, 1], np.inf, terms)
                 settled[-1, 1] = square
                 continue
-            done, other, left, square = self.cpu.search(
-                self.nodes, self.first, points, *lists, *self.form, terms, hierarchy, settled, *stack
-            )
+            done, other, left, square = self.cpu.search(points, *arguments, settled)
             if done == points.size:
                 return
             if done:
                 points, settled = points[done:], settled[:0]
             if left:
                 settled = np.r_[settled, [[other, square]]]
+
+    def search_arguments(
+        self, found: Any, distance: Any, reach: Any, hierarchy: Hierarchy | None
+    ) -> tuple[Any, ...]:
+        """Those of the kernel after the points, with working space for one thread."""
+        terms = tuning.TREE_CALL_TERMS // len(self.anchors)
+        stack = np.empty(_STACK + 2 * found.shape[1] + WIDTH), np.empty(_STACK, np.int64)
+        height = 2 * hierarchy.depth + 2 if hierarchy else 0
+        pairs = np.empty((height, 2), np.int64), np.empty(height)
+        settled = np.empty((0, 2))  # For the first point: other points, and their squared distances.
+        return (
+            self.nodes,
+            self.first,
+            found,
+            distance,
+            reach,
+            hierarchy,
+            *self.form,
+            terms,
+            *stack,
+            *pairs,
+            settled,
+        )

@@ -32,7 +32,6 @@ _ULP = 2.0**-52
 _TINY = 2.0**-1022
 _ROUNDING = 1 - 64 * _ULP  # A box's distance times this is below those of its points, however they round.
 _SAMPLE = 16  # Points whose range chooses the variable to split.
-_STACK = 24 * WIDTH  # Enough for any tree that fits in memory.
 
 for _shared in (leading_part, tie_key):
     register_jitable(forceinline=True, error_model="numpy", _nrt=False)(_shared)
@@ -82,7 +81,7 @@ def _split(x: Any, order: Any, keys: Any, start: int, stop: int, size: int, last
                         store_item(order, i, load_item(order, cut))
                         store_item(keys, cut, key)
                         store_item(order, cut, row)
-                        cut += (np.int64(below) >> (i - line)) & 1
+                        cut += int(np.int64(below) >> (i - line)) & 1
                 if with_equals or cut <= middle:
                     with_equals = cut == low  # The pivot is the least, so its copies go next.
                     low = cut
@@ -111,38 +110,41 @@ def blank_nodes(traits: int, lines: int) -> np.ndarray:
 
 
 @kernel
-def refit(nodes: Any, changed: Any, first: int, moved: bool) -> None:
-    """Fit the box over each `changed` line, which changes the box's own line in turn."""
+def fit_box(nodes: Any, box: int, first: int, moved: bool) -> None:
+    """Fit a `box` to its children: only their group, unless they have `moved`."""
     size = nodes.shape[1]
     p = (nodes.shape[0] - COORDINATES) // 2
-    for box in range(changed.size - 2, -1, -1):
-        if not changed[box + 1]:
-            continue
-        changed[box + 1] = False
-        changed[box // WIDTH] = True
-        at = WIDTH * (box + 1)
-        spread = load_line(nodes, SPREAD * size + at)
-        absent = where_less(spread, np.inf, 0.0, np.inf)
-        group = load_line(nodes, GROUP * size + at)
-        lowest = least(group + absent)
-        store_item(nodes, GROUP * size + box, lowest if lowest == -least(absent - group) else -1.0)
-        if not moved:
-            continue
-        store_item(nodes, SPREAD * size + box, least(spread))
-        store_item(nodes, RANK * size + box, least(load_line(nodes, RANK * size + at) + absent))
-        store_item(
-            nodes, DIVISOR * size + box, max(0.0, -least(absent - load_line(nodes, DIVISOR * size + at)))
-        )
-        for k in range(COORDINATES, COORDINATES + p):
-            low = load_line(nodes, k * size + at)
-            high = load_line(nodes, (k + p) * size + at)
-            if at >= first:  # An anchor and an offset, whose sum is rounded.
-                point = low + high
-                error = where_less(0.0, abs(high), abs(point) * _ULP, 0.0)
-                low = point - error
-                high = point + error
-            store_item(nodes, k * size + box, least(low + absent))
-            store_item(nodes, (k + p) * size + box, -least(absent - high))
+    at = WIDTH * (box + 1)
+    spread = load_line(nodes, SPREAD * size + at)
+    absent = where_less(spread, np.inf, 0.0, np.inf)
+    group = load_line(nodes, GROUP * size + at)
+    lowest = least(group + absent)
+    store_item(nodes, GROUP * size + box, lowest if lowest == -least(absent - group) else -1.0)
+    if not moved:
+        return
+    store_item(nodes, SPREAD * size + box, least(spread))
+    store_item(nodes, RANK * size + box, least(load_line(nodes, RANK * size + at) + absent))
+    store_item(nodes, DIVISOR * size + box, max(0.0, -least(absent - load_line(nodes, DIVISOR * size + at))))
+    for k in range(COORDINATES, COORDINATES + p):
+        low = load_line(nodes, k * size + at)
+        high = load_line(nodes, (k + p) * size + at)
+        if at >= first:  # An anchor and an offset, whose sum is rounded.
+            point = low + high
+            error = where_less(0.0, abs(high), abs(point) * _ULP, 0.0)
+            low = point - error
+            high = point + error
+        store_item(nodes, k * size + box, least(low + absent))
+        store_item(nodes, (k + p) * size + box, -least(absent - high))
+
+
+@kernel
+def refit(nodes: Any, changed: Any, first: int, moved: bool) -> None:
+    """Fit the box over each `changed` line, which changes the box's own line in turn."""
+    for line in range(changed.size - 1, 0, -1):
+        if changed[line]:
+            changed[line] = False
+            changed[(line - 1) // WIDTH] = True
+            fit_box(nodes, line - 1, first, moved)
 
 
 #: `farthest` on its own, to go on with a pair that was too much for one `search`.
@@ -172,19 +174,21 @@ def _line_distances(nodes: Any, own: int, at: int, first: int, divided: bool) ->
 
 @kernel
 def search(
+    points: Any,
     nodes: Any,
     first: int,
-    points: Any,
     found: Any,
     distance: Any,
     reach: Any,
+    hierarchy: Any,
     root: bool,
     divided: bool,
     terms: int,
-    hierarchy: Any,
-    settled: Any,
+    work: Any,
+    stack: Any,
     pairs: Any,
     bounds: Any,
+    settled: Any,
 ) -> tuple[int, int, int, float]:
     """Search from each point's own line upwards, and down into the boxes in reach, the nearest first.
 
@@ -192,9 +196,9 @@ def search(
     to another point `settled`, also that point (or else -1), and where `farthest` has stopped.
     """
     size, length = nodes.shape[1], found.shape[1]
-    work = np.empty(_STACK + 2 * length + WIDTH)  # The stack's bounds, the list's keys and ranks, and a line.
-    keys, ranks, line = _STACK, _STACK + length, _STACK + 2 * length
-    stack = np.empty(_STACK, np.int64)
+    keys = stack.size  # In `work`, the stack's bounds are followed by the list's keys and ranks, and a line.
+    ranks = keys + length
+    line = ranks + length
     spent = 0
     for done in range(points.size):
         if spent > terms:

@@ -15,8 +15,13 @@ TREE_CALL_TERMS = 2**24
 NUMBERING_WORTH = 5000
 #: Times fewer clusters than a tree was built for, at which a new one repays its building.
 TREE_SHRINKAGE = 3
-#: Rounds that may make too few merges before chains take over. On a grid, ties let merges spread from one
-#: corner, slowly at first...
+#: Rounds that may make too few merges before chains take over. The last rounds of any run are fewer.
 TREE_SLOW_ROUNDS = 48
-#: ...and as many again for so many clusters, since chains take quadratic time.
-TREE_PATIENCE_CLUSTERS = 4096
+#: Operations in a round: to start it, and for each cluster. And those of one merge in a chain.
+TREE_ROUND_OPERATIONS, TREE_CLUSTER_OPERATIONS, TREE_MERGE_OPERATIONS = 1e5, 5, 1000
+#: Merges, and chains begun, in one call of compiled code.
+TREE_CALL_MERGES = 2**13
+#: Times the median gap between neighbours, up to which one pass of chains merges...
+TREE_CHAIN_REACH = 8
+#: ...and the share of the clusters that it must merge away, for another pass to follow.
+TREE_CHAIN_SHARE = 1 / 8
