@@ -47,6 +47,19 @@ def test_repeated_text_is_a_category_and_none_is_one_of_its_levels(save):
     assert data.complete().dropped == (2, 3, 5)
 
 
+def test_levels_that_look_the_same_are_one_and_those_that_nearly_do_are_noted(save):
+    levels = ["Café A", "Cafe\u0301 A", "Café  Ａ", "Aa", "AA", "AA"]
+    file = save("kind,a,y\n" + "\n".join(f"{kind},{i * i},{i % 4}" for i, kind in enumerate(levels)))
+    data = read(file, Reading(target="y", categories=("kind",)))
+    assert data.categories[0].to_list() == [*["Café A"] * 3, "Aa", "AA", "AA"]
+    assert "alike: 'Aa', 'AA'." in data.notes[0]
+
+
+def test_a_row_of_totals_does_not_make_the_years_a_measurement(save):
+    rows = "A,2020,6,2\nA,2021,7,3\nB,2020,4,9\nB,2021,5,1\nC,2020,2,5\nC,2021,3,8\nTotal,12123,27,28\n"
+    assert read(save("town,year,a,b\n" + rows), Reading()).columns == ("a", "b")
+
+
 def test_numbers_can_be_categories(save):
     file = save("cylinders,a,y\n4,1,2\n6,5,1\nrotary,2,8\n4,7,3\n6,3,9\n")
     with pytest.raises(DataError, match="--categories"):

@@ -291,7 +291,9 @@ def test_parquet(run, tmp_path):
     assert (data.columns, data.labels.to_list()) == (NAMES, LABELS)
     assert "'tags', 'day'" in data.notes[1]
     pl.DataFrame({"a": [1.0, np.nan, 3, 4], "^b.*$": [1, 2, None, 0]}).write_parquet(tmp_path / "b.parquet")
-    run("pca", "b.parquet").assert_refused("row 2, column 'a'", "row 3, column '^b.*$'")
+    run("pca", "b.parquet").assert_refused(
+        "row 2 of the file, column 'a'", "row 3 of the file, column '^b.*$'"
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """The ``xmsa`` command: from a saved table to results and a report."""
 
+import atexit
 import contextlib
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -9,7 +11,16 @@ from typing import NoReturn
 from .._extras import require_extra
 from .messages import one_line
 
-_EXTRA = ("click", "polars", "clevercsv", "webencodings", "python_calamine", "jinja2", "matplotlib")
+_EXTRA = (
+    "click",
+    "polars",
+    "clevercsv",
+    "webencodings",
+    "python_calamine",
+    "xlsxwriter",
+    "jinja2",
+    "matplotlib",
+)
 
 
 def _run(arguments: Sequence[str] | None) -> int:
@@ -32,6 +43,10 @@ def _failed(message: str, status: int = 1) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command and exit: with 1 for a problem with the data, 2 for one with the arguments."""
+    if arguments is None:  # The process is the command's own.
+        # Collecting among all that is imported, meanwhile and at the exit, takes an eighth of a small report.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

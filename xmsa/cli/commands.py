@@ -104,6 +104,7 @@ def _ranking(common: dict[str, Any], components: Request) -> Callable[["Dataset"
     given = {name: common.pop(name) for name in _RANKING}
     _only_with(given["score"] != "pca", "to --score efficacy", "weights")
     _only_with(given["score"] != "efficacy" and not given["weights"], "to --score pca", "bootstrap")
+    _only_with(common["by"] is None, "without --by", "bootstrap")
     return lambda data: ranking(data, components=components, **given)
 
 

@@ -148,14 +148,14 @@ def _periods(layout: Layout, present: list[int], keys: list[int], trend: bool) -
     sample, headings = layout.sample, layout.headings
     whole = np.flatnonzero(sample.whole).tolist()
     parts = [j for j in whole if _PART_OF_YEAR.fullmatch(headings[j])]
-    first_measured = next((j for j in present if j not in keys and j not in parts), None)
+    first_measured = next((j for j in present if sample.numeric[j] and j not in (*keys, *parts)), None)
 
     def is_period(j: int) -> bool:
         found = sample.values[sample.numbers[:, j], j]
         if not _YEAR.fullmatch(headings[j]):
             return all(are_years(found)) and any(_are_crossed(sample.cells[:, [j, key]]) for key in keys)
-        # Quarters, months and days are written as 20211, 202103 and 20210331.
-        if not any(are_years(found // 10**digits).all() for digits in (0, 1, 2, 4)):
+        # Quarters, months and days are written as 20211, 202103 and 20210331. A row of totals has none.
+        if not any(are_years(found // 10**digits).mean() > 0.8 for digits in (0, 1, 2, 4)):
             return False
         if (j == first_measured and not trend) or sample.marked[:, j].any():
             return True

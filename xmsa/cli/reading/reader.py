@@ -150,5 +150,5 @@ def read(path: Path, options: Reading) -> Dataset:
         categories=tuple(rows.text[name].alias(name) for name in categories),
         entities=None if entities is None else entities.filter(kept),
         units={roles.names[j]: unit for j, unit in units if j < len(roles.names)},
-        **keys(rows, roles, list(codes)),
+        **keys(rows, roles, list(codes), notes),
     )

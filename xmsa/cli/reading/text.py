@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from ..._messages import listed, say
-from ..messages import DataError, Notes, quoted
+from ..messages import DataError, Notes, names, quoted
 from .cells import are_missing
 from .columns import Roles
 from .rows import Rows
@@ -22,6 +22,19 @@ def _levels(cells: pl.Series, na: list[str]) -> pl.Series:
     is_answer = (distinct.str.to_lowercase() == "none") & ~distinct.is_in(na)
     gaps = distinct.filter(are_missing(distinct, na) & ~is_answer.to_numpy())
     return cells.set(cells.is_in(gaps.implode()), None)
+
+
+def _spelled_alike(cells: pl.Series, name: str, notes: Notes) -> pl.Series:
+    """`cells` with one spelling for levels that look the same. Case may matter, as in Aa and AA."""
+    levels = cells.drop_nulls().unique(maintain_order=True)
+    looks = levels.str.normalize("NFKC").str.replace_all(r"\s+", " ")
+    first = dict(zip(looks[::-1], levels[::-1], strict=True))
+    distinct = looks.unique(maintain_order=True)
+    alike = distinct.filter(distinct.str.to_lowercase().str.strip_chars(".。").is_duplicated())
+    if len(alike):
+        template = "In column {name}, these count as different values, although they are alike: {names}."
+        notes.add(template, name=quoted(name), names=names(alike))
+    return cells.replace(levels, looks.replace(first))
 
 
 def _repeats(cells: pl.Series) -> bool:
@@ -47,8 +60,8 @@ def with_merged_cells(rows: Rows, roles: Roles, notes: Notes) -> Rows:
     """`rows` with the labels and periods that a panel gives only once for each block."""
     if not roles.periods:
         return rows
-    names = [name for j, name in enumerate(roles.names) if j == roles.label or j in roles.periods]
-    text = rows.text | {name: _filled_down(rows.text[name], name, notes) for name in names}
+    merged = [name for j, name in enumerate(roles.names) if j == roles.label or j in roles.periods]
+    text = rows.text | {name: _filled_down(rows.text[name], name, notes) for name in merged}
     labels = None if roles.label is None else text[roles.names[roles.label]]
     return dataclasses.replace(rows, labels=labels, text=text)
 
@@ -72,12 +85,13 @@ def sort_text(rows: Rows, roles: Roles, na: list[str], notes: Notes) -> tuple[Ro
         else:
             notes.add("Column {name} labels the rows (--label picks another).", name=quoted(label))
     asked = [roles.names[j] for j in roles.categories]
-    names = [roles.names[j] for j in roles.text if roles.names[j] != label or j in roles.categories]
-    texts = {name: _levels(rows.text[name], na) for name in names}
+    others = [roles.names[j] for j in roles.text if roles.names[j] != label or j in roles.categories]
+    texts = {name: _levels(rows.text[name], na) for name in others}
     categories = {name: cells for name, cells in texts.items() if name in asked or _is_category(cells)}
     used = list(categories) if roles.uses_categories else []
+    categories |= {name: _spelled_alike(categories[name], name, notes) for name in used}
     notes.about("Taken as categories (--drop leaves them out): {names}.", used, client=True)
-    notes.about("Left out, as text: {names}.", (name for name in names if name not in used), client=True)
+    notes.about("Left out, as text: {names}.", (name for name in others if name not in used), client=True)
     return dataclasses.replace(rows, text=rows.text | categories), list(categories)
 
 
@@ -104,7 +118,7 @@ def row_names(rows: Rows, roles: Roles, heading: str, notes: Notes) -> tuple[pl.
     return _labels(joined, numbers, notes).alias(heading), rows.labels.alias(heading)
 
 
-def keys(rows: Rows, roles: Roles, na: list[str]) -> dict[str, Any]:
+def keys(rows: Rows, roles: Roles, na: list[str], notes: Notes) -> dict[str, Any]:
     """The columns that group the rows, by the `Dataset`'s field for each."""
     found = {}
     for field, j in roles.keys.items():
@@ -113,5 +127,5 @@ def keys(rows: Rows, roles: Roles, na: list[str]) -> dict[str, Any]:
         if cells.has_nulls() and field != "group":
             template = "Row {line} has no value in column {name}, which groups the rows. Fill it in."
             raise DataError(template, line=rows.name(cells.is_null().arg_true()[0]), name=quoted(name))
-        found[field] = cells.fill_null(say("(blank)")).alias(name)
+        found[field] = _spelled_alike(cells, name, notes).fill_null(say("(blank)")).alias(name)
     return found
