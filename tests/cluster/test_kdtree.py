@@ -9,6 +9,7 @@ from scipy.spatial import distance
 
 import xmsa
 from tests.cluster.plans import planned
+from tests.cluster.test_effort import traced
 from xmsa._distance.search import thresholds_plane as tuning
 from xmsa._distance.search.farthest import Hierarchy
 from xmsa._distance.search.kdtree import KDTree
@@ -165,3 +166,15 @@ def test_scattered_points_need_no_chains(method):
         xmsa.linkage(SHAPES["normal"](np.random.default_rng(0), 3000, 2), method).algorithm
         == "rounds on k-d tree"
     )
+
+
+@pytest.mark.parametrize("method", ["single", "ward", "complete"])
+def test_the_least_limit_is_kept(method):
+    """Just above a power of eight, the heap has the most unused nodes."""
+    n, p = 4200, tuning.TREE_FARTHEST_COLUMNS if method == "complete" else tuning.TREE_COLUMNS
+    x = np.random.default_rng(0).normal(size=(n, p)) * 0.1 ** np.arange(p)
+    limit = n * (700 + 28 * p)
+    xmsa.linkage(x, method, max_height=0.01)  # This loads the kernels.
+    with traced() as peak:
+        assert "k-d tree" in planned(slow_rounds=10**6)(x, method, memory_limit=limit).algorithm
+        assert peak() < limit

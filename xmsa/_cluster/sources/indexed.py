@@ -71,7 +71,9 @@ class Indexed(DistanceSource):
         if len(live) == len(self.size):
             return
         anchors, offsets = (np.stack([row[live] for row in part], 1) for part in (tree.anchors, tree.offsets))
-        kept = live[self._plant(anchors, offsets, tree.spread[live], self.first_row[live], self.size[live])]
+        spread = tree.spread[live]
+        del tree, self.tree  # Its memory is needed for the new one.
+        kept = live[self._plant(anchors, offsets, spread, self.first_row[live], self.size[live])]
         if self.hierarchy:
             self.hierarchy = self.hierarchy._replace(node=self.hierarchy.node[kept])
 
@@ -137,10 +139,10 @@ class Indexed(DistanceSource):
         usable = np.ones(m, bool)
         hierarchy = self.hierarchy and self.hierarchy._replace(depth=self.hierarchy.depth + m)
         made = np.array([hierarchy.made if hierarchy else 0])
-        arguments = self.tree.search_arguments(self.found, self.distance, self.reach, hierarchy)
-        layout = self.chains.TreeLayout(
-            self.rule, point, slot, self.size, usable, ceiling, slots[:1].copy(), made, arguments
+        arguments = self.tree.search_arguments(
+            slots[:1].copy(), self.found, self.distance, self.reach, hierarchy
         )
+        layout = self.chains.TreeLayout(self.rule, point, slot, self.size, usable, ceiling, made, arguments)
         state = MergeState.start(slot[neighbour[point]], gap[point])
         done = 0
         for starts in spans(m, tuning.TREE_CALL_MERGES):

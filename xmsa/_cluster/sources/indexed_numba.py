@@ -22,17 +22,16 @@ class TreeLayout(NamedTuple):
     size: Any  # By point.
     usable: Any  # By slot. A cluster whose search is too long for one call is left to the rounds.
     ceiling: float
-    asking: Any  # The point to search from, in an array of one.
-    made: Any  # The merges in the hierarchy, likewise.
-    arguments: Any  # Those of `search`, after the points.
+    made: Any  # The merges in the hierarchy, in an array of one.
+    arguments: Any  # Those of `search`, for one point.
 
 
 def _closest(layout: Any, i: Any) -> Any:
-    _, _, found, distance, reach = layout.arguments[:5]
-    layout.asking[0] = point = layout.point[i]
+    found, distance = layout.arguments.found, layout.arguments.distance
+    layout.arguments.points[0] = point = layout.point[i]
     distance[point, 0] = 0
-    reach[point] = layout.ceiling
-    if search(layout.asking, *layout.arguments)[0] == 0:
+    layout.arguments.reach[point] = layout.ceiling
+    if search(*layout.arguments)[0] == 0:
         layout.usable[i] = False
         return -np.inf, i, -np.inf
     return tie_key(distance[point, 0]), layout.slot[found[point, 0]], distance[point, 0]
@@ -51,12 +50,12 @@ def _add_parent(hierarchy: Any, made: Any, a: int, b: int) -> None:
 
 
 def _join(layout: Any, a: Any, b: Any) -> None:
-    nodes, first = layout.arguments[:2]
+    nodes, first = layout.arguments.nodes, layout.arguments.first
     rule, size = layout.rule, layout.size
     a, b = layout.point[a], layout.point[b]
     share_a, share_b = shares(rule, size[a], size[b])
     size[a] += size[b]
-    _add_parent(layout.arguments[5], layout.made, a, b)
+    _add_parent(layout.arguments.hierarchy, layout.made, a, b)
     u, v = first + a, first + b
     p = (len(nodes) - COORDINATES) // 2
     square = 0.0

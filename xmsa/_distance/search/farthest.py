@@ -20,11 +20,12 @@ class Hierarchy(NamedTuple):
     def of_rows(cls, x: Any, remainder: Any) -> "Hierarchy":
         n, p = x.shape
         boxes = np.empty((2 * n - 1, 2 * p))
+        boxes[:n, :p] = x if remainder is None else x + remainder
+        boxes[:n, p:] = -boxes[:n, :p]
         if remainder is None:
-            boxes[:n] = np.c_[x, -x]
             remainder = x[:0]
         else:
-            boxes[:n] = np.nextafter(np.c_[x + remainder, -x - remainder], -np.inf)
+            np.nextafter(boxes[:n], -np.inf, out=boxes[:n])
         return cls(np.arange(n), np.empty((n - 1, 2), np.int64), boxes, x, remainder)
 
     def merged(self, a: np.ndarray, b: np.ndarray) -> "Hierarchy":
@@ -32,6 +33,8 @@ class Hierarchy(NamedTuple):
         left, right = self.node[a], self.node[b]
         start = len(self.x) + self.made
         self.children[self.made : self.made + len(a)] = np.c_[left, right]
-        self.boxes[start : start + len(a)] = np.minimum(self.boxes.take(left, 0), self.boxes.take(right, 0))
+        boxes = self.boxes[start : start + len(a)]
+        boxes[:] = self.boxes.take(left, 0)
+        np.minimum(boxes, self.boxes.take(right, 0), out=boxes)
         self.node[a] = np.arange(start, start + len(a))
         return self._replace(made=self.made + len(a), depth=self.depth + 1)

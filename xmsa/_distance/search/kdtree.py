@@ -3,7 +3,7 @@
 What a search finds is defined by `Neighbours.nearest` and `DistanceSource.nearest`, which measure all pairs.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,28 @@ WIDTH = 8  # Children of a node: their float64 values fill a cache line.
 _STACK = 24 * WIDTH  # Enough for any tree that fits in memory.
 # The rows of `KDTree.nodes`. From COORDINATES on come a point's anchor and offset, or a box's two corners.
 GROUP, RANK, SPREAD, DIVISOR, COORDINATES = range(5)
+
+
+class SearchArguments(NamedTuple):
+    """What the kernel takes, with working space for one thread."""
+
+    points: np.ndarray  # To search from.
+    nodes: np.ndarray
+    first: int  # The node of the first point.
+    sources: np.ndarray  # What holds the points to search from: the nodes, or the guests.
+    guests: bool
+    found: np.ndarray
+    distance: np.ndarray
+    reach: np.ndarray
+    hierarchy: Hierarchy | None
+    root: bool
+    divided: bool
+    terms: int  # About the most for one call.
+    work: np.ndarray  # The bounds of the stack, the tie keys and the ranks of a list, and a line.
+    stack: np.ndarray  # Nodes to visit.
+    pairs: np.ndarray  # The stack of `farthest`...
+    bounds: np.ndarray  # ...and its bounds.
+    settled: np.ndarray  # Points that took more than one call to measure from the first, and their squares.
 
 
 def suits_tree(space: Space, columns: int, *, farthest: bool = False) -> bool:
@@ -48,7 +70,8 @@ class KDTree:
         self, x: np.ndarray, offsets: Any = None, *, root: bool, divided: bool = False, farthest: bool = False
     ) -> None:
         n, p = x.shape
-        self.form = root, divided
+        self.root = root
+        self.divided = divided
         self.cpu = load_numba(__name__, x, farthest)
         self.order = self.cpu.spatial_order(x)
         self.first = 0
@@ -86,6 +109,7 @@ class KDTree:
         distance: np.ndarray,
         reach: np.ndarray,
         hierarchy: Hierarchy | None = None,
+        guests: np.ndarray | None = None,
     ) -> None:
         """Write the nearest neighbours of `points`, in order, to their rows of `found` and `distance`.
 
@@ -95,16 +119,21 @@ class KDTree:
 
         With a `hierarchy`, the distance is the largest between the rows of two of its clusters. Each point
         must be its cluster's mean, with its spread, which makes the tree's own distance a lower bound.
+
+        With `guests`, which have the rows of `nodes`, the `points` are their columns, with a reach each.
         """
-        *arguments, settled = self.search_arguments(found, distance, reach, hierarchy)
-        terms, _, _, *stack = arguments[-5:]
+        arguments = self.search_arguments(points, found, distance, reach, hierarchy, guests)
+        stack = arguments.pairs, arguments.bounds
+        settled = arguments.settled
         left = 0
         for _ in interruptible(range(2**62)):
             if left:
-                left, square, _ = self.cpu.resume(hierarchy, *stack, left, settled[-1, 1], np.inf, terms)
+                left, square, _ = self.cpu.resume(
+                    hierarchy, *stack, left, settled[-1, 1], np.inf, arguments.terms
+                )
                 settled[-1, 1] = square
                 continue
-            done, other, left, square = self.cpu.search(points, *arguments, settled)
+            done, other, left, square = self.cpu.search(points, *arguments[1:-1], settled)
             if done == points.size:
                 return
             if done:
@@ -113,24 +142,31 @@ class KDTree:
                 settled = np.r_[settled, [[other, square]]]
 
     def search_arguments(
-        self, found: Any, distance: Any, reach: Any, hierarchy: Hierarchy | None
-    ) -> tuple[Any, ...]:
-        """Those of the kernel after the points, with working space for one thread."""
-        terms = tuning.TREE_CALL_TERMS // len(self.anchors)
-        stack = np.empty(_STACK + 2 * found.shape[1] + WIDTH), np.empty(_STACK, np.int64)
+        self,
+        points: Any,
+        found: Any,
+        distance: Any,
+        reach: Any,
+        hierarchy: Hierarchy | None,
+        guests: Any = None,
+    ) -> SearchArguments:
         height = 2 * hierarchy.depth + 2 if hierarchy else 0
-        pairs = np.empty((height, 2), np.int64), np.empty(height)
-        settled = np.empty((0, 2))  # For the first point: other points, and their squared distances.
-        return (
+        return SearchArguments(
+            points,
             self.nodes,
             self.first,
+            self.nodes if guests is None else guests,
+            guests is not None,
             found,
             distance,
             reach,
             hierarchy,
-            *self.form,
-            terms,
-            *stack,
-            *pairs,
-            settled,
+            self.root,
+            self.divided,
+            terms=tuning.TREE_CALL_TERMS // len(self.anchors),
+            work=np.empty(_STACK + 2 * found.shape[1] + WIDTH),
+            stack=np.empty(_STACK, np.int64),
+            pairs=np.empty((height, 2), np.int64),
+            bounds=np.empty(height),
+            settled=np.empty((0, 2)),
         )

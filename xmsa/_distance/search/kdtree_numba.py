@@ -152,15 +152,15 @@ resume = kernel(farthest.py_func)
 
 
 @borrowing
-def _line_distances(nodes: Any, own: int, at: int, first: int, divided: bool) -> Any:
+def _line_distances(nodes: Any, sources: Any, own: int, at: int, first: int, divided: bool) -> Any:
     """From the point `own` to the line of points `at` a node, or lower bounds for a line of boxes."""
-    size = nodes.shape[1]
+    size, stride = nodes.shape[1], sources.shape[1]
     p = (nodes.shape[0] - COORDINATES) // 2
-    apart = abs(load_line(nodes, GROUP * size + at) - load_item(nodes, GROUP * size + own))
-    spreads = load_line(nodes, SPREAD * size + at) + load_item(nodes, SPREAD * size + own)
+    apart = abs(load_line(nodes, GROUP * size + at) - load_item(sources, GROUP * stride + own))
+    spreads = load_line(nodes, SPREAD * size + at) + load_item(sources, SPREAD * stride + own)
     squares = where_less(0.0, apart, spreads, np.inf)
     for k in range(COORDINATES, COORDINATES + p):
-        anchor, offset = load_item(nodes, k * size + own), load_item(nodes, (k + p) * size + own)
+        anchor, offset = load_item(sources, k * stride + own), load_item(sources, (k + p) * stride + own)
         low, high = load_line(nodes, k * size + at), load_line(nodes, (k + p) * size + at)
         if at >= first:
             gap = (low - anchor) + (high - offset)
@@ -168,7 +168,7 @@ def _line_distances(nodes: Any, own: int, at: int, first: int, divided: bool) ->
             gap = maximum(maximum((low - anchor) - offset, offset - (high - anchor)), 0.0)
         squares = squares + gap * gap
     if divided:
-        return squares / (load_line(nodes, DIVISOR * size + at) + load_item(nodes, DIVISOR * size + own))
+        return squares / (load_line(nodes, DIVISOR * size + at) + load_item(sources, DIVISOR * stride + own))
     return squares
 
 
@@ -177,6 +177,8 @@ def search(
     points: Any,
     nodes: Any,
     first: int,
+    sources: Any,
+    guests: bool,
     found: Any,
     distance: Any,
     reach: Any,
@@ -196,7 +198,7 @@ def search(
     to another point `settled`, also that point (or else -1), and where `farthest` has stopped.
     """
     size, length = nodes.shape[1], found.shape[1]
-    keys = stack.size  # In `work`, the stack's bounds are followed by the list's keys and ranks, and a line.
+    keys = stack.size  # Places in `work`.
     ranks = keys + length
     line = ranks + length
     spent = 0
@@ -204,8 +206,9 @@ def search(
         if spent > terms:
             return done, -1, 0, 0.0
         point = load_item(points, done)
-        own, row = first + point, point * length
-        group = int(load_item(nodes, GROUP * size + own))
+        own = point if guests else first + point
+        row = point * length
+        group = point if guests else int(load_item(nodes, GROUP * size + own))
         limit = load_item(reach, group) * TIE_MARGIN
         if load_item(distance, row) > limit:
             continue
@@ -213,11 +216,11 @@ def search(
         tied = np.inf  # What is below this cannot tie with the last of a full list.
         passed = full_line(nodes, np.inf)
         listed = height = 0
-        at = top = own - own % WIDTH
+        at = top = 0 if guests else own - own % WIDTH
         wanted = np.uint64(2**WIDTH - 1)
         while at >= 0:
             spent += WIDTH
-            values = _line_distances(nodes, own, at, first, divided)
+            values = _line_distances(nodes, sources, own, at, first, divided)
             passed = minimum(passed, where_less(values, limit, np.inf, values))
             if hierarchy is None and at >= first and length == 1:
                 limit = min(limit, least(values) * TIE_MARGIN**2 + _TINY)
