@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Self
@@ -30,15 +31,14 @@ from .._results.base import Result
 from .._results.summary import Summary, Table
 from .._runtime.kernels import job
 from .._runtime.memory import require_memory
-from . import walks
+from . import cuts, walks
 from .cophenetic import Cophenetic
 from .lance_williams import Method
+from .weights import open_weighted_space
 
 _COLUMN_VALUES = ("w", "V", "VI")
 _COLUMN_LISTS = ("categorical", "asymmetric")
 _COLUMN_PARAMETERS = _COLUMN_VALUES + _COLUMN_LISTS
-# Rounding must not push a merge that is on a boundary over it.
-_ON_BOUNDARY = 1 + 2.0**-40
 
 
 def metric_fields(x: Any, params: dict[str, Any], like: Array) -> dict[str, Any]:
@@ -55,6 +55,13 @@ def metric_fields(x: Any, params: dict[str, Any], like: Array) -> dict[str, Any]
     return fields
 
 
+def _several(value: Any) -> list[Any] | None:
+    """The items of a sequence or a vector; None for anything else."""
+    if is_array(value):
+        return to_host(value).tolist() if value.ndim else None
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Tree(Result[ArrayT]):
     """A hierarchy over `n` leaves, numbered from 0. Merge i makes cluster ``n + i``, as in SciPy.
@@ -69,7 +76,7 @@ class Tree(Result[ArrayT]):
     heights : array (n - 1,)
         They never fall, except at the inversions of centroid and median linkage.
     sizes : array of int (n - 1,)
-        The leaves in each new cluster.
+        The leaves in each new cluster, whatever their weights.
     n : int
     method, metric : str
     names : tuple or None
@@ -89,6 +96,8 @@ class Tree(Result[ArrayT]):
         How missing values were treated, as they are when the rows are measured again.
     dropped : array of int, or None
         The positions in the input of the incomplete rows that were left out.
+    weights : array or None
+        The weight of each row of the input. Rows of weight 0 are no leaves.
     """
 
     merges: ArrayT
@@ -109,6 +118,7 @@ class Tree(Result[ArrayT]):
     asymmetric: Names | None = None
     missing: Missing = "raise"
     dropped: ArrayT | None = None
+    weights: ArrayT | None = None
 
     @property
     def n_dropped(self) -> int:
@@ -119,7 +129,13 @@ class Tree(Result[ArrayT]):
     def _not_leaves(self) -> np.ndarray:
         """The positions in the input that no leaf has. A tree of variables drops rows, but no column."""
         whole = self.dropped is None or self.metric in VARIABLE_METRICS
-        return np.empty(0, np.int64) if whole else to_host(self.dropped)
+        dropped = np.empty(0, np.int64) if whole else to_host(self.dropped)
+        weights = self._row_weights
+        return dropped if weights is None else np.union1d(dropped, np.flatnonzero(weights == 0))
+
+    @property
+    def _row_weights(self) -> np.ndarray | None:
+        return None if self.weights is None else to_host(self.weights).astype(np.float64)
 
     @property
     def _n_given(self) -> int:
@@ -140,7 +156,7 @@ class Tree(Result[ArrayT]):
     def _merges_up_to(self, height: float) -> int:
         heights = to_host(self.heights)
         with np.errstate(over="ignore"):
-            above = heights > heights.dtype.type(height * _ON_BOUNDARY)
+            above = heights > heights.dtype.type(height * cuts.ON_BOUNDARY)
         return int(above.argmax()) if above.any() else len(heights)
 
     def _up_to(self, height: float) -> Self:
@@ -148,55 +164,165 @@ class Tree(Result[ArrayT]):
         parts = {name: getattr(self, name)[kept, ...] for name in ("merges", "heights", "sizes")}
         return dataclasses.replace(self, max_height=height, **parts)
 
-    def _labels(self, k: int | None, height: Any) -> np.ndarray:
+    def _mass(self) -> np.ndarray:
+        """The rows that each leaf and each cluster counts as."""
+        if (weights := self._row_weights) is None:
+            return np.r_[np.ones(self.n), to_host(self.sizes)]
+        return walks.totals(to_host(self.merges), weights[self._places])
+
+    def _checked_size(self, min_size: Any) -> float:
+        """A count of rows; or with weights, any positive number."""
+        if self.weights is not None and isinstance(min_size, float | np.floating) and min_size > 0:
+            return float(min_size)
+        return require_count(min_size, "min_size", 1)
+
+    def _large(self, min_size: float | None) -> np.ndarray | None:
+        """Which leaves and clusters have `min_size` rows."""
+        return None if min_size is None else cuts.is_large(self._mass(), self._checked_size(min_size))
+
+    def _beyond_the_top(self, argument: str, value: float) -> InputError:
+        return InputError(
+            argument,
+            "{argument} is {value}, but the tree stops at {stop}, with {left} clusters. "
+            "Build it with a higher one, or none.",
+            value=value,
+            stop=Code("max_height", self.max_height),
+            left=self.n - self.heights.shape[0],
+        )
+
+    def _merges_below(self, height: Any) -> int:
+        height = float(height) if is_array(height) and height.ndim == 0 else height
+        if not isinstance(height, Real) or math.isnan(height):
+            raise InputError("height", "{argument} must be a number, not {value!r}.", value=height)
+        if self.heights.shape[0] < self.n - 1 and float(height) > (self.max_height or 0):
+            raise self._beyond_the_top("height", float(height))
+        return self._merges_up_to(float(height))
+
+    def _merges_leaving(self, k: Any, large: np.ndarray | None) -> int:
+        """The most merges that leave `k` clusters; or, if some are marked as `large`, `k` of those."""
+        if large is None:
+            count = self.n - require_count(k, "k", 1, self.n)
+            if count > self.heights.shape[0]:
+                raise self._beyond_the_top("k", k)
+            return count
+        counts = cuts.large_counts(to_host(self.merges), large)
+        if require_count(k, "k") > counts.max():
+            template = "{argument} is {k}, but no cut has more than {most} cluster(s) of {option} rows."
+            raise InputError("k", template, k=k, most=int(counts.max()), option=Code("min_size"))
+        if k < counts[-1]:
+            raise self._beyond_the_top("k", k)
+        return int(np.flatnonzero(counts == k)[-1])
+
+    def _labels(self, k: Any, height: Any, large: np.ndarray | None = None) -> np.ndarray:
         if (k is None) == (height is None):
             raise InputTypeError("k", "Give either k, the number of clusters, or height=, but not both.")
-        made = self.heights.shape[0]
-        if k is None:
-            height = float(height) if is_array(height) and height.ndim == 0 else height
-            if not isinstance(height, Real) or math.isnan(height):
-                raise InputError("height", "{argument} must be a number, not {value!r}.", value=height)
-            count = self._merges_up_to(float(height))
-            beyond = made < self.n - 1 and float(height) > (self.max_height or 0)
-        else:
-            count = self.n - require_count(k, "k", 1, self.n)
-            beyond = count > made
-        if beyond:
-            raise InputError(
-                "height" if k is None else "k",
-                "{argument} is {value}, but the tree stops at {stop}, with {left} clusters. "
-                "Build it with a higher one, or none.",
-                value=k or height,
-                stop=Code("max_height", self.max_height),
-                left=self.n - made,
-            )
-        return walks.flat_labels(to_host(self.merges)[:count], self.n)
+        count = self._merges_below(height) if k is None else self._merges_leaving(k, large)
+        return cuts.large_labels(to_host(self.merges)[:count], self.n, large)
 
-    def cut(self, k: int | None = None, *, height: float | None = None) -> ArrayT:
+    def _by_row(self, labels: np.ndarray) -> ArrayT:
+        return from_host(with_gaps(labels, self._not_leaves, -1), self.merges)
+
+    def cut(
+        self,
+        k: int | Iterable[int] | None = None,
+        *,
+        height: float | Iterable[float] | None = None,
+        min_size: float | None = None,
+    ) -> ArrayT:
         """The cluster of each leaf, counted from 0 in order of first appearance. A dropped row has -1.
 
         Parameters
         ----------
-        k : int, optional
+        k : int or sequence of int, optional
             Exactly this many clusters, ties and inversions notwithstanding: the last k - 1 merges are undone.
-        height : float, optional
+        height : float or sequence of float, optional
             Instead, keep the merges before the first one above this height.
+        min_size : int, optional
+            Clusters of fewer rows, or of less weight, get -1. They do not count towards `k`: the cut is the
+            highest that has `k` others.
+
+        Returns
+        -------
+        array of int (n,) or (n, cuts)
+            With a column for each value, if `k` or `height` is a sequence.
 
         Examples
         --------
         >>> import xmsa
-        >>> xmsa.linkage([[0], [1], [5], [7]], "single").cut(height=1).tolist()
-        [0, 0, 1, 2]
+        >>> tree = xmsa.linkage([[0], [1], [5], [7], [40]], "single")
+        >>> tree.cut(2).tolist(), tree.cut(2, min_size=2).tolist()
+        ([0, 0, 0, 0, 1], [0, 0, 1, 1, -1])
+        >>> tree.cut(height=[1, 4]).T.tolist()
+        [[0, 0, 1, 2, 3], [0, 0, 0, 0, 1]]
         """
-        return from_host(with_gaps(self._labels(k, height), self._not_leaves, -1), self.merges)
+        large = self._large(min_size)
+        if (ks := _several(k)) is not None:
+            columns = [self._labels(each, height, large) for each in ks]
+        elif (heights := _several(height)) is not None:
+            columns = [self._labels(k, each, large) for each in heights]
+        else:
+            return self._by_row(self._labels(k, height, large))
+        if not columns:
+            raise InputError("k", "The sequence of cuts is empty. Give at least one k or height.")
+        return self._by_row(np.column_stack(columns))
 
-    def groups(self, k: int | None = None, *, height: float | None = None) -> list[list[Any]]:
-        """The members of each cluster of `cut`: by name if the leaves have names, else by position."""
-        labels = self._labels(k, height)
+    def groups(
+        self, k: int | None = None, *, height: float | None = None, min_size: float | None = None
+    ) -> list[list[Any]]:
+        """The members of each cluster of one `cut`: by name if the leaves have names, else by position."""
+        labels = self._labels(k, height, self._large(min_size))
         members = self._places[np.argsort(labels, kind="stable")].tolist()
         members = members if self.names is None else [self.names[i] for i in members]
-        ends = np.cumsum(np.bincount(labels)).tolist()
-        return [members[start:end] for start, end in itertools.pairwise([0, *ends])]
+        ends = np.cumsum(np.bincount(labels + 1)).tolist()
+        return [members[start:end] for start, end in itertools.pairwise(ends)]
+
+    def _require_whole(self) -> None:
+        if self.heights.shape[0] < self.n - 1:
+            template = "The tree stops at {stop}, so some leaves never meet. Build all of it."
+            raise InputError(None, template, stop=Code("max_height"))
+
+    def stable_clusters(self, min_size: float) -> ArrayT:
+        r"""The clusters that last longest, each at its own height: HDBSCAN's selection by excess of mass.
+
+        Parameters
+        ----------
+        min_size : int
+            The fewest rows, or the least weight, of a cluster.
+
+        Returns
+        -------
+        array of int (n,)
+            Counted as by `cut`, with -1 for noise. The whole table is never a cluster, so all is noise if
+            no merge joins two clusters of `min_size`.
+
+        Notes
+        -----
+        With $\lambda = 1 / \text{height}$, the stability of a cluster that splits off at $\lambda_0$ is
+        $\sum_i (\lambda_i - \lambda_0)$, where row $i$ leaves it at $\lambda_i$. The disjoint clusters with
+        the greatest total are chosen. From single linkage, this is HDBSCAN with ``min_samples=1``.
+
+        References
+        ----------
+        Campello, R. J. G. B., Moulavi, D. and Sander, J. (2013). Density-based clustering based on
+        hierarchical density estimates. *PAKDD 2013*, 160-172.
+
+        Examples
+        --------
+        >>> import xmsa
+        >>> xmsa.linkage([[0], [1], [5], [7], [40]], "single").stable_clusters(2).tolist()
+        [0, 0, 1, 1, -1]
+        """
+        min_size = self._checked_size(min_size)
+        self._require_whole()
+        merges, heights = to_host(self.merges), to_host(self.heights)
+        if np.any(heights[1:] < heights[:-1]) and np.any(
+            heights < np.r_[np.zeros(self.n), heights][merges].T
+        ):
+            template = (
+                "The tree has a merge that is lower than one within it. Use 'ward' or 'average' linkage."
+            )
+            raise InputError(None, template)
+        return self._by_row(cuts.stable_labels(merges, heights, self._mass(), min_size))
 
     def _whole(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Merges, heights and sizes on the host, with what `max_height` left apart joined at infinity."""
@@ -222,6 +348,16 @@ class Tree(Result[ArrayT]):
             table = with_blank_rows(table, layout, kept_mask(n, self._not_leaves, table))
         return from_host(table, self.heights)
 
+    def _metric_arguments(self, x: Any, params: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """The tree's parameters that `params` does not replace, and `x` with its columns in their order."""
+        kept = {name: getattr(self, name) for name in ("p", *_COLUMN_PARAMETERS) if name not in params}
+        kept = {name: value for name, value in kept.items() if value is not None}
+        if self.columns is not None and kept.keys() & _COLUMN_PARAMETERS:
+            order = column_order(column_names(x), self.columns, "x and the tree")
+            if order is not None:
+                x = x[:, order] if is_array(x) else as_frame(x)[:, order].to_native()
+        return x, kept
+
     def _space(self, x: Any, params: dict[str, Any]) -> tuple[Space, Array]:
         """The distances that the tree was built from, and an array that results should be like."""
         if self.metric in VARIABLE_METRICS:
@@ -231,13 +367,10 @@ class Tree(Result[ArrayT]):
             like = namespace(d).astype(d[0, :], summary.dtype)
         else:
             names = row_names(x)
-            kept = {name: getattr(self, name) for name in ("p", *_COLUMN_PARAMETERS) if name not in params}
-            kept = {name: value for name, value in kept.items() if value is not None}
-            if self.columns is not None and kept.keys() & _COLUMN_PARAMETERS:
-                order = column_order(column_names(x), self.columns, "x and the tree")
-                if order is not None:
-                    x = x[:, order] if is_array(x) else as_frame(x)[:, order].to_native()
-            space, like = open_space(x, self.metric, params, kept, self.missing)
+            x, kept = self._metric_arguments(x, params)
+            space, like, _ = open_weighted_space(
+                x, self.metric, params, kept, self.missing, self._row_weights
+            )
         if space.n != self.n:
             template = "{argument} gives {given} leaves, but the tree has {n}. Pass the tree's own data."
             raise InputError("x", template, given=space.n, n=self.n)
@@ -258,10 +391,7 @@ class Tree(Result[ArrayT]):
         **params
             Parameters of the metric, in place of the tree's own.
         """
-        if self.heights.shape[0] < self.n - 1:
-            raise InputError(
-                None, "The tree stops at max_height, so some leaves never meet. Build all of it."
-            )
+        self._require_whole()
         space, _ = self._space(x, params)
         with job(space.kernel_saving):
             return Cophenetic(*self._whole()).correlation(space)

@@ -35,16 +35,15 @@ def _euclidean_points(points: Points) -> Points:
 class NestedCentroids:
     """The centroids of nested cuts, each as an offset from a member: so tight clusters keep their digits."""
 
-    def __init__(self, points: Points, finest: np.ndarray) -> None:
+    def __init__(self, points: Points, finest: np.ndarray, weights: np.ndarray | None) -> None:
         self.points = points = _euclidean_points(points)
         like = points.like
-        self.fine = Partition(finest, like)
+        self.fine = Partition(finest, like, weights)
         self.leaders = np.unique(finest, return_index=True)[1]
         self.blocks = spans(points.n, points.tile_size // 8 // points.x.shape[1])
         rows, leaders = positions(points.n, like), from_host(self.leaders[finest], like)
         (self.gaps,) = map_rows(lambda _, i, j: (self._differences(i, j),), points.x, rows, leaders)
         self.totals = self.fine.sums(self.gaps.T).T
-        self.sizes = from_host(np.bincount(finest), like, like.dtype)
 
     def _differences(self, i: Array, j: Array) -> Array:
         x, remainder = self.points.x, self.points.remainder
@@ -72,20 +71,20 @@ class NestedCentroids:
 
     def indices(self, labels: np.ndarray) -> tuple[float, float]:
         """Calinski and Harabasz's index of a cut, and Davies and Bouldin's."""
-        like, n = self.points.like, self.points.n
+        like, n = self.points.like, namespace(self.totals).sum(self.fine.sizes)
         xp = namespace(like)
         coarse = Partition(labels[self.leaders], like)
         k = coarse.k
-        size = from_host(np.bincount(labels), like, like.dtype)
+        size = coarse.sums(self.fine.sizes[None, :])[0, :]
         anchors = from_host(np.unique(labels, return_index=True)[1], like)
         shifts = self._differences(from_host(self.leaders, like), anchors[coarse.labels])
-        offsets = (coarse.sums((self.totals + shifts * self.sizes[:, None]).T) / size).T
+        offsets = (coarse.sums((self.totals + shifts * self.fine.sizes[:, None]).T) / size).T
         lengths = self._lengths(take(offsets, coarse.labels) - shifts)
         apart = self._distances(anchors, offsets)
 
         unit = xp.maximum(xp.max(apart), xp.max(lengths))  # In it, no square overflows.
         between = xp.sum(size[:, None] * size * (apart / unit) ** 2) / (2 * n)
-        within = xp.sum((lengths / unit) ** 2)
+        within = xp.sum(self.fine.weights * (lengths / unit) ** 2)
         radius = coarse.sums(self.fine.sums(lengths[None, :]))[0, :] / size
         overlap = (radius[:, None] + radius) / apart
         put_entries(overlap, positions(k, like), positions(k, like), 0.0)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays.core import from_host, is_array, namespace, to_host
+from ..._arrays.core import from_host, is_array, to_host
 from ..._arrays.floats import quiet_overflow
 from ..._arrays.types import A, ArrayT
 from ..._distance.spaces import Points
@@ -19,6 +19,7 @@ from ..._options import require_count
 from ..._results.base import Result
 from ..._results.summary import Summary, Table
 from ..._runtime.kernels import job
+from ..cuts import large_counts
 from ..tree import Tree
 from .centroid_indices import NestedCentroids
 from .silhouettes import silhouettes
@@ -49,6 +50,8 @@ class KChoice(Result[ArrayT]):
         nor one less than the number of leaves counts as an edge.
     dropped : array of int, or None
         The incomplete rows that the tree left out.
+    coverage : array or None
+        With `min_size`, the share of the rows that each cut puts in clusters. Only those are scored.
     """
 
     ks: tuple[int, ...]
@@ -58,6 +61,7 @@ class KChoice(Result[ArrayT]):
     davies_bouldin: ArrayT | None
     at_edge: bool = False
     dropped: ArrayT | None = None
+    coverage: ArrayT | None = None
 
     @property
     def n_dropped(self) -> int:
@@ -76,10 +80,24 @@ class KChoice(Result[ArrayT]):
         table = {"k": self.ks, "Silhouette": self.silhouette}
         if self.calinski_harabasz is not None:
             table |= {"Calinski-Harabasz": self.calinski_harabasz, "Davies-Bouldin": self.davies_bouldin}
+        if self.coverage is not None:
+            table["Coverage"] = self.coverage
         parts: list[str | Table] = [Table("", table), self._verdict()]
         if self.n_dropped:
             parts.append(f"Incomplete rows dropped: {self.n_dropped}")
         return Summary("Number of clusters", parts)
+
+
+def _centroid_indices(points: Points, cuts: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """Both indices of each cut, as two rows."""
+    if all(labels.min() >= 0 for labels in cuts):
+        return np.array(list(map(NestedCentroids(points, cuts[-1], weights).indices, cuts))).T.copy()
+    table = []
+    for labels in cuts:  # Each has other rows.
+        kept = np.flatnonzero(labels >= 0)
+        centroids = NestedCentroids(points.take(from_host(kept, points.like)), labels[kept], weights[kept])
+        table.append(centroids.indices(labels[kept]))
+    return np.array(table).T.copy()
 
 
 def choose_k(
@@ -87,6 +105,7 @@ def choose_k(
     tree: Tree,
     ks: Iterable[int] = range(2, 11),
     *,
+    min_size: float | None = None,
     missing: Missing | None = None,
     **params: Any,
 ) -> KChoice[A]:
@@ -97,10 +116,12 @@ def choose_k(
     x : array, data frame, batches or Moments
         What was passed to `linkage` or `cluster_variables`.
     tree : Tree
-        The tree to cut.
+        The tree to cut. Each row counts as often as its weight in the tree says.
     ks : iterable of int, default 2 to 10
         Those that are not below the number of leaves are left out. If the best is at an edge of the
         range, a `StatisticalWarning` says so.
+    min_size : int, optional
+        As for `Tree.cut`. Rows with the label -1 are not scored, and a k that no cut gives is left out.
     missing : {"raise", "drop", "pairwise"}, optional
         By default as for the tree. Any other choice must leave the same rows.
     **params
@@ -143,19 +164,26 @@ def choose_k(
     if not (ks := tuple(sorted({k for k in counts if k < tree.n}))):
         template = "{argument} has no count from 2 to {most}, for a tree of {n} leaves."
         raise InputError("ks", template, most=tree.n - 1, n=tree.n)
-    cuts = [tree._labels(k, None) for k in ks]
+    most = tree.n - 1
+    if (large := tree._large(min_size)) is not None:
+        most = min(most, int(large_counts(to_host(tree.merges), large).max()))
+        ks = tuple(k for k in ks if k <= most) or ks  # If none is left, the cut says why.
+    cuts = [tree._labels(k, None, large) for k in ks]
+    weights = tree._mass()[: tree.n]
     space, like = (tree if missing is None else replace(tree, missing=missing))._space(x, params)
-    xp = namespace(space.like)
     indices: list[Any] = [None, None]
     with quiet_overflow(), job(space.kernel_saving):
-        means = to_host(xp.stack([xp.mean(scores) for scores in silhouettes(space, cuts)]))
+        scores = zip(map(to_host, silhouettes(space, cuts, weights)), cuts, strict=True)
+        means = np.array([np.average(each[cut >= 0], weights=weights[cut >= 0]) for each, cut in scores])
         if isinstance(space, Points) and tree.metric != "gower" and not space.measure.has_suffix:
-            table = np.array(list(map(NestedCentroids(space, cuts[-1]).indices, cuts)))
-            indices = [from_host(column, like, like.dtype) for column in table.T.copy()]
+            indices = [from_host(row, like, like.dtype) for row in _centroid_indices(space, cuts, weights)]
     best = ks[int(np.argmax(means.round(_DECIMALS)))]
-    at_edge = len(ks) > 1 and best in (ks[0], ks[-1]) and 2 < best < tree.n - 1
+    at_edge = len(ks) > 1 and best in (ks[0], ks[-1]) and 2 < best < most
     dropped = None if tree.dropped is None else from_host(to_host(tree.dropped), like)
     choice = KChoice(ks, best, from_host(means, like, like.dtype), indices[0], indices[1], at_edge, dropped)
+    if large is not None:
+        coverage = [np.average(labels >= 0, weights=weights) for labels in cuts]
+        choice = replace(choice, coverage=from_host(coverage, like, like.dtype))
     if at_edge:
         warn("{verdict} Pass a wider range as {option}.", verdict=choice._verdict(), option=Code("ks"))
     return choice

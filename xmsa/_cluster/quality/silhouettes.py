@@ -5,31 +5,37 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..._arrays.core import from_host, is_array, namespace, to_host
+from ..._arrays.core import from_host, namespace
 from ..._arrays.floats import quiet_overflow
 from ..._arrays.indexing import filled, pick, positions, put_entries, spans
 from ..._arrays.types import A, Array
 from ..._distance.metrics import Metric
 from ..._distance.spaces import Space, open_space
 from ..._errors import InputError
-from ..._input.checks import require_same_place, require_unmasked
-from ..._input.missing import Missing, kept_rows, with_gaps
+from ..._input.missing import Missing, with_gaps
 from ..._input.types import Data
 from ..._runtime.kernels import job
 from ..._runtime.progress import advance, progress
 from ..._runtime.threads import joined_map
+from ..labels import read_labels
 from .partition import Partition
 
 
-def silhouettes(space: Space, cuts: list[np.ndarray]) -> tuple[Array, ...]:
-    """Each row's silhouette under each of the nested `cuts`, from one pass over the distances."""
+def silhouettes(space: Space, cuts: list[np.ndarray], weights: np.ndarray | None = None) -> tuple[Array, ...]:
+    """Each row's silhouette under each of `cuts`, from one pass over the distances.
+
+    The label -1 is no cluster, and the scores of its rows mean nothing.
+    """
     like = space.like
     xp = namespace(like)
-    finest = max(cuts, key=np.max)
-    fine = Partition(finest, like)
-    leaders = np.unique(finest, return_index=True)[1]
-    coarser = [Partition(labels[leaders], like) for labels in cuts]
-    sizes = [from_host(np.bincount(labels), like, like.dtype) for labels in cuts]
+    finest = np.zeros(space.n, np.int64)
+    for labels in cuts:
+        _, leaders, finest = np.unique(
+            finest * (space.n + 1) + labels + 1, return_index=True, return_inverse=True
+        )
+    fine = Partition(finest, like, weights)
+    coarser = [Partition(labels[leaders] + 1, like) for labels in cuts]
+    sizes = [partition.sums(fine.sizes[None, :])[0, :] for partition in coarser]
     everything = positions(space.n, like)
 
     def measure(rows: slice) -> tuple[Array, ...]:
@@ -44,7 +50,7 @@ def silhouettes(space: Space, cuts: list[np.ndarray]) -> tuple[Array, ...]:
             within = (pick(sums, own) - to_itself) / (size[own] - 1)
             means = sums / size
             put_entries(means, positions(own.shape[0], own), own, math.inf)
-            nearest = xp.min(means, axis=1)
+            nearest = xp.min(means[:, 1:], axis=1)
             larger = xp.maximum(within, nearest)
             scores.append(xp.where((size[own] > 1) & (larger > 0), (nearest - within) / larger, 0.0))
         advance(rows.stop - rows.start)
@@ -57,25 +63,8 @@ def silhouettes(space: Space, cuts: list[np.ndarray]) -> tuple[Array, ...]:
 
 
 def _numbered(labels: Any, space: Space, like: Array) -> np.ndarray:
-    """The labels of the rows in `space`, from 0. Those of dropped rows are not read."""
-    dropped = np.empty(0, np.int64) if space.dropped is None else space.dropped
-    n = space.n + len(dropped)
-    if is_array(labels) and not isinstance(labels, np.ndarray):
-        require_same_place(labels, "labels", like, "x")
-    require_unmasked(labels, "labels")
-    labels = to_host(labels) if is_array(labels) else np.asarray(labels)
-    if labels.shape != (n,):
-        template = "{argument} must hold one label for each of {n} rows, but has shape {shape}."
-        raise InputError("labels", template, n=n, shape=labels.shape)
-    rows = kept_rows(n, dropped)
-    labels = labels[rows]
-    if labels.dtype.kind in "fO":
-        for i, label in zip(rows.tolist(), labels.tolist(), strict=True):
-            if label is None or str(label) in ("nan", "<NA>"):
-                template = "{argument} is missing in row {row}. Drop that row or give it a label."
-                raise InputError("labels", template, row=i)
-        labels = labels.astype(str) if labels.dtype.kind == "O" else labels
-    names, numbers = np.unique(labels, return_inverse=True)
+    """The labels of the rows in `space`, from 0."""
+    names, numbers = np.unique(read_labels(labels, space, like), return_inverse=True)
     if not 2 <= len(names) < space.n:
         template = "{argument} has {k} cluster(s), but a silhouette needs from 2 to {most}."
         raise InputError("labels", template, k=len(names), most=space.n - 1)
