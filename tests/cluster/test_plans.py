@@ -98,6 +98,7 @@ def random_plan(rng):
         "window_rows": [(2, 4), (6, 24)],
         "cell_size": [3, 10],
         "block_points": [4, 32],
+        "stored_bound_columns": [0, 160],
         "tree_columns": [0, 2],
         "slow_rounds": [0, 2],
     }

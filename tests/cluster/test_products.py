@@ -155,9 +155,9 @@ def test_the_least_limit_is_kept(method, p, room):
     np.testing.assert_array_equal(tree.merges, expected.merges)
 
 
-def start_of_complete_linkage(x):
+def start_of_complete_linkage(x, ceiling=math.inf):
     space = replace(open_space(x, "euclidean", {})[0], tile_size=4096)
-    plan = make_plan(space, RULES["complete"], math.inf, 1e9, few_clusters=8, stored_bound_columns=0)
+    plan = make_plan(space, RULES["complete"], ceiling, 1e9, few_clusters=8, stored_bound_columns=0)
     return space, plan, np.arange(len(x)), np.ones(len(x))
 
 
@@ -165,6 +165,13 @@ def start_of_complete_linkage(x):
 def test_bounds_are_stored_only_where_they_will_last(name, stored):
     x = TABLES[name](np.random.default_rng(0), 1000, 200)
     assert isinstance(open_members(*start_of_complete_linkage(x)), Farthest) == stored
+
+
+@pytest.mark.parametrize(("ceiling", "stored"), [(15, False), (22, True)])
+def test_bounds_are_not_stored_for_a_low_tree(ceiling, stored):
+    """Rows are about 20 apart."""
+    x = TABLES["noise"](np.random.default_rng(0), 1000, 200)
+    assert isinstance(open_members(*start_of_complete_linkage(x, ceiling)), Farthest) == stored
 
 
 def test_the_farthest_pair_is_found_among_those_that_the_bounds_confuse():

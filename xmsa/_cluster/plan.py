@@ -62,12 +62,12 @@ def kernel_saving(space: Space, rule: Rule) -> tuple[float, int]:
         p = space.x.shape[1]
         by_members = rule.farthest or not (rule.nearest or rule.geometric or space.measure.squared)
         if not space.measure.sums_squares:
-            per_pair = tuning.SAVED_PER_TERM * p
+            per_pair = tuning.SAVED_PER_METRIC_TERM * p
         elif by_members and not (rule.farthest and p >= tuning.STORED_BOUND_COLUMNS):
             per_pair = tuning.SAVED_PER_MEMBER_PAIR
         elif p <= thresholds_plane.TREE_COLUMNS:
             per_pair = tuning.SAVED_PER_TREE_PAIR
-    return per_pair * space.n**2 + tuning.SAVED_PER_ROW * space.n, tuning.MEASURING_MODULES
+    return per_pair * space.n**2 + tuning.SAVED_PER_MERGE * space.n, tuning.MEASURING_MODULES
 
 
 def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: Any) -> Plan:

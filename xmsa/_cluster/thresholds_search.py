@@ -11,12 +11,12 @@ RANKED_MEMBERS = 16
 
 # What kernels save a linkage at the least, in operations
 
-#: For each row, and for each entry of a matrix that is merged one pair at a time. That is halved, since the
+#: For each merge, and for each entry of a matrix merged one pair at a time. That is halved, since the
 #: layouts take twice as long to compile as other modules.
-SAVED_PER_ROW, SAVED_PER_ENTRY = 2000, 6
+SAVED_PER_MERGE, SAVED_PER_LAYOUT_ENTRY = 2000, 6
 #: For each pair of Euclidean rows: by a k-d tree, and where clusters are measured by their members.
 SAVED_PER_TREE_PAIR, SAVED_PER_MEMBER_PAIR = 0.4, 3
 #: For each column of each pair of rows, under a metric that is no matrix product.
-SAVED_PER_TERM = 0.3
+SAVED_PER_METRIC_TERM = 0.3
 #: Modules of kernels that measure rows, in time to compile them.
 MEASURING_MODULES = 2

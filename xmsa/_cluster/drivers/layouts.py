@@ -20,7 +20,7 @@ from ..lance_williams import Rule, divisor, pooled_spread, shares, updated
 
 def layout_kernels(layout: Literal["matrix", "centroids"], entries: float) -> Any:
     """The compiled layouts, if merging so many `entries` of a matrix in this one repays the wait for them."""
-    return load_numba(__name__, np.empty(0), layout, operations=tuning.SAVED_PER_ENTRY * entries)
+    return load_numba(__name__, np.empty(0), layout, operations=tuning.SAVED_PER_LAYOUT_ENTRY * entries)
 
 
 class _Layout:

@@ -145,15 +145,18 @@ class Farthest(Streamed):
         return out
 
 
+def _repays_storing(screen: Screen, squared_ceiling: float) -> bool:
+    """Not if 16 bits confuse neighbours, hubs will stall the rounds, or the first lists reach the ceiling."""
+    if not (screen.products and (findings := screen.findings)):
+        return False
+    far = squared_ceiling > findings.neighbourhood / screen.quantizer.scale**2
+    return findings.resolved_whole and not findings.hubs and far
+
+
 def open_members(space: Any, plan: Plan, first_row: Any, size: Any) -> Streamed:
-    """`Farthest` if the plan allows it, 16 bits tell neighbours apart, and no hub will stall the rounds."""
+    """`Farthest` if the plan allows it and it pays, and otherwise `Streamed`."""
     if plan.stores_bounds:
         screen = Screen(space.x, plan.tile_size, space.remainder)
-        if (
-            screen.products
-            and screen.findings
-            and screen.findings.resolved_whole
-            and not screen.findings.hubs
-        ):
+        if _repays_storing(screen, plan.ceiling * plan.ceiling if space.measure.root else plan.ceiling):
             return Farthest(space, plan, first_row, size, screen)
     return Streamed(space, plan, first_row, size)

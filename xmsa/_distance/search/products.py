@@ -38,6 +38,7 @@ class Findings(NamedTuple):
     resolved: bool  # Whether products tell nearly all nearest neighbours from those that a list leaves out.
     resolved_whole: bool  # Whether they do so in int16, too.
     clumped: bool  # Whether neighbours are so much nearer than other points that boxes rule out most.
+    neighbourhood: float  # The median squared distance to the last neighbour of a list.
     hubs: bool  # Whether a few points are the neighbours of all.
 
 
@@ -168,7 +169,7 @@ class Products:
         """What the distances from a few points to all the others show."""
         n = len(self.points)
         if n <= _NEIGHBOURS:
-            return Findings(resolved=True, resolved_whole=False, clumped=False, hubs=False)
+            return Findings(resolved=True, resolved_whole=False, clumped=False, neighbourhood=0, hubs=False)
         probes = _scattered(n, tuning.PRODUCT_PROBES)
         lowered = self.squares * (1 - self.rounding)
 
@@ -194,6 +195,7 @@ class Products:
             resolved=resolved(0.0),
             resolved_whole=resolved(_WHOLE_MARGIN * self._whole_grain()),
             clumped=bool(np.mean(nearness) < tuning.CLUMPED_RATIO),
+            neighbourhood=float(np.sort(last)[len(last) // 2]),
             hubs=bool(len(set(found.ravel().tolist())) < tuning.HUB_SHARE * min(found.size, n)),
         )
 

@@ -69,7 +69,7 @@ class Screen:
         @functools.cache
         def kernel() -> Any:
             blurred = self.findings and not self.findings.resolved
-            saving = tuning.SAVED_PER_BLURRED_TERM * p if blurred else tuning.SAVED_PER_PAIR
+            saving = tuning.SAVED_PER_BLURRED_TERM * p if blurred else tuning.SAVED_PER_SCREENED_PAIR
             fits = n < thresholds.NUMBA_SCREEN_ROWS
             return fits and load_numba(__name__, x, operations=saving * n * n)
 

@@ -22,6 +22,6 @@ STORED_TILE_SIDE = 704
 FOLDED_ROW_ENTRIES = 512
 #: Operations that the kernel saves for each pair, or for each of its columns if products would need float64.
 #: They are halved, since it takes twice as long to compile as other modules.
-SAVED_PER_PAIR, SAVED_PER_BLURRED_TERM = 0.3, 0.01
+SAVED_PER_SCREENED_PAIR, SAVED_PER_BLURRED_TERM = 0.3, 0.01
 #: Operations that products in int16 save for each column of each pair.
 SAVED_PER_WHOLE_TERM = 0.0035
