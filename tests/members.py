@@ -11,6 +11,7 @@ from xmsa._results.base import Result
 #: Conversions, inner workings, and parts that are fixed only up to a change of basis.
 UNASKED = {
     *("wald_test", "coding"),
+    *("stable_clusters", "from_scipy", "reordered", "adjusted_rand_index"),
     *("to", "to_frame", "from_matrix", "select", "outline", "directions", "effects"),
     *("of_batch", "of_triangle", "is_wide", "uncentred", "penalised", "compressed", "without_noise"),
 }

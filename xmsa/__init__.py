@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from ._cluster.linkage import linkage
+from ._cluster.profiles import Profile, profile
 from ._cluster.quality import KChoice, choose_k, silhouette
 from ._cluster.tree import Tree
 from ._cluster.variables import cluster_variables
@@ -54,6 +55,7 @@ __all__ = [
     "Moments",
     "PCRPath",
     "PLSPath",
+    "Profile",
     "Regression",
     "Reliability",
     "Ridge",
@@ -84,6 +86,7 @@ __all__ = [
     "pcr",
     "pdist",
     "pls",
+    "profile",
     "relative_l1_error",
     "reliability",
     "ridge",

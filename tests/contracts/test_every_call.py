@@ -51,6 +51,7 @@ CALLS = {
     "cluster_variables": lambda x, y: xmsa.cluster_variables(x),
     "cluster_variables cosine": lambda x, y: xmsa.cluster_variables(x, similarity="cosine"),
     "choose_k": lambda x, y: xmsa.choose_k(x, tree_of(x), range(2, 5)),
+    "profile": lambda x, y: xmsa.profile(x, (tree := tree_of(x)).cut(3), tree=tree),
     "silhouette": lambda x, y: xmsa.silhouette(x, LABELS, per_row=True),
     "pca": lambda x, y: xmsa.pca(x, 3),
     "pca white": lambda x, y: xmsa.pca(x, "parallel", standardize=True, whiten=True),
@@ -87,7 +88,7 @@ each_call = pytest.mark.parametrize("call", CALLS)
 
 #: What is documented to have no gradient. Counts of mismatches have none to lose.
 DETACHED = re.compile(
-    r"(linkage|cluster_variables|choose_k|silhouette|rotate|kmo|reliability|[cp]dist (hamming|jaccard)).*"
+    r"(linkage|cluster_variables|choose_k|profile|silhouette|rotate|kmo|reliability|[cp]dist (hamming|jaccard)).*"
     r"|[cp]dist (dice|rogerstanimoto|russellrao|sokalsneath|yule)"
     r"|factor \w+\.(?!transform).*"
     r"|.*\.(parallel_thresholds|thresholds|rank_intervals|sign_flips|alphas|noise|ideal)"

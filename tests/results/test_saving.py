@@ -142,9 +142,11 @@ def test_round_trip_from_any_back_end(backend, tmp_path):
         xmsa.save(result, tmp_path / name)
         assert_identical(loaded := xmsa.load(tmp_path / name), result)
         for method in {"transform", "predict"} & {*dir(result)}:
-            backend.assert_close(
-                getattr(loaded.to(x), method)(x), to_host(getattr(result, method)(x)), atol=1e-6
-            )
+            found, expected = getattr(loaded.to(x), method)(x), to_host(getattr(result, method)(x))
+            if expected.dtype.kind == "i":
+                np.testing.assert_array_equal(backend.host(found), expected)
+            else:
+                backend.assert_close(found, expected, atol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore::xmsa.StatisticalWarning")
