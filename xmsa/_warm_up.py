@@ -34,6 +34,7 @@ def warm_up() -> None:
         for method in get_args(Method):
             linkage(narrow, method)
             linkage(table, method)
+        linkage(np.tile(table[:300], 2), "single")  # Long rows are screened in integers.
         linkage(narrow, "average", "cityblock")
         silhouette(narrow, np.arange(rows) % 100)
         for x in (table, table.astype(np.float32)):

@@ -88,8 +88,8 @@ each_call = pytest.mark.parametrize("call", CALLS)
 
 #: What is documented to have no gradient. Counts of mismatches have none to lose.
 DETACHED = re.compile(
-    r"(linkage|cluster_variables|choose_k|profile|silhouette|rotate|kmo|reliability|[cp]dist (hamming|jaccard)).*"
-    r"|[cp]dist (dice|rogerstanimoto|russellrao|sokalsneath|yule)"
+    r"(linkage|cluster_variables|choose_k|profile|silhouette|rotate|kmo|reliability).*"
+    r"|[cp]dist (hamming|jaccard|dice|rogerstanimoto|russellrao|sokalsneath|yule)"
     r"|factor \w+\.(?!transform).*"
     r"|.*\.(parallel_thresholds|thresholds|rank_intervals|sign_flips|alphas|noise|ideal)"
 )
