@@ -178,3 +178,26 @@ def test_the_least_limit_is_kept(method):
     with traced() as peak:
         assert "k-d tree" in planned(slow_rounds=10**6)(x, method, memory_limit=limit).algorithm
         assert peak() < limit
+
+
+@pytest.mark.parametrize("shape", ["arch", "rising", "constant"])
+def test_no_order_of_rows_makes_a_split_quadratic(monkeypatch, shape):
+    """Counts the lines of keys that the kernel compares, when it runs as plain Python."""
+    from xmsa._distance.search import kdtree_numba as kernels
+
+    lines = []
+
+    def load_line(array, offset):
+        lines.append(offset)
+        return array[offset : offset + 8]
+
+    monkeypatch.setattr(kernels, "load_line", load_line)
+    monkeypatch.setattr(kernels, "less", lambda a, b: np.sum((a < b) << np.arange(8)))
+    monkeypatch.setattr(kernels, "load_item", lambda array, offset: array.item(offset))
+    monkeypatch.setattr(kernels, "store_item", np.ndarray.__setitem__)
+    t = np.linspace(-1, 1, n := 2048)
+    x = {"arch": t * t, "rising": t, "constant": 0 * t}[shape]
+    order = np.arange(n)
+    kernels._split.py_func(x[:, None], order, np.zeros(n + 8), 0, n, n // 2, n // 2)
+    assert x[order[: n // 2]].max() <= x[order[n // 2 :]].min()
+    assert len(lines) < n

@@ -41,7 +41,7 @@ for _shared in (leading_part, tie_key):
 def _split(x: Any, order: Any, keys: Any, start: int, stop: int, size: int, last_size: int) -> None:
     """Halve runs of twice `size` points along their widest variable, then the halves, down to `last_size`."""
     p = x.shape[1]
-    draw = 1
+    draw = 123456789
     while size >= last_size:
         middle = start + size
         while middle < stop:
@@ -66,9 +66,12 @@ def _split(x: Any, order: Any, keys: Any, start: int, stop: int, size: int, last
             pivot = 0.0
             while low < middle < high:
                 if not with_equals:
+                    # The median of three keys. Two are random, or points along a curve would take n² steps.
                     draw = (draw * 48271) & 0x7FFFFFFF
                     a = load_item(keys, low + ((draw * (high - low)) >> 31))
-                    b, c = load_item(keys, middle), load_item(keys, middle - 1)
+                    draw = (draw * 48271) & 0x7FFFFFFF
+                    b = load_item(keys, low + ((draw * (high - low)) >> 31))
+                    c = load_item(keys, middle)
                     pivot = max(min(a, b), min(max(a, b), c))
                 cut = low
                 for line in range(low, high, WIDTH):
