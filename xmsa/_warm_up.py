@@ -28,18 +28,22 @@ def warm_up() -> None:
     >>> xmsa.warm_up()  # doctest: +SKIP
     """
     rows = 2 * thresholds.FEW_CLUSTERS  # Enough for some rounds before the distances are stored.
-    table = np.random.default_rng(0).normal(size=(rows, 64))
-    narrow = np.ascontiguousarray(table[:, :2])
+    table = np.random.default_rng(0).normal(size=(rows, 96))
+    plane = np.ascontiguousarray(table[:, :2])
+    clumps = table[:, :12] + 8 * table[np.arange(rows) % 20, :12]
+    widening = np.arange(rows)[:, None] ** 2.0  # Rounds stall here, and chains take over.
     with kernel_policy("always"):
         for method in get_args(Method):
-            linkage(narrow, method)
-            linkage(table, method)
-        linkage(np.tile(table[:300], 2), "single")  # Long rows are screened in integers.
-        linkage(narrow, "average", "cityblock")
-        silhouette(narrow, np.arange(rows) % 100)
+            for x in (plane, clumps, table[:300]):
+                linkage(x, method)
+        linkage(table, "ward")
+        linkage(widening, "ward")
+        linkage(widening, "complete")
+        linkage(plane, "average", "cityblock")
+        silhouette(plane, np.arange(rows) % 100)
         for x in (table, table.astype(np.float32)):
             squareform(pdist(x[:100]))
             pdist(x[:100], "cityblock")
-            pdist(np.where(np.eye(64, dtype=bool), np.nan, x[:64]), missing="pairwise")
+            pdist(np.where(np.eye(8, dtype=bool), np.nan, x[:8, :8]), missing="pairwise")
             zscore(x)
             ols(x[:, :8], x[:, :8].sum(axis=1))  # An exact fit is refined.
