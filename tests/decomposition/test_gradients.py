@@ -90,3 +90,11 @@ def test_factor_fits_detach_but_scores_do_not(method):
     (gradient,) = torch.autograd.grad(fit.transform(x).sum(), x)
     torch.testing.assert_close(gradient[0], fit.regression_weights[:, 0] / fit.scale)
     assert not xmsa.rotate(x[:9]).loadings.requires_grad
+
+
+def test_a_second_derivative_is_refused_at_equal_eigenvalues():
+    x = torch.tensor([[1.0, 0], [-1, 0], [0, 1], [0, -1]], dtype=torch.float64, requires_grad=True)
+    loss = xmsa.pca(x, whiten="zca").transform(x).exp().sum()
+    (gradient,) = torch.autograd.grad(loss, x, create_graph=True)
+    with pytest.raises(xmsa.InputError, match="equal eigenvalues"):
+        gradient.square().sum().backward()

@@ -8,7 +8,11 @@ from typing import Any
 from .._arrays.core import from_host, namespace, to_host
 from .._arrays.linalg import matmul
 from .._arrays.types import Array
+from .._errors import InputError
 from .._runtime.loading import load
+
+#: A second derivative divides rounding errors by the square of the relative gap, so it needs this much.
+_TWICE_DIFFERENTIABLE = 1e-6
 
 
 def graded_svd(a: Array) -> tuple[Array, Array]:
@@ -29,6 +33,14 @@ def graded_svd(a: Array) -> tuple[Array, Array]:
     return from_host(values * (work[0] / work[1]), a, a.dtype), from_host(vectors, a, a.dtype)
 
 
+def _refuse_second_derivative(_: Array) -> None:
+    raise InputError(
+        "x",
+        "x has equal eigenvalues, where a second derivative of its components cannot be computed. "
+        "Add a little noise to x, or take only the first derivative.",
+    )
+
+
 @functools.cache
 def differentiable_eigenpairs() -> Callable[[Array, Array, Array, bool, float], tuple[Array, Array, Array]]:
     """A function of ``(source, values, vectors, rows, tie)`` that lets gradients flow to the tensor `source`.
@@ -36,7 +48,7 @@ def differentiable_eigenpairs() -> Callable[[Array, Array, Array, bool, float], 
     It gives `values`, `vectors` and ``vectors / sqrt(values)``. They are all the non-zero eigenpairs of
     `source`, or with `rows` of ``source.T @ source``, which is never formed. Values within a relative `tie`
     count as equal. There, where plain ``eigh`` divides by zero, the gradient is finite, and exact for every
-    function that does not depend on the choice of basis.
+    function that does not depend on the choice of basis. A second derivative is refused there.
     """
     torch = sys.modules["torch"]
 
@@ -65,6 +77,10 @@ def differentiable_eigenpairs() -> Callable[[Array, Array, Array, bool, float], 
         else:
             d_source = matmul(d_product, vectors.T)
             d_source = (d_source + d_source.T) / 2
+        if d_source.requires_grad:
+            close = gap.abs() <= max(context.tie, _TWICE_DIFFERENTIABLE) * values
+            if close.count_nonzero() > len(values):
+                d_source.register_hook(_refuse_second_derivative)
         return d_source, None, None, None, None
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
