@@ -115,7 +115,9 @@ def _to_numpy(x: Any, name: str) -> np.ndarray:
             return frame_values(frame, name)
         if hasattr(x, "toarray"):
             raise InputTypeError(
-                name, f"{name} is a sparse matrix, but dense data is needed. Pass {name}.toarray()."
+                name,
+                f"{name} is a sparse matrix, but dense data is needed. Pass {name}.toarray(). If that is "
+                "too large, reduce the columns first, for instance with scikit-learn's TruncatedSVD.",
             )
         require_unmasked(x, name)
         try:
@@ -155,7 +157,9 @@ def _require_exact_integers(x: Array, name: str) -> None:
 def _require_plain_tensor(x: Any, name: str) -> None:
     if "strided" not in str(x.layout):
         raise InputTypeError(
-            name, f"{name} is a sparse tensor, but dense data is needed. Pass {name}.to_dense()."
+            name,
+            f"{name} is a sparse tensor, but dense data is needed. Pass {name}.to_dense(). If that is "
+            "too large, reduce the columns first, for instance with torch.svd_lowrank.",
         )
     if hasattr(x, "get_mask"):
         raise InputTypeError(
