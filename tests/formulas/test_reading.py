@@ -10,6 +10,7 @@ import pytest
 
 import xmsa
 from tests.formulas.tables import LIBRARIES, dummies, pa, payroll, pd, pl
+from xmsa._input.formulas.factors import Factor
 
 pytest.importorskip("formulaic")
 
@@ -134,7 +135,7 @@ def test_truths_add_up_and_functions_cannot_write_to_the_data():
     np.testing.assert_allclose(
         fit.coef, np.polyfit(np.digitize(frame.years, [10, 20], True), frame.pay, 1)[0]
     )
-    with pytest.raises(xmsa.InputError, match="read-only"):
+    with pytest.raises(xmsa.InputError, match="log takes 1 argument"):
         xmsa.ols("pay ~ log(size, years)", data=frame)
     assert frame.equals(payroll())
 
@@ -174,7 +175,8 @@ def test_an_unseen_level_is_named(library):
         ("pay ~ C(grade, levels=['a', 'b'])", "the level 'c'"),
         ("pay ~ years +", "cannot be read"),
         ("pay ~ pay + years", "both sides"),
-        ("pay ~ 1", "no predictors"),
+        ("pay ~ 0", "no predictors"),
+        ("pay ~ I(poly(years, 1) * size)", "several columns"),
         ("years + size", "must have the form"),
         ("pay ~ years | firm", "must have the form"),
     ],
@@ -270,17 +272,78 @@ def test_the_callers_constants_are_saved_but_not_its_functions(tmp_path):
 )
 def test_a_tampered_file_runs_no_code(tmp_path, monkeypatch, expression):
     monkeypatch.chdir(tmp_path)
-    xmsa.save(xmsa.ols("pay ~ log(size)", data=payroll()), "fit.npz")
-    with np.load("fit.npz") as archive:
+    with pytest.raises(xmsa.InputError, match="damaged"):
+        tampered("fit.npz", expression=expression)
+    assert [path.name for path in tmp_path.iterdir()] == ["fit.npz"]
+
+
+def tampered(path, terms=None, **changes):
+    """A fit of ``pay ~ log(size)``, loaded from a file with these changes to its factor."""
+    xmsa.save(xmsa.ols("pay ~ log(size)", data=payroll()), path)
+    with np.load(path) as archive:
         arrays = dict(archive)
     header = json.loads(arrays["xmsa_header"].tobytes())
-    factor = header["result"]["fields"]["coding"]["fields"]["factors"][0]
-    assert factor[2] == "log(size)"
-    factor[2] = expression
-    np.savez("fit.npz", **arrays | {"xmsa_header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
+    coding = header["result"]["fields"]["coding"]["fields"]
+    coding["factors"][0] = Factor(*coding["factors"][0])._replace(**changes)
+    coding["terms"] = terms or coding["terms"]
+    np.savez(path, **arrays | {"xmsa_header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
+    return xmsa.load(path)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"expression": "maximum(" + "size, " * 200 + ")"},
+        {"expression": "-" * 9000 + "size"},
+        {"columns": ["a", "b"], "terms": [[[0], [[[0, True]] * 30]]]},
+        {"terms": [[[0], [[[0, True]] * 1000]]]},
+        {"levels": [1, 2], "contrasts": [[[0, 1], [2, 3]]]},
+    ],
+)
+def test_a_tampered_file_cannot_ask_for_a_huge_design(tmp_path, changes):
     with pytest.raises(xmsa.InputError, match="damaged"):
-        xmsa.load("fit.npz")
-    assert [path.name for path in tmp_path.iterdir()] == ["fit.npz"]
+        tampered(tmp_path / "fit.npz", **changes)
+
+
+@pytest.mark.parametrize(
+    ("expression", "state"),
+    [
+        ("power(99999999999999999999, 99999999999999999999) * size", {}),
+        ("where(size > 0, 'a', 'b') * 99999999999999", {}),
+        ("I(size, 'U999999999')", {}),
+        ("log(size, dtype='V999999999')", {}),
+        ("[[size]] * size", {}),
+        ("size * k", {"k": [[1], [2]]}),
+        ("poly(size, 999999999, raw=True)", {}),
+        ("poly(size, 2)", {}),
+        ("poly(size, 1) * size", {}),
+        ("bs(size, df=999999999)", {}),
+        ("bs(size, 4, None, -999999999)", {}),
+        ("cr(size, 3)", {"cr(size, 3)": {"knots": list(range(2000))}}),
+        ("center(size)", {"center(size)": {"center": [[1], [2]]}}),
+    ],
+)
+def test_a_tampered_expression_is_refused_before_it_grows(tmp_path, expression, state):
+    fit = tampered(tmp_path / "fit.npz", expression=expression, state=json.dumps(state))
+    with pytest.raises(xmsa.InputError, match=r"cannot be computed|is inf|other columns"):
+        fit.predict(payroll())
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "cr(years, df=3, constraints='center')",
+        "cc(years, df=3, constraints='center')",
+        "standardize(years) + round(size, -1) + clip(w, a_max=1)",
+        "I(grade in kinds) + where(site == 'north', years, 0)",
+        "C(years > 10) + C(where(size > 50, 'large', 'small'))",
+    ],
+)
+def test_a_loaded_formula_codes_one_row_as_it_did_all(tmp_path, term):
+    frame, kinds = payroll(), ["a", "c"]  # noqa: F841 (The formula names it.)
+    fit = xmsa.ols(f"pay ~ {term}", data=frame)
+    xmsa.save(fit, tmp_path / "fit")
+    np.testing.assert_allclose(xmsa.load(tmp_path / "fit").predict(frame[3:4]), fit.predict(frame)[3:4])
 
 
 @pytest.mark.parametrize("kind", ["residuals", "observed", "qq", "leverage"])

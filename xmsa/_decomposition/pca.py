@@ -147,6 +147,7 @@ def decompose(x: Any, options: Options) -> tuple[PCA, Spectrum]:
             return found
         options = options._replace(may_defer=False)
     summary = variable_moments(x, missing=options.missing, quiet=True)
+    options = options._replace(missing=summary._missing_in_fit(options.missing))
     has_gaps = summary.pairs is not None
     if has_gaps:
         options = options._replace(effective_n=summary.effective_n)

@@ -94,17 +94,13 @@ class Correlations(NamedTuple):
             what,
             Message("Use fewer columns, or {option}.", option=Code("pca()")),
         )
-        if summary.pairs is not None:
-            missing = "pairwise"
-        elif missing == "raise" and summary.n_dropped:
-            missing = "drop"
         given = local.wide_corr
         definite = smoothed(local)
         matrix = given if definite is local else definite.wide_corr
         values, vectors, rank = correlation_spectrum(definite)
         if is_smoothed := matrix is not given and largest_magnitude(matrix - given) > _ROUNDING:
             rank = min(rank, int(namespace(values).count_nonzero(values > _SMOOTHED_ZERO)))
-        return cls(summary, matrix, values, vectors, rank, missing, is_smoothed)
+        return cls(summary, matrix, values, vectors, rank, summary._missing_in_fit(missing), is_smoothed)
 
     @classmethod
     def of_full_rank(

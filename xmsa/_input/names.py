@@ -7,9 +7,10 @@ import numpy as np
 
 from .._arrays.core import to_host
 from .._arrays.types import Array
-from .._errors import InputError
+from .._errors import InputError, warn
 from .._messages import Listed
-from .frames import pandas_index
+from .frames import pandas_index, row_index
+from .named import NamedArray
 from .types import Names
 
 
@@ -51,17 +52,27 @@ def column_positions(keys: list[Any], columns: Names | None, width: int, name: s
 def require_same_rows(values: Any, name: str, x: Any, x_name: str = "x") -> None:
     """Refuse two pandas objects whose rows have the same labels in different orders.
 
-    Either may be right: pairing by label if one was sorted, by position if one lost its index.
+    Either may be right: pairing by label if one was sorted, by position if one lost its index. An array
+    always goes by position, so the labels that it remembers give only a warning.
     """
-    ours, theirs = pandas_index(values), pandas_index(x)
+    if values is None:
+        return
+    ours, theirs = (row_index(a) if isinstance(a, NamedArray) else pandas_index(a) for a in (values, x))
     if ours is None or theirs is None or len(ours) != len(theirs) or ours.nlevels != theirs.nlevels:
         return
-    if not ours.equals(theirs) and ours.isin(theirs).all() and theirs.isin(ours).all():
+    if ours.equals(theirs) or not (ours.isin(theirs).all() and theirs.isin(ours).all()):
+        return
+    if not isinstance(values, NamedArray) and not isinstance(x, NamedArray):
         raise InputError(
             name,
             f"{name} has the same row labels as {x_name}, but in another order. Pass "
             f"{name}.loc[{x_name}.index] to pair the rows by label, or {name}.to_numpy() by position.",
         )
+    template = (
+        "{argument} has the same row labels as {other}, but in another order. The rows were paired by "
+        "position: sort them alike to pair them by label."
+    )
+    warn(template, argument=name, other=x_name)
 
 
 def name_of(position: int, names: Names | None) -> str | int:

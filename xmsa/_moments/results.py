@@ -14,6 +14,7 @@ from .._arrays.linalg import r_factor
 from .._arrays.types import A, Array, ArrayT
 from .._errors import InputError
 from .._input.batches import addable, joint_dropped
+from .._input.missing import Missing
 from .._input.names import column_positions, name_of, names_where
 from .._input.types import Data, Names
 from .._options import require_count
@@ -94,6 +95,12 @@ class ColumnMoments(Result[ArrayT]):
     def n_dropped(self) -> int:
         """The number of incomplete rows that were left out."""
         return 0 if self.dropped is None else self.dropped.shape[0]
+
+    def _missing_in_fit(self, requested: Missing) -> Missing:
+        """How a fit to these moments treats the gaps of new rows: as its own were, if there were any."""
+        if self.pairs is not None:
+            return "pairwise"
+        return "drop" if requested == "raise" and self.n_dropped else requested
 
     def _of_input(self, dropped: np.ndarray | None, length: int) -> Self:
         """The same, knowing that the input had `length` rows, and which were `dropped`."""

@@ -1,4 +1,3 @@
 """Least squares with inference, stepwise selection, and ridge, principal component and PLS regression."""
 
 from . import schema as schema
-from . import schema_selection as schema_selection

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,8 +13,7 @@ import numpy as np
 
 from .._errors import InputError, MissingValueError
 from .._input.dask import is_lazy, map_blocks
-from .._input.formulas.columns import as_table, gaps, require_columns
-from .._input.formulas.expressions import FUNCTIONS, names_in, parse
+from .._input.formulas.columns import gaps, named_table, require_columns
 from .._input.formulas.factors import Factor, Request, learn
 from .._input.formulas.parsing import Formula
 from .._input.frames import as_frame, pandas_index
@@ -27,6 +27,8 @@ from .._runtime.memory import require_memory
 
 #: Factors by position, each with whether it is reduced to its contrasts. It stands for all their products.
 Block = tuple[tuple[int, bool], ...]
+#: The most factors of a term in a saved file.
+_HIGHEST_ORDER = 32
 
 
 class Term(NamedTuple):
@@ -113,31 +115,44 @@ class Coding(Result):
         responses = tuple(learn(r, rows, formula.functions, whole, numeric=True) for r in formula.responses)
         return cls(factors, terms, responses, weights, formula.functions)
 
+    def _require_storable(self) -> None:
+        for factor in self.factors + self.responses:
+            factor.require_storable()
+        for term in self.terms:
+            parts = [term.factors, *([j for j, _ in block] for block in term.blocks)]
+            if not all(0 < len(part) <= _HIGHEST_ORDER and set(part) <= set(term.factors) for part in parts):
+                raise ValueError("a term of its formula has too many factors, or others than its columns")
+
     def storable(self) -> "Coding":
-        if self.functions:
-            raise InputError(
-                "result",
-                f"This fit cannot be saved: its formula calls {', '.join(self.functions)}, and a saved file "
-                "holds no code. Add the values as a column of the data, and fit again.",
-            )
+        try:
+            self._require_storable()
+        except ValueError as error:
+            remedy = "Add the values as a column of the data, and fit again."
+            raise InputError("result", f"This fit cannot be saved: {error}. {remedy}") from None
         return self
 
     @classmethod
     def restored(cls, factors: Any, terms: Any, responses: Any, weight_column: str | None) -> "Coding":
-        """The coding in a file, whose expressions may call only the known functions."""
+        """The coding in a file, which may have been tampered with."""
         factors, responses = (tuple(Factor(*fields) for fields in part) for part in (factors, responses))
-        for factor in factors + responses:
-            for name, is_called in names_in(parse(factor.expression or "0")):
-                if is_called and name not in FUNCTIONS:
-                    raise ValueError(f"its formula calls the unknown function {name!r}")
-        return cls(factors, tuple(Term(*fields) for fields in terms), responses, weight_column)
+        coding = cls(factors, tuple(Term(*fields) for fields in terms), responses, weight_column)
+        coding._require_storable()
+        return coding
+
+    def _width_of(self, term: Term) -> int:
+        return sum(math.prod(self.factors[j].width(reduced) for j, reduced in b) for b in term.blocks)
+
+    @property
+    def width(self) -> int:
+        """The number of columns of the design."""
+        return sum(map(self._width_of, self.terms))
 
     def _products(self, term: Term) -> list[list[tuple[int, int, bool]]]:
         """For each column of `term`, those of the factors that it multiplies. The first varies fastest."""
         products = []
         for block in term.blocks:
             choices = [
-                [(j, k, reduced) for k in range(len(self.factors[j].column_names(reduced)))]
+                [(j, k, reduced) for k in range(self.factors[j].width(reduced))]
                 for j, reduced in reversed(block)
             ]
             products += [list(reversed(parts)) for parts in itertools.product(*choices)]
@@ -166,7 +181,7 @@ class Coding(Result):
     @property
     def term_columns(self) -> list[range]:
         """Where the columns of each term are in the design."""
-        ends = itertools.accumulate((len(self._products(term)) for term in self.terms), initial=0)
+        ends = itertools.accumulate(map(self._width_of, self.terms), initial=0)
         return list(itertools.starmap(range, itertools.pairwise(ends)))
 
     def contains(self, i: int, j: int) -> bool:
@@ -183,9 +198,10 @@ class Coding(Result):
 
     def matrix(self, frame: Any, kept: np.ndarray, first_row: int = 0) -> np.ndarray:
         """The design, with NaN in the rows that are not `kept`. Those that are have no gaps."""
-        n, p = len(frame), len(self._all_products)
+        n, p = len(frame), self.width
         what = f"The design of {n} rows and {p} columns"
-        require_memory(8 * n * p, kept, what, "Merge rare levels, or pass the rows in batches.")
+        held = sum(len(f.columns) for f in self._used.values() if f.expression and f.levels is None)
+        require_memory(8 * n * (p + held), kept, what, "Merge rare levels, or pass the rows in batches.")
         design = np.empty((n, p), order="F")
         design[~kept] = np.nan
         if kept.any():
@@ -211,16 +227,16 @@ class Coding(Result):
         return y
 
     def new_rows(self, x: Any, missing: Listwise, dropped: Any = None) -> Any:
-        """The design of a table, with NaN in its `dropped` rows. An array is a design already."""
+        """The design of a table, with NaN in its `dropped` rows. An array without names is a design."""
         if is_lazy(x) and hasattr(x, "columns"):
-            like = np.empty((1, len(self.columns)))
+            like = np.empty((1, self.width))
             return map_blocks(lambda _, part: self.new_rows(part, missing), x, "x", like)
         columns = variables_of(self._used.values())
         if pandas_index(x) is not None and x.ndim == 1 and set(columns) <= set(x.index):
             x = x.to_frame().T.infer_objects()  # It is one row.
         elif len(columns) == 1 and hasattr(series := as_frame(x), "to_frame"):
             x = series.alias(columns[0]).to_frame()
-        if (frame := as_table(x)) is None:
+        if (frame := named_table(x)) is None:
             return x
         kept = complete_rows(frame, columns, missing)
         if dropped is not None:

@@ -134,8 +134,13 @@ class Sample:
         # One pass allows no refinement, so only what is too large to copy or to read twice goes in batches.
         self.x = self.x if is_array(self.x) else in_pieces(self.x, thresholds.MAPPED_BYTES // 8)
 
+    @property
+    def is_intercept_only(self) -> bool:
+        """Whether the formula has no terms. `x` is then a column of zeros."""
+        return self.coding is not None and not self.coding.terms
+
     def _named(self, summarise: Callable[[Batch], R], batch: Batch) -> R:
-        columns = batch.columns if self.coding is None else self.coding.columns
+        columns = batch.columns if self.coding is None else self.coding.columns or None
         return summarise(replace(batch, columns=columns, responses=self.responses or batch.responses))
 
     def _record(self, total: R, dropped: np.ndarray | None, length: int) -> R:
@@ -166,9 +171,11 @@ class Sample:
             return TrainingData(qr=x)
         if isinstance(x, Moments):
             return _of_moments(x, self.y)
-        if _is_streamed(x):
+        if _is_streamed(x) or self.is_intercept_only:
             of_batch = functools.partial(summarise_batch, solver=solver)
-            return TrainingData(qr=self.reduce(of_batch, operator.add, finds_gaps=True))
+            summary = self.reduce(of_batch, operator.add, finds_gaps=True)
+            no_columns = np.empty(0, np.int64)
+            return TrainingData(qr=summary.of_columns(no_columns) if self.is_intercept_only else summary)
         return self.reduce(TrainingData, operator.add)
 
     def fitted(self, fit: Callable[["Sample"], M]) -> M:
@@ -198,13 +205,16 @@ def read(x: Any, y: Any, weights: Any, solver: Solver = "auto") -> TrainingData:
     return Sample(x, y, weights).training_data(solver)
 
 
-def read_sample(x: Any, y: Any, weights: Any, data: Any, missing: Listwise, intercept: bool) -> Sample:
+def read_sample(
+    x: Any, y: Any, weights: Any, data: Any, missing: Listwise, intercept: bool, folds: Any = None
+) -> Sample:
     require_option(missing, "missing", Listwise)
     intercept = require_flag(intercept, "intercept")
     are_numbers = is_array(x) and is_array(y) and not isinstance(weights, str)
     if data is None and (are_numbers or isinstance(x, Moments)):
         return Sample(x, y, weights, intercept, missing=missing)
-    return Sample(*read_tables(x, y, weights, data, intercept, missing), missing=missing)
+    column = folds if isinstance(folds, str) and folds != "loo" else None
+    return Sample(*read_tables(x, y, weights, data, intercept, missing, column), missing=missing)
 
 
 def fit_sample(
@@ -216,9 +226,12 @@ def fit_sample(
     data: Any = None,
     missing: Listwise = "raise",
     intercept: bool = True,
+    folds: Any = None,
 ) -> M:
-    """The one reading step of all regressions, round their `fit`."""
-    sample = read_sample(x, y, weights, data, missing, intercept)
+    """The reading step of the regressions that shrink or select, round their `fit`."""
+    sample = read_sample(x, y, weights, data, missing, intercept, folds)
+    if sample.is_intercept_only:
+        raise InputError("x", f"The formula {x!r} has no predictors. Add one, or use ols().")
     return sample.noted_in(sample.fitted(fit))
 
 

@@ -11,9 +11,9 @@ from .._arrays.core import detach, from_host, namespace, to_host, widen
 from .._arrays.floats import quotient, root
 from .._arrays.linalg import column_norms, matmul, squared_norms
 from .._arrays.types import Array
-from .._errors import InputError, InputTypeError
+from .._errors import InputError, InputTypeError, MissingValueError
 from .._input.batches import Batch
-from .._input.formulas.columns import as_table
+from .._input.formulas.columns import named_table
 from .._input.frames import row_names
 from .._input.missing import with_gaps, without_rows
 from .._input.names import column_order, require_same_rows
@@ -88,9 +88,9 @@ def _require_fitted_rows(fit: "Regression", residuals: Array, weights: Array | N
 
 def observed(fit: LinearModel, x: Any, y: Any, dropped: np.ndarray | None = None) -> Any:
     """`y`, which may name columns of `x`. If it is None, the fit's responses in `x`."""
-    frame = as_table(x)
     if y is not None:
-        return picked(frame, y, "y")
+        return picked(x, y, "y")
+    frame = named_table(x)
     if frame is not None and fit.coding is not None and fit.coding.responses:
         kept = complete_rows(frame, variables_of(fit.coding.responses), fit.missing)
         if dropped is not None:
@@ -103,9 +103,7 @@ def observed(fit: LinearModel, x: Any, y: Any, dropped: np.ndarray | None = None
 
 def weights_of(fit: LinearModel, x: Any, weights: Any) -> Any:
     """`weights`, which may name a column of `x`. If it is None, the column that the fit's coding names."""
-    return picked(
-        as_table(x), fit.coding.weight_column if weights is None and fit.coding else weights, "weights"
-    )
+    return picked(x, fit.coding.weight_column if weights is None and fit.coding else weights, "weights")
 
 
 def _dropped_from(fit: "Regression", x: Any) -> np.ndarray | None:
@@ -143,7 +141,14 @@ def fitted_rows(fit: "Regression", x: Any, y: Any, weights: Any) -> tuple[Batch,
         raise InputError("y", f"y has {responses.shape[1]} column(s), but the fit has {m}. Pass the same y.")
     fitted = xp.concat(each_tile(fit, lambda rows: fit._predict(widen(matrix[rows, :]))[0], matrix))
     residuals = widen(responses) - fitted
-    batch.require_finite(xp.sum(residuals))
+    try:
+        batch.require_finite(xp.sum(residuals))
+    except MissingValueError as error:
+        if fit.dropped is None:
+            raise
+        raise InputError(
+            "x", "These rows have gaps in other places than the fitted ones. Pass those, in the same order."
+        ) from error
     _require_fitted_rows(fit, residuals, batch.weights)
     return batch, fitted, residuals
 

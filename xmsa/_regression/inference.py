@@ -28,6 +28,7 @@ from .reports import MOST_RESPONSES, Anova, Diagnostics, WaldTest, cells, long_t
 from .sandwich import KINDS, Robust, checked_kind, robust_fields
 from .selection import observations
 from .significance import f_tail, t_quantile
+from .tables import picked
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -332,18 +333,25 @@ class Regression(LinearModel[ArrayT]):
         return math.e ** (variables.log_weight / n)
 
     def prediction_interval(
-        self, x: Data[ArrayT] | Lazy, *, level: float = 0.95, weights: Data[ArrayT] | float | None = None
+        self,
+        x: Data[ArrayT] | Lazy,
+        *,
+        level: float = 0.95,
+        weights: Data[ArrayT] | float | str | None = None,
     ) -> ArrayT:
         r"""Bounds for a new observation at each row of `x`, $\hat y \pm t \sqrt{x^\top V x + s^2 / w}$.
 
-        The `weights` $w$ are on the scale of the fit's, and by default their geometric mean.
+        The `weights` $w$ are on the scale of the fit's, and by default their geometric mean. They may name a
+        column of `x`.
         """
         xp, sigma = namespace(self.slopes), self._sigma()[None, :]
         if weights is None:
             return self._intervals(x, level, sigma / self._default_weight() ** 0.5)
+        weights = picked(x, weights, "weights")
         require_same_rows(weights, "weights", x)
         w = widen(as_like(weights, "weights", self.slopes, "the fit"))
-        if w.ndim > 1 or not bool(xp.all((w > 0) & xp.isfinite(w))):
+        valid = (w > 0) & xp.isfinite(w)
+        if w.ndim > 1 or not bool(xp.all(valid | xp.isnan(w) if self.missing == "drop" else valid)):
             raise InputError(
                 "weights", "weights must be positive and finite: one number, or one for each row of x."
             )

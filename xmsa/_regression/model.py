@@ -12,7 +12,9 @@ from .._arrays.floats import quotient
 from .._arrays.linalg import column_norms, matmul
 from .._arrays.types import Array, ArrayT
 from .._input.dask import is_lazy
+from .._input.frames import row_index
 from .._input.missing import Listwise
+from .._input.named import Labels, with_labels
 from .._input.names import names_where
 from .._input.types import Data, Lazy, Names
 from .._results.affine import affine_and_sum
@@ -169,7 +171,11 @@ class LinearModel(Result[ArrayT]):
         p = self.variables.p
         layout: dict[str, Any] = {"like": self.slopes, "width": p or 1, "columns": self.columns or None}
         on_rows = compute if p else lambda rows: compute(rows[:, :0])
-        return apply_to_rows(on_rows, self._design(x), "x", missing=self.missing, **layout)
+        design = self._design(x)
+        result = apply_to_rows(on_rows, design, "x", missing=self.missing, **layout)
+        if design is x or len(getattr(x, "shape", ())) != 2:
+            return result
+        return with_labels(result, Labels(row_index(x)))
 
     def _predictions(self, rows: Array) -> tuple[Array, Array]:
         matrix, total = self._predict(rows)

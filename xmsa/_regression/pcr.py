@@ -255,4 +255,4 @@ def pcr(
         with quiet_overflow():
             return _fit(dealt, request, standardize, rule)
 
-    return fit_sample(fit, x, y, weights, data=data, missing=missing)
+    return fit_sample(fit, x, y, weights, data=data, missing=missing, folds=folds)

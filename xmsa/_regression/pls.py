@@ -336,4 +336,4 @@ def pls(
                     return _cross_validated(_dealt(sample, folds, Products.of), limit, standardize, rule)
             return _cross_validated(_dealt(sample, folds, summarise_batch), limit, standardize, rule)
 
-    return fit_sample(fit, x, y, weights, data=data, missing=missing)
+    return fit_sample(fit, x, y, weights, data=data, missing=missing, folds=folds)

@@ -12,7 +12,7 @@ from .._arrays.linalg import matmul, squared_norms
 from .._arrays.types import Array
 from .._errors import InputError, InputTypeError
 from .._input.batches import Batch
-from .._input.formulas.columns import as_table, label_codes
+from .._input.formulas.columns import label_codes
 from .._input.names import require_same_rows
 from .._messages import Code
 from .._options import require_count, require_option
@@ -79,7 +79,7 @@ def _counted(batch: Batch) -> np.ndarray:
 def _cluster_codes(groups: Any, x: Any, batch: Batch) -> tuple[np.ndarray, int]:
     """The number of each row's cluster, and how many clusters have a positive weight."""
     column = groups if isinstance(groups, str) else None
-    labels = groups if column is None else picked(as_table(x), column, "groups")
+    labels = groups if column is None else picked(x, column, "groups")
     require_same_rows(labels, "groups", x)
     length = batch.x.shape[0] + (0 if batch.dropped is None else batch.dropped.shape[0])
     codes = label_codes(labels, "groups", length)[batch.positions]

@@ -11,9 +11,11 @@ from .inference import Regression
 from .model import LinearModel
 from .ols import LeastSquares
 from .pcr import PCR, PCRPath
+from .pls import PLS, PLSPath
 from .reports import Anova, Diagnostics, WaldTest
 from .ridge import Ridge, RidgePath
 from .solvers.qr import QRSummary
+from .stepwise import Stepwise, StepwisePath
 from .variables import Variables, moments_of_norms, split_moments
 
 
@@ -21,11 +23,25 @@ def _arrays(*names: str) -> dict[str, Any]:
     return dict.fromkeys(names, ARRAY)
 
 
+def _declare_model(kind: type[LinearModel], fields: dict[str, Any]) -> None:
+    def restored(**values: Any) -> LinearModel:
+        fit = kind(**values)
+        # In a file that was tampered with, a few terms could stand for any number of columns.
+        if fit.coding is not None and fit.coding.width != fit.slopes.shape[0]:
+            raise ValueError("its formula and its coefficients have different numbers of columns")
+        return fit
+
+    declare(kind, _MODEL | fields, restored)
+
+
 _MODEL = _arrays("slopes", "intercepts", "residual_norms")
 _MODEL |= {"variables": Variables, "has_intercept": bool, "solver": str | None}
 _MODEL |= {"coding": Coding | None, "missing": str, "dropped": ARRAY | None}
 _BASIS = _arrays("whitener", "effects", "undetermined") | {"rank": int, "null_space": ARRAY | None}
 _ERRORS = {"covariance": str, "effect_cov": ARRAY | None, "n_clusters": int | None, "lags": int | None}
+_REGRESSION = _BASIS | _ERRORS | {"centred": Regression | None}
+_PATH = _arrays("directions", "effects", "explained_ratio", "rss", "r2")
+_PATH |= {"variables": Variables, "press": ARRAY | None, "press_stderr": ARRAY | None}
 _RESIDUALS = _arrays("fitted", "residuals", "standardized_residuals", "studentized_residuals")
 _NAMES = {"columns": tuple | None, "responses": tuple | None}
 
@@ -39,8 +55,10 @@ declare(
     Coding.restored,
     Coding.storable,
 )
-declare(LinearModel, _MODEL)
-declare(Regression, _MODEL | _BASIS | _ERRORS | {"centred": Regression | None})
+_declare_model(LinearModel, {})
+_declare_model(Regression, _REGRESSION)
+_declare_model(Stepwise, _REGRESSION | {"selected": tuple, "n_candidates": int, "path": StepwisePath})
+declare(StepwisePath, {"criterion": str, "steps": tuple, "df_resid": tuple, "rss": ARRAY, "values": ARRAY})
 declare(
     Anova,
     _arrays("sum_squares", "mean_squares", "fvalues", "pvalues")
@@ -51,16 +69,19 @@ declare(
     Diagnostics,
     _RESIDUALS | _arrays("leverage", "cooks_distance") | {"rows": tuple | None, "responses": tuple},
 )
-declare(Ridge, _MODEL | {"alpha": FLOAT, "trace": ARRAY, "path": RidgePath | None})
+_declare_model(Ridge, {"alpha": FLOAT, "trace": ARRAY, "path": RidgePath | None})
 declare(
     RidgePath, _arrays("alphas", "coef", "intercept", "df", "rss", "gcv") | {"corrected_gcv": ARRAY | None}
 )
-declare(PCR, _MODEL | {"n_components": int, "pca": PCA, "path": PCRPath, "rule": str})
-declare(
-    PCRPath,
-    _arrays("directions", "effects", "explained_ratio", "rss", "r2")
-    | {"variables": Variables, "press": ARRAY | None, "press_stderr": ARRAY | None, "gcv": ARRAY | None},
+_declare_model(PCR, {"n_components": int, "pca": PCA, "path": PCRPath, "rule": str})
+declare(PCRPath, _PATH | {"gcv": ARRAY | None})
+_declare_model(
+    PLS,
+    {"n_components": int, "standardize": bool}
+    | _arrays("weight_vectors", "loading_vectors")
+    | {"path": PLSPath, "rule": str},
 )
+declare(PLSPath, _PATH)
 declare(
     Variables,
     {

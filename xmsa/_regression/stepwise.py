@@ -13,8 +13,8 @@ from .._arrays.linalg import subset
 from .._arrays.types import A, ArrayT
 from .._errors import InputError
 from .._input.checks import as_array
-from .._input.dask import is_lazy
-from .._input.frames import column_names, pandas_index
+from .._input.dask import is_lazy, sample_row
+from .._input.frames import as_frame, column_names, pandas_index
 from .._input.missing import Listwise
 from .._input.rounding import unjudged
 from .._input.types import Names, Rows
@@ -103,9 +103,9 @@ class Stepwise(Regression[ArrayT]):
         if pandas_index(x) is not None and x.ndim == 1:
             given: Names = tuple(label for label in x.index if isinstance(label, str))
         else:
-            given = column_names(x) or ()
+            given = column_names(sample_row(x) if is_lazy(x) else x) or ()
         if self.coding is not None:
-            return bool(given) and not is_array(x)
+            return bool(given) or as_frame(x) is not None
         names = self.variables.x.columns
         return bool(given and names and (not is_array(x) or set(names) <= set(given)))
 

@@ -11,9 +11,10 @@ from .._errors import InputError, InputTypeError
 from .._input.batches import is_batched, no_values
 from .._input.checks import as_array
 from .._input.dask import is_lazy, row_blocks
-from .._input.formulas.columns import as_table, gaps, has_categories, require_columns
+from .._input.formulas.columns import as_table, gaps, has_categories, named_table, require_columns
 from .._input.formulas.parsing import Formula, of_columns, parse_formula
 from .._input.missing import Listwise, incomplete_rows
+from .._input.named import NamedArray
 from .._input.names import require_same_rows
 from .._input.types import Names
 from .coding import Coding, complete_rows, variables_of
@@ -39,11 +40,11 @@ def named_columns(y: Any) -> list[str]:
     return list(y) if isinstance(y, list | tuple) and all(isinstance(item, str) for item in y) else []
 
 
-def picked(frame: Any, names: Any, argument: str) -> Any:
-    """The column or columns of `frame` that `names` names. Anything else is returned as it is."""
+def picked(table: Any, names: Any, argument: str) -> Any:
+    """The column or columns of `table` that `names` names. Anything else is returned as it is."""
     if not (columns := named_columns(names)):
         return names
-    if frame is None:
+    if (frame := named_table(table)) is None:
         raise InputTypeError(
             argument, f"{argument} names a column, but the data are not one data frame. Pass its values."
         )
@@ -83,8 +84,11 @@ def _without(frame: Any, names: list[str]) -> Any:
 class _Reader:
     """Splits each table into predictors, responses and weights."""
 
-    def __init__(self, formula: Formula | None, y: Any, weights: Any, missing: Listwise) -> None:
+    def __init__(
+        self, formula: Formula | None, y: Any, weights: Any, reserved: list[str], missing: Listwise
+    ) -> None:
         self.formula = formula
+        self.reserved = reserved
         self.y = y if named_columns(y) else None
         self.weights = weights if isinstance(weights, str) else None
         self.missing = missing
@@ -115,13 +119,15 @@ class _Reader:
         """The `x`, `y` and `weights` that are in `frame`. With a coding, NaN fills the rows not `kept`."""
         weights = picked(frame, self.weights, "weights")
         if self.coding is None or kept is None:
-            x = _without(frame, named_columns(self.y) + named_columns(self.weights)).to_native()
+            x = _without(frame, self.reserved).to_native()
             return x, picked(frame, self.y, "y"), weights
         y = None
         if self.coding.responses:
             y = self.coding.response(frame, kept, first_row)
             y = y[:, 0] if y.shape[1] == 1 and not isinstance(self.y, list | tuple) else y
-        return self.coding.matrix(frame, kept, first_row), y, weights
+        # A table with no columns would count as empty.
+        x = self.coding.matrix(frame, kept, first_row) if self.coding.terms else np.zeros((len(frame), 1))
+        return x, y, weights
 
     def whole(self, frame: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
         kept = None
@@ -180,10 +186,17 @@ def _formula_and_source(x: Any, y: Any, data: Any) -> tuple[str | None, Any, Any
     return x, y if data is None else data, None
 
 
-def read_tables(x: Any, y: Any, weights: Any, data: Any, intercept: bool, missing: Listwise) -> Inputs:
-    """The arguments of a fit as numbers. What needs no reading is passed on as it is."""
+def read_tables(
+    x: Any, y: Any, weights: Any, data: Any, intercept: bool, missing: Listwise, folds: str | None = None
+) -> Inputs:
+    """The arguments of a fit as numbers. What needs no reading is passed on as it is.
+
+    A column that holds the weights or the `folds` is no predictor, unless a formula names it.
+    """
     text, source, y = _formula_and_source(x, y, data)
     responses = named_columns(y)
+    if (text is not None or responses) and isinstance(source, NamedArray) and (table := named_table(source)):
+        source = table.to_native()
     if (text is not None or responses) and is_batched(source) and not is_lazy(source):
         source = iter(source)
     first, source = _first_table(source)
@@ -199,17 +212,17 @@ def read_tables(x: Any, y: Any, weights: Any, data: Any, intercept: bool, missin
         )
 
     formula = None
-    reserved = responses + named_columns(weight_column)
+    reserved = responses + named_columns(weight_column) + named_columns(folds)
     require_columns(first, reserved, "x")
     if text is not None:
-        formula = parse_formula(text, first, intercept, weight_column)
+        formula = parse_formula(text, first, intercept, reserved)
     elif has_categories(predictors := _without(first, reserved)):
         formula = of_columns(predictors.columns, responses, intercept)
     frame = first if first.to_native() is source else as_table(source)
     if formula is None and not reserved:
         return Inputs(source, y, weights, intercept, frame=frame)
 
-    reader = _Reader(formula, y, weights, missing)
+    reader = _Reader(formula, y, weights, reserved, missing)
     if frame is not None:
         x, y, weights = reader.whole(frame, y, weights)
     else:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.core import float_dtype, from_host, is_array, namespace
+from .._arrays.core import float_dtype, from_host, is_array, namespace, tracks_gradient
 from .._arrays.floats import quiet_overflow
 from .._arrays.indexing import filled
 from .._arrays.types import Array
@@ -15,7 +15,7 @@ from .._errors import InputError, InputTypeError, MissingValueError
 from .._input.checks import as_array, as_matrix, require_finite, require_same_place
 from .._input.dask import is_lazy, map_blocks, sample_row
 from .._input.frames import as_frame, column_names, pandas_index, row_index, row_names
-from .._input.missing import Missing, incomplete_rows, with_gaps, without_rows
+from .._input.missing import Missing
 from .._input.named import Labels, NamedArray, with_labels
 from .._input.names import column_order
 from .._input.rounding import unjudged
@@ -93,20 +93,25 @@ def new_rows(x: Any, name: str, *, like: Array, width: int, columns: Names | Non
     return matrix
 
 
-def _despite_gaps(compute: Compute, matrix: Array, missing: Missing, fill: Array | None) -> Array:
-    """`compute` on a `matrix` that has NaN, none of which reaches the gradients of other rows."""
+def _blanked(result: Array, rows: Array) -> Any:
+    xp = namespace(result)
+    return xp.where(xp.reshape(rows, (-1,) + (1,) * (result.ndim - 1)), math.nan, result)
+
+
+def _despite_gaps(
+    compute: Compute, matrix: Array, result: Array, missing: Missing, fill: Array | None
+) -> Array:
+    """The `result` of `compute` on a `matrix` that has NaN, none of which may reach the gradients."""
     xp, gaps = namespace(matrix), namespace(matrix).isnan(matrix)
-    if missing == "drop":
-        dropped = incomplete_rows(matrix)
-        if len(dropped) == matrix.shape[0]:
-            return with_gaps(compute(xp.zeros_like(matrix[:1, :]))[0][:0, ...], dropped)
-        return with_gaps(compute(without_rows(matrix, dropped))[0], dropped)
+    if missing == "drop":  # Rows keep their places, which warnings and row-wise arguments go by.
+        if tracks_gradient(result):
+            result = compute(xp.where(gaps, 0.0, matrix))[0]
+        return _blanked(result, xp.any(gaps, axis=1))
     if fill is None:
         return xp.where(gaps, math.nan, compute(xp.where(gaps, 0.0, matrix))[0])
     floats = xp.astype(matrix, float_dtype(matrix), copy=False)
     result = compute(xp.where(gaps, xp.astype(fill, floats.dtype), floats))[0]
-    blank = xp.all(gaps, axis=1)
-    return xp.where(blank if result.ndim == 1 else blank[:, None], math.nan, result)
+    return _blanked(result, xp.all(gaps, axis=1))
 
 
 def apply_to_rows(
@@ -147,7 +152,7 @@ def apply_to_rows(
         xp = namespace(matrix)
         require_finite(xp.where(xp.isnan(matrix), 0.0, matrix), name, **place)
         with quiet_overflow():
-            return _despite_gaps(compute, matrix, missing, fill)
+            return _despite_gaps(compute, matrix, result, missing, fill)
 
     if isinstance(x, Iterator):
         raise InputTypeError(

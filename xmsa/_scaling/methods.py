@@ -68,7 +68,7 @@ def _fit_zscore(x: Any, missing: Missing, *, correction: float = 1, weights: Any
         unit,
         remainder,
         noise,
-        missing=missing,
+        missing=moments._missing_in_fit(missing),
         dropped=moments.dropped,
     )
 

@@ -13,7 +13,7 @@ from .._arrays.core import device, is_array, move, namespace
 from .._errors import InputError
 from .._input.batches import is_batched
 from .._input.checks import as_matrix, require_no_gradient, require_unmasked
-from .._input.frames import as_frame, pandas_index
+from .._input.frames import as_frame, pandas_index, row_index
 from .._input.named import NamedArray
 from .._input.rounding import unjudged
 from .._input.types import Names
@@ -40,7 +40,8 @@ def as_table(x: Any) -> Any:
 def beside(values: Any, x: Any) -> Any:
     """Targets or weights in the library and on the device of `x`, which they follow in scikit-learn."""
     if pandas_index(values) is not None:  # scikit-learn pairs rows by position, whatever their labels.
-        return values.set_axis(x.index) if pandas_index(x) is not None and len(x) == len(values) else values
+        index = row_index(x) if isinstance(x, NamedArray) else pandas_index(x)
+        return values.set_axis(index) if index is not None and len(index) == len(values) else values
     if is_batched(x) or is_batched(values) or not is_array(values):
         return values
     require_unmasked(values, "y or sample_weight")

@@ -11,7 +11,8 @@ from ..._errors import InputError
 from ..._messages import Listed
 from ..._runtime.loading import load
 from ..checks import as_array
-from ..frames import as_frame, frame_values
+from ..frames import as_frame, column_names, frame_values
+from ..named import NamedArray
 
 _NARWHALS = "narwhals.stable.v2"
 
@@ -22,6 +23,14 @@ def as_table(x: Any) -> Any:
     if frame is None or hasattr(frame, "columns"):
         return frame
     return frame.alias(frame.name or "x0").to_frame() if is_categorical(frame) else None
+
+
+def named_table(x: Any) -> Any:
+    """`as_table`, which also takes an array that remembers the names of a table's columns."""
+    if not isinstance(x, NamedArray) or (names := column_names(x)) is None:
+        return as_table(x)
+    library = next(name for name in ("pandas", "polars", "pyarrow") if name in sys.modules)
+    return load(_NARWHALS).from_dict(dict(zip(names, np.asarray(x).T, strict=True)), backend=library)
 
 
 def require_columns(frame: Any, wanted: Iterable[Any], name: str) -> None:

@@ -1,12 +1,15 @@
 """The expressions in a formula, such as ``log(size)``.
 
 They may come from a saved file, so Python never runs them. They are interpreted here, and can reach
-nothing but the operators and functions in these tables.
+nothing but the operators and functions in these tables. Those take one value or one column at a time,
+and the sizes of bases are limited, so the work stays in proportion to the file and the rows.
 """
 
 import ast
+import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +17,7 @@ import numpy as np
 from ..._errors import InputError
 from ..._extras import require_extra
 from ..._runtime.loading import load
+from ..._runtime.memory import require_memory
 from .columns import values_of
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -38,18 +42,29 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.In: np.isin,
 }
 _OF_NUMPY = (
-    *("log", "log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "square", "power", "abs", "sign"),
-    *("sin", "cos", "tan", "tanh", "arcsin", "arctan", "arcsinh", "floor", "ceil", "round"),
-    *("minimum", "maximum", "clip", "where"),
+    *("log", "log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "square", "abs", "sign"),
+    *("sin", "cos", "tan", "tanh", "arcsin", "arctan", "arcsinh", "floor", "ceil"),
+    *("minimum", "maximum"),
 )
-_ROW_WISE = {prefix + name: getattr(np, name) for name in _OF_NUMPY for prefix in ("", "np.", "numpy.")}
-_ROW_WISE["I"] = np.asarray
+_BY_NAME = {name: getattr(np, name) for name in _OF_NUMPY} | {
+    "power": np.float_power,
+    "round": lambda x, decimals=0: np.round(x, int(np.clip(decimals, -308, 308))),
+    "clip": lambda x, a_min=None, a_max=None: np.clip(x, a_min, a_max),
+    "where": np.where,
+}
+_ROW_WISE = {prefix + name: _BY_NAME[name] for name in _BY_NAME for prefix in ("", "np.", "numpy.")}
+_ROW_WISE["I"] = lambda x: x
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_TAKE_TEXT = (*_COMPARISONS, np.where, _ROW_WISE["I"])
 #: Formulaic's transforms that learn from the fitted rows.
 _STATEFUL = ("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc")
 FUNCTIONS = frozenset([*_ROW_WISE, *_STATEFUL])
 _CONSTANTS = {"np.pi": np.pi, "np.e": np.e}
+#: The limits of a basis. Only its knots and constraints may be more than one value.
+_LARGEST = {"degree": 50, "df": 500}
+_LARGEST_SHAPES = {"knots": (1000,), "constraints": (1000, 1000)}
 
-_STRING_OR_QUOTED_NAME = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`([^`]*)`""")
+_STRING_OR_QUOTED_NAME = re.compile(r"""'(?:\\.|[^'\\])*'?|"(?:\\.|[^"\\])*"?|`([^`]*)`""")
 
 
 def formulaic(module: str) -> Any:
@@ -116,6 +131,58 @@ def names_in(node: ast.expr) -> Iterator[tuple[str, bool]]:
             yield from names_in(part)
 
 
+def _operand(value: Any, takes_text: bool) -> Any:
+    """One value or one column. Truths become numbers, so that they add up."""
+    if value is None:
+        return None
+    if isinstance(value, list) or np.ndim(value) > 1:
+        raise ValueError("an operand is a list or has several columns, where one column or value is needed")
+    array = np.asarray(value, object if isinstance(value, str) else None)
+    return array if takes_text or array.dtype.kind in "iuf" else array.astype(float)
+
+
+def _row_wise(function: Any, arguments: list[Any], options: dict[str, Any]) -> Any:
+    if function is np.isin:
+        return np.isin(_operand(arguments[0], True), np.array(arguments[1], object))
+    if isinstance(function, np.ufunc) and (options or len(arguments) != function.nin):
+        raise TypeError(f"{function.__name__} takes {function.nin} argument(s), and no options")
+    takes_text = function in _TAKE_TEXT
+    named = {option: _operand(value, takes_text) for option, value in options.items()}
+    return function(*(_operand(value, takes_text) for value in arguments), **named)
+
+
+def _basis_size(settings: Mapping[Any, Any]) -> int:
+    """About how many columns a transform makes with these options or this state, which must be in bounds."""
+    size = 0
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            size += _basis_size(value)
+        elif name in _LARGEST and value is not None:
+            if not (isinstance(value, Real) and 0 <= float(value) <= _LARGEST[name]):
+                raise ValueError(f"{name} must be a number from 0 to {_LARGEST[name]}")
+            size += int(float(value))
+        elif shape := np.array(value, object).shape:
+            limits = _LARGEST_SHAPES.get(name, ())
+            if len(shape) > len(limits) or max(shape) > limits[0]:
+                raise ValueError(f"{name} has too many values")
+            size += max(shape)
+    return size
+
+
+def _stateful(name: str, arguments: list[Any], options: dict[str, Any], state: dict[str, Any]) -> Any:
+    transform = formulaic("formulaic.transforms").TRANSFORMS[name]
+    column, *others = arguments
+    column = _operand(column, False)
+    settings = inspect.signature(transform).bind(None, *others, **options).arguments
+    size = _basis_size(settings) + _basis_size(state)
+    require_memory(32 * column.size * size, column, f"The basis of {name}()", "Use fewer columns or rows.")
+    if isinstance(state.get("constraints"), list):  # As JSON holds it.
+        state["constraints"] = np.array(state["constraints"], float)
+    result = transform(column, *others, **options, _state=state)
+    result = getattr(result, "__wrapped__", result)
+    return np.column_stack(list(result.values())) if isinstance(result, dict) else result
+
+
 class Scope(NamedTuple):
     """What the names in an expression mean.
 
@@ -139,11 +206,9 @@ class Scope(NamedTuple):
         if operation is list:
             return arguments
         if not isinstance(operation, str):
-            result = _OPERATORS[operation](*arguments)
-            return result.astype(float) if result.dtype == bool else result  # So that truths add up.
-        if operation not in _STATEFUL:
-            return (_ROW_WISE.get(operation) or self.functions[operation])(*arguments, **options)
-        transform = formulaic("formulaic.transforms").TRANSFORMS[operation]
-        result = transform(*arguments, **options, _state=self.state.setdefault(ast.unparse(node), {}))
-        result = getattr(result, "__wrapped__", result)
-        return np.column_stack(list(result.values())) if isinstance(result, dict) else result
+            return _row_wise(_OPERATORS[operation], arguments, options)
+        if operation in _ROW_WISE:
+            return _row_wise(_ROW_WISE[operation], arguments, options)
+        if operation in _STATEFUL:
+            return _stateful(operation, arguments, options, self.state.setdefault(ast.unparse(node), {}))
+        return self.functions[operation](*arguments, **options)

@@ -11,7 +11,11 @@ from ..._errors import InputError, InputTypeError
 from ..._messages import Listed
 from ..types import Names
 from .columns import declared_levels, distinct, is_categorical, is_text, plain, values_of
-from .expressions import Scope, parse
+from .expressions import FUNCTIONS, Scope, names_in, parse
+
+#: The limits of an expression in a saved file.
+_MOST_CHARACTERS = 10_000
+_MOST_NAMES = 100
 
 
 class Request(NamedTuple):
@@ -44,6 +48,29 @@ class Factor(NamedTuple):
     #: For each contrast, its value at each level. None compares the others with the first.
     contrasts: tuple[tuple[float, ...], ...] | None = None
 
+    def require_storable(self) -> None:
+        """Refuse what a saved file may not hold: other functions, huge expressions, parts that disagree."""
+        expression = self.expression or "0"
+        try:
+            names = list(names_in(parse(expression))) if len(expression) <= _MOST_CHARACTERS else None
+        except (MemoryError, RecursionError):  # As Python's parser reports deep nesting.
+            names = None
+        if names is None or len(names) > _MOST_NAMES:
+            raise ValueError("its formula has too long an expression")
+        if unknown := [name for name, is_called in names if is_called and name not in FUNCTIONS]:
+            raise ValueError(f"its formula calls {', '.join(dict.fromkeys(unknown))}, which is code")
+        if self.levels is None:
+            agree = self.contrasts is None
+        elif self.contrasts is None:
+            agree = len(self.columns) == len(self.levels) - 1
+        else:
+            agree = np.array(self.contrasts, float).shape == (len(self.columns), len(self.levels))
+        if not (agree and self.width(True) and self.width(False)):
+            raise ValueError("the levels and columns of a factor disagree")
+
+    def width(self, reduced: bool) -> int:
+        return len(self.columns if self.levels is None or reduced else self.levels)
+
     def column_names(self, reduced: bool) -> tuple[str, ...]:
         """A categorical factor that is not `reduced` to its contrasts has a column for every level."""
         if self.levels is None or reduced:
@@ -55,7 +82,7 @@ class Factor(NamedTuple):
         if self.levels is None:
             return values[:, j]
         if reduced and self.contrasts is not None:
-            return np.array(self.contrasts[j])[values]
+            return np.array(self.contrasts[j], float)[values]
         return values == (j + 1 if reduced else j)
 
     def values(self, frame: Any, rows: np.ndarray, functions: Mapping[str, Any]) -> np.ndarray:
@@ -63,7 +90,9 @@ class Factor(NamedTuple):
         state = json.loads(self.state, object_hook=_revived)
         found = _evaluated(self, Scope(frame, state, functions))
         if self.levels is None:
-            return _numbers(self.name, found, rows)
+            if (matrix := _numbers(self.name, found, rows)).shape[1] != len(self.columns):
+                raise InputError("x", f"{self.name} gives other columns than it did in the fit. Fit again.")
+            return matrix
         seen, codes = distinct(found)
         position = {level: j for j, level in enumerate(self.levels)}
         numbers = np.array([position.get(plain(level), -1) for level in seen])
@@ -81,11 +110,8 @@ class Factor(NamedTuple):
 
 
 def _revived(entries: dict[str, Any]) -> dict[Any, Any]:
-    """A JSON object with the integer keys and the arrays that it stands for."""
-    return {
-        int(key) if key.isdigit() else key: np.array(value) if isinstance(value, list) else value
-        for key, value in entries.items()
-    }
+    """A JSON object with the integer keys that it stands for."""
+    return {int(key) if key.isdigit() else key: value for key, value in entries.items()}
 
 
 def _evaluated(factor: Request | Factor, scope: Scope) -> Any:
@@ -97,7 +123,7 @@ def _evaluated(factor: Request | Factor, scope: Scope) -> Any:
             values = np.asarray(scope.value(parse(factor.expression)))
     except (InputError, InputTypeError):
         raise
-    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise InputError("x", f"{factor.name} cannot be computed from these data: {error}") from error
     if values.ndim not in (1, 2) or values.shape[0] != len(scope.frame) or not values.size:
         raise InputError("x", f"{factor.name} has shape {values.shape}, but must give a value for each row.")

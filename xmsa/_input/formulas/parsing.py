@@ -5,7 +5,7 @@ import builtins
 import collections
 import functools
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -133,10 +133,10 @@ def _sides(text: str, available: list[str]) -> tuple[Any, Any]:
     return left, right
 
 
-def parse_formula(text: str, frame: Any, intercept: bool, reserved: Any = None) -> Formula:
-    """The formula `text` on the columns of `frame`. Its ``.`` leaves out the `reserved` column."""
+def parse_formula(text: str, frame: Any, intercept: bool, reserved: Collection[str] = ()) -> Formula:
+    """The formula `text` on the columns of `frame`. Its ``.`` leaves out the `reserved` columns."""
     reader = _Reader(frame)
-    available = [column for column in frame.columns if isinstance(column, str) and column != reserved]
+    available = [column for column in frame.columns if isinstance(column, str) and column not in reserved]
     left, right = _sides(text, available)
     responses = [reader.request(term.factors[0]) for term in left]
     if "." in text:  # Formulaic overlooks the columns in some responses, such as center(y).
@@ -145,9 +145,10 @@ def parse_formula(text: str, frame: Any, intercept: bool, reserved: Any = None) 
     if twice := [term for term in left if term in right]:
         raise InputError("x", f"The formula has {twice[0]} on both sides. Take it off the right.")
     products = [term.factors for term in right if str(term) != "1"]
-    if not products:
-        raise InputError("x", f"The formula {text!r} has no predictors. Add one, or use moments().")
+    intercept = intercept and len(products) < len(right)
+    if not (products or intercept):
+        raise InputError("x", f"The formula {text!r} has no predictors and no intercept. Add one.")
     factors = list(dict.fromkeys(factor for product in products for factor in product))
     requests = list(map(reader.request, factors))
     terms = [tuple(map(factors.index, product)) for product in products]
-    return Formula(requests, terms, responses, intercept and len(products) < len(right), reader.functions)
+    return Formula(requests, terms, responses, intercept, reader.functions)
