@@ -52,13 +52,13 @@ def csv_of(values):
 
 @pytest.mark.usefixtures("unillustrated")
 def test_gj(write, reference):
-    write(reference.root / "gj/gj.txt", "-n", 4).assert_says(
+    write(reference.root / "gj/gj.txt", "-n", 4, "--rank").assert_says(
         *(
             "7.5022",
             "0.3497 z(x1)",
             "8.6043",
             "Nearly collinear",
-            "units are mixed",
+            "scales differ",
             "k = 2 is suggested",
             "KMO",
         )
@@ -86,7 +86,7 @@ def test_users_text_stays_text_and_the_page_stands_alone(write, save):
     )
     assert not shown.tags & {"script", "i", "link"}
     pictures = [address for address in shown.addresses if not address.startswith("#")]
-    assert len(pictures) == 12
+    assert len(pictures) == 10
     drawn = [
         ElementTree.fromstring(base64.b64decode(address.removeprefix("data:image/svg+xml;base64,")))
         for address in pictures
@@ -95,7 +95,7 @@ def test_users_text_stays_text_and_the_page_stands_alone(write, save):
 
 
 def test_chinese(write):
-    shown = write(TABLE, "--lang", "zh", "--backend", "numpy", "--drop", "white,urban,single")
+    shown = write(TABLE, "--lang", "zh", "--rank", "--backend", "numpy", "--drop", "white,urban,single")
     shown.assert_says("变量聚类", "样本聚类", "主成分分析", "综合排名", "因子分析", "Alabama")
     assert not re.search(r"\b(the|of is|and|with|rows)\b|--", shown.text)
 
@@ -113,7 +113,7 @@ def test_any_shape(write, save, shape, lang):
 def test_each_omission_has_its_reason(write, save, monkeypatch):
     monkeypatch.setattr(report, "MOST_ROWS", 100)
     file = save(csv_of(np.random.default_rng(0).normal(size=(600, 4))))
-    write(file).assert_says("below 0.6", "sample of 100 of the 600", "first 500 of 600 rows")
+    write(file, "--rank").assert_says("below 0.6", "sample of 100 of the 600", "first 500 of 600 rows")
     write(save("1\n.9 1\n.9 -.2 1\n")).assert_says("Cluster 1", "negative eigenvalue")
     write(save("1\n.7 1\n.6 .5 1\n")).assert_says("PC1 =", "Kaiser's rule")
 

@@ -2,9 +2,10 @@
 
 import html
 import itertools
+import math
 import unicodedata
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .._arrays.core import is_array, to_host
@@ -16,6 +17,10 @@ FrameLibrary = Literal["pandas", "polars"]
 
 _MOST_ROWS = 60
 _MOST_COLUMNS = 14
+# A tiny entry keeps its digits in a column under one of these headings, which spans many powers of ten.
+_WIDE_RANGES = ("p", "Eigenvalue", "Alpha")
+# So it does in a table with one of these as its first heading or title, where each row has its own unit.
+_OWN_UNITS = ("Term", "Column", "Solution")
 
 
 def format_value(value: Any) -> str:
@@ -26,6 +31,13 @@ def format_value(value: Any) -> str:
         return f"{value + 0.0:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e7 else f"{value:.3e}"
     # A name must not be able to move the cursor or break the layout.
     return "".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in str(value))
+
+
+def _column_format(values: Sequence[Any]) -> Callable[[float], str]:
+    """One format for all floats of a column: that which suits the largest."""
+    sizes = [abs(value) for value in values if isinstance(value, float) and math.isfinite(value)]
+    largest = max(sizes, default=0)
+    return ("{:z.4f}" if largest == 0 or 1e-3 <= largest < 1e7 else "{:z.3e}").format
 
 
 def text_width(text: str) -> int:
@@ -42,10 +54,14 @@ def _shortened(values: Any, most: int) -> list[Any]:
 
 @dataclass(frozen=True)
 class Table:
-    """Equally long sequences or 1-D arrays under their headings. The first column labels the rows."""
+    """Equally long sequences or 1-D arrays under their headings. The first column labels the rows.
+
+    `formats` has, by heading, how to write a column's floats.
+    """
 
     title: str
     columns: Mapping[Any, Any]
+    formats: Mapping[Any, Callable[[float], str]] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -73,12 +89,21 @@ class Table:
         index = module.Index(columns[first], name=first or None)
         return module.DataFrame({heading: columns[heading] for heading in others}, index)
 
+    def written(self, heading: Any, values: Sequence[Any]) -> list[str]:
+        """The `heading`, then `values` of its column, as text."""
+        has_own_units = next(iter(self.columns)) in _OWN_UNITS or self.title in _OWN_UNITS
+        keeps_digits = heading in _WIDE_RANGES or (has_own_units and heading != "t")
+        usual = format_value if keeps_digits else _column_format(values)
+        write = self.formats.get(heading, usual)
+        cells = (write(value) if isinstance(value, float) else format_value(value) for value in values)
+        return [format_value(heading), *cells]
+
     def cells(self) -> list[list[str]]:
         """The headings, then the rows, as text. The middle of a long or wide table is left out."""
         columns = []
         for heading in _shortened(list(self.columns), _MOST_COLUMNS):
             values = _shortened(self.columns.get(heading, ()), _MOST_ROWS)
-            columns.append([format_value(value) for value in (heading, *values)])
+            columns.append(self.written(heading, values))
         return [list(row) for row in itertools.zip_longest(*columns, fillvalue="...")]
 
     def text(self) -> str:

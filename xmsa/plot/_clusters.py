@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
+from matplotlib.lines import Line2D
 
 from .. import KChoice, Tree
 from .._distance.variables import VARIABLE_METRICS
@@ -28,17 +29,19 @@ _MEASURES = {
 }
 
 
-def _colours(branches: Branches, clusters: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """The colour of each of `nodes`: that of its cluster, or grey if it spans several."""
+def _colours(branches: Branches, clusters: np.ndarray, first_undone: int, nodes: np.ndarray) -> np.ndarray:
+    """The colour of each of `nodes`: that of its cluster, or grey if it spans several or is in none."""
     colours = to_rgba_array([*palette(), GREY])
-    n, k = len(clusters), int(clusters.max()) + 1
+    k = int(clusters.max()) + 1
     count = len(colours) - 1
     if k > count:  # Colours must repeat, so deal them from left to right, which keeps neighbours apart.
         drawn = clusters[branches.order[branches.edge[branches.tips]]]
+        drawn = drawn[drawn >= 0]
         turn = np.zeros(k, np.int64)
-        turn[drawn] = np.cumsum(np.r_[False, drawn[1:] != drawn[:-1]])
-        clusters = turn[clusters]
-    return colours[np.where(nodes < 2 * n - k, clusters[branches.order[branches.edge[nodes]]] % count, count)]
+        turn[drawn] = np.cumsum(np.diff(drawn, prepend=drawn[:1]) != 0)
+        clusters = np.where(clusters < 0, -1, turn[clusters])
+    own = clusters[branches.order[branches.edge[nodes]]]
+    return colours[np.where((nodes < first_undone) & (own >= 0), own % count, count)]
 
 
 def _cut_level(heights: np.ndarray, kept: int) -> float | None:
@@ -60,7 +63,9 @@ def dendrogram(
     k: int | None = None,
     *,
     height: float | None = None,
+    min_size: float | None = None,
     labels: Labels | None = None,
+    cluster_labels: Labels | None = None,
     max_leaves: int | None = None,
     orientation: Orientation | None = None,
     ax: Axes | None = None,
@@ -77,8 +82,12 @@ def dendrogram(
     height : float, optional
         Or the height of the cut. A dashed line marks the cut, unless ties or inversions leave no
         such height.
+    min_size : int, optional
+        As for `Tree.cut`. Smaller clusters are grey.
     labels : sequence (n,), optional
         For the leaves, and for any rows that were dropped. By default their names, or else their positions.
+    cluster_labels : sequence (k,), optional
+        For a legend of the clusters, which is drawn if each has a colour of its own.
     max_leaves : int, optional
         A larger tree is drawn down to this many branches, labelled with their sizes. By default, a tree
         is drawn whole if its labels fit, and else down to 40 branches, or up to 100 if the cut needs them.
@@ -110,8 +119,11 @@ def dendrogram(
     if given > n:
         names = [names[i] for i in tree._places.tolist()]
     uncut = k is None and height is None
-    clusters = tree._labels(n - len(heights) if uncut else k, height)
-    count = int(clusters.max()) + 1
+    large = None if uncut else tree._large(min_size)
+    k = n - len(heights) if uncut else k
+    clusters = tree._labels(k, height, large)
+    # The small clusters count too.
+    count = n - (tree._merges_below(height) if k is None else tree._merges_leaving(k, large))
     whole, fewest = _limits.DENDROGRAM_LEAVES, _limits.DENDROGRAM_TIPS
     if orientation is None:
         orientation = "right" if max(map(width_of, names[:whole])) > 9 else "top"
@@ -147,7 +159,7 @@ def dendrogram(
     width = np.clip(length / len(tips) / 4, 0.5, 1.4)
     for lines, nodes in [*branches.lines(position), (stems, heads)]:
         segments = list(lines if upright else lines[..., ::-1])
-        colours = _colours(branches, clusters, nodes)
+        colours = _colours(branches, clusters, first_undone, nodes)
         collection = LineCollection(segments, colors=colours, linewidths=width, rasterized=len(nodes) > 5000)
         ax.add_collection(collection, autolim=False)
     if level is not None or branches.is_forest:
@@ -165,6 +177,11 @@ def dendrogram(
         panel.label_ticks(leaf_axis, [names[i] if i < n else f"({branches.size[i]:,})" for i in tips], length)
         if tips.max() >= n:
             panel.name(leaf_axis, "Cluster sizes in brackets")
+    if cluster_labels is not None:
+        key = one_each(cluster_labels, "cluster_labels", int(clusters.max()) + 1, "cluster")
+        if 0 < len(key) <= len(palette()):
+            lines_of_key = [Line2D([], [], color=colour) for colour in palette()]
+            panel.legend(list(zip(lines_of_key, key, strict=False)), "outside")
     if given > n and not branches.hidden:
         panel.note("Incomplete rows dropped: {count:,}", count=given - n)
     if branches.hidden:

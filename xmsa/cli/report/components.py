@@ -1,23 +1,23 @@
-"""Principal components, and the ranking by them."""
+"""Principal components."""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
-import polars as pl
 
 import xmsa
 
 from ..._arrays.core import to_host
 from ..._decomposition.n_components import Request, count_above
-from ..._messages import listed, say
+from ..._messages import say
+from .. import settings
 from ..dataset import Dataset
-from ..messages import DataError, names, quoted
-from ..reading.columns import positions
-from .sections import Equation, Section, attributes, labelled, numbered, shares
+from .sections import Equation, Section, attributes, labelled, numbered
+from .wording import four_decimals, high_and_low, sentences, three_decimals
 
-_MOST_EQUATIONS = 10
+#: A loading of this size ties a variable to a component or factor.
+SALIENT = 0.4
+_MOST_DESCRIBED = 5
 _RULES = {
     "kaiser": "those whose eigenvalue is above the mean (Kaiser's rule)",
     "parallel": "those whose eigenvalue is above what random data would give (parallel analysis)",
@@ -27,8 +27,10 @@ _RULES = {
 
 def fit_components(data: Dataset, request: Request, standardize: bool = True) -> xmsa.PCA:
     if data.is_matrix or len(data.values) > len(data.columns):
-        return xmsa.pca(data.moments, request, standardize=standardize)
-    fit = xmsa.pca(data.x, request, standardize=standardize)  # It forms no p x p matrix.
+        return xmsa.pca(data.moments, request, standardize=standardize, missing=data.missing)
+    fit = xmsa.pca(
+        data.x, request, standardize=standardize, missing=data.missing
+    )  # It forms no p x p matrix.
     return dataclasses.replace(fit, moments=dataclasses.replace(fit.moments, columns=data.columns))
 
 
@@ -41,18 +43,47 @@ def explain_count(section: Section, request: Request | str, fit: xmsa.PCA, k: in
         fit.eigenvalues, fit.thresholds, fit.moments.precision
     ):
         reason = say("although none passes the rule, so it may be noise")
-    template = "Components kept: {k}, with {share:.2%} of the variance, {reason}."
+    template = "Components kept: {k}, with {share:.1%} of the variance, {reason}."
     return section.text(template, k=k, share=float(fit.explained_ratio[:k].sum()), reason=reason)
 
 
-def _equations(components: np.ndarray, terms: Sequence[str]) -> list[Equation]:
-    return [Equation(f"PC{j}", row, terms) for j, row in enumerate(components[:_MOST_EQUATIONS], 1)]
+def is_indefinite(data: Dataset) -> bool:
+    """Whether no data can have these correlations, which gaps or rounding may cause."""
+    if not data.is_matrix and data.missing == "raise":
+        return False
+    return np.linalg.eigvalsh(data.moments.to("numpy").corr)[0] < -1e-12 * len(data.columns)
 
 
-def principal(data: Dataset, request: Request = 0.85, scale: str = "zscore") -> Section:
+def equations(components: np.ndarray, terms: Sequence[str]) -> list[Equation]:
+    leading = enumerate(components[:_MOST_DESCRIBED], 1)
+    return [Equation(f"PC{j}", row, terms, write=four_decimals) for j, row in leading]
+
+
+def add_loadings(
+    section: Section, title: str, data: Dataset, loadings: np.ndarray, columns: dict[str, np.ndarray]
+) -> None:
+    """The table of `columns`, with the variables by where they load most, and then by how much."""
+    size = np.abs(loadings)
+    order = np.lexsort((-size.max(axis=1), size.argmax(axis=1)))
+    in_order = {heading: column[order] for heading, column in columns.items()}
+    section.table(title, labelled(data.variables[order], in_order), three_decimals)
+    section.sheet = labelled(data.variables, columns)
+
+
+def _meanings(data: Dataset, fit: xmsa.PCA) -> list[str]:
+    template = "A high PC{number} ({share:.1%} of the variance) goes with {traits}."
+    return [
+        say(template, number=j + 1, share=fit.shares[j], traits=traits)
+        for j, loadings in enumerate(fit.loadings.T[:_MOST_DESCRIBED])
+        if (traits := high_and_low(data.variables, loadings, SALIENT, 4))
+    ]
+
+
+def principal(data: Dataset, asked: settings.Components) -> Section:
     data.notes.about("Constant, and so in no component: {names}.", data.constant())
-    on_device = fit_components(data, request, scale == "zscore")
+    on_device = fit_components(data, asked.count, asked.standardize)
     fit = on_device.to("numpy")
+    k = fit.n_components
     section = Section(say("Principal components"))
     section.remark(
         "The components are uncorrelated combinations of the variables, each with as much of the remaining "
@@ -64,94 +95,36 @@ def principal(data: Dataset, request: Request = 0.85, scale: str = "zscore") -> 
         )
     else:
         section.text("The covariances are analysed.")
-    section.finding = explain_count(section, request, fit, fit.n_components)
-    eigenvalues = fit.eigenvalues[: max(fit.rank, fit.n_components)]
+    explain_count(section, asked.count, fit, k)
+    section.blocks += (meanings := _meanings(data, fit))
+    template = "Components kept: {k} of {p:,}, with {share:.1%} of the variance."
+    section.finding = sentences(
+        say(template, k=k, p=len(data.columns), share=fit.shares.sum()), *meanings[:1]
+    )
+    eigenvalues = fit.eigenvalues[: max(fit.rank, k)]
     variances = {say("Component"): list(numbered("PC", eigenvalues)), say("Eigenvalue"): eigenvalues}
-    section.table(
-        say("Variance of each component"), variances | shares(fit.explained_ratio[: len(eigenvalues)])
+    section.table_of_shares(
+        say("Variance of each component"), variances, fit.explained_ratio[: len(eigenvalues)]
     )
     section.figure(say("The eigenvalues, from the largest down."), "scree", fit)
-    section.remark(
-        "In the equations, z() is a variable's z-score. Each component's sign is set so that its "
-        "coefficients have a positive sum."
-    )
+    if fit.standardize:
+        section.remark(
+            "In the equations, z() is a variable's z-score. Each component's sign is set so that its "
+            "coefficients have a positive sum."
+        )
     terms = [f"z({name})" if fit.standardize else f"({name} - mean)" for name in data.columns]
-    section.blocks += _equations(fit.components, terms)
-    loadings = numbered("PC", fit.loadings) | {say("Communality"): fit.communalities}
-    section.sheet = labelled(data.variables, loadings)
-    section.table(say("Loadings: correlations of the variables with the components"), section.sheet)
+    section.blocks += equations(fit.components, terms)
+    title = say("Loadings: correlations of the variables with the components")
+    columns = numbered("PC", fit.loadings) | {say("Communality"): fit.communalities}
+    add_loadings(section, title, data, fit.loadings, columns)
     section.facts = attributes(
         fit, "n_components eigenvalues explained_ratio components loadings communalities"
     )
     if data.is_matrix:
         return section
     if fit.rank > 1:
-        plane = fit if fit.n_components > 1 else fit_components(data, 2, fit.standardize).to("numpy")
+        plane = fit if k > 1 else fit_components(data, 2, fit.standardize).to("numpy")
         caption = say("The rows (points) and the variables (arrows) on the first two components.")
-        section.figure(caption, "biplot", plane, data.values, labels=data.labels)
+        section.figure(caption, "biplot", plane, data.values, labels=data.labels, groups=data.group)
     section.add_scores("PC", to_host(on_device.transform(data.x)), data.labels)
-    return section
-
-
-def _smaller_is_better(data: Dataset, keys: Sequence[str]) -> list[str]:
-    chosen = [data.in_file[j] for j in positions(keys, data.in_file, "--smaller-is-better")]
-    for name in chosen:
-        if name == data.target or name not in (*data.columns, *data.left_out):
-            template = "--smaller-is-better names {name}, which is not analysed. Leave it out."
-            raise DataError(template, name=quoted(name))
-    return [name for name in chosen if name in data.columns]
-
-
-def ranking(
-    data: Dataset, request: Request, smaller_is_better: Sequence[str], bootstrap: int, equations: bool = True
-) -> Section:
-    data.require_rows(say("A ranking"))
-    data.notes.about("Constant, and so in no component: {names}.", data.constant())
-    smaller = _smaller_is_better(data, smaller_is_better)
-    kinds: list[Literal["min", "max"]] = ["min" if name in smaller else "max" for name in data.columns]
-    result = xmsa.composite(data.x, request, kinds=kinds, bootstrap=bootstrap).to("numpy")
-    components = result.pca.components
-    section = Section(say("Ranking"))
-    section.remark(
-        "The score adds up the components, each weighted by its share of the variance. The average row "
-        "scores 0."
-    )
-    if smaller:
-        section.text(
-            "Smaller counts as better in {names}, and larger in the rest. The components are those of the "
-            "columns turned accordingly.",
-            names=names(smaller),
-        )
-    else:
-        section.text("Larger counts as better in every column (--smaller-is-better turns one round).")
-    explain_count(section, request, result.pca, len(components))
-    if equations:
-        terms = [f"z(-{name})" if name in smaller else f"z({name})" for name in data.columns]
-        section.blocks += _equations(components, terms)
-    section.blocks.append(Equation(say("Score"), result.weights, list(numbered("PC", result.weights))))
-    if against := names(data.variables.filter(result.weights @ components < -1e-9)):
-        section.text(
-            "A better value of {names} lowers the score, as it runs against the other columns. Check its "
-            "direction.",
-            names=against,
-        )
-    if result.fragile:
-        section.caution(
-            "The sign of {components} is fragile: another sample of rows could flip it and change the ranks.",
-            components=listed(f"PC{j + 1}" for j in result.fragile),
-        )
-    section.figure(say("The composite scores, best first."), "ranking", result, labels=data.labels)
-
-    table = {say("Rank"): result.ranks, say("Score"): result.scores}
-    if result.rank_intervals is not None:
-        table[say("Best rank (95%)")], table[say("Worst rank (95%)")] = result.rank_intervals.T
-    labels = data.labels[result.order]
-    section.sheet = labelled(labels, {heading: column[result.order] for heading, column in table.items()})
-    section.table(say("Ranking"), section.sheet)
-    section.facts = {"labels": data.labels, "ranking": labels, "smaller_is_better": smaller}
-    section.facts |= attributes(result, "scores ranks weights rank_intervals")
-    section.facts |= attributes(result.pca, "n_components eigenvalues components")
-    ends = [*labels[:-1][:3], labels[-1]]
-    *first, last = ends if labels.dtype == pl.String else [say("row {number}", number=end) for end in ends]
-    section.finding = say("Highest: {first}. Lowest: {last}.", first=listed(first), last=last)
     return section

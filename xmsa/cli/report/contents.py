@@ -1,26 +1,33 @@
 """Which analyses the report runs, and why it leaves any out."""
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterator
+from typing import get_args
 
 import numpy as np
 
-from ..._decomposition.n_components import Request
+import xmsa
+
 from ..._messages import say
+from .. import settings
 from ..dataset import Dataset
-from . import clusters
-from .components import principal, ranking
+from ..restating import analysing
+from .clusters import row_clusters
+from .comparison import regressions
+from .components import principal
 from .factors import ADEQUATE, adequacy, common_factors
 from .overview import overview
-from .regression import HIGH_VIF, regression
+from .ranking import ranking
 from .sections import Caution, Section
+from .variables import variable_clusters
 
 # Beyond these sizes a step would take minutes, and its tables and pictures would say little.
 MOST_ROWS, MOST_COLUMNS = 20_000, 500
 
 
 def _omitted(title: str, reason: object) -> Section:
-    finding = say("Not done: {reason}", reason=reason)
-    return Section(title, finding, [finding])
+    """A section that has a line in the summary, and no more."""
+    return Section(title, say("Not done: {reason}", reason=reason))
 
 
 def _out_of_range(title: str, data: Dataset, least: int) -> Section | None:
@@ -28,74 +35,66 @@ def _out_of_range(title: str, data: Dataset, least: int) -> Section | None:
     return None if least <= len(data.columns) <= MOST_COLUMNS else _omitted(title, reason)
 
 
-def _row_clusters(data: Dataset, k: int | None) -> Section:
-    if (n := len(data.values)) <= MOST_ROWS:
-        return clusters.of_rows(data, k)
-    sample = np.sort(np.random.default_rng(0).choice(n, MOST_ROWS, replace=False))
-    section = clusters.of_rows(data.take(sample), k)
-    template = (
-        "To keep the report quick, a random sample of {most:,} of the {n:,} rows is clustered. The command "
-        "'xmsa cluster' takes them all."
-    )
-    section.blocks.insert(0, Caution(say(template, most=MOST_ROWS, n=n)))
-    return section
-
-
-def _factors(data: Dataset) -> Section:
-    section = adequacy(data)
-    if (kmo := section.facts["kmo"]) is None:
-        return _omitted(section.title, section.blocks[0])
-    if kmo < ADEQUATE:
-        template = "KMO is {kmo:.3f}, below 0.6, so the variables share too little for reliable factors."
-        return _omitted(section.title, say(template, kmo=kmo))
-    return common_factors(data)
-
-
-def _regressions(data: Dataset) -> Iterator[Section]:
-    n, p = data.values.shape
-    reason = say("There are too few rows for least squares, so this steadier fit takes its place.")
-    if n > p:
-        yield (least_squares := regression(data))
-        if np.max(least_squares.facts["vif"]) <= HIGH_VIF:
-            return
-        reason = say("Since the predictors are collinear, this steadier fit is given too.")
-    steadier = [regression(data, "ridge", alpha="gcv", standardize=True)]
-    if n > 3:
-        steadier.append(regression(data, "pcr", n_components="cv", standardize=True))
-    for section in steadier:
-        section.blocks.insert(0, reason)
-        yield section
-
-
-def sections(
-    whole: Dataset, k: int | None, components: Request, smaller_is_better: Sequence[str], bootstrap: int
-) -> Iterator[Section]:
-    """The report on `whole`, which has no constant columns."""
-    for option, value in {
-        "--target": whole.target,
-        "--smaller-is-better": smaller_is_better,
-        "-k": k,
-    }.items():
-        if value:
-            whole.require_rows(option)
-    data = whole.without([] if whole.target is None else [whole.target])
-    p = len(data.columns)
-    is_valid = not data.is_matrix or np.linalg.eigvalsh(data.moments.to("numpy").corr)[0] > -1e-12 * p
-    yield overview(whole, data, collinearity=is_valid and 1 < p <= MOST_COLUMNS)
-    yield _out_of_range(say("Clusters of variables"), data, 2) or clusters.of_variables(data)
-    if not is_valid:
+def _impossible(title: str, data: Dataset) -> Section | None:
+    """The omission of an analysis of correlations that are too far from any that data can have."""
+    if not data.is_matrix and data.missing == "raise":
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            xmsa.pca(data.moments, standardize=True)
+    except xmsa.InputError:
         reason = say(
             "the matrix has a negative eigenvalue, so no data can have exactly these correlations. Check "
             "it for slips."
         )
-        yield _omitted(say("Principal components"), reason)
-        yield _omitted(say("Factor analysis"), reason)
+        return _omitted(title, reason)
+    return None
+
+
+def _row_clusters(data: Dataset, asked: settings.RowClusters) -> Section:
+    if (n := len(data.values)) <= MOST_ROWS:
+        return row_clusters(data, asked)
+    sample = data.take(np.sort(np.random.default_rng(0).choice(n, MOST_ROWS, replace=False)))
+    with analysing(sample):
+        section = row_clusters(sample, asked)
+    note = say("A random sample of {most:,} of the {n:,} rows is clustered.", most=MOST_ROWS, n=n)
+    section.blocks.insert(0, Caution(note))
+    return section
+
+
+def _factors(data: Dataset, asked: settings.Report) -> Section:
+    """Factors that were asked for are given even if the data hardly support them."""
+    if "factor" not in asked.parts and asked.factoring.count is None:
+        section = adequacy(data)
+        if (kmo := section.facts["kmo"]) is None:
+            return _omitted(section.title, section.blocks[0])
+        if kmo < ADEQUATE:
+            template = "KMO is {kmo:.3f}, below 0.6, so the variables share too little for reliable factors."
+            return _omitted(section.title, say(template, kmo=kmo))
+    return common_factors(data, asked.factoring)
+
+
+def sections(whole: Dataset, asked: settings.Report) -> Iterator[Section]:
+    """The report on `whole`, which has no constant columns."""
+    parts = asked.parts or get_args(settings.Part)
+    data = whole.without([] if whole.target is None else [whole.target])
+    if asked.rows.k or "rows" in asked.parts:
+        data.require_rows(say("Clusters of rows"))
+    account = overview(whole, data, collinearity=1 < len(data.columns) <= MOST_COLUMNS)
+    # Whatever the sections, the summary says which rows they are about.
+    yield account if "data" in parts else Section(account.title, account.finding)
+    if "ranking" in parts and asked.ranking:
+        yield ranking(data, asked.ranking)
+    if "regression" in parts and asked.regression:
+        yield from regressions(whole, asked.regression)
+    if not data.columns:
         return
-    if not data.is_matrix:
-        yield _row_clusters(data, k)
-    yield principal(data, components)
-    if not data.is_matrix:  # Unless a column is turned, the equations are those of the section before.
-        yield ranking(data, components, smaller_is_better, bootstrap, equations=bool(smaller_is_better))
-    yield _out_of_range(say("Factor analysis"), data, 3) or _factors(data)
-    if whole.target is not None:
-        yield from _regressions(whole)
+    if "variables" in parts:
+        yield _out_of_range(say("Clusters of variables"), data, 2) or variable_clusters(data, asked.variables)
+    if "rows" in parts and not data.is_matrix:
+        yield _row_clusters(data, asked.rows)
+    if "pca" in parts:
+        yield _impossible(say("Principal components"), data) or principal(data, asked.components)
+    if "factor" in parts:
+        title = say("Factor analysis")
+        yield _out_of_range(title, data, 3) or _impossible(title, data) or _factors(data, asked)

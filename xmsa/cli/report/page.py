@@ -3,11 +3,9 @@
 import base64
 import io
 import itertools
-import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import numpy as np
@@ -15,14 +13,13 @@ from matplotlib import pyplot
 
 from ... import __version__, plot
 from ..._messages import language, say
-from ..._results.summary import Table, format_value
+from ..._results.summary import Table
+from ..dataset import Dataset
 from .sections import Block, Figure, Remark, Section
 
 _MOST_ROWS, _MOST_COLUMNS = 500, 16
-# Advice on options is for whoever runs the command, not for the page's readers.
-_HINT = re.compile(r" ?[(（]--[a-z][^)）]*[)）]")
 # Text stays text, which the reader's browser draws: so no Chinese font need be installed.
-_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "xmsa", "savefig.dpi": 150}
+_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "xmsa", "figure.dpi": 72, "savefig.dpi": 150}
 
 
 def _picture(figure: Figure) -> str:
@@ -30,22 +27,20 @@ def _picture(figure: Figure) -> str:
     with pyplot.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "No installed font|Glyph .* missing")
         drawn = getattr(plot, figure.kind)(*figure.arguments, **figure.options, lang=language.get()).figure
+        # Left to `savefig`, the layout would cost a second drawing.
+        drawn.get_layout_engine().execute(drawn)
+        drawn.set_layout_engine(None)
         drawn.savefig(image := io.BytesIO(), format="svg", metadata={"Date": None})
         pyplot.close(drawn)
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 
 
-def _cell(value: Any, heading: str) -> str:
-    value = value.item() if isinstance(value, np.generic) else value
-    return "< 0.0001" if heading == "p" and isinstance(value, float) and value < 1e-4 else format_value(value)
-
-
 def _rows(table: Table) -> Iterator[tuple[str, ...]]:
     """The headings, then the first rows, of the first columns."""
-    shown = list(table.columns.items())[:_MOST_COLUMNS]
-    columns = (
-        [heading, *(_cell(value, heading) for value in column[:_MOST_ROWS])] for heading, column in shown
-    )
+    columns = []
+    for heading, column in list(table.columns.items())[:_MOST_COLUMNS]:
+        values = [value.item() if isinstance(value, np.generic) else value for value in column[:_MOST_ROWS]]
+        columns.append(table.written(heading, values))
     return zip(*columns, strict=True)
 
 
@@ -62,8 +57,8 @@ def _kind(block: Block) -> str:
     return type(block).__name__.lower() if type(block) not in (str, Remark) else "text"
 
 
-def render(sections: list[Section], title: str | None, file: Path) -> str:
-    pyplot.switch_backend("agg")
+def render(sections: list[Section], data: Dataset, title: str | None, file: Path) -> str:
+    pyplot.switch_backend("svg")
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
@@ -71,14 +66,15 @@ def render(sections: list[Section], title: str | None, file: Path) -> str:
     tables, figures = itertools.count(1), itertools.count(1)
     return template.render(
         lang={"en": "en", "zh": "zh-Hans"}[language.get()],
-        title=title or say("Multivariate analysis of {name}", name=file.stem),
+        title=title or data.title or say("Multivariate analysis of {name}", name=file.stem),
         origin=say("From {name}, by xmsa {version}", name=file.name, version=__version__),
+        unit=data.unit_line,
         summary=say("Summary"),
-        sections=sections,
+        sections=[section for section in sections if section.blocks],
+        mentions=[section for section in sections if not section.blocks],
         runs=lambda blocks: [(kind, list(run)) for kind, run in itertools.groupby(blocks, _kind)],
         rows=_rows,
         omissions=_omissions,
-        prose=lambda text: _HINT.sub("", text),
         picture=_picture,
         next_table=lambda: say("Table {number}.", number=next(tables)),
         next_figure=lambda: say("Figure {number}.", number=next(figures)),

@@ -1,149 +1,190 @@
-"""Regression of the target on the other columns."""
+"""What a regression says: how well it predicts, its coefficients, and its predictions."""
 
+import dataclasses
+import math
 from typing import Any
 
 import numpy as np
 
 import xmsa
 
-from ..._arrays.core import to_host
-from ..._decomposition.n_components import Request
-from ..._input.batches import Batch
-from ..._messages import say
-from ..dataset import Dataset
-from ..messages import DataError, names, quoted
+from ..._messages import listed, say
+from ..messages import names, quoted
 from .components import explain_count
-from .sections import Equation, Section, attributes, labelled, p_value
+from .fitting import FOLDS, Accuracy, Fitted, fold_groups
+from .inference import add_inference, with_errors
+from .sections import Equation, Section, attributes, blanked, labelled
+from .wording import p_cell, rows_named, sentences, significant, three_decimals, two_decimals
 
-#: A variance inflation factor above this is the usual sign of collinearity.
-HIGH_VIF = 10
-
+# Measured quantities are seldom predicted with a higher R².
+_TOO_GOOD = 0.9999
 _TITLES = {
     "ols": "Least squares regression",
     "ridge": "Ridge regression",
     "pcr": "Principal component regression",
-}
-_DIAGNOSTICS = {
-    "observed": "The nearer the points are to the line, the better the fit.",
-    "residuals": "The residuals should form a level band.",
-    "qq": "Normal residuals follow the line.",
-    "leverage": "Rows far to the right and far from 0 move the fit most.",
+    "pls": "Partial least squares regression",
+    "stepwise": "Stepwise regression",
 }
 
 
-def _coefficients(fit: Any, terms: list[str]) -> dict[str, Any]:
-    """The table of coefficients, with their tests if the fit has any. What has no value is blank."""
-    columns = {say("Coefficient"): fit.params}
-    if isinstance(fit, xmsa.Regression) and fit.df_resid:
-        low, high = fit.conf_int().T
-        columns |= {say("Std. error"): fit.stderr, "t": fit.tvalues, "p": fit.pvalues}
-        columns |= {"2.5%": low, "97.5%": high, "VIF": [np.nan, *fit.vif]}
-    columns[say("Standardised")] = [np.nan, *fit.standardized_coef]
-    return {say("Term"): terms} | {
-        name: np.where(np.isnan(a), np.array(None), a) for name, a in columns.items()
-    }
+def title_of(fit: Fitted) -> str:
+    return say(_TITLES[fit.method])
 
 
-def _add_inference(section: Section, fit: xmsa.Regression, training: Dataset) -> None:
-    predictors = training.variables[:-1]
-    if aliased := names(predictors.filter(fit.aliased[1:])):
-        section.caution(
-            "The data cannot tell the effect of {names} from that of other columns, so it has no standard "
-            "error.",
-            names=aliased,
+def _verdict(where: str, target: str, accuracy: Accuracy) -> str:
+    values = {"where": where, "target": target, "rmse": significant(accuracy.rmse), "r2": accuracy.r2}
+    if math.isnan(accuracy.r2):
+        template = "{where}, the root mean square error of {target} is {rmse}."
+    elif accuracy.r2 > 0:
+        template = (
+            "{where}, the fit explains {r2:.1%} of the variance of {target}, with a root mean square error "
+            "of {rmse}."
         )
-    section.facts["rank"] = fit.rank
-    if not fit.df_resid:
-        return
-    section.facts |= attributes(fit, "stderr tvalues pvalues vif adjusted_r2 sigma fvalue f_pvalue aic bic")
-    section.facts["conf_int"] = fit.conf_int()
-    template = (
-        "Adjusted R² {adjusted_r2:.4f}. Residual standard error {sigma:.4g}. F = {fvalue:.4g} on {df1} and "
-        "{df2} degrees of freedom, {p}."
-    )
-    section.text(
-        template, **section.facts, df1=fit.df_model, df2=fit.df_resid, p=p_value(float(fit.f_pvalue))
-    )
-    significant = names(predictors.filter(fit.pvalues[1:] < 0.05)) or say("none")
-    section.text("Coefficients that differ from 0 at the 5% level: {names}.", names=significant)
-    if inflated := names(predictors.filter((fit.vif > HIGH_VIF) & ~fit.aliased[1:])):
-        section.text(
-            "The variance inflation factor (VIF) is above 10 for {names}: collinearity makes those "
-            "coefficients unstable.",
-            names=inflated,
+    else:
+        template = (
+            "{where}, the fit predicts {target} no better than the mean of those rows: R² is {r2:z.2f}, and "
+            "the root mean square error {rmse}."
         )
-    x, y = training.values[:, :-1], training.values[:, -1]
-    # An exact fit has no standardised residuals.
-    for kind in _DIAGNOSTICS if fit.sigma > 0 else ("observed", "residuals"):
-        section.figure(say(_DIAGNOSTICS[kind]), "diagnostics", fit, x, y, kind, labels=training.labels)
+    return say(template, **values)
 
 
-def _add_penalty(section: Section, fit: xmsa.Ridge) -> None:
-    reason = say("as asked" if fit.path is None else "the best by generalised cross-validation")
-    section.text("The penalty is {alpha:.4g}, {reason}.", alpha=fit.alpha, reason=reason)
-    section.facts["alpha"] = fit.alpha
-    if fit.path is not None:
-        if fit.alpha in (fit.path.alphas.min(), fit.path.alphas.max()):
-            section.caution("That is at an end of the range tried, so a better one may lie beyond.")
-        section.figure(say("The coefficients shrink as the penalty grows."), "ridge_path", fit)
+def _add_accuracy(section: Section, fit: Fitted, target: str) -> None:
+    """The error on unseen rows comes first, and is the finding."""
+    verdicts = []
+    if tested := fit.tested:
+        verdicts.append(_verdict(say("On the {n:,} rows held out", n=tested.n), target, tested))
+    if validated := fit.validated:
+        verdicts.append(_verdict(say("In cross-validation of {n:,} rows", n=validated.n), target, validated))
+    section.blocks += verdicts or [say("The rows are too few to check how well the fit predicts.")]
+    section.finding = str(section.blocks[0])
+    section.facts["cross_validation"] = validated and dataclasses.asdict(validated)
+    template = "On the {n:,} rows that it was fitted to, R² = {r2:.4f}, which flatters any fit."
+    section.text(template, n=fit.is_training.sum(), r2=float(fit.model.r2))
+    if tested:
+        actual, predicted = fit.actual[fit.is_test], fit.predicted[fit.is_test]
+        error = float(xmsa.relative_l1_error(actual, predicted)) if actual.any() else math.nan
+        if actual.any():
+            section.text("On the rows held out, the relative L1 error is {error:.6f}.", error=error)
+        section.facts |= {"relative_l1_error": error, "rmse": tested.rmse, "test_r2": tested.r2}
+    if validated and validated.r2 > _TOO_GOOD:
+        doubt = section.text(
+            "So close a fit suggests that the target is computed from some of the predictors."
+        )
+        section.finding = sentences(section.finding, doubt)
+    if validated:
+        template = "Cross-validation predicts each of up to {folds} random parts of the rows from the others."
+        section.remark(template, folds=FOLDS)
+        if (groups := fold_groups(fit.data)) is not None:
+            section.text("Rows with the same {name} are held out together.", name=quoted(groups.name))
 
 
-def _add_components(section: Section, fit: xmsa.PCR, request: Request | str, y: np.ndarray) -> None:
-    explain_count(section, request, fit.pca, fit.n_components)
-    section.facts["n_components"] = fit.n_components
-    if fit.path.press is not None and fit.path.press[fit.n_components - 1] > len(y) * y.var():
-        section.caution("In cross-validation, this fit explains none of the target's variance.")
-    section.figure(say("The coefficients with each number of components."), "pcr_path", fit)
-
-
-def _add_test_errors(section: Section, actual: np.ndarray, predicted: np.ndarray) -> None:
-    error = float(xmsa.relative_l1_error(actual, predicted)) if actual.any() else np.nan
-    rmse = float(np.sqrt(np.mean((actual - predicted) ** 2)))
-    template = (
-        "On the other {n:,} rows, the relative L1 error is {error:.6f} and the root mean square error "
-        "{rmse:.6g}."
+def _add_coefficients(section: Section, model: Any, target: str) -> None:
+    """With their tests, if the fit has any. What has no value is blank."""
+    constant = [np.nan] if model.has_intercept else []
+    terms = [*(say("Intercept") for _ in constant), *model.columns]
+    section.facts["terms"] = terms
+    section.blocks.append(
+        Equation(target, model.coef, model.columns, float(model.intercept) if constant else None)
     )
-    section.text(template, n=len(actual), error=error, rmse=rmse)
-    section.facts |= {"relative_l1_error": error, "rmse": rmse}
-
-
-def regression(data: Dataset, method: str = "ols", train: int | None = None, **settings: Any) -> Section:
-    """The target is the last column of `data`. `settings` are those of the function that `method` names."""
-    data.require_rows(say("Regression"))
-    data = data.varying()
-    n = len(data.values)
-    if train is not None and train >= n:
-        template = "--train is {train}, which leaves none of the {n} rows to test on. Lower it."
-        raise DataError(template, train=train, n=n)
-    *predictors, target = data.columns
-    # A batch carries the names, which no array of a back end can.
-    rows = Batch(data.x[:train, :-1], data.x[:train, -1], columns=tuple(predictors), responses=(target,))
-    on_device = getattr(xmsa, method)(rows, rows.y, **settings)
-    fit = on_device.to("numpy")
-    actual = data.values[:, -1]
-    predicted = to_host(on_device.predict(data.x[:, :-1]))
-    terms = [say("Intercept"), *predictors]
-
-    section = Section(say(_TITLES[method]), facts=attributes(fit, "columns intercept coef params r2"))
-    section.facts |= {"method": method, "target": target, "terms": terms, "train": train}
-    section.facts |= {"labels": data.labels, "predicted": predicted}
-    template = "The fit to {n:,} rows explains {r2:.1%} of the variance of {target} (R² = {r2:.4f})."
-    section.finding = section.text(template, target=quoted(target), n=train or n, r2=float(fit.r2))
-    sheet = {"Actual": actual, "Predicted": predicted, "Residual": actual - predicted}
-    if train is not None:
-        _add_test_errors(section, actual[train:], predicted[train:])
-        sheet["Set"] = np.where(np.arange(n) < train, "train", "test")
-    section.sheet = labelled(data.labels, sheet)
-    section.blocks.append(Equation(target, fit.coef, predictors, float(fit.intercept)))
     section.remark(
         "The coefficients are in the original units. The standardised ones are in standard deviations, and "
         "can be compared."
     )
-    section.table(say("Coefficients"), _coefficients(fit, terms))
-    if method == "ols":
-        _add_inference(section, fit, data.take(slice(train)))
-    elif method == "ridge":
-        _add_penalty(section, fit)
+    factors = model.coding.factors if model.coding else ()
+    if any("[T." in name for name in model.columns):
+        references = listed(
+            f"{factor.name} = {level}"
+            for factor in factors
+            for level in factor.levels or ()
+            if any(name.startswith(f"{factor.name}[T.") for name in model.columns)
+            and not any(f"{factor.name}[T.{level}]" in name for name in model.columns)
+        )
+        section.text(
+            "A level, written [T.level], is compared with the reference: {levels}.", levels=references
+        )
+    columns = {say("Coefficient"): model.params}
+    if isinstance(model, xmsa.Regression) and model.df_resid:
+        low, high = model.conf_int().T
+        columns |= {say("Std. error"): model.stderr, "t": model.tvalues, "p": model.pvalues}
+        columns |= {"2.5%": low, "97.5%": high}
+        if not any(factor.levels for factor in factors):  # Else the tests of terms have it.
+            columns["VIF"] = [*constant, *model.vif]
+    if isinstance(model, xmsa.PLS):
+        columns["VIP"] = [*constant, *model.vip]
+    columns[say("Standardised")] = [*constant, *model.standardized_coef]
+    formats = dict.fromkeys(columns, significant) | dict.fromkeys(("t", "VIF", "VIP"), two_decimals)
+    formats |= {"p": p_cell, say("Standardised"): three_decimals}
+    cells = {heading: blanked(values) for heading, values in columns.items()}
+    section.table(say("Coefficients"), {say("Term"): terms} | cells, formats)
+
+
+def _add_penalty(section: Section, model: xmsa.Ridge) -> None:
+    reason = say("as asked" if model.path is None else "the best by generalised cross-validation")
+    section.text("The penalty is {alpha:.4g}, {reason}.", alpha=model.alpha, reason=reason)
+    section.facts["alpha"] = model.alpha
+    if model.path is not None:
+        if model.alpha in (model.path.alphas.min(), model.path.alphas.max()):
+            section.caution("That is at an end of the range tried, so a better one may lie beyond.")
+        section.figure(say("The coefficients shrink as the penalty grows."), "ridge_path", model)
+
+
+def _add_components(section: Section, model: xmsa.PCR | xmsa.PLS, request: Any) -> None:
+    section.facts["n_components"] = k = model.n_components
+    caption = say("The coefficients with each number of components.")
+    if isinstance(model, xmsa.PCR):
+        explain_count(section, request, model.pca, k)
+        section.figure(caption, "pcr_path", model)
+        return
+    reason = say(
+        "the number that predicts best in 10-fold cross-validation" if request == "cv" else "as asked"
+    )
+    section.text("Components kept: {k}, {reason}.", k=k, reason=reason)
+    section.remark("A predictor with a VIP (importance in projection) above 1 matters more than most.")
+    section.facts["vip"] = model.vip
+    section.figure(caption, "pls_path", model)
+
+
+def _add_steps(section: Section, model: xmsa.Stepwise) -> None:
+    criterion = model.path.criterion.upper()
+    kept = names(model.terms) or say("none")
+    section.text("Terms kept by {criterion}: {names}.", criterion=criterion, names=kept)
+    section.text("The tests do not allow for this selection, so they overstate the evidence.")
+    steps = [say("Start"), *model.path.steps[1:]]
+    section.table(say("Steps"), {say("Step"): steps, criterion: model.path.values}, two_decimals)
+    section.facts["steps"] = list(model.path.steps[1:])
+
+
+def _add_predictions(section: Section, fit: Fitted) -> None:
+    sheet = {"Actual": fit.actual, "Predicted": fit.predicted, "Residual": fit.actual - fit.predicted}
+    section.sheet = labelled(fit.data.labels, {heading: blanked(values) for heading, values in sheet.items()})
+    if not fit.is_training.all():
+        section.sheet["Set"] = np.select([fit.is_training, fit.is_test], ["train", "test"], "predict")
+    if len(rows := np.flatnonzero(np.isnan(fit.actual))):
+        columns = labelled(fit.data.labels[rows], {say("Prediction"): fit.predicted[rows]})
+        section.table(say("Predictions for the rows with no target"), columns, significant)
+        known, predicted = fit.actual[fit.is_training], fit.predicted[rows]
+        if (beyond := (predicted < known.min()) | (predicted > known.max())).any():
+            template = "Predicted beyond the range of the fitted targets, and so doubtful: {rows}."
+            section.text(template, rows=rows_named(fit.data.labels[rows[beyond]]))
+        told = say("Rows with no target, which are predicted: {count:,}.", count=len(rows))
+        section.finding = sentences(section.finding, told)
+
+
+def regression(fit: Fitted) -> Section:
+    model = with_errors(fit) if isinstance(fit.model, xmsa.Regression) else fit.model
+    target = model.responses[0]
+    section = Section(title_of(fit), facts=attributes(model, "columns intercept coef params r2"))
+    section.facts |= {"method": fit.method, "target": target, "train": fit.asked.train}
+    section.facts |= {"labels": fit.data.labels, "predicted": fit.predicted}
+    _add_accuracy(section, fit, quoted(target))
+    if isinstance(model, xmsa.Stepwise):
+        _add_steps(section, model)
+    _add_coefficients(section, model, target)
+    if isinstance(model, xmsa.Regression):
+        add_inference(section, fit, model)
+    elif isinstance(model, xmsa.Ridge):
+        _add_penalty(section, model)
     else:
-        _add_components(section, fit, settings["n_components"], actual[:train])
+        _add_components(section, model, fit.asked.components)
+    _add_predictions(section, fit)
     return section

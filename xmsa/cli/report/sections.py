@@ -1,6 +1,6 @@
 """What an analysis hands over, to be printed, written to a file or set in the report."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from ..._messages import say
-from ..._results.summary import Table, format_value
+from ..._results.summary import Table
+from .wording import percent, significant
 
 _MOST_TERMS = 30
 
@@ -29,10 +30,11 @@ class Equation:
     coefficients: np.ndarray
     terms: Sequence[str]
     constant: float | None = None
+    write: Callable[[float], str] = significant
 
     def parts(self, minus: str = "-") -> list[str]:
         def number(value: float) -> str:
-            return f"{minus if value < 0 else '+'} {format_value(abs(float(value)))}"
+            return f"{minus if value < 0 else '+'} {self.write(abs(float(value)))}"
 
         many = len(self.terms) > _MOST_TERMS
         shown = np.argsort(-np.abs(self.coefficients))[:10] if many else range(len(self.terms))
@@ -52,6 +54,7 @@ class Figure:
 
 
 Block: TypeAlias = str | Table | Equation | Figure
+Formats: TypeAlias = Mapping[str, Callable[[float], str]]
 
 
 @dataclass
@@ -71,14 +74,23 @@ class Section:
         self.blocks.append(text := say(template, **values))
         return text
 
-    def remark(self, template: str) -> None:
-        self.blocks.append(Remark(say(template)))
+    def remark(self, template: str, /, **values: object) -> None:
+        self.blocks.append(Remark(say(template, **values)))
 
     def caution(self, template: str, /, **values: object) -> None:
         self.blocks.append(Caution(say(template, **values)))
 
-    def table(self, title: str, columns: dict[str, Any]) -> None:
-        self.blocks.append(Table(title, columns))
+    def table(
+        self, title: str, columns: dict[str, Any], formats: Formats | Callable[[float], str] | None = None
+    ) -> None:
+        """`formats` are by heading, or one for all columns."""
+        by_heading = dict.fromkeys(columns, formats) if callable(formats) else formats
+        self.blocks.append(Table(title, columns, by_heading or {}))
+
+    def table_of_shares(self, title: str, columns: dict[str, Any], ratios: np.ndarray) -> None:
+        """`columns`, then the shares of the variance and their running total."""
+        shares = {say("Share"): ratios, say("Cumulative"): ratios.cumsum()}
+        self.table(title, columns | shares, dict.fromkeys(shares, percent))
 
     def figure(self, caption: str, kind: str, /, *arguments: object, **options: object) -> None:
         self.blocks.append(Figure(caption, kind, arguments, options))
@@ -105,11 +117,6 @@ def numbered(prefix: str, matrix: np.ndarray) -> dict[str, Any]:
     return {f"{prefix}{j}": column for j, column in enumerate(matrix.T, 1)}
 
 
-def shares(ratios: np.ndarray) -> dict[str, Any]:
-    """The columns for the shares of the variance, and for their running total."""
-    columns = {say("Share"): ratios, say("Cumulative"): ratios.cumsum()}
-    return {heading: [f"{ratio:.2%}" for ratio in column] for heading, column in columns.items()}
-
-
-def p_value(p: float) -> str:
-    return "p < 0.0001" if p < 1e-4 else f"p = {p:.4f}"
+def blanked(values: Any) -> list[Any]:
+    """`values` with None, an empty cell, for NaN."""
+    return [None if value != value else value for value in np.asarray(values).tolist()]
