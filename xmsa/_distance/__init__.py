@@ -1,1 +1,3 @@
 """Distances between rows."""
+
+from . import schema as schema

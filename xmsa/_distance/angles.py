@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._arrays.autograd import with_gradient
-from .._arrays.core import detach, namespace, tracks_gradient, widen, widest_float
+from .._arrays.core import detach, namespace, to_host, tracks_gradient, widen, widest_float
 from .._arrays.double_words import DoubleWord, divide, multiply, rounded_to, subtract
 from .._arrays.floats import digits, largest_along, leading_power, two_sum
 from .._arrays.indexing import filled, put, take, where_true
 from .._arrays.linalg import squared_norms
 from .._arrays.types import Array
 from .._errors import InputError
+from .._messages import Code, Listed, Message
 from .blocks import block_height, equal_spans, map_rows
 from .close_pairs import crowded_rows
 from .duplicates import first_copies
@@ -26,6 +27,12 @@ _UNDEFINED = {
     "Drop it, or change the metric.",
     "correlation": "The correlation distance is undefined: row {row} of {argument} is constant. "
     "Drop it, or change the metric.",
+}
+_UNDEFINED_FOR_SEVERAL = {
+    "cosine": "The cosine distance is undefined: rows {rows} of {argument} are all zeros. "
+    "{remedy}, or change the metric.",
+    "correlation": "The correlation distance is undefined: rows {rows} of {argument} are constant. "
+    "{remedy}, or change the metric.",
 }
 
 
@@ -87,6 +94,16 @@ class _Directions:
         return DoubleWord(*two_sum(x.high, x.low - x.high * (excess[:, None] / 2)))
 
 
+def _undefined(metric: str, places: list[tuple[str, int]]) -> InputError:
+    """The error for the first argument that has rows with no direction, with all of them."""
+    argument = places[0][0]
+    rows = Listed(row for table, row in places if table == argument)
+    if len(rows) == 1:
+        return InputError(argument, _UNDEFINED[metric], row=rows[0], rows=rows)
+    remedy = Message("Drop them with {code}", code=Code(f"numpy.delete({argument}, error.rows, axis=0)"))
+    return InputError(argument, _UNDEFINED_FOR_SEVERAL[metric], row=rows[0], rows=rows, remedy=remedy)
+
+
 def angular(metric: str, data: Observations, *, w: Any = None) -> Prepared:
     xp, (x, w) = namespace(data.x), data.weighted(w, relative=True)
     heaviest = 0 if w is None else int(xp.argmax(w))
@@ -99,8 +116,7 @@ def angular(metric: str, data: Observations, *, w: Any = None) -> Prepared:
 
     vectors, undefined = map_rows(rounded, x)
     if (undefined := where_true(undefined)).shape[0]:
-        argument, row = data.locate(int(undefined[0]))
-        raise InputError(argument, _UNDEFINED[metric], row=row)
+        raise _undefined(metric, [data.locate(i) for i in to_host(undefined).tolist()])
 
     def precise(index: Array) -> Prepared:
         rows = take(x, index)

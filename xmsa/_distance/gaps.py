@@ -19,11 +19,11 @@ from .measures import ABSENT, PRESENT
 from .prepared import Observations, Prepared, in_unit
 
 
-def require_some_values(present: Mask, columns: Names | None) -> None:
+def require_some_values(present: Mask, columns: Names | None, name: str) -> None:
     xp = namespace(present)
     if (blank := where_true(~xp.any(present, axis=0))).shape[0]:
         template = "Column {column!r} of {argument} has only missing values. Drop it."
-        raise InputError("x", template, column=name_of(int(blank[0]), columns))
+        raise InputError(name, template, column=name_of(int(blank[0]), columns))
 
 
 def _require_overlap(present: Array, data: Observations) -> None:
@@ -34,7 +34,7 @@ def _require_overlap(present: Array, data: Observations) -> None:
         argument, row = data.locate(int(xp.argmin(counts)))
         template = "Row {row} of {argument} has only missing values in the columns that count. Drop it."
         raise InputError(argument, template, row=row)
-    if 2 * fewest > p or bool(xp.any(xp.min(present, axis=0) == 1)):
+    if data.split == 0 or 2 * fewest > p or bool(xp.any(xp.min(present, axis=0) == 1)):
         return
 
     def suspects(side: slice) -> Array:

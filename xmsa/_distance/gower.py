@@ -15,6 +15,7 @@ from .._arrays.types import Array
 from .._errors import InputError, InputTypeError
 from .._input.frames import as_frame, column_names, frame_values
 from .._input.names import column_order, column_positions, name_of
+from .._input.types import Names
 from .._messages import Code
 from .._runtime.loading import load
 from .gaps import with_states
@@ -70,7 +71,8 @@ def _numbers(series: Any, name: str) -> np.ndarray:
 def _coded(parts: Mapping[str, Any], asymmetric: bool) -> tuple[str | None, list[np.ndarray]]:
     """The kind of a column, and its numbers in each table, which share one code for each category."""
     kinds = {name: _kind(series, name) for name, series in parts.items()}
-    column, found = parts["x"].name, set(filter(None, kinds.values()))
+    column = next(iter(parts.values())).name
+    found = set(filter(None, kinds.values()))
     if len(found) > 1 and found != {"categories", "ordered categories"}:
         problem = f"Column {column!r} holds {kinds['x']} in x, but {kinds['y']} in y."
         raise InputTypeError("y", f"{problem} Convert one of them.")
@@ -105,13 +107,14 @@ def encode(params: Mapping[str, Any], **tables: Any) -> tuple[Sequence[Any], dic
             if hasattr(frame, "columns") and not all(kind.is_numeric() for kind in frame.schema.values()):
                 raise InputTypeError(name, f"{name} has columns of mixed types. Pass both as data frames.")
         return list(tables.values()), dict(params)
-    x, columns = frames["x"], column_names(tables["x"])
-    if "y" in frames and (order := column_order(column_names(tables["y"]), columns, "The tables")):
+    first, *others = frames
+    x, columns = frames[first], column_names(tables[first])
+    if others and (order := column_order(column_names(tables["y"]), columns, "The tables")):
         frames["y"] = frames["y"][:, order]
     p = x.shape[1]
     if any(0 in frame.shape or frame.shape[1] != p for frame in frames.values()):
         shapes = " and ".join(f"{name} has shape {frame.shape}" for name, frame in frames.items())
-        raise InputError("x", f"{shapes}. Pass at least one row, and the same columns.")
+        raise InputError(first, f"{shapes}. Pass at least one row, and the same columns.")
     marked = {
         name: column_positions(picked_columns(params.get(name)), columns, p, name)
         for name in ("categorical", "asymmetric")
@@ -125,6 +128,65 @@ def encode(params: Mapping[str, Any], **tables: Any) -> tuple[Sequence[Any], dic
             marked["categorical" if kind == "categories" else "asymmetric"].append(j)
     named = {name: [name_of(j, columns) for j in places] for name, places in marked.items()}
     return [np.stack(vectors, axis=1) for vectors in zip(*coded, strict=True)], {**params, **named}
+
+
+def _label(level: Any) -> Any:
+    """A category as a saved file can hold it."""
+    level = level.item() if isinstance(level, np.generic) else level
+    return level if level is None or type(level) in (str, int, float, bool) else str(level)
+
+
+def categories_of(table: Any, params: Mapping[str, Any]) -> tuple[Any, ...] | None:
+    """For each column that `encode` has coded, its categories in the order of their codes; else None."""
+    if not hasattr(frame := as_frame(table), "columns"):
+        return None
+    binary = column_positions(params["asymmetric"], column_names(table), frame.shape[1], "asymmetric")
+
+    def levels(j: int, series: Any) -> tuple[Any, ...] | None:
+        kind = _kind(series, "y")
+        if j in binary or kind not in ("categories", "ordered categories"):
+            return None
+        found = dict.fromkeys(_cells(series)) if kind == "categories" else _order(series)
+        return tuple(_label(level) for level in found if level is not None)
+
+    found = tuple(levels(j, series) for j, series in enumerate(frame.iter_columns()))
+    return found if any(found) else None
+
+
+def encode_like(x: Any, columns: Names | None, categories: Any, params: Mapping[str, Any]) -> Any:
+    """The new rows `x` as numbers, given the `columns`, `categories_of` and `params` of an encoded table."""
+    if not hasattr(frame := as_frame(x), "columns"):
+        if categories:
+            raise InputTypeError("x", "y has columns of mixed types. Pass x as a data frame too.")
+        return x
+    if order := column_order(column_names(x), columns, "The tables"):
+        frame = frame[:, order]
+    p = frame.shape[1]
+    if categories and len(categories) != p:
+        raise InputError("x", f"x has {p} column(s) and y has {len(categories)}. Pass the same columns.")
+    nominal, binary = (
+        column_positions(picked_columns(params.get(name)), columns, p, name)
+        for name in ("categorical", "asymmetric")
+    )
+
+    def numbers(j: int, series: Any) -> np.ndarray:
+        kind, (values,) = _coded({"x": series}, j in binary)
+        levels = categories and categories[j]
+        if kind is None or j in binary:
+            return values
+        if bool(levels) != kind.endswith("categories"):
+            problem = f"Column {series.name!r} holds {kind} in x, but not in y."
+            raise InputTypeError("x", f"{problem} Convert one of them.")
+        if not levels:
+            return values
+        codes = {None: math.nan} | {level: float(code) for code, level in enumerate(levels)}
+        values = np.array([codes.get(_label(cell), -1.0) for cell in _cells(series)])
+        if j not in nominal and np.any(values < 0):
+            template = "Column {column!r} has other ordered categories in y than in x. Give both one dtype."
+            raise InputError("x", template, column=series.name)
+        return values
+
+    return np.stack([numbers(j, series) for j, series in enumerate(frame.iter_columns())], axis=1)
 
 
 def _ranks(column: Array) -> Array:
@@ -148,16 +210,20 @@ def gower(data: Observations, *, w: Any = None, categorical: Any = None, asymmet
             raise InputError("asymmetric", template, column=column, option=Code("asymmetric"))
         absent = is_binary & (x == 0)
 
-    def end(gap: float) -> Array:
-        return x if data.present is None else xp.where(data.present, x, gap)
+    def half_range(rows: slice) -> Array:
+        def end(gap: float) -> Array:
+            return x[rows, :] if data.present is None else xp.where(data.present[rows, :], x[rows, :], gap)
 
-    half_range = zero_as_one(xp.max(end(-math.inf), axis=0) / 2 - xp.min(end(math.inf), axis=0) / 2)
-    unit = leading_power(half_range)  # Dividing by it keeps every difference.
+        return xp.max(end(-math.inf), axis=0) / 2 - xp.min(end(math.inf), axis=0) / 2
+
+    whole = half_range(slice(None))
+    unit = leading_power(zero_as_one(whole))  # Dividing by it keeps every difference.
     scaled = x / unit / 16  # Below 1 in range, also where the unit is at its largest.
     if nominal:
         codes = xp.stack([_ranks(x[:, j]) if j in nominal else x[:, j] for j in range(p)], axis=1)
         scaled = xp.where(is_nominal, codes, scaled)
-    stretch = xp.where(is_nominal, 1.0, unit / half_range * 8)
+    sampled = half_range(data.sample) if data.indexed else whole
+    stretch = xp.where(is_nominal, 1.0, xp.where(sampled > 0, unit / zero_as_one(sampled) * 8, 0.0))
 
     rows, relative = replace(data, x=scaled).weighted(w, relative=True)
     stretch = replace(data, x=stretch[None, :]).weighted(w)[0][0, :]

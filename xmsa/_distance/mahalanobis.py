@@ -106,29 +106,29 @@ def _spans_all_directions(x: Array, origin: Array, units: Array) -> bool:
     return float(values[0]) > rounding * max(float(values[-1]), x.shape[0] / 1024)
 
 
-def _centred(x: DoubleWord) -> Array:
-    centred = x.high - column_medians(detach(x.high))
-    centred += x.low
+def _centred(x: DoubleWord, sample: slice) -> Array:
+    centred = x.high[sample, :] - column_medians(detach(x.high[sample, :]))
+    centred += x.low[sample, :]
     return centred
 
 
-def _principal_axes(x: DoubleWord) -> tuple[Array, Array]:
+def _principal_axes(x: DoubleWord, sample: slice) -> tuple[Array, Array]:
     """The eigenvalues, up to a factor, and the eigenvectors of the covariance."""
-    xp, centred = namespace(x.high), detach(_centred(x))
+    xp, centred = namespace(x.high), detach(_centred(x, sample))
     centred /= largest_magnitude(centred)
     centred -= xp.mean(centred, axis=0)
     return xp.linalg.eigh(matmul(centred.T, centred))
 
 
-def _decorrelated(x: Array, units: Array) -> DoubleWord | None:
-    """A linear image of `x` with a well-conditioned covariance; None if there is none.
+def _decorrelated(x: Array, units: Array, sample: slice) -> DoubleWord | None:
+    """A linear image of `x` whose `sample` has a well-conditioned covariance; None if there is none.
 
     Mahalanobis distances are the same in any such image. Each round whitens as far as rounding allows.
     """
     xp, eps = namespace(x), float(namespace(x).finfo(units.dtype).eps)
     rows = DoubleWord(*map_rows(lambda part: (widen(part) / units, xp.zeros_like(widen(part))), x))
     for _ in range(_ROUNDS):
-        values, vectors = _principal_axes(rows)
+        values, vectors = _principal_axes(rows, sample)
         if float(values[0]) > _well_conditioned(values) * float(values[-1]):
             return rows
         floor = xp.maximum(values[0], 16 * eps * values[-1])
@@ -138,8 +138,9 @@ def _decorrelated(x: Array, units: Array) -> DoubleWord | None:
 
 def _estimated(data: Observations) -> tuple[Array, Array | None, Array]:
     """The rows, their remainders or None, and a matrix W for which W W' is their inverse covariance."""
-    xp, n = namespace(data.x), data.x.shape[0]
-    varying = where_true(~column_moments(data.x).constant)
+    xp, sample = namespace(data.x), data.sample
+    n = sample.stop - sample.start
+    varying = where_true(~column_moments(data.x[sample, :]).constant)
     if n <= (p := varying.shape[0] or data.x.shape[1]):
         template = "The covariance of {p} columns in {n} rows is singular. Add rows, or pass {option}."
         raise InputError("x", template, p=p, n=n, option=Code("VI"))
@@ -148,7 +149,7 @@ def _estimated(data: Observations) -> tuple[Array, Array | None, Array]:
             "x", "The covariance is singular: every column is constant. Pass {option}.", option=Code("VI")
         )
     x = data.x if p == data.x.shape[1] else take(data.x, varying, axis=1)
-    summary = product_moments(widen(x))
+    summary = product_moments(widen(x[sample, :]))
     values, vectors = xp.linalg.eigh(detach(summary.wide_corr))
     lowest, weakest = float(values[0]), vectors[:, 0]
     units = detach(summary.spread())
@@ -159,10 +160,10 @@ def _estimated(data: Observations) -> tuple[Array, Array | None, Array]:
     if full_rank and lowest > _well_conditioned(values):
         return x, None, _whitening(summary)
     if not full_rank:
-        origin, units = _typical_gaps(widen(detach(x)))
-        full_rank = _spans_all_directions(detach(x), origin, units)
-    if full_rank and (rows := _decorrelated(x, leading_power(units))) is not None:
-        return *rows, _whitening(product_moments(_centred(rows)))
+        origin, units = _typical_gaps(widen(detach(x[sample, :])))
+        full_rank = _spans_all_directions(detach(x[sample, :]), origin, units)
+    if full_rank and (rows := _decorrelated(x, leading_power(units), sample)) is not None:
+        return *rows, _whitening(product_moments(_centred(rows, sample)))
     involved = Listed(name_of(j, data.columns) for j in to_host(varying[xp.abs(weakest) > 1e-3]))
     template = "The covariance is singular: column(s) {columns} are collinear. Drop some, or pass {option}."
     raise InputError("x", template, columns=involved, option=Code("VI"))

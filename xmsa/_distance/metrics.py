@@ -57,6 +57,9 @@ Metric = Literal[
     "yule",
     "jensenshannon",
     "gower",
+    "l1",
+    "l2",
+    "manhattan",
 ]
 
 
@@ -87,13 +90,14 @@ def _minkowski(data: Observations, *, p: float = 2, w: Any = None) -> Prepared:
 
 
 def _seuclidean(data: Observations, *, V: Any = None) -> Prepared:
-    xp = namespace(data.x)
+    xp, sample = namespace(data.x), data.x[data.sample, :]
     if V is None and data.present is not None:
-        spread = column_moments(with_column_means(widen(data.x), data.present)).spread()
-        counts = xp.sum(xp.astype(data.present, spread.dtype), axis=0)
-        spread = spread * xp.sqrt((data.x.shape[0] - 1) / zero_as_one(counts - 1))
+        present = data.present[data.sample, :]
+        spread = column_moments(with_column_means(widen(sample), present)).spread()
+        counts = xp.sum(xp.astype(present, spread.dtype), axis=0)
+        spread = spread * xp.sqrt((sample.shape[0] - 1) / zero_as_one(counts - 1))
     elif V is None:
-        spread = column_moments(data.x).spread()
+        spread = column_moments(sample).spread()
     else:
         V = data.per_column(V, "V")
         if bool(xp.any(V <= 0)):
@@ -185,8 +189,16 @@ METRICS: dict[str, Callable[..., Prepared]] = {
     "jensenshannon": jensenshannon,
     "gower": gower,
 }
+#: scikit-learn's other names.
+ALIASES = {"l1": "cityblock", "l2": "euclidean", "manhattan": "cityblock"}
+METRIC_NAMES = *METRICS, *ALIASES
 #: These transform a row as a whole, so no column can be left out for one pair.
-_NEED_WHOLE_ROWS = "mahalanobis", "cosine", "correlation", "jensenshannon", "precomputed"
+_NEED_WHOLE_ROWS = "mahalanobis", "cosine", "correlation", "jensenshannon", "precomputed", "inner_product"
+
+
+def own_name(metric: Any) -> Any:
+    """The name that `METRICS` has for an alias; anything else as it is."""
+    return ALIASES.get(metric, metric) if isinstance(metric, str) else metric
 
 
 def missing_rule(missing: Missing | None, metric: str) -> Missing:
@@ -210,21 +222,42 @@ def _without_gaps(data: Observations, missing: Missing) -> tuple[Observations, A
     """`data` with its incomplete rows dropped, and which those were; or with 0 in its gaps, and None."""
     xp, rows = namespace(data.x), data.x
     present = ~xp.isnan(rows)
-    require_some_values(present, data.columns)
+    require_some_values(present[data.sample, :], data.columns, "y" if data.indexed else "x")
     if missing == "pairwise":
         rows = xp.where(present, rows, 0.0)
         return replace(data, x=rows, extent=extent_of(rows), present=present), None
     dropped = incomplete_rows(rows)
     kept = kept_rows(rows.shape[0], dropped)
     split = int(kept.searchsorted(data.split))
-    if split == 0 or (split == len(kept) and data.split < rows.shape[0]):
+    if split == 0 < data.split or (split == len(kept) and data.split < rows.shape[0]):
         template = (
             "Every row of {argument} has a missing value. Drop the columns with most, or pass {option}."
         )
-        raise InputError("y" if split else "x", template, option=Code("missing", "pairwise"))
+        raise InputError(
+            "y" if split or not data.split else "x", template, option=Code("missing", "pairwise")
+        )
     rows = without_rows(rows, dropped)
     places: dict[str, Any] = {"split": split, "origin": kept, "dropped_from_x": data.split - split}
     return replace(data, x=rows, extent=extent_of(rows), **places), dropped
+
+
+def observed(
+    x: Array, y: Array | None, columns: Names | None, precise: bool, missing: Missing, indexed: bool
+) -> tuple[Observations, Any]:
+    """The checked rows of `x` and `y`, and which were dropped, or None."""
+    xp = namespace(x)
+    rows = x if y is None else xp.concat([x, y])
+    if precise and rows.dtype != widest_float(rows):  # No float32 is too small for float64.
+        extent = Extent(2.0**-149, largest_magnitude(rows))
+    else:
+        extent = extent_of(rows)
+    data = Observations(rows, extent, x.shape[0], columns, precise, indexed=indexed)
+    if math.isfinite(extent.largest):
+        return data, None
+    checked = rows if missing == "raise" else xp.where(xp.isnan(rows), 0.0, rows)
+    require_finite(checked[: data.split, :], "x", columns=columns)
+    require_finite(checked[data.split :, :], "y", columns=columns)
+    return _without_gaps(data, missing)
 
 
 def prepare(
@@ -235,28 +268,22 @@ def prepare(
     columns: Names | None = None,
     precise: bool = False,
     missing: Missing | None = None,
+    indexed: bool = False,
 ) -> Prepared:
-    """The rows of `x`, followed by those of `y`, checked and ready for `metric`."""
-    require_option(metric, "metric", METRICS)
+    """The rows of `x`, followed by those of `y`, checked and ready for `metric`.
+
+    If `y` is `indexed`, it alone gives the default variances and ranges, and `x` may have no rows.
+    """
+    require_option(metric, "metric", METRIC_NAMES)
+    metric = own_name(metric)
     missing = missing_rule(missing, metric)
     for name in params:
         if name not in _parameters(metric):
             raise InputTypeError(
                 name, f"The {metric} metric has no parameter {name!r}. It takes {_parameters(metric)}."
             )
-    xp = namespace(x)
-    rows = x if y is None else xp.concat([x, y])
     with quiet_overflow():
-        if precise and rows.dtype != widest_float(rows):  # No float32 is too small for float64.
-            extent = Extent(2.0**-149, largest_magnitude(rows))
-        else:
-            extent = extent_of(rows)
-        data, dropped = Observations(rows, extent, x.shape[0], columns, precise), None
-        if not math.isfinite(extent.largest):
-            checked = rows if missing == "raise" else xp.where(xp.isnan(rows), 0.0, rows)
-            require_finite(checked[: data.split, :], "x", columns=columns)
-            require_finite(checked[data.split :, :], "y", columns=columns)
-            data, dropped = _without_gaps(data, missing)
+        data, dropped = observed(x, y, columns, precise, missing, indexed)
         prepared = METRICS[metric](data, **params)
         if data.present is not None and prepared.measure.shares is None:
             return with_states(prepared, data, params.get("w"))

@@ -37,6 +37,13 @@ class Observations:
     origin: np.ndarray | None = None
     #: How many rows of x were dropped.
     dropped_from_x: int = 0
+    #: Whether variances and ranges come from the rows of y alone.
+    indexed: bool = False
+
+    @property
+    def sample(self) -> slice:
+        """The rows from which variances and ranges are estimated."""
+        return slice(self.split if self.indexed else 0, self.x.shape[0])
 
     def locate(self, i: int) -> tuple[str, int]:
         """The argument that row `i` came from, and its position there."""

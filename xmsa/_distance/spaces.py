@@ -53,9 +53,9 @@ from .gower import encode
 from .groups import Members, linked
 from .mahalanobis import scaled
 from .measures import Measure, Summand
-from .metrics import METRICS, missing_rule, prepare
+from .metrics import METRIC_NAMES, missing_rule, prepare
 from .pairwise import Targets, paired
-from .prepared import squares_at_limit
+from .prepared import Prepared, squares_at_limit
 from .ranges import extent_of, too_wide, unit_below, unit_for_squares, unit_for_sums
 
 
@@ -344,7 +344,7 @@ def open_space(
 
     The parameters that a result has `kept` serve where `params` has none. They are moved to where `x` is.
     """
-    require_option(metric, "metric", [*METRICS, "precomputed"])
+    require_option(metric, "metric", [*METRIC_NAMES, "precomputed"])
     missing = missing_rule(missing, metric)
     columns = column_names(x)
     if metric == "gower":
@@ -363,12 +363,17 @@ def open_space(
             f"x has shape {tuple(x.shape)}. For condensed distances, pass metric='precomputed'; "
             "for one variable, reshape it to (-1, 1).",
         )
-    p = as_matrix(x, "x").shape[1]
+    as_matrix(x, "x")
     if view is not None:
         params = {name: to_host(v) if is_array(v) and on_cpu(v) else v for name, v in params.items()}
     moved = {name: from_host(to_host(v), x) if is_array(v) else v for name, v in (kept or {}).items()}
     prepared = prepare(metric, {**moved, **params}, x, columns=columns, precise=True, missing=missing)
     _warn_of_distances(x)
+    return points_of(prepared, x.shape[1]), given
+
+
+def points_of(prepared: Prepared, p: int) -> Points:
+    """The space of rows of `p` columns that were `prepared` precisely."""
     measure, factors = map_arrays(detach, prepared.measure), prepared.factors
     if measure.squared:  # Then the square root of a distance is Euclidean.
         factors += (1 / measure.divisor,)
@@ -378,4 +383,4 @@ def open_space(
     n = rows.shape[0]
     operations = n * n * (6 + (p / 8 if measure.sums_squares else p))
     parts = n, rows[0, :1], operations, tile_size(rows), factors, rows, measure, remainder
-    return Points(*parts, dropped=prepared.dropped), given
+    return Points(*parts, dropped=prepared.dropped)
