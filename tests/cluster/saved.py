@@ -4,7 +4,6 @@ import numpy as np
 
 import xmsa
 from xmsa._arrays.core import to_host
-from xmsa._cluster.profiles import profile
 
 
 def examples(x, y):
@@ -18,7 +17,7 @@ def examples(x, y):
         "Tree-weighted": xmsa.linkage(x, "average", "minkowski", p=3, w=[1, 2, 3, 4, 5]),
         "Tree-variables": xmsa.cluster_variables(x),
         "KChoice": xmsa.choose_k(x, tree, range(2, 5)),
-        "Profile": profile(x, tree.cut(3), tree=tree),
-        "Profile-medoids": profile(x, tree.cut(2, min_size=3), "seuclidean"),
-        "Classifier": profile(x, tree.cut(2), method="average")._classifier,
+        "Profile": xmsa.profile(x, tree.cut(3), tree=tree),
+        "Profile-medoids": xmsa.profile(x, tree.cut(2, min_size=3), "seuclidean"),
+        "Classifier": xmsa.profile(x, tree.cut(2), method="average")._classifier,
     }

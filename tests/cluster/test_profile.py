@@ -5,7 +5,6 @@ import pytest
 
 import xmsa
 from xmsa._arrays.core import to_host
-from xmsa._cluster.profiles import profile
 
 from .test_cuts import blobs
 
@@ -42,7 +41,7 @@ def test_sizes_means_and_medoids(backend, metric):
     x = blobs(0, 70)
     labels = np.random.default_rng(0).choice([-1, 2, 5, 11], 70)
     labels[9] = 7
-    found = profile(backend.array(x), backend.array(labels, "int64"), metric)
+    found = xmsa.profile(backend.array(x), backend.array(labels, "int64"), metric)
     params = {"seuclidean": {"V": x.var(0, ddof=1)}, "mahalanobis": {"VI": np.linalg.inv(np.cov(x.T))}}
     params = params.get(metric, {})
     d = cdist(x, x, metric, **params)
@@ -69,14 +68,14 @@ def test_new_rows_follow_the_rule_of_the_tree(backend, method, metric):
     tree = xmsa.linkage(x, method, metric)
     labels = tree.cut(4, min_size=2)
     expected = nearest_by_merging(d, between, tree, to_host(labels), np.ones(40))
-    assert to_host(profile(x, labels, tree=tree).predict(new)).tolist() == expected.tolist()
+    assert to_host(xmsa.profile(x, labels, tree=tree).predict(new)).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize("method", ["single", "complete", "average"])
 def test_many_tiles_give_the_same(method):
     rng = np.random.default_rng(2)
     x, new, labels = rng.normal(size=(2500, 4)), rng.normal(size=(300, 4)), rng.integers(5, size=2500)
-    found = profile(x, labels, "cosine", method=method)
+    found = xmsa.profile(x, labels, "cosine", method=method)
     d, reduce = cdist(new, x, "cosine"), {"single": np.min, "complete": np.max, "average": np.mean}[method]
     assert (
         found.predict(new).tolist() == np.argmin([reduce(d[:, labels == c], 1) for c in range(5)], 0).tolist()
@@ -89,13 +88,13 @@ def test_many_tiles_give_the_same(method):
 def test_gaps(backend):
     x = backend.array(np.array([[0, 0], [1, np.nan], [2, 2], [10, 10], [12, np.nan]]))
     new = backend.array(np.array([[np.nan, 9], [1, 1]]))
-    dropped = profile(x, [0, 0, 0, 1, 1], missing="drop")
+    dropped = xmsa.profile(x, [0, 0, 0, 1, 1], missing="drop")
     assert (to_host(dropped.sizes).tolist(), to_host(dropped.medoids).tolist()) == ([2, 1], [0, 3])
     assert (dropped.n_dropped, to_host(dropped.predict(new)).tolist()) == (2, [-1, 0])
     assert to_host(dropped.predict(new[:1, :])).tolist() == [-1]
-    assert to_host(profile(x, [0, 0, 0, 1, 1], missing="pairwise").means).tolist() == [[1, 1], [11, 10]]
+    assert to_host(xmsa.profile(x, [0, 0, 0, 1, 1], missing="pairwise").means).tolist() == [[1, 1], [11, 10]]
     with pytest.raises(xmsa.InputError, match="row 0"):
-        profile(x[2:4, :], [0, 1]).predict(new)
+        xmsa.profile(x[2:4, :], [0, 1]).predict(new)
 
 
 def test_a_frame_of_mixed_types_keeps_its_categories_and_ranges(tmp_path):
@@ -104,7 +103,7 @@ def test_a_frame_of_mixed_types_keeps_its_categories_and_ranges(tmp_path):
         {"pay": [0.0, 1, 9, 10, 100], "town": list("aabbc"), "car": [True, True, True, False, True]},
         index=list("vwxyz"),
     )
-    found = profile(frame, ["low", "low", "high", "high", "top"], "gower", method="average")
+    found = xmsa.profile(frame, ["low", "low", "high", "high", "top"], "gower", method="average")
     xmsa.save(found, tmp_path / "profile.xmsa")
     new = pd.DataFrame({"town": list("bqaq"), "car": True, "pay": [0.0, 0.0, 30, 1e9]})
     for each in (found, xmsa.load(tmp_path / "profile.xmsa")):
@@ -116,13 +115,13 @@ def test_a_frame_of_mixed_types_keeps_its_categories_and_ranges(tmp_path):
 
 def test_a_column_without_variance_does_not_count():
     x = np.array([[0, 7], [0.1, 7], [-0.1, 7], [0, 7], [1, 7]])
-    assert profile(x, [0, 0, 0, 0, 1], "seuclidean", method="ward").predict([[0.1, 900]]).tolist() == [0]
+    assert xmsa.profile(x, [0, 0, 0, 0, 1], "seuclidean", method="ward").predict([[0.1, 900]]).tolist() == [0]
 
 
 def test_variables_are_profiled_by_their_distances():
     x = blobs(4, 50, 6)
     tree = xmsa.cluster_variables(x)
-    found = profile(x, tree.cut(2), tree=tree)
+    found = xmsa.profile(x, tree.cut(2), tree=tree)
     assert found.means is None
     assert found.predict(1 - np.abs(np.corrcoef(x.T))).tolist() == tree.cut(2).tolist()
 
@@ -140,4 +139,4 @@ def test_variables_are_profiled_by_their_distances():
 )
 def test_bad_arguments(options, problem):
     with pytest.raises((xmsa.InputError, xmsa.InputTypeError), match=problem):
-        profile(blobs(0, 4), **{"labels": [0, 0, 1, 1]} | options)
+        xmsa.profile(blobs(0, 4), **{"labels": [0, 0, 1, 1]} | options)

@@ -1,6 +1,7 @@
 """Assigning new rows to clusters, by the rule of a linkage method."""
 
 import json
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from .._arrays.core import detach, from_host, namespace, to_host, widen
 from .._arrays.floats import quiet_overflow
 from .._arrays.indexing import filled, positions, spans, take
 from .._arrays.types import Array, ArrayT
+from .._distance.gower import encode
 from .._distance.groups import reduce_groups
 from .._distance.metrics import prepare
 from .._distance.pairwise import Targets
@@ -29,6 +31,8 @@ from .._runtime.loading import load
 from .._runtime.threads import joined_map
 from .._runtime.tiles import tile_size
 from .lance_williams import Rule
+from .tree import metric_fields
+from .weights import ESTIMATED, estimate
 
 PARAMETERS = ("w", "p", "V", "VI", "categorical", "asymmetric")
 
@@ -37,7 +41,7 @@ def _cells(series: Any) -> list[Any]:
     return [None if gap else cell for cell, gap in zip(series.to_list(), series.is_null(), strict=True)]
 
 
-def category_codes(x: Any, coded: np.ndarray) -> tuple[str, ...]:
+def _category_codes(x: Any, coded: np.ndarray) -> tuple[str, ...]:
     """For each column of the frame `x`, the numbers that its categories have in `coded`, as JSON."""
     nw, codes = load("narwhals.stable.v2"), []
     for series, numbers in zip(as_frame(x).iter_columns(), coded.T, strict=True):
@@ -47,6 +51,26 @@ def category_codes(x: Any, coded: np.ndarray) -> tuple[str, ...]:
         found = zip(cells, numbers.tolist(), strict=False)
         codes.append(json.dumps({str(cell): code for cell, code in found if cell is not None}))
     return tuple(codes)
+
+
+def fixed_metric(
+    x: Any, table: Array, metric: str, params: dict[str, Any], rows: np.ndarray
+) -> dict[str, Any]:
+    """The fields of a `Classifier` that keep new rows from changing what the metric took from `rows`."""
+    xp, extra = namespace(table), dict[str, Any]()
+    estimated = metric in ESTIMATED and params.get(ESTIMATED[metric]) is None
+    if estimated or metric == "gower":
+        values = take(table, from_host(rows, table))
+        low = xp.min(xp.where(xp.isnan(values), math.inf, values), axis=0)
+        extra["ranges"] = xp.stack([low, xp.max(xp.where(xp.isnan(values), -math.inf, values), axis=0)])
+    if estimated:
+        params = params | {ESTIMATED[metric]: estimate(metric, values, None)}
+    if metric == "gower":
+        (coded,), params = encode(params, x=x)
+        if coded is not x and set(codes := _category_codes(x, coded)) != {"{}"}:
+            extra["codes"] = codes
+    fields = metric_fields(x, params, table)
+    return {name: fields[name] for name in PARAMETERS if name in fields} | extra
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,6 +98,11 @@ class Classifier(Result[ArrayT]):
 
     def _marked(self, name: str, columns: Names | None) -> list[int]:
         return column_positions(list(getattr(self, name) or ()), columns, self.width, name)
+
+    def _categories(self, columns: Names | None) -> list[bool]:
+        """Which columns hold categories."""
+        nominal = self._marked("categorical", columns)
+        return [j in nominal or bool(self.codes and json.loads(self.codes[j])) for j in range(self.width)]
 
     def _coded(self, x: Any, codes: tuple[str, ...], columns: Names | None) -> list[tuple[Any, ...]]:
         """A frame of mixed types in the numbers of the fitted one. A new category differs from them all."""

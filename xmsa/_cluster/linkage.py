@@ -14,7 +14,7 @@ from .._arrays.indexing import empty, filled, positions, reduce_into, where_true
 from .._arrays.types import A, Array
 from .._distance.duplicates import first_copies
 from .._distance.metrics import Metric, missing_rule
-from .._distance.spaces import Points, Space, open_space
+from .._distance.spaces import Points, Space
 from .._errors import InputError
 from .._input.frames import row_names
 from .._input.missing import Missing
@@ -26,37 +26,47 @@ from .._runtime.progress import progress
 from .._runtime.tiles import holding_tile_size
 from .assembly import assemble
 from .drivers.rounds import Merges
-from .lance_williams import RULES, Method
+from .lance_williams import RULES, Method, Rule
 from .memory import refuse_early, within_memory
 from .plan import Plan, kernel_saving, make_plan
 from .stages import follow_plan
 from .tree import Tree, metric_fields
+from .weights import checked_weights, incomplete, open_weighted_space, rows_of
 
 METHODS = get_args(Method)
 # Merging goes this much past max_height, and the finished heights decide.
 _OVERSHOOT = 1 + 1e-6
 
 
-def _distinct(space: Space, method: Method) -> tuple[Space, Array, Array, list[Merges]]:
-    """The space of the distinct rows, their first rows and counts, and the merges of their copies.
+def _distinct(space: Space, method: Method, size: Array) -> tuple[Space, Array, Array, list[Merges]]:
+    """The space of the distinct rows, their first rows and sizes, and the merges of their copies.
 
     Equal rows would take a round each, so they are merged beforehand. But where other rows may tie with a
     copy, the order of those merges changes the later heights of weighted linkage.
     """
     xp = namespace(space.like)
     rows = positions(space.n, space.like)
-    ones = filled(space.n, 1, space.like)
     if not isinstance(space, Points) or (method == "weighted" and not space.measure.separates):
-        return space, rows, ones, []
+        return space, rows, size, []
     if (first := first_copies(space.x, space.remainder)) is None:
-        return space, rows, ones, []
+        return space, rows, size, []
     copies = where_true(first != rows)
     copies = copies[xp.argsort(first[copies], stable=True)]
-    counts = xp.zeros_like(ones)
+    counts = xp.zeros_like(size)
     merges = first[copies], copies, space.to_itself(copies)
-    reduce_into(counts, first, ones, "add")
+    reduce_into(counts, first, size, "add")
     distinct = where_true(first == rows)
-    return replace(space.take(distinct), like=ones), distinct, counts[distinct], [merges]
+    return replace(space.take(distinct), like=size), distinct, counts[distinct], [merges]
+
+
+def _starting_sizes(space: Space, rule: Rule, weights: np.ndarray | None) -> tuple[Space, Array]:
+    """Sizes of at least 1, as the searches expect, and the space with what that takes from Ward's heights."""
+    if weights is None:
+        return space, filled(space.n, 1, space.like)
+    weights = weights[rows_of(space)]
+    root = 2.0 ** math.floor(math.log2(weights.min()) / 2)
+    space = replace(space, factors=(*space.factors, root)) if rule.ward else space
+    return space, from_host(weights / root / root, space.like, space.like.dtype)
 
 
 def _require_amount(value: Any, name: str, meaning: str) -> None:
@@ -76,6 +86,7 @@ def build_tree(
     memory_limit: float | None,
     max_height: float | None,
     missing: Missing | None = None,
+    weights: Any = None,
 ) -> Tree:
     """`linkage`, by the plan that `planner` gives for the arguments of `make_plan`."""
     rule = RULES[method]
@@ -89,8 +100,9 @@ def build_tree(
         raise InputError("missing", template, method=method, **options)
     if metric != "precomputed":
         refuse_early(x, memory_limit)
-    space, like = open_space(x, metric, params, missing=missing)
-    n, dropped = space.n, space.dropped
+    weights = None if weights is None else checked_weights(weights, missing)
+    space, like, estimated = open_weighted_space(x, metric, params, {}, missing, weights)
+    n, dropped = space.n, incomplete(space, weights)
     like = empty((1,), like)  # A converted copy of x is not kept for its dtype's sake.
     if rule.geometric and not space.euclidean:
         template = (
@@ -99,12 +111,13 @@ def build_tree(
         )
         raise InputError("metric", template, method=method, metric=Code("metric", metric))
     space = space.squared() if rule.geometric else space
+    space, size = _starting_sizes(space, rule, weights)
     ceiling = math.inf if max_height is None else float(max_height) * _OVERSHOOT
     for factor in space.factors:
         ceiling /= factor
 
     with quiet_overflow(), job(*kernel_saving(space, rule)):
-        space, first_row, size, copies = _distinct(space, method)
+        space, first_row, size, copies = _distinct(space, method, size)
         space, room = within_memory(space, x, n, memory_limit)
         plan = planner(space, rule, ceiling * ceiling if rule.geometric else ceiling, room)
         with holding_tile_size(space.tile_size), progress("linkage", space.n - 1, "merges"):
@@ -116,7 +129,9 @@ def build_tree(
             heights = heights * factor
         arrays = from_host(merges, like), from_host(heights, like, like.dtype), from_host(sizes, like)
     algorithm = ", ".join(name for name, stage in stages.items() if stage)
-    fields = metric_fields(x, params, like)
+    fields = metric_fields(x, params | estimated, like)
+    if weights is not None:
+        fields["weights"] = from_host(weights, like)
     if dropped is not None:
         fields["dropped"] = from_host(dropped, like)
     tree = Tree(*arrays, n, method, metric, row_names(x), algorithm=algorithm, missing=missing, **fields)
@@ -128,6 +143,7 @@ def linkage(
     method: Method = "average",
     metric: Metric | Literal["precomputed"] = "euclidean",
     *,
+    weights: Data[Any] | None = None,
     memory_limit: float | None = None,
     max_height: float | None = None,
     missing: Missing | None = None,
@@ -144,6 +160,9 @@ def linkage(
         SciPy's heights. The last three need a Euclidean metric, as ``seuclidean`` and ``mahalanobis`` are.
     metric : str, default "euclidean"
         As for `pdist`, or ``"precomputed"``.
+    weights : array (n,), optional
+        A row of weight w counts as w equal rows that are already merged, also in a default ``V`` or ``VI``.
+        Weights need not be whole. A row of weight 0 is no leaf, and has the label -1 in every cut.
     memory_limit : float, optional
         The most working memory, in bytes. By default, 80% of what is free on the device of `x`. It changes
         the speed, never the tree.
@@ -204,4 +223,4 @@ def linkage(
     require_option(method, "method", Method)
     _require_amount(memory_limit, "memory_limit", "a number of bytes")
     _require_amount(max_height, "max_height", "a distance")
-    return build_tree(make_plan, x, method, metric, params, memory_limit, max_height, missing)
+    return build_tree(make_plan, x, method, metric, params, memory_limit, max_height, missing, weights)

@@ -6,33 +6,30 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._arrays.core import from_host, namespace, to_host, widen
+from .._arrays.core import from_host, namespace, to_host
 from .._arrays.floats import quiet_overflow
-from .._arrays.indexing import filled, positions, take
-from .._arrays.types import A, Array, ArrayT
-from .._distance.gower import encode
-from .._distance.groups import reduce_groups
+from .._arrays.types import A, ArrayT
 from .._distance.metrics import Metric, missing_rule
-from .._distance.spaces import Points, Space
+from .._distance.spaces import Points
+from .._distance.variables import VARIABLE_METRICS
 from .._errors import InputError, InputTypeError
 from .._input.frames import column_names, row_names
-from .._input.host import through_numpy
 from .._input.missing import Missing
 from .._input.names import name_of
 from .._input.types import Data, Names
 from .._options import require_option
 from .._results.base import Result
 from .._results.summary import Summary, Table
-from .._runtime.tiles import row_tiles
-from . import walks
-from .classifier import Classifier, category_codes
+from .classifier import Classifier, fixed_metric
+from .clustered import Clustered
 from .labels import read_labels
-from .lance_williams import RULES, Method
-from .medoids import first_least, mean_distances
-from .tree import Tree, metric_fields
-from .weights import ESTIMATED, checked_weights, estimate, open_weighted_space, rows_of
+from .lance_williams import RULES, Method, Rule
+from .tree import Tree, require_tree
+from .weights import checked_weights, incomplete, open_weighted_space, rows_of
 
-_RULES = {**RULES, "medoid": RULES["single"]}
+
+def _rule(method: Method | Literal["medoid"]) -> Rule:
+    return RULES["single" if method == "medoid" else method]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,7 +95,7 @@ class Profile(Result[ArrayT]):
             A NumPy array if the labels are text. Only a row that is dropped gets -1.
         """
         metric = "precomputed" if self.means is None else self.metric
-        numbers = self._classifier._assign(x, _RULES[self.method], metric, self.columns, self.missing)
+        numbers = self._classifier._assign(x, _rule(self.method), metric, self.columns, self.missing)
         labels = np.array(self.clusters)
         if labels.dtype.kind not in "if":
             return np.array([*self.clusters, -1], object)[to_host(numbers)]
@@ -124,53 +121,6 @@ class Profile(Result[ArrayT]):
         if self.n_dropped:
             parts.append(f"Incomplete rows dropped: {self.n_dropped}")
         return Summary(f"Profile of {len(self.clusters)} clusters ({self.metric})", parts)
-
-
-@through_numpy
-def _means(x: Array, owners: Array, shares: Array, medoids: Array) -> Array:
-    """The weighted mean of the values in each cluster, summed as offsets from its medoid to keep digits."""
-    xp, p = namespace(x), x.shape[1]
-    origins = widen(take(x, medoids))
-    origins = xp.where(xp.isnan(origins), 0.0, origins)
-    sums, totals = xp.zeros_like(origins), xp.zeros_like(origins)
-    columns = positions(p, x), filled(p, 1, origins)
-    for rows in row_tiles(x):
-        halves = widen(x[rows, :]) / 2 - take(origins, owners[rows]) / 2
-        gaps = xp.isnan(halves)
-        groups = owners[rows], shares[rows]
-        reduce_groups(sums, xp.where(gaps, 0.0, halves), groups, columns, "add")
-        reduce_groups(totals, xp.astype(~gaps, sums.dtype), groups, columns, "add")
-    return origins + sums / totals + sums / totals
-
-
-def _shares(weights: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    return weights / np.bincount(owners, weights)[owners]
-
-
-def _halved_shares(tree: Tree, members: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """The shares of weighted and median linkage, which halve at each merge."""
-    depths = walks.depths(tree._whole()[0])[members]
-    least = np.minimum.reduceat(depths, np.flatnonzero(np.diff(owners, prepend=-1)))
-    return _shares(0.5 ** (depths - least[owners]), owners)
-
-
-def _metric_state(x: Any, table: Array, metric: str, params: dict[str, Any], space: Space) -> dict[str, Any]:
-    """The fields of a `Classifier` that fix the metric, so that new rows cannot change it."""
-    ranges = codes = None
-    estimated = metric in ESTIMATED and params.get(ESTIMATED[metric]) is None
-    if estimated or metric in ("gower", "seuclidean"):
-        xp, rows = namespace(table), take(table, from_host(rows_of(space), table))
-        if estimated:
-            params = params | {ESTIMATED[metric]: estimate(metric, rows, None)}
-        if metric == "gower" or (estimated and metric == "seuclidean"):
-            low = xp.min(xp.where(xp.isnan(rows), math.inf, rows), axis=0)
-            ranges = xp.stack([low, xp.max(xp.where(xp.isnan(rows), -math.inf, rows), axis=0)])
-    if metric == "gower" and (coded := encode(params, x=x))[0][0] is not x:
-        params = coded[1]
-        codes = category_codes(x, coded[0][0])
-    fields = metric_fields(x, params, table)
-    fields.pop("columns", None)
-    return fields | {"ranges": ranges, "codes": codes if codes and set(codes) != {"{}"} else None}
 
 
 def profile(
@@ -231,16 +181,13 @@ def profile(
     ([[2.0], [21.0]], [1, 3], [0, 1])
     """
     if tree is None:
-        metric = metric or "euclidean"
-        missing = missing_rule(missing, metric)
+        name: str = metric or "euclidean"
+        missing = missing_rule(missing, name)
         weights = None if weights is None else checked_weights(weights, missing)
-        space, table, estimated = open_weighted_space(x, metric, params, {}, missing, weights)
+        space, table, estimated = open_weighted_space(x, name, params, {}, missing, weights)
         params |= estimated
     else:
-        if not isinstance(tree, Tree):
-            raise InputTypeError(
-                "tree", f"tree must be the Tree that linkage gives, not a {type(tree).__name__}."
-            )
+        require_tree(tree, "tree")
         if metric not in (None, tree.metric) or weights is not None:
             raise InputTypeError(
                 "tree", "The tree gives the metric and the weights. Pass either it, or them."
@@ -249,10 +196,11 @@ def profile(
         space, table = tree._space(x, params)
         x, kept = tree._metric_arguments(x, params)
         params |= kept
-        metric, missing, weights = tree.metric, tree.missing, tree._row_weights
-    method = method or ("medoid" if tree is None else tree.method)
-    require_option(method, "method", _RULES)
-    rule = _RULES[method]
+        name, missing, weights = tree.metric, tree.missing, tree._row_weights
+    if method is None:
+        method = "medoid" if tree is None or tree.method == "unknown" else tree.method
+    require_option(method, "method", [*RULES, "medoid"])
+    rule = _rule(method)
     if tree is None and not rule.by_size:
         raise InputError(
             "method", f"The {method} method depends on the order of the merges. Pass tree= as well."
@@ -263,77 +211,35 @@ def profile(
         )
 
     labels = read_labels(labels, space, table)
-    members = np.flatnonzero(labels != -1) if labels.dtype.kind in "if" else np.arange(space.n)
-    if len(members) == 0:
-        raise InputError("labels", "Every row has the label -1, so there is no cluster to describe.")
-    clusters, owners = np.unique(labels[members], return_inverse=True)
-    clusters = clusters.astype(np.int64) if clusters.dtype.kind == "u" else clusters
-    order = np.argsort(owners, stable=True)
-    members, owners = members[order], owners[order]
-    places = rows_of(space)[members]
-    sizes = np.bincount(owners, None if weights is None else weights[places])
-    shares = _shares(np.ones(len(places)) if weights is None else weights[places], owners)
-    rule_shares = shares if tree is None or rule.by_size else _halved_shares(tree, members, owners)
-
-    def placed(values: np.ndarray) -> Array:
-        return from_host(values, table)
-
+    members = Clustered(space, table, labels, weights)
     with quiet_overflow():
-        grouped = space.take(from_host(members, space.like))
-        distances = mean_distances(grouped, owners, shares)
-        medoids = first_least(distances, owners)
-        spreads = math.prod(space.factors, start=distances[medoids])
-        each = np.arange(len(clusters))
-        factors = np.sqrt(2 / (1 + 1 / sizes)) if rule.ward else np.ones(len(clusters))
-        means, state = None, {}
-        if isinstance(space, Points):
-            rows = take(table, placed(places))
-            means = _means(rows, placed(owners), placed(shares), placed(medoids))
-            state = _metric_state(x, table, metric, params, space)
-            state["width"] = table.shape[1]
-        else:
-            rows = placed(places)
-            state["width"] = space.n + (0 if space.dropped is None else len(space.dropped))
-        if method == "medoid":
-            known = take(rows, placed(medoids)), placed(each), placed(np.ones(len(each)))
-        elif rule.geometric and means is not None:
-            centroids = (
-                means if rule.by_size else _means(rows, placed(owners), placed(rule_shares), placed(medoids))
-            )
-            known = centroids, placed(each), placed(np.ones(len(each)))
-        else:
-            known = rows, placed(owners), placed(np.ones(len(owners)) if rule.farthest else rule_shares)
-            if rule.geometric:
-                squares = grouped.squared()
-                variances = (
-                    np.bincount(owners, rule_shares * mean_distances(squares, owners, rule_shares)) / 2
-                )
-                state["variances"] = placed(math.prod(squares.factors * 2, start=variances))
-        classifier = Classifier(*known, placed(factors), **state)
+        medoids, spreads = members.medoids()
+        means = members.means(members.shares, medoids) if isinstance(space, Points) else None
+        fields = {} if means is None else fixed_metric(x, table, name, params, rows_of(space))
+        shares = members.shares if tree is None or rule.by_size else members.halved_shares(tree)
+        classifier = members.classifier(None if method == "medoid" else rule, shares, medoids, fields)
 
     columns = None if means is None else column_names(x)
     if means is not None:
         xp = namespace(means)
-        coded = [text != "{}" for text in classifier.codes or ["{}"] * table.shape[1]]
-        nominal = classifier._marked("categorical", columns)
-        unordered = placed(np.array([is_coded or j in nominal for j, is_coded in enumerate(coded)]))
-        means = xp.astype(xp.where(unordered, math.nan, means), table.dtype)
-    names = row_names(x) if tree is None else tree.names
-    dropped = space.dropped
-    if dropped is not None and weights is not None:
-        dropped = dropped[weights[dropped] != 0]
+        means = xp.astype(
+            xp.where(from_host(classifier._categories(columns), means), math.nan, means), table.dtype
+        )
+    names = tree.names if tree and tree.metric in VARIABLE_METRICS else row_names(x)
+    medoids = members.places[medoids]
+    dropped = incomplete(space, weights)
     return Profile(
-        tuple(clusters.tolist()),
-        placed(sizes) if weights is None else from_host(sizes, table, table.dtype),
+        members.clusters,
+        from_host(members.sizes, table, None if weights is None else table.dtype),
         means,
-        placed(places[medoids]),
+        from_host(medoids, table),
         from_host(spreads, table, table.dtype),
-        space.n - len(members),
+        space.n - len(members.places),
         method,
-        metric,
-        names and tuple(names[i] for i in places[medoids].tolist()),
+        name,
+        names and tuple(names[i] for i in medoids.tolist()),
         columns,
         missing,
-        placed(dropped) if dropped is not None and len(dropped) else None,
+        None if dropped is None else from_host(dropped, table),
         classifier,
     )

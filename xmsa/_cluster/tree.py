@@ -6,17 +6,18 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from .._arrays.core import from_host, is_array, namespace, to_host
 from .._arrays.floats import item_size
 from .._arrays.indexing import inverse_permutation
-from .._arrays.types import Array, ArrayT
+from .._arrays.types import A, Array, ArrayT
 from .._distance.condensed import Layout
 from .._distance.gaps import kept_mask, with_blank_rows
 from .._distance.gower import picked_columns
+from .._distance.metrics import METRICS, Metric
 from .._distance.spaces import Space, open_space
 from .._distance.variables import VARIABLE_METRICS, variable_distances
 from .._errors import InputError, InputTypeError
@@ -24,16 +25,19 @@ from .._input.checks import as_array
 from .._input.frames import as_frame, column_names, row_names
 from .._input.missing import Missing, kept_rows, with_gaps
 from .._input.names import column_order
-from .._input.types import Names
+from .._input.types import Data, Names
 from .._messages import Code
-from .._options import require_count
+from .._options import require_count, require_option
 from .._results.base import Result
 from .._results.summary import Summary, Table
 from .._runtime.kernels import job
 from .._runtime.memory import require_memory
 from . import cuts, walks
-from .cophenetic import Cophenetic
+from .cophenetic import Cophenetic, TreeDistances
 from .lance_williams import Method
+from .linkage_matrix import read_linkage_matrix
+from .ordering import optimal_merges, require_room
+from .rand_index import adjusted_rand
 from .weights import open_weighted_space
 
 _COLUMN_VALUES = ("w", "V", "VI")
@@ -72,13 +76,15 @@ class Tree(Result[ArrayT]):
     Attributes
     ----------
     merges : array of int (n - 1, 2)
-        The two clusters of each merge, the lower number first. There are fewer under `max_height`.
+        The left and the right cluster of each merge: from `linkage`, the lower number first. There are fewer
+        merges under `max_height`.
     heights : array (n - 1,)
         They never fall, except at the inversions of centroid and median linkage.
     sizes : array of int (n - 1,)
         The leaves in each new cluster, whatever their weights.
     n : int
     method, metric : str
+        The method is ``"unknown"`` if `from_scipy` was not told it.
     names : tuple or None
         A pandas index for rows, with any that were dropped; the column names for variables.
     max_height : float or None
@@ -104,7 +110,7 @@ class Tree(Result[ArrayT]):
     heights: ArrayT
     sizes: ArrayT
     n: int
-    method: Method
+    method: Method | Literal["unknown"]
     metric: str
     names: Names | None = None
     max_height: float | None = None
@@ -381,8 +387,74 @@ class Tree(Result[ArrayT]):
             raise InputError("x", f"{problem} Pass the tree's own data.")
         return space, like
 
+    def _require_same_leaves(self, other: "Tree", name: str) -> None:
+        same_names = not (self.names and other.names) or self.names == other.names
+        if not (same_names and np.array_equal(self._places, other._places)):
+            raise InputError(
+                name, f"{name} is a tree of other leaves. Build both from the same rows, in one order."
+            )
+
     def cophenetic_correlation(self, x: Any, **params: Any) -> float:
         """How well the tree keeps the distances: their correlation with `cophenetic`, neither being stored.
+
+        A row of weight w counts as w rows, at distance 0 from each other.
+
+        Parameters
+        ----------
+        x : array, data frame or Tree
+            What was passed to `linkage` or `cluster_variables`. Or another tree of the same leaves, whose
+            cophenetic distances are then taken.
+        **params
+            Parameters of the metric, in place of the tree's own.
+        """
+        self._require_whole()
+        if isinstance(x, Tree):
+            if params:
+                raise InputTypeError(
+                    next(iter(params)), "Two trees are compared without a metric's parameters."
+                )
+            self._require_same_leaves(x, "x")
+            x._require_whole()
+            space: Space = TreeDistances.of(Cophenetic(*x._whole()))
+        else:
+            space, _ = self._space(x, params)
+        weights = None if self._row_weights is None else self._row_weights[self._places]
+        with job(space.kernel_saving):
+            return Cophenetic(*self._whole()).correlation(space, weights)
+
+    def adjusted_rand_index(self, other: "Tree", k: int, *, min_size: float | None = None) -> float:
+        r"""How far the cuts of two trees agree: 1 if they are the same, and about 0 by chance.
+
+        Parameters
+        ----------
+        other : Tree
+            A tree of the same leaves.
+        k : int
+            As for `cut`.
+        min_size : int, optional
+            As for `cut`. The leaves with the label -1 count as one more cluster.
+
+        Notes
+        -----
+        Of all $N$ pairs of leaves, whatever their weights, let $a$ and $b$ share a cluster in either cut, and
+        $c$ in both. The index is $(c - ab / N) / ((a + b) / 2 - ab / N)$.
+
+        References
+        ----------
+        Hubert, L. and Arabie, P. (1985). Comparing partitions. *Journal of Classification* 2, 193-218.
+
+        Examples
+        --------
+        >>> import xmsa
+        >>> x = [[0], [1], [5], [7]]
+        >>> xmsa.linkage(x, "single").adjusted_rand_index(xmsa.linkage(x, "ward"), 2)
+        1.0
+        """
+        self._require_same_leaves(require_tree(other, "other"), "other")
+        return adjusted_rand(*(tree._labels(k, None, tree._large(min_size)) for tree in (self, other)))
+
+    def reordered(self, x: Any, **params: Any) -> Self:
+        """The same tree with its branches turned, so that neighbouring leaves are as near as they can be.
 
         Parameters
         ----------
@@ -390,15 +462,68 @@ class Tree(Result[ArrayT]):
             What was passed to `linkage` or `cluster_variables`.
         **params
             Parameters of the metric, in place of the tree's own.
+
+        Returns
+        -------
+        Tree
+            Its `leaf_order` has the least sum of distances between neighbours. Cuts are unchanged.
+
+        Raises
+        ------
+        MemoryError
+            At once, if 14 bytes for each of the n² pairs do not fit. Time is O(n³).
+
+        References
+        ----------
+        Bar-Joseph, Z., Gifford, D. K. and Jaakkola, T. S. (2001). Fast optimal leaf ordering for hierarchical
+        clustering. *Bioinformatics* 17(suppl. 1), S22-S29.
+
+        Examples
+        --------
+        >>> import xmsa
+        >>> x = [[1], [0], [7], [5]]
+        >>> xmsa.linkage(x).reordered(x).leaf_order.tolist()
+        [1, 0, 3, 2]
         """
         self._require_whole()
-        space, _ = self._space(x, params)
-        with job(space.kernel_saving):
-            return Cophenetic(*self._whole()).correlation(space)
+        merges, _, sizes = self._whole()
+        require_room(self.n, merges)
+        merges = optimal_merges(self._space(x, params)[0], merges, sizes)
+        return dataclasses.replace(self, merges=from_host(merges, self.merges))
 
     def to_scipy(self) -> np.ndarray:
         """The linkage matrix that ``scipy.cluster.hierarchy`` takes, as a float64 NumPy array."""
         return np.column_stack(self._whole()).astype(np.float64)
+
+    @staticmethod
+    def from_scipy(
+        z: Data[A], method: Method | None = None, metric: Metric | Literal["precomputed"] = "euclidean"
+    ) -> "Tree[A]":
+        """The tree of a linkage matrix, with its leaves in the same order.
+
+        Parameters
+        ----------
+        z : array (n - 1, 4)
+            From SciPy, fastcluster or `to_scipy`. The tree stops before any merges at an infinite height.
+        method : str, optional
+            The method that made it, which `profile` then follows.
+        metric : str, default "euclidean"
+            The metric that made it, for whatever measures the rows again.
+
+        Examples
+        --------
+        >>> import xmsa
+        >>> xmsa.Tree.from_scipy([[0, 2, 1.0, 2], [1, 3, 4.0, 3]]).groups(2)
+        [[0, 2], [1]]
+        """
+        if method is not None:
+            require_option(method, "method", Method)
+        require_option(metric, "metric", [*METRICS, "precomputed"])
+        matrix: Any = z if getattr(z, "shape", None) == (0, 4) else as_array(z, "z")
+        merges, heights, sizes = (from_host(part, matrix) for part in read_linkage_matrix(to_host(matrix)))
+        tree = Tree(merges, heights, sizes, matrix.shape[0] + 1, method or "unknown", metric)
+        finite = to_host(heights)[np.isfinite(to_host(heights))]
+        return tree if len(finite) == tree.n - 1 else tree._up_to(float(finite.max(initial=0)))
 
     def _describe(self, nodes: np.ndarray) -> list[str]:
         sizes, places = to_host(self.sizes), self._places
@@ -444,4 +569,15 @@ class Tree(Result[ArrayT]):
         metric += [f"given {name}" for name in _COLUMN_VALUES if getattr(self, name) is not None]
         if self.missing == "pairwise" and self.metric != "gower":
             metric.append("pairwise")
-        return Summary(f"{self.method.capitalize()} linkage of {self.n} leaves ({', '.join(metric)})", parts)
+        if (weights := self._row_weights) is not None:
+            parts.append(f"Total weight: {weights[self._places].sum():g}")
+        kind = f"{self.method.capitalize()} linkage" if self.method != "unknown" else "Tree"
+        return Summary(f"{kind} of {self.n} leaves ({', '.join(metric)})", parts)
+
+
+def require_tree(tree: object, name: str) -> Tree:
+    if not isinstance(tree, Tree):
+        raise InputTypeError(
+            name, f"{name} must be the Tree that linkage gives, not a {type(tree).__name__}."
+        )
+    return tree

@@ -42,6 +42,14 @@ def checked_weights(weights: Any, missing: Missing) -> np.ndarray:
     return weights
 
 
+def incomplete(space: Space, weights: np.ndarray | None) -> np.ndarray | None:
+    """The rows that `space` dropped for their gaps, not for a weight of 0; None if there are none."""
+    dropped = space.dropped
+    if dropped is not None and weights is not None:
+        dropped = dropped[weights[dropped] != 0]
+    return dropped if dropped is not None and len(dropped) else None
+
+
 def rows_of(space: Space) -> np.ndarray:
     """The position in the input of each row of `space`."""
     return (

@@ -1,13 +1,16 @@
 """Hierarchical clustering as a clusterer."""
 
+import copy
+import functools
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import cluster
 from sklearn.base import ClusterMixin
-from sklearn.utils.validation import check_memory
+from sklearn.utils.validation import check_is_fitted, check_memory
 
-from .._arrays.core import to_host
+from .._arrays.core import detach, to_host
 from .._cluster.lance_williams import Method
 from .._cluster.linkage import linkage
 from .._cluster.tree import Tree
@@ -34,13 +37,15 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
     connectivity : None
         Constraints are not supported.
     compute_full_tree : "auto" or bool
-        As in scikit-learn, the tree is whole when there are no constraints.
+        Unless this or `compute_distances` is True, `fit` stops at `distance_threshold`, and keeps a copy
+        of `X` for the whole tree. That is built on reading `tree_`, `children_` or `distances_`, or on
+        pickling. Precomputed distances always give the whole tree at once.
     linkage : str
         Any method of `xmsa.linkage`.
     distance_threshold : float, optional
         Clusters at this distance or more stay apart.
     compute_distances : bool
-        `distances_` cost nothing, so they are there either way.
+        `distances_` are there either way.
     missing : {"raise", "drop", "pairwise"}, optional
         As for `xmsa.linkage`. A dropped row has the label -1.
     metric_params : dict, optional
@@ -106,24 +111,55 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
             )
         X = as_table(X)
         build = check_memory(self.memory).cache(linkage)
+        metric = "precomputed" if callable(self.metric) else _METRICS.get(self.metric, self.metric)
+        rows = self.metric(X) if callable(self.metric) else X
         options = {"missing": self.missing, **(self.metric_params or {})}
-        if callable(self.metric):
-            tree = build(self.metric(X), self.linkage, "precomputed", **options)
-        else:
-            tree = build(X, self.linkage, _METRICS.get(self.metric, self.metric), **options)
+        # Distances are too large to keep a copy of.
+        whole = self.compute_full_tree is True or self.compute_distances or metric == "precomputed"
+        stop = {} if whole or self.distance_threshold is None else {"max_height": self.distance_threshold}
+        tree = build(rows, self.linkage, metric, **stop | options)
         self.n_clusters_ = self._count(tree)
-        self.tree_ = tree
         self.labels_ = tree.cut(self.n_clusters_)
-        self.children_, self.distances_ = tree.merges, tree.heights
+        self._tree: Tree | Callable[[], Tree] = tree
+        if stop:
+            rows, options = copy.deepcopy(
+                (detach(rows), {name: detach(value) for name, value in options.items()})
+            )
+            self._tree = functools.partial(build, rows, self.linkage, metric, **options)
         self.n_leaves_ = tree.n
         self.n_connected_components_ = 1
         self._note_columns(X.shape[-1], column_names(X))
         return self
 
+    @property
+    def tree_(self) -> Tree:
+        """The whole tree."""
+        check_is_fitted(self)
+        if not isinstance(self._tree, Tree):
+            self._tree = self._tree()
+        return self._tree
+
+    @property
+    def children_(self) -> Any:
+        """The two clusters of each merge."""
+        return self.tree_.merges
+
+    @property
+    def distances_(self) -> Any:
+        """The height of each merge."""
+        return self.tree_.heights
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"_tree": self.tree_} if "_tree" in state else state  # No pickle holds the rows.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"_tree" if name == "tree_" else name: value for name, value in state.items()})
+
     def _count(self, tree: Tree) -> int:
         if self.n_clusters is None:
             highest = np.maximum.accumulate(to_host(tree.heights))
-            return 1 + int(np.count_nonzero(highest >= self.distance_threshold))
+            return tree.n - int(np.count_nonzero(highest < self.distance_threshold))
         if self.n_clusters > tree.n:
             template = "{argument} is {k}, but X has {n} sample(s). Lower it."
             raise InputError("n_clusters", template, k=self.n_clusters, n=tree.n)

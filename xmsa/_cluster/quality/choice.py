@@ -20,7 +20,7 @@ from ..._results.base import Result
 from ..._results.summary import Summary, Table
 from ..._runtime.kernels import job
 from ..cuts import large_counts
-from ..tree import Tree
+from ..tree import Tree, require_tree
 from .centroid_indices import NestedCentroids
 from .silhouettes import silhouettes
 
@@ -154,10 +154,7 @@ def choose_k(
     >>> xmsa.choose_k(x, xmsa.linkage(x)).best
     3
     """
-    if not isinstance(tree, Tree):
-        raise InputTypeError(
-            "tree", f"tree must be the Tree that linkage gives, not a {type(tree).__name__}."
-        )
+    require_tree(tree, "tree")
     if not isinstance(ks, Iterable):
         raise InputTypeError("ks", f"ks must list numbers of clusters, as range(2, 11) does, not {ks!r}.")
     counts = [require_count(k, "Each of ks", 2) for k in (to_host(ks).tolist() if is_array(ks) else ks)]
