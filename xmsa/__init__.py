@@ -14,6 +14,8 @@ from ._decomposition.components import PCA
 from ._decomposition.composite import Composite, composite
 from ._decomposition.pca import pca
 from ._distance.condensed import squareform
+from ._distance.neighbor_lists import Neighbors
+from ._distance.neighbors import NeighborIndex, neighbors
 from ._distance.tables import cdist, pdist
 from ._errors import InputError, InputTypeError, StatisticalWarning
 from ._factor.adequacy import KMO, Sphericity, kmo, sphericity
@@ -53,6 +55,8 @@ __all__ = [
     "KChoice",
     "LeastSquares",
     "Moments",
+    "NeighborIndex",
+    "Neighbors",
     "PCRPath",
     "PLSPath",
     "Profile",
@@ -81,6 +85,7 @@ __all__ = [
     "lstsq",
     "minmax",
     "moments",
+    "neighbors",
     "ols",
     "pca",
     "pcr",

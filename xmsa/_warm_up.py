@@ -8,6 +8,7 @@ from ._cluster.lance_williams import Method
 from ._cluster.linkage import linkage
 from ._cluster.quality.silhouettes import silhouette
 from ._distance.condensed import squareform
+from ._distance.neighbors import neighbors
 from ._distance.tables import pdist
 from ._regression.ols import ols
 from ._runtime import thresholds
@@ -37,6 +38,7 @@ def warm_up() -> None:
             for x in (plane, clumps, table[:300]):
                 linkage(x, method)
         linkage(table, "ward")
+        neighbors(table[:64], table, k=1)
         linkage(widening, "ward")
         linkage(widening, "complete")
         linkage(plane, "average", "cityblock")

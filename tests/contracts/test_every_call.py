@@ -25,7 +25,7 @@ from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 LINKAGES = ("single", "complete", "average", "weighted", "ward", "centroid", "median")
 NAMES = ["north", "南", "east", "west", "up", "down"]
 SIGNED = [metric for metric in METRICS if metric != "jensenshannon"]
-NAMELESS = ("linkage", "choose_k", "sphericity", "rotate", "ols wald")
+NAMELESS = ("neighbors", "linkage", "choose_k", "sphericity", "rotate", "ols wald")
 LABELS = [0, 1, 2] * 14
 
 
@@ -39,6 +39,8 @@ CALLS = {
     **{f"cdist {m}": lambda x, y, m=m: xmsa.cdist(x, x[:5], m) for m in SIGNED},
     "pdist minkowski 3": lambda x, y: xmsa.pdist(x, "minkowski", p=3),
     "squareform": lambda x, y: xmsa.squareform(xmsa.squareform(xmsa.pdist(x))),
+    "neighbors": lambda x, y: xmsa.neighbors(x, k=3, metric="cosine"),
+    "neighbors radius": lambda x, y: xmsa.neighbors(x[:9], x[9:], radius=4.0),
     "zscore": lambda x, y: xmsa.zscore(x),
     "minmax": lambda x, y: xmsa.minmax(x),
     "efficacy": lambda x, y: xmsa.efficacy(x, kinds=["max", "min", 0.3, (0.1, 0.7), "max", "min"]),
