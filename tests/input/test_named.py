@@ -83,3 +83,9 @@ def test_a_series_for_a_fit_of_one_column_is_a_row_only_if_it_has_that_label(fra
 def test_frames_of_results(frame):
     pd.testing.assert_series_equal(xmsa.moments(frame).to_frame()["Mean"], frame.mean(), check_names=False)
     pd.testing.assert_series_equal(xmsa.scaler(frame).to_frame()["Scale"], frame.std(), check_names=False)
+
+
+def test_two_scaled_tables_are_paired_by_name_if_they_can_be(frame):
+    z = xmsa.minmax(frame)
+    for other in (frame[frame.columns[::-1]], frame.add_prefix("other ")):
+        assert xmsa.relative_l1_error(z, xmsa.minmax(other)) == 0

@@ -9,7 +9,7 @@ from .._arrays.core import to_host
 from .._arrays.types import Array
 from .._errors import InputError, warn
 from .._messages import Listed
-from .frames import pandas_index, row_index
+from .frames import column_names, pandas_index, row_index
 from .named import NamedArray
 from .types import Names
 
@@ -34,6 +34,14 @@ def column_order(given: Names | None, wanted: Names | None, what: str) -> list[i
             "x", f"{what} do not have the same columns: only some have {odd}. Select the same ones."
         )
     return [position[column] for column in wanted]
+
+
+def order_beside(table: Any, other: Any) -> list[int] | None:
+    """The `column_order` of a `table` beside an `other`. An array with other names goes by position."""
+    given, wanted = column_names(table), column_names(other)
+    if any(isinstance(a, NamedArray) for a in (table, other)) and set(given or ()) != set(wanted or ()):
+        return None
+    return column_order(given, wanted, "The tables")
 
 
 def column_positions(keys: list[Any], columns: Names | None, width: int, name: str) -> list[int]:

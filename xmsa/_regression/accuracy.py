@@ -9,7 +9,7 @@ from .._arrays.types import A, Array
 from .._errors import InputError
 from .._input.checks import as_array, as_like, require_finite
 from .._input.frames import as_frame, column_names
-from .._input.names import column_order, require_same_rows
+from .._input.names import order_beside, require_same_rows
 from .._input.types import Data
 from .._runtime.tiles import map_tiles, row_tiles
 
@@ -44,9 +44,9 @@ def relative_l1_error(y_true: Data[A], y_pred: Data[A]) -> A:
     0.2
     """
     require_same_rows(y_pred, "y_pred", y_true, "y_true")
-    names = column_names(y_true), column_names(y_pred)
-    if len(names[0] or names[1] or ()) > 1 and (order := column_order(names[1], names[0], "The tables")):
-        y_pred = as_frame(y_pred)[:, order]
+    has_several = len(column_names(y_true) or column_names(y_pred) or ()) > 1
+    if has_several and (order := order_beside(y_pred, y_true)):
+        y_pred = (y_pred if is_array(y_pred) else as_frame(y_pred))[:, order]
     if is_array(y_pred) and not is_array(y_true):
         predicted = as_array(y_pred, "y_pred")
         true = from_host(as_array(y_true, "y_true"), predicted)
