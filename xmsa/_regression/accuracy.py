@@ -46,7 +46,8 @@ def relative_l1_error(y_true: Data[A], y_pred: Data[A]) -> A:
     require_same_rows(y_pred, "y_pred", y_true, "y_true")
     has_several = len(column_names(y_true) or column_names(y_pred) or ()) > 1
     if has_several and (order := order_beside(y_pred, y_true)):
-        y_pred = (y_pred if is_array(y_pred) else as_frame(y_pred))[:, order]
+        table: Any = y_pred if is_array(y_pred) else as_frame(y_pred)
+        y_pred = table[:, order]
     if is_array(y_pred) and not is_array(y_true):
         predicted = as_array(y_pred, "y_pred")
         true = from_host(as_array(y_true, "y_true"), predicted)
