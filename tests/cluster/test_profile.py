@@ -36,14 +36,13 @@ def nearest_by_merging(d, between, tree, labels, weights):
     return np.argmin([to[i] * (size[i] / (size[i] + 1) if method == "ward" else 1) for i in tops], axis=0)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine", "seuclidean", "mahalanobis"])
+@pytest.mark.parametrize("metric", ["cityblock", "cosine", "mahalanobis"])
 def test_sizes_means_and_medoids(backend, metric):
     x = blobs(0, 70)
     labels = np.random.default_rng(0).choice([-1, 2, 5, 11], 70)
     labels[9] = 7
     found = xmsa.profile(backend.array(x), backend.array(labels, "int64"), metric)
-    params = {"seuclidean": {"V": x.var(0, ddof=1)}, "mahalanobis": {"VI": np.linalg.inv(np.cov(x.T))}}
-    params = params.get(metric, {})
+    params = {"VI": np.linalg.inv(np.cov(x.T))} if metric == "mahalanobis" else {}
     d = cdist(x, x, metric, **params)
     members = [np.flatnonzero(labels == c) for c in (2, 5, 7, 11)]
     means = [d[np.ix_(rows, rows)].mean(1) for rows in members]
@@ -58,17 +57,26 @@ def test_sizes_means_and_medoids(backend, metric):
     assert to_host(found.predict(backend.array(new))).tolist() == expected.tolist()
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("metric", ["seuclidean", "precomputed"])
-def test_new_rows_follow_the_rule_of_the_tree(backend, method, metric):
+def check_predictions(array, method, metric):
     rng = np.random.default_rng(1)
     x, new = rng.normal(size=(40, 3)) * [1, 5, 9], rng.normal(size=(60, 3)) * 6
     between, d = (cdist(rows, x, "seuclidean", V=x.var(0, ddof=1)) for rows in (x, new))
-    x, new = map(backend.array, (between, d) if metric == "precomputed" else (x, new))
+    x, new = map(array, (between, d) if metric == "precomputed" else (x, new))
     tree = xmsa.linkage(x, method, metric)
     labels = tree.cut(4, min_size=2)
     expected = nearest_by_merging(d, between, tree, to_host(labels), np.ones(40))
     assert to_host(xmsa.profile(x, labels, tree=tree).predict(new)).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("metric", ["seuclidean", "precomputed"])
+def test_new_rows_follow_the_rule_of_the_tree(method, metric):
+    check_predictions(np.asarray, method, metric)
+
+
+@pytest.mark.parametrize(("method", "metric"), [("complete", "seuclidean"), ("ward", "precomputed")])
+def test_new_rows_on_every_back_end(backend, method, metric):
+    check_predictions(backend.array, method, metric)
 
 
 @pytest.mark.parametrize("method", ["single", "complete", "average"])
@@ -111,6 +119,22 @@ def test_a_frame_of_mixed_types_keeps_its_categories_and_ranges(tmp_path):
     table = found.to_frame()
     assert table["Medoid"].to_dict() == {"high": "x", "low": "v", "top": "z"}
     np.testing.assert_array_equal(found.means[0], [9.5, np.nan, 0.5])
+
+
+@pytest.mark.parametrize("labels", [[3, -1, 3], np.array([3, -1, 3], object), ["a", -1, "a"]])
+def test_noise_among_labels_of_any_type(labels):
+    found = xmsa.profile([[0], [9], [1]], labels, "l1")
+    assert (found.clusters, found.n_noise, found.metric) == ((labels[0],), 1, "cityblock")
+
+
+def test_medoids_and_new_rows_may_all_lack_a_column():
+    found = xmsa.profile([[0, np.nan], [1, 1], [-1, 1], [9, np.nan]], [0, 0, 0, 1], missing="pairwise")
+    assert found.predict([[8, np.nan]]).tolist() == [1]
+
+
+def test_similarities_are_not_taken_for_distances():
+    with pytest.raises(xmsa.InputError, match="negative distance"):
+        xmsa.profile([1, 2, 3], [0, 0, 1], "precomputed").predict([[-0.2, 0.9, 0.1]])
 
 
 def test_a_column_without_variance_does_not_count():

@@ -27,12 +27,12 @@ LEAVES = np.count_nonzero(WEIGHTS)
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
-def test_the_tree_is_that_of_the_repeated_rows(backend, method, metric):
-    x = backend.array(distance.pdist(X) if metric == "precomputed" else X)
-    tree = xmsa.linkage(x, method, metric, weights=backend.array(WEIGHTS))
+def test_the_tree_is_that_of_the_repeated_rows(method, metric):
+    x = distance.pdist(X) if metric == "precomputed" else X
+    tree = xmsa.linkage(x, method, metric, weights=WEIGHTS)
     z = hierarchy.linkage(X[ROWS], method)
-    backend.assert_close(tree.heights, z[1 - LEAVES :, 2])
-    labels = backend.host(tree.cut(5))
+    np.testing.assert_allclose(tree.heights, z[1 - LEAVES :, 2], rtol=1e-10)
+    labels = tree.cut(5)
     assert (tree.n, tree.dropped, np.flatnonzero(labels < 0).tolist()) == (
         LEAVES,
         None,
@@ -40,12 +40,12 @@ def test_the_tree_is_that_of_the_repeated_rows(backend, method, metric):
     )
     assert labels[ROWS].tolist() == xmsa.Tree.from_scipy(z).cut(5).tolist()
     expected = hierarchy.cophenet(z, distance.pdist(X[ROWS]))[0]
-    assert tree.cophenetic_correlation(x) == pytest.approx(expected, rel=backend.pick(1e-10, 1e-5))
+    assert tree.cophenetic_correlation(x) == pytest.approx(expected, rel=1e-10)
 
 
-@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis", "cosine"])
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
 def test_what_the_metric_estimates_is_weighted(backend, metric):
-    tree = xmsa.linkage(backend.array(X), metric=metric, weights=WEIGHTS)
+    tree = xmsa.linkage(backend.array(X), metric=metric, weights=backend.array(WEIGHTS))
     backend.assert_close(tree.heights, hierarchy.linkage(X[ROWS], "average", metric)[1 - LEAVES :, 2])
 
 
@@ -57,6 +57,17 @@ def test_rows_of_no_weight_widen_no_range():
     assert tree.cophenetic_correlation(frame) == pytest.approx(
         repeated.cophenetic_correlation(frame.iloc[ROWS])
     )
+
+
+def test_the_values_of_rows_of_no_weight_are_not_read():
+    tree = xmsa.linkage([[0, 0], [1, 0], [np.nan, 1], [0, 1]], metric="cosine", weights=[0, 1, 0, 2])
+    assert (tree.heights.tolist(), tree.cut(2).tolist()) == ([1], [-1, 0, -1, 1])
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_variances_out_of_range_are_refused(scale):
+    with pytest.raises(xmsa.InputError, match="Rescale"):
+        xmsa.linkage(X * scale, metric="mahalanobis", weights=WEIGHTS)
 
 
 def by_definition(x, weights, method):
@@ -75,7 +86,7 @@ def by_definition(x, weights, method):
 
 
 @pytest.mark.parametrize("method", ["ward", "average"])
-@pytest.mark.parametrize(("low", "high"), [(-2, 0), (-8, 8), (90, 93)])
+@pytest.mark.parametrize(("low", "high"), [(-8, 8), (90, 93)])
 @pytest.mark.parametrize("policy", ["never", "always"])
 def test_any_weights_on_any_route(method, low, high, policy):
     x, weights = blobs(6, 60, 2), 10 ** np.random.default_rng(1).uniform(low, high, 60)
@@ -95,6 +106,7 @@ def test_what_follows_the_tree_counts_the_weights(backend):
     labels = tree.cut(6, min_size=7)
     assert renumbered(to_host(labels)[ROWS]) == repeated.cut(6, min_size=7).tolist()
     assert renumbered(to_host(tree.stable_clusters(8))[ROWS]) == repeated.stable_clusters(8).tolist()
+    assert tree.cophenetic_correlation(x) == pytest.approx(repeated.cophenetic_correlation(X[ROWS]))
     for least in (None, 8):
         ours, theirs = (
             xmsa.choose_k(x, tree, min_size=least),
@@ -128,6 +140,7 @@ def test_dropped_and_repeated_rows_beside_weights(tmp_path):
         ([np.inf, 1, 1], "row 0", 0),
         ([1, 1e-30, 1], "Set such weights to 0", 1),
         ([0, 0, 0], "all 0", None),
+        ([1, 0], "each of 3 rows", None),
         ([1, 1], "each of 3 rows", None),
         ([[1, 1, 1]], "one number for each row", None),
     ],

@@ -163,6 +163,9 @@ def _from_distances(d: Array, classifier: Classifier, rule: Rule, missing: Missi
     if len(dropped) == d.shape[0]:
         return filled(d.shape[0], -1, classifier.owners)
     d = take(without_rows(d, dropped), classifier.rows, axis=1)
+    if (low := float(xp.min(d))) < -(float(xp.finfo(xp.float32).eps) ** 0.5) * float(xp.max(d)):
+        template = "{argument} has a negative distance, {value:.6g}. Pass distances, such as 1 - similarity."
+        raise InputError("x", template, value=low)
     if rule.nearest:
         return with_gaps(classifier.owners[first_minimum(d)[0]], dropped, -1)
     scores = filled((d.shape[0], k), 0, d)
@@ -183,6 +186,8 @@ def _from_rows(
     known = xp.astype(classifier.rows, x.dtype, copy=False)
     if classifier.ranges is not None:
         known = xp.concat([xp.astype(classifier.ranges, x.dtype), known])
+    elif missing == "pairwise":  # A column may have only gaps in both.
+        known = xp.concat([xp.zeros_like(known[:1, :]), known])
     prepared = prepare(metric, params, x, known, columns, precise=True, missing=missing)
     rows, total = prepared.rows, prepared.rows.shape[0]
     m = total - known.shape[0]

@@ -50,7 +50,7 @@ class Clustered:
     """
 
     def __init__(self, space: Space, table: Array, labels: np.ndarray, weights: np.ndarray | None) -> None:
-        leaves = np.flatnonzero(labels != -1) if labels.dtype.kind in "if" else np.arange(space.n)
+        leaves = np.flatnonzero(labels != ("-1" if labels.dtype.kind == "U" else -1))
         if len(leaves) == 0:
             raise InputError("labels", "Every row has the label -1, so there is no cluster to describe.")
         clusters, owners = np.unique(labels[leaves], return_inverse=True)

@@ -30,4 +30,6 @@ def read_labels(labels: Any, space: Space, like: Array) -> np.ndarray:
             if label is None or str(label) in ("nan", "<NA>"):
                 template = "{argument} is missing in row {row}. Drop that row or give it a label."
                 raise InputError("labels", template, row=i)
-    return labels.astype(str) if labels.dtype.kind == "O" else labels
+    if labels.dtype.kind != "O":
+        return labels
+    return labels.astype(np.int64 if all(type(label) is int for label in labels) else str)

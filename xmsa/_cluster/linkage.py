@@ -13,7 +13,7 @@ from .._arrays.floats import quiet_overflow
 from .._arrays.indexing import empty, filled, positions, reduce_into, where_true
 from .._arrays.types import A, Array
 from .._distance.duplicates import first_copies
-from .._distance.metrics import Metric, missing_rule
+from .._distance.metrics import Metric, missing_rule, own_name
 from .._distance.spaces import Points, Space
 from .._errors import InputError
 from .._input.frames import row_names
@@ -90,6 +90,7 @@ def build_tree(
 ) -> Tree:
     """`linkage`, by the plan that `planner` gives for the arguments of `make_plan`."""
     rule = RULES[method]
+    metric = own_name(metric)
     missing = missing_rule(missing, metric)
     if rule.geometric and missing == "pairwise" and metric != "gower":
         template = (

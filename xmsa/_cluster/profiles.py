@@ -9,7 +9,7 @@ import numpy as np
 from .._arrays.core import from_host, namespace, to_host
 from .._arrays.floats import quiet_overflow
 from .._arrays.types import A, ArrayT
-from .._distance.metrics import Metric, missing_rule
+from .._distance.metrics import Metric, missing_rule, own_name
 from .._distance.spaces import Points
 from .._distance.variables import VARIABLE_METRICS
 from .._errors import InputError, InputTypeError
@@ -141,7 +141,7 @@ def profile(
     x : array or data frame (n, p)
         As for `linkage`. The distances are never stored, and a gradient is not followed.
     labels : array or sequence (n,)
-        Numbers or text. The number -1 marks noise, which is in no cluster.
+        Numbers or text. The label -1 marks noise, which is in no cluster.
     metric : str, optional
         As for `linkage`. By default the tree's, or else ``"euclidean"``.
     tree : Tree, optional
@@ -181,14 +181,14 @@ def profile(
     ([[2.0], [21.0]], [1, 3], [0, 1])
     """
     if tree is None:
-        name: str = metric or "euclidean"
+        name = own_name(metric or "euclidean")
         missing = missing_rule(missing, name)
         weights = None if weights is None else checked_weights(weights, missing)
         space, table, estimated = open_weighted_space(x, name, params, {}, missing, weights)
         params |= estimated
     else:
         require_tree(tree, "tree")
-        if metric not in (None, tree.metric) or weights is not None:
+        if own_name(metric or tree.metric) != tree.metric or weights is not None:
             raise InputTypeError(
                 "tree", "The tree gives the metric and the weights. Pass either it, or them."
             )

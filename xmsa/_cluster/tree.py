@@ -17,7 +17,7 @@ from .._arrays.types import A, Array, ArrayT
 from .._distance.condensed import Layout
 from .._distance.gaps import kept_mask, with_blank_rows
 from .._distance.gower import picked_columns
-from .._distance.metrics import METRICS, Metric
+from .._distance.metrics import METRIC_NAMES, Metric, own_name
 from .._distance.spaces import Space, open_space
 from .._distance.variables import VARIABLE_METRICS, variable_distances
 from .._errors import InputError, InputTypeError
@@ -518,10 +518,10 @@ class Tree(Result[ArrayT]):
         """
         if method is not None:
             require_option(method, "method", Method)
-        require_option(metric, "metric", [*METRICS, "precomputed"])
+        require_option(metric, "metric", [*METRIC_NAMES, "precomputed"])
         matrix: Any = z if getattr(z, "shape", None) == (0, 4) else as_array(z, "z")
         merges, heights, sizes = (from_host(part, matrix) for part in read_linkage_matrix(to_host(matrix)))
-        tree = Tree(merges, heights, sizes, matrix.shape[0] + 1, method or "unknown", metric)
+        tree = Tree(merges, heights, sizes, matrix.shape[0] + 1, method or "unknown", own_name(metric))
         finite = to_host(heights)[np.isfinite(to_host(heights))]
         return tree if len(finite) == tree.n - 1 else tree._up_to(float(finite.max(initial=0)))
 

@@ -66,8 +66,11 @@ def estimate(metric: str, x: Array, weights: np.ndarray | None) -> Array:
     if weights is not None and not weights.sum() > 1:
         template = "{argument} sum to 1 or less, which leaves no variance. Pass counts, or give {name}."
         raise InputError("weights", template, name=ESTIMATED[metric])
+    spread = column_moments(x, weights=from_host(counts, x), missing="pairwise").spread()
+    limit = float(xp.finfo(x.dtype).max) ** 0.45
+    if bool(xp.any((spread > limit) | ((spread > 0) & (spread < 1 / limit)))):
+        raise InputError("x", "x has a column whose variance is too large or small to keep. Rescale it.")
     if metric == "seuclidean":
-        spread = column_moments(x, weights=from_host(counts, x), missing="pairwise").spread()
         return xp.where(spread > 0, spread * spread, 1.0)
     shares = from_host(counts / counts.sum(), x, x.dtype)
     x = x - x[0, :]
@@ -77,13 +80,21 @@ def estimate(metric: str, x: Array, weights: np.ndarray | None) -> Array:
     return matmul(whitening, whitening.T) * float(1 - 1 / counts.sum())
 
 
+def _require_length(weights: np.ndarray, n: int) -> None:
+    if len(weights) != n:
+        template = "{argument} must hold one number for each of {n} rows, but has {given}."
+        raise InputError("weights", template, n=n, given=len(weights))
+
+
 def _without_weightless_values(x: Any, weights: np.ndarray) -> Any:
-    """`x` with a row that counts in place of each that does not, so that those widen no range."""
+    """`x` with a row that counts in place of each that does not, so that their values do not matter."""
     counted = np.flatnonzero(weights > 0)
     source = counted[np.maximum(np.cumsum(weights > 0) - 1, 0)]
     if not is_array(x) and hasattr(frame := as_frame(x), "columns"):
+        _require_length(weights, frame.shape[0])
         return frame[source.tolist(), :].to_native()
     x = as_matrix(x, "x")
+    _require_length(weights, x.shape[0])
     return take(x, from_host(source, x))
 
 
@@ -99,13 +110,14 @@ def open_weighted_space(
 
     Rows of no weight are among those that the space has `dropped`.
     """
-    space, like = open_space(x, metric, params, kept, missing)
     if weights is None:
-        return space, like, {}
+        return *open_space(x, metric, params, kept, missing), {}
+    if metric != "precomputed" and not np.all(weights > 0):
+        x = _without_weightless_values(x, weights)
+    space, like = open_space(x, metric, params, kept, missing)
     rows = rows_of(space)
-    if (n := space.n + (0 if space.dropped is None else len(space.dropped))) != len(weights):
-        template = "{argument} must hold one number for each of {n} rows, but has {given}."
-        raise InputError("weights", template, n=n, given=len(weights))
+    n = space.n + (0 if space.dropped is None else len(space.dropped))
+    _require_length(weights, n)
     counted = rows[weights[rows] > 0]
     if len(counted) == 0:
         raise InputError("weights", "weights are 0 in all the complete rows. Give one a positive weight.")
@@ -116,7 +128,5 @@ def open_weighted_space(
         space, _ = open_space(x, metric, {**params, **estimated}, kept, missing)
     if len(counted) == len(rows):
         return space, like, estimated
-    if metric == "gower":
-        space, _ = open_space(_without_weightless_values(x, weights), metric, params, kept, missing)
-    space = space.take(from_host(rows_of(space).searchsorted(counted), space.like))
+    space = space.take(from_host(rows.searchsorted(counted), space.like))
     return replace(space, dropped=np.setdiff1d(np.arange(n), counted)), like, estimated

@@ -19,8 +19,6 @@ from .._input.frames import column_names
 from .._input.missing import Missing
 from ._base import Estimator, as_table
 
-_METRICS = {"l1": "cityblock", "manhattan": "cityblock", "l2": "euclidean"}
-
 
 class AgglomerativeClustering(ClusterMixin, Estimator):
     """Cluster rows hierarchically, and cut the tree.
@@ -111,7 +109,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
             )
         X = as_table(X)
         build = check_memory(self.memory).cache(linkage)
-        metric = "precomputed" if callable(self.metric) else _METRICS.get(self.metric, self.metric)
+        metric = "precomputed" if callable(self.metric) else self.metric
         rows = self.metric(X) if callable(self.metric) else X
         options = {"missing": self.missing, **(self.metric_params or {})}
         # Distances are too large to keep a copy of.
