@@ -123,7 +123,7 @@ def test_extreme_magnitudes(backend, metric, sign):
     [
         ([[1, np.nan], [2, 5], [4, 1]], "chebyshev", "NaN .* row 0, column 1"),
         ([[1, 2], [2, -np.inf]], "hamming", "infinity in row 1, column 1"),
-        ([[1, 2, 4], [0.1, 0.1, 0.1], [0.7, 0.7, 0.7]], "correlation", "row 1 of x is constant"),
+        ([[1, 2, 4], [0.1, 0.1, 0.1], [0.7, 0.7, 0.7]], "correlation", "rows 1, 2 of x are constant"),
         ([[1, 2], [0, 0]], "cosine", "row 1 of x is all zeros"),
         ([[1, 2], [3, 1], [-1, -2]], "braycurtis", "row 2 of x is the negative of row 0"),
         (TOTALS, "mahalanobis", r"singular: column\(s\) 0, 1, 2"),
