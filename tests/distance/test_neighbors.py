@@ -149,11 +149,13 @@ def test_defaults_come_from_ill_conditioned_indexed_rows(backend64):
 
 @pytest.mark.parametrize("inner", [False, True])
 @pytest.mark.parametrize("policy", ["never", "always"])
-def test_the_floor_of_a_query_is_true(inner, policy):
+def test_the_floor_of_a_query_is_true(monkeypatch, inner, policy):
+    monkeypatch.setattr(tuning, "QUERY_TILE_ROWS", 16)
+    monkeypatch.setattr(tuning, "QUERY_TILE_COLUMNS", 333)
     x, y = sample(40, 80, seed=1), sample(500, 80)
     d = table(x, y, "inner_product" if inner else "sqeuclidean")
     with xmsa.kernel_policy(policy):
-        found, floor = queries.QueryScreen(y, 2**19, inner=inner).shortlist(x, None, 5)
+        found, floor = queries.QueryScreen(y, 2**12, inner=inner).shortlist(x, None, 5)
     last = np.take_along_axis(d, found, 1).max(1)
     assert np.all(floor <= last)
     np.testing.assert_allclose(floor, last, rtol=0.01)
@@ -299,6 +301,8 @@ def test_too_many_pairs_are_refused_before_the_search(monkeypatch, metric):
     x = sample(2000, 10)
     with pytest.raises(MemoryError, match=r"about 3,998,000 pairs within radius=100 .* Lower the radius"):
         xmsa.neighbors(x, radius=100, metric=metric)
+    with pytest.raises(MemoryError, match=r"about 4,000,000 pairs"):
+        xmsa.NeighborIndex(x, metric).query(x, radius=100)
     with pytest.raises(MemoryError, match=r"2,000 x 1,000 neighbours .* Lower k"):
         xmsa.neighbors(x, k=1000, metric=metric)
     keep.assert_not_called()

@@ -21,7 +21,7 @@ from .search import thresholds_plane
 from .search.exact import by_screen, by_tiles, by_tree, measured, require_room
 from .search.kdtree import suits_tree
 from .search.queries import QueryScreen, QueryTree, Shortlist
-from .search.selection import Selection, scaled_by
+from .search.selection import Selection, Within, scaled_by
 
 _ANGULAR = "cosine", "correlation"
 _EUCLIDEAN = "euclidean", "sqeuclidean"
@@ -89,13 +89,15 @@ class PreparedSearch:
                 d = measured(space, rows, found, x.shape[0])
             return Shortlist(found, scaled_by(d, space.factors), self._floor(floor))
 
+        rows = positions(x.shape[0], x)
+        if isinstance(wanted, Within) and not wanted.has_room(x.shape[0] * self.y.shape[0]):
+            require_room(whole(), rows, x.shape[0], wanted)
         if self._suits_tree(x):
             self.tree = self.tree or QueryTree(
                 contiguous(widen(self.y)), None, root=self.metric == "euclidean"
             )
             rows = by_tree(self.tree, contiguous(widen(x)), None, wanted, ())
         else:
-            rows = by_screen(shortlist, positions(x.shape[0], x), self.y.shape[0], wanted, ())
+            rows = by_screen(shortlist, rows, self.y.shape[0], wanted, ())
         if rows.shape[0]:
-            require_room(whole(), rows, x.shape[0], wanted)
             by_tiles(whole(), rows, x.shape[0], wanted)

@@ -123,11 +123,9 @@ def by_tiles(space: Space, rows: Array, start: int, wanted: Selection) -> None:
     parallel_map(scan, _blocks(space, rows.shape[0], start), rows)
 
 
-def require_room(space: Space, rows: Array, start: int, wanted: Selection) -> None:
+def require_room(space: Space, rows: Array, start: int, wanted: Within) -> None:
     """Count the pairs of a sample of the `rows`, so that too many are refused before the work is done."""
     xp, n = namespace(rows), rows.shape[0]
-    if not isinstance(wanted, Within) or wanted.has_room(n * (space.n - start)):
-        return
     sample, reach = rows[:: 1 + n // tuning.COUNTED_ROWS], wanted.reach(space.factors)
 
     def count(piece: slice) -> int:
@@ -182,7 +180,8 @@ def search(space: Space, start: int, wanted: Selection) -> None:
     """Find for the rows before `start` their neighbours among the rest; if it is 0, among each other."""
     n, m = start or space.n, space.n - start
     rows = positions(n, space.like)
-    require_room(space, rows, start, wanted)
+    if isinstance(wanted, Within) and not wanted.has_room(n * m):
+        require_room(space, rows, start, wanted)
     if isinstance(space, Points | InnerProducts) and n * m * space.x.shape[1] > tuning.UNSCREENED_TERMS:
         if isinstance(space, InnerProducts):
             rows = _by_shortlists(space, start, wanted)
