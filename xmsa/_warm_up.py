@@ -42,6 +42,7 @@ def warm_up() -> None:
         linkage(widening, "ward")
         linkage(widening, "complete")
         linkage(plane, "average", "cityblock")
+        linkage(plane[:50]).reordered(plane[:50])
         silhouette(plane, np.arange(rows) % 100)
         for x in (table, table.astype(np.float32)):
             squareform(pdist(x[:100]))
