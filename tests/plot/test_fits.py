@@ -5,11 +5,13 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from scipy import stats
 
 import xmsa
 from xmsa import plot
+from xmsa.plot._style import GREY
 
 RNG = np.random.default_rng(1)
 X = (RNG.normal(size=(40, 2)) @ RNG.normal(size=(2, 6)) + 0.6 * RNG.normal(size=(40, 6))) * np.arange(1, 7)
@@ -216,3 +218,11 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def test_a_dendrogram_leaves_small_clusters_grey_and_names_the_others():
+    tree = xmsa.linkage([[0], [1], [5], [7], [40]], "single")
+    ax = plot.dendrogram(tree, 2, min_size=2, cluster_labels=["low", "high"])
+    expected = [*(line.get_color() for line in ax.get_legend().get_lines()), GREY]
+    assert set(map(tuple, ax.collections[-1].get_colors())) == set(map(to_rgba, expected))
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["low", "high"]

@@ -31,15 +31,17 @@ _MOST_NAMED, _MOST_DESCRIBED, _MOST_IN_SUMMARY = 200, 12, 4
 
 def _tree(data: Dataset, asked: settings.RowClusters) -> tuple[Any, xmsa.Tree]:
     """What was compared, and its tree."""
+    has_gaps = np.isnan(data.values).any()
+    method = asked.method or ("ward" if asked.metric in _EUCLIDEAN and not has_gaps else "average")
+    options: dict[str, Any] = {"method": method, "metric": asked.metric}
     if asked.metric == "gower":
-        return data.frame, xmsa.linkage(data.frame, asked.method or "average", "gower")
+        return data.frame, xmsa.linkage(data.frame, **options)
     x = data.x
     if asked.scale != "none":
         x = xmsa.scaler(x, asked.scale, missing=data.missing).transform(x)
-    has_gaps = np.isnan(data.values).any()
-    method = asked.method or ("ward" if asked.metric in _EUCLIDEAN and not has_gaps else "average")
-    params: dict[str, Any] = {"p": asked.power} if asked.power else {}
-    return x, xmsa.linkage(x, method, asked.metric, missing="pairwise" if has_gaps else "raise", **params)
+    if asked.power:
+        options["p"] = asked.power
+    return x, xmsa.linkage(x, missing="pairwise" if has_gaps else "raise", **options)
 
 
 def _add_profiles(section: Section, data: Dataset, cut: Cut, groups: list[pl.Series]) -> list[str]:

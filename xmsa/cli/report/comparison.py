@@ -1,13 +1,14 @@
 """Least squares beside the fits that shrink it, by their errors on unseen rows."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from ..._messages import say
 from .. import settings
 from ..dataset import Dataset
 from .fitting import Accuracy, Fitted, fitted, refitted
 from .regression import regression, title_of
-from .sections import Section, blanked
+from .sections import Formats, Section, blanked
 from .wording import sentences, significant, three_decimals
 
 _RIVALS = ("ridge", "pcr", "pls")
@@ -16,8 +17,8 @@ _CLEAR_GAIN = 0.05
 
 
 def _table(section: Section, fits: list[Fitted]) -> None:
-    columns = {say("Fit"): [title_of(fit) for fit in fits]}
-    formats = {}
+    columns: dict[str, Any] = {say("Fit"): [title_of(fit) for fit in fits]}
+    formats: Formats = {}
     sources = {
         say("Held-out"): [fit.tested for fit in fits],
         say("Cross-validated"): [fit.validated for fit in fits],

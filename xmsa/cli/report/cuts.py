@@ -12,7 +12,7 @@ import polars as pl
 import xmsa
 
 from ..._messages import say
-from .sections import Section, attributes, labelled
+from .sections import Formats, Section, attributes, labelled
 from .wording import percent, rows_named, significant, three_decimals
 
 #: Kaufman and Rousseeuw see no structure below the first silhouette, and only a weak one below the second.
@@ -132,7 +132,8 @@ def show_cut(section: Section, cut: Cut, leaves: pl.Series) -> None:
     if choice.calinski_harabasz is not None:
         measures["Calinski-Harabasz"] = choice.calinski_harabasz
         measures["Davies-Bouldin"] = choice.davies_bouldin
-    formats = dict.fromkeys(measures, three_decimals) | {"Calinski-Harabasz": significant}
+    formats: Formats = dict.fromkeys(measures, three_decimals)
+    formats["Calinski-Harabasz"] = significant
     if choice.coverage is not None and choice.coverage.min() < 1:
         measures[say("Rows in clusters")] = choice.coverage
         formats[say("Rows in clusters")] = percent

@@ -21,6 +21,7 @@ from .wording import high_and_low, p_value, sentences, three_decimals
 ADEQUATE = 0.6
 # Browne and Cudeck would not use a model with a larger RMSEA.
 _POOR_FIT = 0.1
+_LEAST_MARKERS = 3
 _MOST_MARKED, _MOST_IN_SUMMARY = 20, 6
 
 
@@ -71,8 +72,11 @@ def _add_markers(section: Section, data: Dataset, fit: xmsa.Factors, markers: li
     for j, items in enumerate(markers[:_MOST_MARKED]):
         if found := listed(f"{data.columns[i]} ({fit.loadings[i, j]:.2f})" for i in items):
             section.text("F{number} is marked by {variables}.", number=j + 1, variables=found)
-        else:
-            section.text("No variable marks F{number}, so it is hard to interpret.", number=j + 1)
+    doubt = ""
+    if weak := listed(f"F{j}" for j, items in enumerate(markers, 1) if len(items) < _LEAST_MARKERS):
+        doubt = section.text(
+            "Weakly defined, being marked by fewer than three variables: {names}.", names=weak
+        )
     if unmarked := names(data.variables.filter(np.abs(fit.loadings).max(axis=1) < SALIENT)):
         section.text("No loading reaches 0.4 for {names}.", names=unmarked)
     leading = [
@@ -82,12 +86,13 @@ def _add_markers(section: Section, data: Dataset, fit: xmsa.Factors, markers: li
             traits=high_and_low(data.variables[items], fit.loadings[items, j], SALIENT),
         )
         for j, items in enumerate(markers[:_MOST_IN_SUMMARY])
-        if items
+        if len(items) >= _LEAST_MARKERS
     ]
     template = "Factors kept: {k}, with {share:.1%} of the variance."
     section.finding = sentences(
         say(template, k=fit.n_factors, share=fit.explained_ratio.sum()),
         *leading,
+        doubt,
     )
 
 

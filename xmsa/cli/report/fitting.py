@@ -13,6 +13,7 @@ import xmsa
 
 from ..._arrays.core import from_host, to_host
 from ..._input.batches import Batch
+from ..._input.formulas.columns import as_table
 from ..._messages import say
 from .. import settings
 from ..dataset import Dataset
@@ -121,6 +122,8 @@ def _cross_validate(data: Dataset, asked: settings.Regression, actual: np.ndarra
         actual = actual[sample]
     groups = fold_groups(data)
     units = np.arange(len(actual)) if groups is None else groups.rank("dense").to_numpy() - 1
+    if not units.any():  # One group leaves no rows to fit to.
+        return None
     folds = random.permutation(int(units.max()) + 1)[units] % FOLDS
     predicted = np.empty(len(actual))
     for fold in np.unique(folds):
@@ -151,7 +154,9 @@ def fitted(data: Dataset, asked: settings.Regression) -> Fitted:
         raise DataError("The formula has several responses. Give one.")
     with analysing(data):
         predicted = _predict(model, data, asked)
-        actual = model.coding.response(frame_of(data), known)[:, 0] if asked.formula else data.values[:, -1]
+        actual = data.values[:, -1]
+        if asked.formula:
+            actual = model.coding.response(as_table(frame_of(data)), known)[:, 0]
     validated = _cross_validate(training, asked, actual[is_training])
     is_test = known & ~is_training
     return Fitted(asked, data, model.to("numpy"), actual, predicted, is_training, is_test, validated)

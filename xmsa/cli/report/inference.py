@@ -63,7 +63,7 @@ def _add_terms(section: Section, model: xmsa.Regression) -> None:
     # A term of several columns is judged by the inflation per column.
     inflation = model.gvif ** (1 / np.maximum(tests.df, 1))
     section.facts["term_tests"] = {"terms": tests.sources, **attributes(tests, "df fvalues pvalues")}
-    if len(model.terms) < len(model.columns) or any(":" in term for term in model.terms):
+    if len(model.terms) < len(model.coef) or any(":" in str(term) for term in model.terms):
         columns = {say("Term"): tests.sources, say("df"): [int(df) for df in tests.df]}
         columns |= {"F": blanked(tests.fvalues), "p": blanked(tests.pvalues), "VIF": blanked(inflation)}
         title = say("Tests of each term as a whole (type II), and its VIF per degree of freedom")
@@ -87,7 +87,7 @@ def _add_terms(section: Section, model: xmsa.Regression) -> None:
 
 
 def add_inference(section: Section, fit: Fitted, model: xmsa.Regression) -> None:
-    if aliased := names(itertools.compress(model.columns, model.aliased[int(model.has_intercept) :])):
+    if aliased := names(itertools.compress(model.columns or (), model.aliased[int(model.has_intercept) :])):
         section.caution(
             "The data cannot tell the effect of {names} from that of other columns, so it has no standard "
             "error.",

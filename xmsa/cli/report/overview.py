@@ -10,7 +10,7 @@ from ..dataset import Dataset
 from ..messages import names, quoted
 from .components import fit_components, is_indefinite
 from .inference import HIGH_VIF
-from .sections import Section, blanked, labelled
+from .sections import Formats, Section, blanked, labelled
 from .wording import rows_named, sentences, significant, two_decimals, with_units
 
 _MOST_COLLINEAR, _MOST_CORRELATED = 8, 15
@@ -98,7 +98,7 @@ def _add_statistics(section: Section, data: Dataset) -> None:
     }
     if (gaps := np.isnan(data.values).sum(axis=0)).any():
         columns[say("Missing")] = gaps
-    formats = dict.fromkeys(columns, "{:z,.10g}".format)  # Values that are in the table stay as they are.
+    formats: Formats = dict.fromkeys(columns, "{:z,.10g}".format)  # As they are in the table.
     formats |= dict.fromkeys((say("Mean"), say("Std. deviation")), significant)
     section.table(say("The columns"), labelled(with_units(data), columns), formats)
 

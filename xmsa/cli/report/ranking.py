@@ -13,7 +13,7 @@ from .. import settings
 from ..dataset import Dataset
 from ..messages import names
 from .components import equations, explain_count
-from .sections import Equation, Section, attributes, labelled, numbered
+from .sections import Equation, Formats, Section, attributes, labelled, numbered
 from .wording import four_decimals, percent, rows_named, sentences, two_decimals
 
 _WEIGHTINGS = {
@@ -115,7 +115,7 @@ def _add_panel_ranks(section: Section, data: Dataset, by: pl.Series, result: xms
         order += rows[within.order].tolist()
         rank_of[period] = dict(zip(labels[within.order], within.ranks[within.order].tolist(), strict=True))
         score_of[period] = dict(zip(labels, within.scores.tolist(), strict=True))
-        section.finding = say("In {period}: {ends}", period=period, ends=_ends(within, labels))
+        section.finding = sentences(say("Ranks in {period}.", period=period), _ends(within, labels))
         heading = part.labels.name
     section.figure(say("The composite scores in {period}.", period=period), "ranking", within, labels=labels)
     entities = pl.Series(
@@ -127,8 +127,8 @@ def _add_panel_ranks(section: Section, data: Dataset, by: pl.Series, result: xms
     ):
         columns = {period: [found.get(entity) for entity in entities] for period, found in cells.items()}
         section.table(title, labelled(entities, columns), two_decimals)
-    columns = {say("Period"): by[order], say("Rank"): ranks[order], say("Score"): result.scores[order]}
-    section.sheet = labelled((data.labels if data.entities is None else data.entities)[order], columns)
+    sheet = {say("Period"): by[order], say("Rank"): ranks[order], say("Score"): result.scores[order]}
+    section.sheet = labelled((data.labels if data.entities is None else data.entities)[order], sheet)
     section.facts |= {"ranking": data.labels[order], "ranks": ranks, "periods": by}
 
 
@@ -154,7 +154,7 @@ def ranking(data: Dataset, asked: settings.Ranking) -> Section:
         doubts.insert(0, section.text("Larger counts as better in every column."))
     weight = say("Net weight")
     indicators = {say("Better when"): [_direction(kind) for kind in kinds], weight: result.net_weights}
-    formats = {weight: percent if result.pca is None else four_decimals}
+    formats: Formats = {weight: percent if result.pca is None else four_decimals}
     section.table(say("Indicators"), labelled(data.variables, indicators), formats)
     if data.by is None:
         _add_ranks(section, data, result)

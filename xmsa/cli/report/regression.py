@@ -13,7 +13,7 @@ from ..messages import names, quoted
 from .components import explain_count
 from .fitting import FOLDS, Accuracy, Fitted, fold_groups
 from .inference import add_inference, with_errors
-from .sections import Equation, Section, attributes, blanked, labelled
+from .sections import Equation, Formats, Section, attributes, blanked, labelled
 from .wording import p_cell, rows_named, sentences, significant, three_decimals, two_decimals
 
 # Measured quantities are seldom predicted with a higher R².
@@ -112,7 +112,8 @@ def _add_coefficients(section: Section, model: Any, target: str) -> None:
     if isinstance(model, xmsa.PLS):
         columns["VIP"] = [*constant, *model.vip]
     columns[say("Standardised")] = [*constant, *model.standardized_coef]
-    formats = dict.fromkeys(columns, significant) | dict.fromkeys(("t", "VIF", "VIP"), two_decimals)
+    formats: Formats = dict.fromkeys(columns, significant)
+    formats |= dict.fromkeys(("t", "VIF", "VIP"), two_decimals)
     formats |= {"p": p_cell, say("Standardised"): three_decimals}
     cells = {heading: blanked(values) for heading, values in columns.items()}
     section.table(say("Coefficients"), {say("Term"): terms} | cells, formats)
@@ -172,7 +173,7 @@ def _add_predictions(section: Section, fit: Fitted) -> None:
 
 def regression(fit: Fitted) -> Section:
     model = with_errors(fit) if isinstance(fit.model, xmsa.Regression) else fit.model
-    target = model.responses[0]
+    target = fit.model.responses[0]
     section = Section(title_of(fit), facts=attributes(model, "columns intercept coef params r2"))
     section.facts |= {"method": fit.method, "target": target, "train": fit.asked.train}
     section.facts |= {"labels": fit.data.labels, "predicted": fit.predicted}

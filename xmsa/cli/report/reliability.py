@@ -1,6 +1,7 @@
 """How reliable a scale each factor's variables would make."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def add_reliability(
 ) -> None:
     """With no items to `reverse`, those are reversed whose loadings are negative."""
     std = data.moments.to("numpy").std
-    scales = []
+    scales: list[dict[str, Any]] = []
     for j, items in enumerate(markers):
         if len(items) < 2:
             continue
@@ -34,7 +35,7 @@ def add_reliability(
         except xmsa.InputError:  # Their sum is constant, or their correlations are impossible.
             section.text("The variables of F{number} make no scale.", number=j + 1)
             continue
-        scale = {"factor": f"F{j + 1}", "items": chosen, "reversed": turned}
+        scale: dict[str, Any] = {"factor": f"F{j + 1}", "items": chosen, "reversed": turned}
         scale |= attributes(result, "alpha standardized_alpha omega")
         scales.append(scale | ({} if std[items].max() <= _ALIKE * std[items].min() else {"alpha": None}))
     section.facts["reliability"] = scales

@@ -1,6 +1,6 @@
 """What an analysis hands over, to be printed, written to a file or set in the report."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -54,7 +54,7 @@ class Figure:
 
 
 Block: TypeAlias = str | Table | Equation | Figure
-Formats: TypeAlias = Mapping[str, Callable[[float], str]]
+Formats: TypeAlias = dict[str, Callable[[float], str]]
 
 
 @dataclass

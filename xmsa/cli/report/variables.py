@@ -16,7 +16,7 @@ from .wording import sentences
 
 #: At this correlation a variable has about two thirds of another's variance.
 STRONG = 0.8
-_MOST_STAND_INS = 10
+_MOST_STAND_INS, _MOST_IN_SUMMARY = 10, 7
 
 
 def _stand_ins(data: Dataset, clusters: np.ndarray) -> list[str]:
@@ -54,7 +54,9 @@ def variable_clusters(data: Dataset, asked: settings.VariableClusters) -> Sectio
         say("No variable can stand for another of its cluster: no |r| within one reaches 0.8.")
     ]
     section.blocks += stand_ins
-    shown = say("; ").join(listed(group, 5) for group in groups[:6]) + (" ..." if cut.k > 6 else "")
+    shown = say("; ").join(listed(group, 5) for group in groups[:_MOST_IN_SUMMARY])
+    if (more := cut.k - _MOST_IN_SUMMARY) > 0:
+        shown = say("{some}; and {count:,} more clusters", some=shown, count=more)
     section.finding = sentences(say("{k} clusters: {groups}.", k=cut.k, groups=shown), doubt, stand_ins[0])
     show_cut(section, cut, data.variables)
     caption = say("The correlations, with the variables in the order of the tree.")
