@@ -156,7 +156,7 @@ def test_a_constant_column_adds_nothing_to_seuclidean(backend):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: xmsa.pdist([[1], [2]], "manhattan"), ValueError, "Unknown metric 'manhattan'.*'cityblock'"),
+        (lambda: xmsa.pdist([[1], [2]], "taxicab"), ValueError, "Unknown metric 'taxicab'.*'cityblock'"),
         (lambda: xmsa.pdist([[1], [2]], p=3), TypeError, "no parameter 'p'"),
         (lambda: xmsa.pdist([[1], [2]], "minkowski", p=0), ValueError, "p must be a positive"),
         (lambda: xmsa.pdist([[1], [2]], w=[-1]), ValueError, "no negative weight"),

@@ -180,6 +180,17 @@ def test_scikit_learn(p, metric):
     )
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+def test_a_device_without_float64(screened, metric):
+    xp, x = pytest.importorskip("array_api_strict"), sample(60, 10)
+    rows = xp.asarray(x, dtype=xp.float32, device=xp.Device("no_float64"))
+    for y, d in (None, table(x, None, metric)), (rows, table(x, x, metric)):
+        found = xmsa.neighbors(rows, y, k=3, metric=metric)
+        np.testing.assert_array_equal(found.to("numpy").indices, ranking(d)[:, :3])
+        found = xmsa.neighbors(rows, y, radius=0.6, metric=metric)
+        np.testing.assert_array_equal(found.to("numpy").counts, np.sum(d <= 0.6, axis=1))
+
+
 def test_precomputed(backend):
     x = sample(20, 3).round(1)
     d = table(x, None, "cityblock").astype(np.float32).astype(float)

@@ -11,7 +11,7 @@ from .._input.checks import as_matrix, require_same_place
 from .._input.frames import column_names
 from .._input.host import through_numpy
 from .._input.missing import Missing
-from .._input.names import column_order
+from .._input.names import order_beside
 from .._input.rounding import judged_together
 from .._input.types import Data, Names
 from .._runtime.kernels import job
@@ -91,7 +91,7 @@ def _both(x: Any, y: Any) -> tuple[Array, Array]:
     """`x` and `y` as matrices in one place and dtype, with the same columns. A list goes to the array."""
     with judged_together("x and y"):
         a, b = as_matrix(x, "x"), as_matrix(y, "y")
-    if (order := column_order(column_names(y), column_names(x), "The tables")) is not None:
+    if (order := order_beside(y, x)) is not None:
         b = b[:, order]
     if a.shape[1] != b.shape[1]:
         raise InputError("y", f"x has {a.shape[1]} column(s) and y has {b.shape[1]}. Pass the same columns.")
