@@ -44,7 +44,7 @@ def warm_up() -> None:
         linkage(plane, "average", "cityblock")
         linkage(plane[:50]).reordered(plane[:50])
         silhouette(plane, np.arange(rows) % 100)
-        for x in (table, table.astype(np.float32)):
+        for x in map(table.astype, ("float64", "float32")):
             squareform(pdist(x[:100]))
             pdist(x[:100], "cityblock")
             pdist(np.where(np.eye(8, dtype=bool), np.nan, x[:8, :8]), missing="pairwise")
