@@ -91,7 +91,7 @@ def test_users_text_stays_text_and_the_page_stands_alone(write, save):
         ElementTree.fromstring(base64.b64decode(address.removeprefix("data:image/svg+xml;base64,")))
         for address in pictures
     ]
-    assert "<b>贫困率&" in "".join(drawn[0].itertext())
+    assert "<b>贫困率&" in "".join(drawn[5].itertext())  # The tree of the variables.
 
 
 def test_chinese(write):

@@ -126,7 +126,7 @@ def _described(data: Dataset, asked: settings.RowClusters) -> Section:
         section.text("Only groups of {size:,} or more rows count as clusters.", size=cut.min_size)
     doubt = explain_cut(section, cut, data.labels)
     groups = cut.members(data.labels)
-    sizes = listed(f"{len(group):,}" for group in groups)
+    sizes = listed(map(len, groups))
     finding = [say("{k} clusters, of {sizes} rows.", k=cut.k, sizes=sizes)]
     if cut.choice and not cut.min_size and n > 3:
         finding.append(section.text("No cut puts most rows in two or more sizeable clusters."))

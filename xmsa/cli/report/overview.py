@@ -1,5 +1,7 @@
 """The report's account of the data and its problems."""
 
+import itertools
+
 import numpy as np
 import polars as pl
 
@@ -14,6 +16,8 @@ from .sections import Formats, Section, blanked, labelled
 from .wording import rows_named, sentences, significant, two_decimals, with_units
 
 _MOST_COLLINEAR, _MOST_CORRELATED = 8, 15
+# In a near identity, a column with less of the largest coefficient only fits the rounding.
+_LEAST_PART = 0.01
 
 
 def _add_size(section: Section, data: Dataset) -> None:
@@ -51,7 +55,9 @@ def _add_collinearity(section: Section, data: Dataset) -> None:
     elif relations := fit_components(data, None).collinearity():
         for relation in relations[:_MOST_COLLINEAR]:
             template = "Nearly collinear: {names}." if relation.variance else "Exactly collinear: {names}."
-            section.caution(template, names=names(relation.variables))
+            sizes = np.abs(relation.coefficients)
+            takes_part = sizes >= (_LEAST_PART * sizes.max() if relation.variance else 0)
+            section.caution(template, names=names(itertools.compress(relation.variables, takes_part)))
         section.caution("In each such set, one column follows from the others, so it is counted twice.")
     elif data.target is not None:
         return
