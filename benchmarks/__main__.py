@@ -22,6 +22,8 @@ ROOT = Path(__file__).resolve().parent.parent
 #: Each module's title, and the cases of a quick run.
 MODULES = {
     "linkage": ("Hierarchical clustering", r", (30|1,000) x|10,000 (x 10$|ratings)|digits"),
+    "neighbors": ("Neighbours", r"5,000 queries"),
+    "trees": ("After the tree", r"profile"),
     "distances": ("Distances, and measures of a tree", r"^pdist .* x 10$|^silhouette"),
     "metrics": ("Mixed tables, gaps and further metrics", r"jensenshannon"),
     "moments": ("Moments and scaling", r"2,000,000 x 20|Dask"),

@@ -86,6 +86,7 @@ JOBS = {
     "pls": lambda x, y: [xmsa.pls(x, y, 2).predict(x), xmsa.pls(x, y).coef],
     "stepwise": lambda x, y: [xmsa.stepwise(x, y).predict(x)],
     "profile": lambda x, y: [xmsa.profile(x, xmsa.linkage(x).cut(3)).means],
+    "neighbors": lambda x, y: [(found := xmsa.neighbors(x, k=3)), found.distances],
     "pcr": lambda x, y: [(fit := xmsa.pcr(x, y)), fit.predict(x), xmsa.pcr(x, y, "cv").coef],
     "relative_l1_error": lambda x, y: [xmsa.relative_l1_error(y, y + 1)],
 }
