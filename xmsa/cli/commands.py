@@ -182,7 +182,6 @@ def cluster(
 ) -> None:
     """Cluster the rows or the variables."""
     _only_with(metric == "minkowski", "with --metric minkowski", "power")
-    _only_with(metric == "gower", "with --metric gower", "categories")
     of_rows = _row_clusters(common, metric, scale, k=k, method=method, power=power)
 
     def asked(data: "Dataset") -> settings.Analysis:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import click
 
-from .._distance.metrics import METRICS
+from .._distance.metrics import METRIC_NAMES, own_name
 
 Decorator: TypeAlias = Callable[[Any], Any]
 
@@ -95,7 +95,11 @@ def factors(*names: str) -> Decorator:
 
 
 def metric(text: str, *others: str) -> Decorator:
-    return click.option("--metric", type=click.Choice([*METRICS, *others]), metavar="NAME", help=text)
+    def convert(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+        return value and own_name(value)
+
+    kind = click.Choice([*METRIC_NAMES, *others])
+    return click.option("--metric", type=kind, callback=convert, metavar="NAME", help=text)
 
 
 def several(name: str, text: str, metavar: str = "COLS") -> Decorator:

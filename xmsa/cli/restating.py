@@ -37,7 +37,10 @@ OPTIONS = {
     "Moments.from_matrix(x, n=...)": "--matrix",
 }
 #: Advice that no option can follow, and what to say in its place.
-TEMPLATES = {"{verdict} Pass a wider range as {option}.": "{verdict} Pass {option}."}
+TEMPLATES = {
+    "Drop them with {code}": "Drop them",
+    "{verdict} Pass a wider range as {option}.": "{verdict} Pass {option}.",
+}
 
 
 def _option(code: Code) -> str:
