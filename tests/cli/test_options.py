@@ -101,7 +101,7 @@ def test_efficacy_scores_of_every_kind_of_indicator(run, table):
     expected = 60 + 40 * (merit - merit.min(axis=0)) / np.ptp(merit, axis=0)
     options = "--larger-is-better a --smaller-is-better b --best c=9,d=8:10 --weights a=4,b-d=2 --json"
     scores = run("rank", table(), *options.split()).facts["scores"]
-    assert scores == pytest.approx(expected @ [0.4, 0.2, 0.2, 0.2], abs=0.5)
+    assert scores == pytest.approx(expected @ [0.4, 0.2, 0.2, 0.2])
 
 
 def test_a_panel_is_ranked_within_each_year(run, table):

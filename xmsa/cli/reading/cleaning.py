@@ -101,7 +101,9 @@ def usable_rows(
     if mode == "raise" or kept.sum() < 2 <= n or (mode == "auto" and 2 * kept.sum() < n):
         _refuse_gaps(rows, missing, [*rows.columns[:width], *categories])
     if count := missing[kept].sum():
-        notes.add("{count:,} cell(s) are missing, and every value that is there is used.", count=count)
+        notes.add(
+            "{count:,} cell(s) are missing, and are taken pairwise where the method allows.", count=count
+        )
     if not kept.all():
         dropped = labels.filter(~kept)
         shown = listed(map(quoted, dropped) if dropped.dtype == pl.String else dropped)
