@@ -98,7 +98,8 @@ def test_embeddings_are_not_standardised(run):
 
 def test_efficacy_scores_of_every_kind_of_indicator(run, table):
     merit = np.column_stack([X[:, 0], -X[:, 1], -abs(X[:, 2] - 9), -abs(X[:, 3] - X[:, 3].clip(8, 10))])
-    expected = 60 + 40 * (merit - merit.min(axis=0)) / np.ptp(merit, axis=0)
+    worst = merit.min(axis=0)
+    expected = 60 + 40 * (merit - worst) / ([*merit.max(axis=0)[:2], 0, 0] - worst)
     options = "--larger-is-better a --smaller-is-better b --best c=9,d=8:10 --weights a=4,b-d=2 --json"
     scores = run("rank", table(), *options.split()).facts["scores"]
     assert scores == pytest.approx(expected @ [0.4, 0.2, 0.2, 0.2])
