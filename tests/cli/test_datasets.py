@@ -60,6 +60,14 @@ def test_a_row_of_totals_does_not_make_the_years_a_measurement(save):
     assert read(save("town,year,a,b\n" + rows), Reading()).columns == ("a", "b")
 
 
+@pytest.mark.parametrize("gap", ["NA", ""])
+def test_rows_to_be_predicted_may_have_no_numbers(save, gap):
+    rows = f"grade,pay\na,{gap}\nb,{gap}\na,1.5\nb,4\na,2\nb,7\nb,{gap}\n\nSource: a survey\n"
+    data = read(save(rows), Reading(target="pay"))
+    assert data.categories[0].to_list() == list("abababb")
+    np.testing.assert_array_equal(data.values[:, 0], [np.nan, np.nan, 1.5, 4, 2, 7, np.nan])
+
+
 def test_numbers_can_be_categories(save):
     file = save("cylinders,a,y\n4,1,2\n6,5,1\nrotary,2,8\n4,7,3\n6,3,9\n")
     with pytest.raises(DataError, match="--categories"):

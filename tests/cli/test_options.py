@@ -50,13 +50,22 @@ def test_categories_predict_and_rows_with_no_target_are_predicted(run, table):
 def test_a_formula_with_clustered_errors(run, table):
     design = np.column_stack([np.ones(N), np.log(X[:, 0]), X[:, 1]])
     params = np.linalg.lstsq(design, Y)[0]
-    sums = np.array([design[FIRM == firm].T @ (Y - design @ params)[FIRM == firm] for firm in range(9)])
+    sums = np.array([design[firm == FIRM].T @ (Y - design @ params)[firm == FIRM] for firm in range(9)])
     bread = np.linalg.inv(design.T @ design)
     covariance = bread @ sums.T @ sums @ bread * 9 / 8 * (N - 1) / (N - 3)
     file = table(with_gaps(X, (5, 3)), firm=FIRM, y=Y)
     facts = run("regress", file, "--formula", "y ~ log(a) + b", "--cluster-by", "firm", "--json").facts
     assert facts["params"] == pytest.approx(params)
     assert facts["stderr"] == pytest.approx(np.sqrt(np.diag(covariance)))
+
+
+def test_whole_numbers_are_levels_and_still_numbers(run, table):
+    facts = run(
+        "regress", table(k=KIND, f=FIRM + 1, y=Y), "--formula", "y ~ C(k) + I(f ** -1)", "--json"
+    ).facts
+    assert facts["terms"][1:3] == ["C(k)[T.1]", "C(k)[T.2]"]
+    design = np.column_stack([np.ones(N), KIND == 1, KIND == 2, 1 / (FIRM + 1)])
+    assert facts["params"] == pytest.approx(np.linalg.lstsq(design, Y)[0])
 
 
 def test_pls_and_stepwise(run, table):

@@ -79,6 +79,9 @@ class Dataset:
     def frame(self) -> pl.DataFrame:
         """The numbers and the categories, in the order of the file. Gaps are null."""
         numbers = pl.DataFrame(self.values, schema=self.columns, orient="row").fill_nan(None)
+        # As levels, years then read 2020 and not 2020.0.
+        is_whole = ((self.values == self.values.round()) & (np.abs(self.values) < 2**31)).all(axis=0)
+        numbers = numbers.with_columns(pl.nth(np.flatnonzero(is_whole).tolist()).cast(pl.Int64))
         frame = numbers.hstack(list(self.categories))
         return frame[:, sorted(frame.columns, key=self.in_file.index)]
 

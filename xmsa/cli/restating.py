@@ -38,6 +38,9 @@ OPTIONS = {
 }
 #: Advice that no option can follow, and what to say in its place.
 TEMPLATES = {
+    "{name} has only one cluster, but clustered errors need at least 2. Use finer groups.": (
+        "The fitted rows have only one value of --cluster-by. Choose finer groups."
+    ),
     "Drop them with {code}": "Drop them",
     "{verdict} Pass a wider range as {option}.": "{verdict} Pass {option}.",
 }

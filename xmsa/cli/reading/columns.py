@@ -317,6 +317,9 @@ def assign_roles(layout: Layout, width: int, options: Reading, notes: Notes) -> 
             names=useless,
         )
     categories = [*categories, *asked, *(j for j in named if is_text[j])]
+    is_only_predictor = target is not None and {*present} - {*dropped, *apart} == {label, target}
+    if label is not None and is_only_predictor and is_text[label] and not is_name:
+        categories.append(label)
     label = None if label in categories else label
     wanted = [j for j in dict.fromkeys([*(kept or present), *named]) if j not in (target, *dropped, *apart)]
     text = [j for j in dict.fromkeys([*wanted, *categories]) if is_text[j] and j not in dropped]

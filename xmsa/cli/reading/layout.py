@@ -193,6 +193,18 @@ def _headings(cells: list[str], sample: Grid, notes: Notes) -> list[str]:
     return [cells[0].removeprefix("# "), *cells[1:]]
 
 
+def _only_gaps(grid: Grid, below: Grid) -> np.ndarray:
+    """A mask of the rows of data with no number: they say NA, or repeat the text of the rows `below`."""
+    cells = grid.cells[:, below.numeric]
+    is_empty = ~(grid.words | grid.numbers)[:, below.numeric].any(axis=1)
+    found = np.zeros(len(cells), bool)
+    for row in np.flatnonzero(is_empty):
+        text = grid.cells[row, below.textual]
+        repeats = any(text) and (below.cells[:, below.textual] == text).any(axis=0).all()
+        found[row] = repeats or any(re.search("[a-zA-Z]", cell) for cell in cells[row])
+    return found
+
+
 def find_layout(raw: RawTable, options: Reading, notes: Notes) -> Layout:
     grid, decimal = read_grid(raw, options)
     if decimal == ",":
@@ -215,6 +227,8 @@ def find_layout(raw: RawTable, options: Reading, notes: Notes) -> Layout:
         is_data[:first] &= ~grid.words[:first, below.numeric].any(axis=1)
     if not is_data.any():
         raise DataError("There are no rows of numbers below the header. Check the file, or pass --no-header.")
+    if candidates:
+        is_data[candidates[-1] + 1 :] |= _only_gaps(grid, below)[candidates[-1] + 1 :]
     start = int(is_data.argmax())
     again = [(grid.cells[start:] == grid.cells[row]).all(axis=1) for row in candidates]
     repeats = np.flatnonzero(np.any(again, axis=0))

@@ -135,8 +135,11 @@ def _note_formats(numbers: pl.DataFrame, columns: list[str], decimal: str | None
         notes.about(template, (columns[j] for j in numbers["column"].filter(found).unique().sort()))
 
 
-def _footnotes(rows: Rows, words: pl.DataFrame, kept: np.ndarray) -> np.ndarray:
-    """The positions of the `kept` rows that come after the last one that could be data."""
+def _footnotes(rows: Rows, words: pl.DataFrame, kept: np.ndarray, predictors: list[str]) -> np.ndarray:
+    """The positions of the `kept` rows that come after the last one that could be data.
+
+    A row to be predicted may have no numbers, but only levels that the `predictors` have in other rows.
+    """
     n, width = rows.values.shape
     numbers = np.isfinite(rows.values).sum(axis=1)
     has_words = np.bincount(words["row"], minlength=n) > 0
@@ -144,6 +147,10 @@ def _footnotes(rows: Rows, words: pl.DataFrame, kept: np.ndarray) -> np.ndarray:
     bounds = words.filter(pl.col("cell").str.contains(r"^\W{0,2}[0-9]\S*$"))
     figures = numbers + np.bincount(bounds["row"], minlength=n)
     is_data = ((numbers > 0) & (~has_words | (2 * figures >= width))) | (figures == width)
+    if predictors:
+        columns = (rows.text[name] for name in predictors)
+        known = [cells.is_in(cells.filter(is_data & (cells != "").to_numpy()).implode()) for cells in columns]
+        is_data |= np.all(known, axis=0) & ~has_words
     end = np.flatnonzero(is_data & kept).max(initial=-1) + 1
     return end + np.flatnonzero(kept[end:])
 
@@ -206,7 +213,8 @@ def read_rows(
     kept[positions] &= text.select(pl.any_horizontal(pl.all() != "")).to_series().to_numpy()
     kept[np.flatnonzero(kept)[::-1][:footer]] = False
     words = cells.filter("word")
-    if len(below := _footnotes(rows, words, kept)):
+    predictors = [roles.names[j] for j in roles.text if roles.target is not None and j != roles.label]
+    if len(below := _footnotes(rows, words, kept, predictors)):
         texts = map(row_text, text[np.searchsorted(positions, below)].iter_rows())
         notes.add("Left out, below the data: {rows}.", rows=listed(texts, 3))
         kept[below] = False
