@@ -281,4 +281,4 @@ def batches_as_given(request, monkeypatch):
     """Small batches are joined, so the tests' would never be merged. Only on torch is that left on."""
     parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
     if parameters.get("backend_name") != "torch":
-        monkeypatch.setattr("xmsa._input.thresholds.GATHERED_ENTRIES", (0, 0))
+        monkeypatch.setattr("xmsa._runtime.thresholds.GATHERED_ENTRIES", (0, 0))

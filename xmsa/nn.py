@@ -32,7 +32,6 @@ from ._moments.resolution import storage_error
 from ._options import require_count, require_option
 from ._results.affine import affine, in_tiles
 from ._runtime import thresholds
-from ._scaling import thresholds as tuning
 from ._scaling.fitted import scale_rows
 
 __all__ = ["PCA", "LinearProbe", "Standardize", "Whiten", "whiten"]
@@ -524,7 +523,7 @@ def _suits_zca(rows: Any) -> bool:
     """Whether `rows` are a small, tall CPU tensor, of which at most a plain backward pass is wanted."""
     if type(rows) is not Tensor or not on_cpu(rows) or torch._C._are_functorch_transforms_active():
         return False
-    small = rows.shape[0] > rows.shape[1] and rows.numel() <= tuning.SMALL_TENSOR_ENTRIES
+    small = rows.shape[0] > rows.shape[1] and rows.numel() <= thresholds.SMALL_TENSOR_ENTRIES
     return small and torch.autograd.forward_ad.unpack_dual(rows).tangent is None
 
 

@@ -10,18 +10,18 @@ from scipy.spatial import distance
 import xmsa
 from tests.cluster.plans import planned
 from tests.cluster.test_effort import traced
-from xmsa._distance.search import thresholds_plane as tuning
 from xmsa._distance.search.farthest import Hierarchy
 from xmsa._distance.search.kdtree import KDTree
 from xmsa._distance.search.ties import tie_keys
+from xmsa._runtime import thresholds
 
 
 @pytest.fixture(autouse=True)
 def kernels_in_small_pieces(monkeypatch):
-    monkeypatch.setattr(tuning, "TREE_BLOCK_POINTS", 32)
-    monkeypatch.setattr(tuning, "TREE_PIECE_POINTS", 64)
-    monkeypatch.setattr(tuning, "TREE_CALL_TERMS", 64)
-    monkeypatch.setattr(tuning, "TREE_CALL_MERGES", 16)
+    monkeypatch.setattr(thresholds, "TREE_BLOCK_POINTS", 32)
+    monkeypatch.setattr(thresholds, "TREE_PIECE_POINTS", 64)
+    monkeypatch.setattr(thresholds, "TREE_CALL_TERMS", 64)
+    monkeypatch.setattr(thresholds, "TREE_CALL_MERGES", 16)
     with xmsa.kernel_policy("always"):
         yield
 
@@ -171,7 +171,7 @@ def test_scattered_points_need_no_chains(method):
 @pytest.mark.parametrize("method", ["single", "ward", "complete"])
 def test_the_least_limit_is_kept(method):
     """Just above a power of eight, the heap has the most unused nodes."""
-    n, p = 4200, tuning.TREE_FARTHEST_COLUMNS if method == "complete" else tuning.TREE_COLUMNS
+    n, p = 4200, thresholds.TREE_FARTHEST_COLUMNS if method == "complete" else thresholds.TREE_COLUMNS
     x = np.random.default_rng(0).normal(size=(n, p)) * 0.1 ** np.arange(p)
     limit = n * (700 + 28 * p)
     xmsa.linkage(x, method, max_height=0.01)  # This loads the kernels.

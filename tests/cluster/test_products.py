@@ -18,7 +18,6 @@ from xmsa._cluster.plan import kernel_saving, make_plan
 from xmsa._cluster.sources.farthest import Farthest, open_members
 from xmsa._distance.groups import smallest
 from xmsa._distance.search import products, products_numba
-from xmsa._distance.search import thresholds as screening
 from xmsa._distance.search.hits import Hits
 from xmsa._distance.search.screen import Query, Screen
 from xmsa._distance.spaces import open_space
@@ -37,8 +36,8 @@ TABLES = {
 @pytest.fixture(autouse=True, params=["never", "always"])
 def policy(request, monkeypatch):
     """With kernels too, these small tables are screened by products."""
-    monkeypatch.setattr(screening, "PRODUCT_SCREEN_COLUMNS", 0)
-    monkeypatch.setattr(screening, "CLUMPED_RATIO", 0)
+    monkeypatch.setattr(thresholds, "PRODUCT_SCREEN_COLUMNS", 0)
+    monkeypatch.setattr(thresholds, "CLUMPED_RATIO", 0)
     with xmsa.kernel_policy(request.param):
         yield request.param
 

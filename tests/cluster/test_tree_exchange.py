@@ -8,8 +8,8 @@ import pytest
 
 import xmsa
 from tests.optional import optional
-from xmsa._cluster import thresholds_trees
 from xmsa._cluster.min_plus import min_plus
+from xmsa._runtime import thresholds
 
 from .test_cuts import blobs
 
@@ -58,8 +58,8 @@ def test_a_bad_linkage_matrix_is_refused(last, problem):
 
 @pytest.mark.parametrize("shape", [(1, 1, 5), (3, 2, 1), (7, 9, 21), (131, 6, 140), (30, 5, 4)])
 def test_min_plus(backend, monkeypatch, shape):
-    monkeypatch.setattr(thresholds_trees, "THREADED_MIN_PLUS", 1000)
-    monkeypatch.setattr(thresholds_trees, "MIN_PLUS_COLUMNS", 50)
+    monkeypatch.setattr(thresholds, "THREADED_MIN_PLUS", 1000)
+    monkeypatch.setattr(thresholds, "MIN_PLUS_COLUMNS", 50)
     rng = np.random.default_rng(0)
     a, b = rng.integers(999, size=shape[:2]), rng.integers(999, size=shape[1:])
     backend.assert_close(min_plus(backend.array(a), backend.array(b)), (a[:, :, None] + b).min(axis=1))

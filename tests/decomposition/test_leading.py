@@ -7,15 +7,15 @@ import pytest
 
 import xmsa
 from xmsa._decomposition import lanczos
-from xmsa._decomposition import thresholds as tuning
+from xmsa._runtime import thresholds
 
 P = 160
 
 
 @pytest.fixture(autouse=True)
 def small_sizes(monkeypatch):
-    monkeypatch.setattr(tuning, "LANCZOS_COLUMNS", P)
-    monkeypatch.setattr(tuning, "LANCZOS_BLOCK", 4)
+    monkeypatch.setattr(thresholds, "LANCZOS_COLUMNS", P)
+    monkeypatch.setattr(thresholds, "LANCZOS_BLOCK", 4)
 
 
 def with_variances(variances, seed=0, n=200):
@@ -87,7 +87,7 @@ def test_any_answer_of_the_iteration_is_right(seed):
     k = int(rng.integers(1, 10))
     found = lanczos.leading_eigenpairs(lambda rows: rows @ axes * values @ axes.T, values, k, 0.0)
     if found is None:
-        assert np.unique(values[:k], return_counts=True)[1].max() >= tuning.LANCZOS_BLOCK
+        assert np.unique(values[:k], return_counts=True)[1].max() >= thresholds.LANCZOS_BLOCK
     else:
         np.testing.assert_allclose(found[0], values[:k], rtol=0, atol=1e-13 * values[0])
 

@@ -10,7 +10,6 @@ import xmsa
 from tests.optional import optional
 from xmsa._distance.metrics import METRICS
 from xmsa._distance.search import exact, queries, selection
-from xmsa._distance.search import thresholds_neighbors as tuning
 from xmsa._runtime import memory, thresholds
 
 distance = optional("scipy.spatial.distance")
@@ -24,10 +23,10 @@ BOOLEAN = "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yul
 @pytest.fixture
 def screened(monkeypatch):
     """Small tables take the routes of large ones."""
-    monkeypatch.setattr(tuning, "UNSCREENED_TERMS", 0)
-    monkeypatch.setattr(tuning, "ROWS_PER_CANDIDATE", 2)
-    monkeypatch.setattr(tuning, "QUERY_TILE_COLUMNS", 70)
-    monkeypatch.setattr(tuning, "TREE_QUERIES", 0)
+    monkeypatch.setattr(thresholds, "UNSCREENED_TERMS", 0)
+    monkeypatch.setattr(thresholds, "ROWS_PER_CANDIDATE", 2)
+    monkeypatch.setattr(thresholds, "QUERY_TILE_COLUMNS", 70)
+    monkeypatch.setattr(thresholds, "TREE_QUERIES", 0)
 
 
 def sample(n, p, metric="", seed=0):
@@ -150,8 +149,8 @@ def test_defaults_come_from_ill_conditioned_indexed_rows(backend64):
 @pytest.mark.parametrize("inner", [False, True])
 @pytest.mark.parametrize("policy", ["never", "always"])
 def test_the_floor_of_a_query_is_true(monkeypatch, inner, policy):
-    monkeypatch.setattr(tuning, "QUERY_TILE_ROWS", 16)
-    monkeypatch.setattr(tuning, "QUERY_TILE_COLUMNS", 333)
+    monkeypatch.setattr(thresholds, "QUERY_TILE_ROWS", 16)
+    monkeypatch.setattr(thresholds, "QUERY_TILE_COLUMNS", 333)
     x, y = sample(40, 80, seed=1), sample(500, 80)
     d = table(x, y, "inner_product" if inner else "sqeuclidean")
     with xmsa.kernel_policy(policy):

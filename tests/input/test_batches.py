@@ -87,7 +87,7 @@ def test_pairs_from_a_loader():
 
 
 def test_fold_keeps_row_order_and_skips_what_does_not_count(monkeypatch):
-    monkeypatch.setattr("xmsa._input.thresholds.GATHERED_ENTRIES", (0, 0))
+    monkeypatch.setattr("xmsa._runtime.thresholds.GATHERED_ENTRIES", (0, 0))
     weights = np.r_[0, np.ones(39)]
     seen = reduce_batches(
         np.split(X, CUTS), lambda b: [(b.first_row, len(b.x))], lambda a, b: a + b, weights=weights
@@ -96,7 +96,7 @@ def test_fold_keeps_row_order_and_skips_what_does_not_count(monkeypatch):
 
 
 def test_small_batches_are_joined_from_a_shared_buffer(backend, monkeypatch):
-    monkeypatch.setattr("xmsa._input.thresholds.GATHERED_ENTRIES", (60, 60))
+    monkeypatch.setattr("xmsa._runtime.thresholds.GATHERED_ENTRIES", (60, 60))
     values = np.arange(150.0).reshape(50, 3)
     buffer = backend.array(values[:5])
 

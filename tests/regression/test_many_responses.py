@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import xmsa
-from xmsa._regression import thresholds_pls as tuning
+from xmsa._runtime import thresholds
 
 
 def sample(n=90, p=4, m=70):
@@ -29,7 +29,7 @@ def by_definition(x, y, w, alpha, intercept=True):
     ("offset", "weighted", "intercept"), [(0, False, True), (9, True, True), (3, False, False)]
 )
 def test_many_responses_take_the_normal_equations(backend, monkeypatch, offset, weighted, intercept):
-    monkeypatch.setattr(tuning, "RESPONSE_PRODUCT_ROWS", 32)
+    monkeypatch.setattr(thresholds, "RESPONSE_PRODUCT_ROWS", 32)
     x, y, w = sample(m=100)
     y, w = y + offset, w if weighted else np.ones(len(x))
     if offset:
@@ -83,7 +83,7 @@ def test_rows_can_be_added_to_an_estimator_with_many_targets(collinear):
 def test_a_small_ridge_fit_is_the_same_by_either_way(backend, monkeypatch, standardize):
     x, y, _ = map(backend.array, sample(m=2))
     direct = xmsa.ridge(x, y, 0.7, standardize=standardize)
-    monkeypatch.setattr(tuning, "DIRECT_RIDGE_ENTRIES", 0)
+    monkeypatch.setattr(thresholds, "DIRECT_RIDGE_ENTRIES", 0)
     careful = xmsa.ridge(x, y, 0.7, standardize=standardize)
     for name in ("params", "rss", "r2", "df", "gcv", "standardized_coef"):
         backend.assert_close(getattr(direct, name), backend.host(getattr(careful, name)))

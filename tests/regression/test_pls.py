@@ -9,7 +9,7 @@ import pytest
 
 import xmsa
 from tests.hard_tables import in_turn
-from xmsa._regression import thresholds_pls as tuning
+from xmsa._runtime import thresholds
 
 R = json.loads(Path(__file__).with_name("answers_shrinkage.json").read_text("ascii"))
 at_any_edge = pytest.mark.filterwarnings("ignore:The best (fit|number)")
@@ -84,7 +84,7 @@ def test_every_source_gives_the_definition(backend64, shape):
 @at_any_edge
 @pytest.mark.parametrize("entries", [0, 10**9], ids=["products", "qr"])
 def test_cross_validation_refits_every_fold(backend64, monkeypatch, entries):
-    monkeypatch.setattr(tuning, "PLS_PRODUCT_ENTRIES", entries)
+    monkeypatch.setattr(thresholds, "PLS_PRODUCT_ENTRIES", entries)
     x, y, w = sample(90, 6)
     fit = xmsa.pls(*map(backend64.array, (x, y)), weights=backend64.array(w), folds=3, max_components=3)
     assert (fit.solver == "cholesky") == (entries == 0)
@@ -175,7 +175,7 @@ def test_a_constant_response_gets_no_component(backend):
 
 @pytest.mark.parametrize("standardize", [False, True])
 def test_all_components_give_the_shortest_least_squares_fit(backend, monkeypatch, standardize):
-    monkeypatch.setattr(tuning, "PLS_PRODUCT_ENTRIES", 0)
+    monkeypatch.setattr(thresholds, "PLS_PRODUCT_ENTRIES", 0)
     x, y, _ = sample(200, 4, 1)
     x = np.c_[x, x[:, 0] / 3 + x[:, 1], np.full(200, 0.1)]
     scale = np.r_[x[:, :5].std(axis=0), 1] if standardize else 1
@@ -187,7 +187,7 @@ def test_all_components_give_the_shortest_least_squares_fit(backend, monkeypatch
 
 @pytest.mark.parametrize("case", ["collinear", "units", "huge row", "tiny", "huge"])
 def test_hard_tables_keep_their_digits(backend64, monkeypatch, case):
-    monkeypatch.setattr(tuning, "PLS_PRODUCT_ENTRIES", 0)
+    monkeypatch.setattr(thresholds, "PLS_PRODUCT_ENTRIES", 0)
     x, y, _ = sample(30, 3, 1)
     if case == "collinear":
         x[:, 2] = x[:, 0] + 1e-6 * x[:, 2]

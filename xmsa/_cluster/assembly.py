@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._arrays.core import namespace, to_host
-from .._distance.search import thresholds_plane as tuning
 from .._distance.search.ties import tie_keys
+from .._runtime import thresholds
 from .._runtime.kernels import load_numba
 from .drivers.rounds import Merges
 
@@ -87,7 +87,7 @@ def assemble(
         a, b = a[order], b[order]
         heights = np.maximum.accumulate(heights[order])  # Within a tie the last bits may fall.
     arrays = [a, b, ~np.arange(n), np.ones(n + count, np.int64), np.empty(2 * count, np.int64)]
-    if cpu := load_numba(__name__, heights, operations=tuning.NUMBERING_WORTH * count):
+    if cpu := load_numba(__name__, heights, operations=thresholds.NUMBERING_WORTH * count):
         cpu.number(*arrays)
     else:
         arrays = [array.tolist() for array in arrays]  # Python indexes lists far faster.

@@ -5,10 +5,10 @@ from typing import Any
 from .._arrays.core import namespace
 from .._arrays.indexing import empty, spans
 from .._arrays.types import Array
+from .._runtime import thresholds
 from .._runtime.kernels import load_numba
 from .._runtime.threads import parallel_map
 from .._runtime.tiles import tile_size
-from . import thresholds_trees as tuning
 
 
 def min_plus(a: Array, b: Array) -> Any:
@@ -29,8 +29,8 @@ def min_plus(a: Array, b: Array) -> Any:
         for rows in spans(n, tile_size(a) // (inner * panel.shape[1])):
             out[rows, columns] = xp.min(a[rows, :, None] + panel, axis=1)
 
-    if n * inner * m < tuning.THREADED_MIN_PLUS:
+    if n * inner * m < thresholds.THREADED_MIN_PLUS:
         fill(slice(0, m))
     else:
-        parallel_map(fill, spans(m, tuning.MIN_PLUS_COLUMNS), a)
+        parallel_map(fill, spans(m, thresholds.MIN_PLUS_COLUMNS), a)
     return out

@@ -6,13 +6,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .._arrays.core import on_cpu
-from .._distance.search import thresholds_plane
 from .._distance.search.kdtree import suits_tree
 from .._distance.spaces import Points, Space
 from .._messages import Message
 from .._runtime import thresholds
 from .._runtime.memory import format_bytes
-from . import thresholds_search as tuning
 from .drivers.layouts import layout_kernels
 from .lance_williams import Rule
 from .memory import GRACE
@@ -36,12 +34,12 @@ class Plan(NamedTuple):
     tree_columns: int  # The most that a k-d tree serves.
     source: SourceName = "points"  # The first; any other is a matrix.
     drivers: tuple[Driver, ...] = ("boruvka",)  # In order. Each takes the clusters that are left.
-    slow_rounds: int = thresholds_plane.TREE_SLOW_ROUNDS
+    slow_rounds: int = thresholds.TREE_SLOW_ROUNDS
     compiled_centroids: bool = (
         False  # Whether Numba merges them, so that rounds may end before a matrix fits.
     )
     stores_bounds: bool = False  # Whether the members' distances may be stored as rough bounds.
-    stored_bound_columns: int = tuning.STORED_BOUND_COLUMNS
+    stored_bound_columns: int = thresholds.STORED_BOUND_COLUMNS
     centroid_columns: int = (
         thresholds.CENTROID_COLUMNS
     )  # Up to so many, centroids then take a matrix's place.
@@ -62,12 +60,12 @@ def kernel_saving(space: Space, rule: Rule) -> tuple[float, int]:
         p = space.x.shape[1]
         by_members = rule.farthest or not (rule.nearest or rule.geometric or space.measure.squared)
         if not space.measure.sums_squares:
-            per_pair = tuning.SAVED_PER_METRIC_TERM * p
-        elif by_members and not (rule.farthest and p >= tuning.STORED_BOUND_COLUMNS):
-            per_pair = tuning.SAVED_PER_MEMBER_PAIR
-        elif p <= thresholds_plane.TREE_COLUMNS:
-            per_pair = tuning.SAVED_PER_TREE_PAIR
-    return per_pair * space.n**2 + tuning.SAVED_PER_MERGE * space.n, tuning.MEASURING_MODULES
+            per_pair = thresholds.SAVED_PER_METRIC_TERM * p
+        elif by_members and not (rule.farthest and p >= thresholds.STORED_BOUND_COLUMNS):
+            per_pair = thresholds.SAVED_PER_MEMBER_PAIR
+        elif p <= thresholds.TREE_COLUMNS:
+            per_pair = thresholds.SAVED_PER_TREE_PAIR
+    return per_pair * space.n**2 + thresholds.SAVED_PER_MERGE * space.n, thresholds.MEASURING_MODULES
 
 
 def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: Any) -> Plan:
@@ -97,9 +95,7 @@ def make_plan(space: Space, rule: Rule, ceiling: float, room: float, **sizes: An
         "host_clusters": thresholds.GPU_HOST_CLUSTERS if on_gpu else thresholds.CPU_HOST_CLUSTERS,
         "compacted_slots": factor * thresholds.COMPACTED_SLOTS,
         "list_length": edges if rule.nearest else thresholds.LIST_LENGTH,
-        "tree_columns": thresholds_plane.TREE_FARTHEST_COLUMNS
-        if rule.farthest
-        else thresholds_plane.TREE_COLUMNS,
+        "tree_columns": thresholds.TREE_FARTHEST_COLUMNS if rule.farthest else thresholds.TREE_COLUMNS,
         # A window also has the room of the searches' copies of the rows.
         "window_entries": int(min(max(room, 0), 2**62)) // 8 + space.block_size + 2 * n * p,
     }

@@ -15,7 +15,7 @@ from .._arrays.types import Array
 from .._moments.floats import EPS
 from .._moments.resolution import RESOLVED
 from .._moments.results import Moments
-from . import thresholds as tuning
+from .._runtime import thresholds
 from .spectrum import Spectrum, eigh, product_error, solver_error
 
 #: Multiplies rows by the matrix.
@@ -30,8 +30,8 @@ def _orthonormal(rows: Array) -> Array:
 
 def _krylov_spaces(times: Operator, like: Array, least: int) -> Iterator[tuple[Array, Array, Array]]:
     """Growing orthonormal bases Q, each with ``Q A Q'`` and the part of its last block's image outside it."""
-    p, width = like.shape[0], tuning.LANCZOS_BLOCK
-    most = int(tuning.LANCZOS_LARGEST_SPACE * p) // width * width
+    p, width = like.shape[0], thresholds.LANCZOS_BLOCK
+    most = int(thresholds.LANCZOS_LARGEST_SPACE * p) // width * width
     basis = empty((most, p), like)
     tridiagonal = filled((most, most), 0.0, like)
     block = _orthonormal(from_host(np.random.default_rng(0).standard_normal((width, p)), like, like.dtype))
@@ -47,7 +47,7 @@ def _krylov_spaces(times: Operator, like: Array, least: int) -> Iterator[tuple[A
         outside = image - matmul(coefficients, basis[recent, :])
         if size >= due or size == most:
             yield basis[:size, :], tridiagonal[:size, :size], outside
-            due = size * tuning.LANCZOS_GROWTH
+            due = size * thresholds.LANCZOS_GROWTH
         # Rounding brings back the earlier directions, which the recurrence alone would find again.
         block = _orthonormal(outside)
         block = _orthonormal(block - matmul(matmul(block, basis[:size, :].T), basis[:size, :]))
@@ -58,7 +58,7 @@ def leading_eigenpairs(times: Operator, like: Array, k: int, eps: float) -> tupl
 
     Each residual ``A v - value * v`` is within a full decomposition's error plus `eps` times the value.
     """
-    xp, width = namespace(like), tuning.LANCZOS_BLOCK
+    xp, width = namespace(like), thresholds.LANCZOS_BLOCK
     for basis, tridiagonal, outside in _krylov_spaces(times, like, least=3 * k + 2 * width):
         values, coordinates = eigh(tridiagonal)
         values, coordinates = values[:k], coordinates[:, :k].T

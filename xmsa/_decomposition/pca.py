@@ -23,8 +23,8 @@ from .._moments.results import ColumnMoments, Moments
 from .._moments.smoothing import smoothed
 from .._moments.tables import column_moments, product_moments, variable_moments
 from .._options import require_flag, require_option
+from .._runtime import thresholds
 from .._runtime.threads import serial_blas
-from . import thresholds as tuning
 from .components import PCA, Whitening, padded, zca_matrix
 from .eigenpairs import differentiable_eigenpairs
 from .lanczos import leading_spectrum
@@ -215,8 +215,8 @@ def _refuse_huge_rows(rows: tuple[int, ...], fit: PCA) -> None:
 
 def _are_few(k: Any, p: int) -> bool:
     """Whether `k` components of `p` columns are best found without the others."""
-    few = isinstance(k, Integral) and int(k) * tuning.LANCZOS_COLUMNS_PER_COMPONENT <= p
-    return few and p >= tuning.LANCZOS_COLUMNS
+    few = isinstance(k, Integral) and int(k) * thresholds.LANCZOS_COLUMNS_PER_COMPONENT <= p
+    return few and p >= thresholds.LANCZOS_COLUMNS
 
 
 def wants_few(x: Any, k: Any) -> bool:

@@ -10,8 +10,8 @@ import numpy as np
 from .._arrays.core import namespace
 from .._arrays.indexing import Reduction, filled, pick, positions, reduce_into, smallest_indices, spans
 from .._arrays.types import Array
+from .._runtime import thresholds
 from .._runtime.kernels import load_numba, load_triton
-from .search import thresholds as tuning
 
 #: The group of each row (or column) of a tile, and its weight.
 Grouping = tuple[Array, Array]
@@ -31,7 +31,7 @@ def reduce_groups(out: Array, tile: Array, rows: Grouping, columns: Grouping, re
     xp = namespace(tile)
     row_group, row_weight = rows
     column_group, column_weight = columns
-    if isinstance(tile, np.ndarray) and tile.shape[1] >= tuning.FOLDED_ROW_ENTRIES:
+    if isinstance(tile, np.ndarray) and tile.shape[1] >= thresholds.FOLDED_ROW_ENTRIES:
         # Scattering is slow, so the rows of each group are first folded into one.
         edges = np.flatnonzero(np.diff(np.asarray(row_group), prepend=-1, append=-1)).tolist()
         for run in itertools.starmap(slice, itertools.pairwise(edges)):

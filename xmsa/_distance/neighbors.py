@@ -33,6 +33,7 @@ from .._options import require_count, require_option
 from .._results.base import Result
 from .._results.new_rows import new_rows
 from .._results.summary import Summary, Table
+from .._runtime import thresholds
 from .._runtime.calls import guarded
 from .._runtime.kernels import job
 from .._runtime.loading import cached_property
@@ -41,7 +42,6 @@ from .gower import categories_of, encode, encode_like, picked_columns
 from .metrics import METRIC_NAMES, Metric, MetricParams, missing_rule, own_name
 from .neighbor_lists import Neighbors
 from .prepared_search import PreparedSearch, can_prepare, is_moderate
-from .search import thresholds_neighbors as tuning
 from .search.exact import search
 from .search.selection import Nearest, Selection, Within, owners
 from .spaces import Space, open_space
@@ -238,9 +238,9 @@ class NeighborIndex(Result[ArrayT]):
         rows = xp.astype(rows, xp.result_type(rows, self.rows), copy=False)
         prepared, dropped = self._prepared, None
         queries = to_host(rows) if prepared and isinstance(prepared.y, np.ndarray) else detach(rows)
-        if prepared and n * m * p > tuning.UNSCREENED_TERMS and is_moderate(queries):
+        if prepared and n * m * p > thresholds.UNSCREENED_TERMS and is_moderate(queries):
             wanted = _selection(k, radius, n, m, widen(queries[0, :1]))
-            with job(tuning.TREE_SAVED_PER_PAIR * n * m):
+            with job(thresholds.TREE_SAVED_PER_PAIR * n * m):
                 prepared.search(queries, wanted)
         else:
             space = comparison.space(plain(rows), plain(xp.astype(self.rows, rows.dtype, copy=False)))

@@ -12,12 +12,12 @@ from .._arrays.core import (
 )
 from .._arrays.indexing import positions, take
 from .._arrays.types import Array
+from .._runtime import thresholds
 from .._runtime.loading import cached_property
 from .._runtime.tiles import tile_size
 from .comparison import Comparison
 from .metrics import prepare
 from .ranges import extent_of
-from .search import thresholds_plane
 from .search.exact import by_screen, by_tiles, by_tree, measured, require_room
 from .search.kdtree import suits_tree
 from .search.queries import QueryScreen, QueryTree, Shortlist
@@ -68,9 +68,9 @@ class PreparedSearch:
         return xp.where(chord > 0, chord * chord / 2, 0.0)
 
     def _suits_tree(self, x: Array) -> bool:
-        if self.metric not in _EUCLIDEAN or x.shape[1] > thresholds_plane.TREE_COLUMNS:
+        if self.metric not in _EUCLIDEAN or x.shape[1] > thresholds.TREE_COLUMNS:
             return False
-        return bool(suits_tree(self.comparison.space(x[:1, :], None), thresholds_plane.TREE_COLUMNS))
+        return bool(suits_tree(self.comparison.space(x[:1, :], None), thresholds.TREE_COLUMNS))
 
     def search(self, x: Array, wanted: Selection) -> None:
         xp = namespace(x)

@@ -16,7 +16,6 @@ from .._errors import InputError, InputTypeError, MissingValueError
 from .._options import require_option
 from .._runtime import thresholds
 from .._runtime.devices import on_their_devices
-from . import thresholds as tuning
 from .checks import as_like, as_matrix, as_predictors, require_finite, require_same_place
 from .dask import is_lazy, reduce_blocks
 from .frames import FramePieces, as_frame, column_names
@@ -295,8 +294,8 @@ def _gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
     entries = 0
     for batch in batches:
         n, p = batch.x.shape[0], sum(block.shape[1] for block in batch.blocks)
-        least, most = tuning.GATHERED_ENTRIES
-        enough = min(max(least, tuning.GATHERED_ROWS_PER_COLUMN * p * p), most)
+        least, most = thresholds.GATHERED_ENTRIES
+        enough = min(max(least, thresholds.GATHERED_ROWS_PER_COLUMN * p * p), most)
         small = 2 * n * p < enough and _counts(batch)
         if held and not (small and entries < enough and _layout(batch) == _layout(held[0])):
             yield _drained(held)

@@ -17,7 +17,6 @@ from .._runtime import thresholds
 from .._runtime.kernels import load_numba
 from .._runtime.threads import interruptible, parallel_map, thread_count
 from .._runtime.tiles import map_tiles, row_tiles, tile_items
-from . import thresholds as tuning
 
 
 def _left_to_blas(n: int, p: int) -> bool:
@@ -87,7 +86,7 @@ def shifted_products(
     x, p = blocks[0], shift.shape[0]
     n = x.shape[0]
     kernels = None
-    if unit is None and p <= tuning.GRAM_KERNEL_COLUMNS:
+    if unit is None and p <= thresholds.GRAM_KERNEL_COLUMNS:
         kernels = load_numba(__name__, shift, operations=n * p)
     if kernels is not None:
         tiles = kernels.row_tiles(blocks, shift)

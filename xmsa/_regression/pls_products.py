@@ -15,7 +15,7 @@ from .._input.batches import Batch
 from .._moments.floats import diagonal, eps_of, zero_out
 from .._moments.results import Moments
 from .._moments.tables import measure
-from . import thresholds_pls as tuning
+from .._runtime import thresholds
 from .paths import NestedFits
 from .solvers.qr import QRSummary, gap
 from .variables import Variables
@@ -38,7 +38,12 @@ class Products:
     @classmethod
     def of(cls, rows: Batch) -> "Products":
         n, p = rows.x.shape
-        if rows.has_gradient or n <= p or n * p <= tuning.PLS_PRODUCT_ENTRIES or rows.blocks[1].shape[1] > p:
+        if (
+            rows.has_gradient
+            or n <= p
+            or n * p <= thresholds.PLS_PRODUCT_ENTRIES
+            or rows.blocks[1].shape[1] > p
+        ):
             raise NeedsQR
         joint = measure(rows, Moments, widest=True)
         if joint.unit is not None:

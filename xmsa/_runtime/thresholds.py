@@ -38,6 +38,10 @@ PROGRESS_DELAY = 2.0
 
 # Input
 
+#: Least and most entries that small batches are joined into: enough to repay a summary, with little memory.
+GATHERED_ENTRIES = (2**18, 2**22)
+#: Rows for each column, within those limits. With fewer, merging p x p matrices costs more than the products.
+GATHERED_ROWS_PER_COLUMN = 16
 #: Cells. A larger frame is converted in pieces, where a method can take batches, to spare a whole copy.
 LARGE_FRAME = 2**23
 #: The pieces of such a frame, each of which must still be twice as tall as wide.
@@ -58,6 +62,8 @@ TILED_MODULE_ENTRIES = 2**18
 
 # Moments
 
+#: Columns. The Gram kernel beats BLAS on narrow tables only: it draws at 128 columns, and loses at 384.
+GRAM_KERNEL_COLUMNS = 96
 #: Entries. A table up to this size is summed in one product, and in the widest float, which costs it nothing.
 SMALL_TABLE = 2**12
 #: Columns. Beyond this BLAS keeps the cores busy by itself, and a Gram matrix for each thread costs too much.
@@ -74,6 +80,11 @@ GRAM_RUNS = ((32, 256), (64, 512), (256, 1024), (math.inf, 2048))
 GRAM_KERNEL_ENTRIES = (2**16, 2**21)
 #: ...and to stay in the cache, if they must first be converted.
 GRAM_KERNEL_CONVERTED_ENTRIES = (2**16, 2**17)
+
+# Scaling
+
+#: Entries. In a tensor up to this size, starting each operation costs more than its arithmetic.
+SMALL_TENSOR_ENTRIES = 2**17
 
 # Distances. A term is one column of one pair of rows.
 
@@ -94,6 +105,74 @@ GRID_ROWS = 128
 
 # Searching for neighbours
 
+#: Columns. Beyond, products screen faster than the Numba kernel does, and rank a list before it is measured.
+PRODUCT_SCREEN_COLUMNS = 64
+#: Mean ratio of a neighbour's squared distance to any point's. Below, the kernel's boxes beat products.
+CLUMPED_RATIO = 0.25
+#: Share of the probes' neighbours. If fewer are distinct, they are hubs.
+HUB_SHARE = 0.3
+#: Rows that show whether products can tell neighbours apart, and the share of them that may fail.
+PRODUCT_PROBES, BLURRED_SHARE = 64, 0.04
+#: Points for each pivot, the most pivots, and the rows for each pivot among which they are chosen.
+PIVOT_POINTS, MOST_PIVOTS, PIVOT_CHOICES = 64, 96, 6
+#: Points. A search's limits come from a sample of at least so many, and otherwise of one in so many.
+LEAST_LIMIT_SAMPLE, LIMIT_SAMPLE_STRIDE = 256, 32
+#: Columns of a tile of products. A few rows then still give each thread some tiles.
+PRODUCT_TILE_COLUMNS = 2048
+#: Share of a tile. If more is below the limits, pairs within a group are struck out before they are listed.
+CROWDED_TILE_SHARE = 1 / 64
+#: Points along a tile of stored products. Not a power of two, whose transpose would thrash the cache.
+STORED_TILE_SIDE = 704
+#: Entries. Rows of a tile that are this long repay a few calls of NumPy for each group of them.
+FOLDED_ROW_ENTRIES = 512
+#: Operations that the kernel saves for each pair, or for each of its columns if products would need float64.
+#: They are halved, since it takes twice as long to compile as other modules.
+SAVED_PER_SCREENED_PAIR, SAVED_PER_BLURRED_TERM = 0.3, 0.01
+#: Operations that products in int16 save for each column of each pair.
+SAVED_PER_WHOLE_TERM = 0.0035
+#: Columns. Up to here a k-d tree prunes well enough to beat the screen, and with the farthest pairs of
+#: clusters, to beat measuring all their members.
+TREE_COLUMNS, TREE_FARTHEST_COLUMNS = 6, 8
+#: Points that one thread sorts down to the leaves: they stay in its cache.
+TREE_BLOCK_POINTS = 2**13
+#: Searches that are worth waking a thread for: by points, and by the farthest members of clusters.
+TREE_PIECE_POINTS, TREE_PIECE_CLUSTERS = 2**10, 2**5
+#: Pieces into which more searches are cut, so that the threads finish together.
+TREE_PIECES = 16
+#: Terms in one call of the tree's search, which Ctrl-C must wait for.
+TREE_CALL_TERMS = 2**24
+#: Operations that compiled numbering saves for each merge, times five, as it compiles in a fifth of the time.
+NUMBERING_WORTH = 5000
+#: Times fewer clusters than a tree was built for, at which a new one repays its building.
+TREE_SHRINKAGE = 3
+#: Rounds that may make too few merges before chains take over. The last rounds of any run are fewer.
+TREE_SLOW_ROUNDS = 48
+#: Operations in a round: to start it, and for each cluster. And those of one merge in a chain.
+TREE_ROUND_OPERATIONS, TREE_CLUSTER_OPERATIONS, TREE_MERGE_OPERATIONS = 1e5, 5, 1000
+#: Merges, and chains begun, in one call of compiled code.
+TREE_CALL_MERGES = 2**13
+#: Times the median gap between neighbours, up to which one pass of chains merges...
+TREE_CHAIN_REACH = 8
+#: ...and the share of the clusters that it must merge away, for another pass to follow.
+TREE_CHAIN_SHARE = 1 / 8
+#: Terms (pairs times columns). Up to here, measuring all the pairs takes less time than a screen.
+UNSCREENED_TERMS = 2**18
+#: Candidates in a row's first list within a radius, and how many times longer each later list is.
+FIRST_LIST, LIST_GROWTH = 16, 6
+#: Indexed rows for each candidate. A list that is longer saves nothing over measuring them all.
+ROWS_PER_CANDIDATE = 8
+#: Candidates. A screen's later lists, which only ties and large radii need, stop at this length.
+LONGEST_SCREENED_LIST = 128
+#: Query rows in a tile of products, which BLAS needs to reach its speed, and the most indexed rows.
+QUERY_TILE_ROWS, QUERY_TILE_COLUMNS = 192, 2**15
+#: Query rows whose neighbours are counted, to see whether all those within a radius will fit in memory.
+COUNTED_ROWS = 128
+#: Operations that a k-d tree saves for each pair.
+TREE_SAVED_PER_PAIR = 1.0
+#: Query rows that repay the building of a k-d tree which is not kept.
+TREE_QUERIES = 64
+#: A tree's lists, which it sorts by insertion, are at most this times the root of the number of rows.
+TREE_LIST_FACTOR = 4
 #: Columns. Up to here neighbours are so close that a product, which cancels, cannot tell them apart.
 SCREEN_FEW_COLUMNS = 8
 #: Rows. The Numba screen holds group numbers in float32, which is exact below this.
@@ -125,8 +204,8 @@ CLUSTERS_PER_MERGE = 40
 ROUND_MERGES = 8
 #: Rounds, over which it is judged whether they have stalled.
 STALL_ROUNDS = 12
-#: Operations for each entry of a matrix: to store and read it, and to merge its clusters on the host.
-STORED_ENTRY_OPERATIONS, HOST_ENTRY_OPERATIONS = 100, 10
+#: Operations to store and read one entry of a matrix.
+STORED_ENTRY_OPERATIONS = 100
 
 # Clustering: rounds and shortlists
 
@@ -162,8 +241,6 @@ WINDOW_ROWS_PER_MERGE = 8
 MERGE_CALL_NUMBERS, SEARCH_CALL_NUMBERS = 2**30, 2**23
 #: Merges in Python between two steps of the progress bar.
 PYTHON_CALL_MERGES = 1024
-#: Operations that numbering one merge in Python costs.
-NUMBERING_OPERATIONS = 1000
 
 # Clustering: measures of quality
 
@@ -172,8 +249,45 @@ INDICATOR_CLUSTERS = 48
 #: Leaves in a block of cophenetic distances, and the most in a correlation. A block needs their square.
 COPHENETIC_ROWS, MOST_COPHENETIC_ROWS = 256, 2048
 
+# Clustering: stored bounds and products
+
+#: Terms. A smaller min-plus product is made in one piece.
+THREADED_MIN_PLUS = 2**21
+#: Columns of a larger one that a thread makes at a time.
+MIN_PLUS_COLUMNS = 256
+#: Columns. From here on, complete linkage stores rough bounds sooner than it measures members again.
+STORED_BOUND_COLUMNS = 160
+#: Clusters. Rounds over stored bounds hand over at so many, since each entry of a matrix is measured alone.
+FEW_FARTHEST_CLUSTERS = 64
+#: Points for each cluster. With fewer, measuring all their pairs makes that matrix sooner.
+FARTHEST_MATRIX_POINTS = 16
+#: Members. Up to here, clusters are reduced rank by rank; a larger one repays a step of its own.
+RANKED_MEMBERS = 16
+
+# Clustering: the operations that kernels save at the least
+
+#: For each merge, and for each entry of a matrix merged one pair at a time. That is halved, since the
+#: layouts take twice as long to compile as other modules.
+SAVED_PER_MERGE, SAVED_PER_LAYOUT_ENTRY = 2000, 6
+#: For each pair of Euclidean rows: by a k-d tree, and where clusters are measured by their members.
+SAVED_PER_TREE_PAIR, SAVED_PER_MEMBER_PAIR = 0.4, 3
+#: For each column of each pair of rows, under a metric that is no matrix product.
+SAVED_PER_METRIC_TERM = 0.3
+#: Modules of kernels that measure rows, in time to compile them.
+MEASURING_MODULES = 2
+
 # Components and factors
 
+#: Columns. With fewer, a full eigendecomposition is too quick to be worth putting off.
+LANCZOS_COLUMNS = 1024
+#: Columns for each wanted component. With fewer, the Krylov space would have to be most of the whole.
+LANCZOS_COLUMNS_PER_COMPONENT = 16
+#: Vectors in a block. Fewer need a smaller Krylov space, but their products wait for memory.
+LANCZOS_BLOCK = 16
+#: Share of the columns. A larger Krylov space costs about as much as a full eigendecomposition.
+LANCZOS_LARGEST_SPACE = 0.5
+#: Factor by which the Krylov space grows between two tests, each of which decomposes its projected matrix.
+LANCZOS_GROWTH = 1.2
 #: Columns in a tile of a wide table. BLAS is slow on thinner products.
 WIDE_TILE_COLUMNS = 512
 #: Rows of a wide table. Beyond, the n x n partial sums are large, so two are held in place of eight.
@@ -187,6 +301,16 @@ HOST_FACTOR_COLUMNS = 256
 
 # Regression
 
+#: Responses for each predictor, and spare ones. With more, their products with each other are left out.
+WHOLE_GRAM_RESPONSES_PER_COLUMN, WHOLE_GRAM_SPARE_RESPONSES = 0.5, 64
+#: Rows in one product of predictors and many responses: more are faster, fewer more exact in float32.
+RESPONSE_PRODUCT_ROWS = 1280
+#: Rows. Their sums of squares stay accurate in float32, and a tile of many responses stays in the cache.
+RESPONSE_SUM_ROWS = 256
+#: Entries of [x | y]. Up to here, a ridge fit's time goes on its number of steps, not on their arithmetic.
+DIRECT_RIDGE_ENTRIES = 2**16
+#: Entries of x. In a larger fold or table, PLS tries the cross-products before a QR summary.
+PLS_PRODUCT_ENTRIES = 2**15
 #: Rows. Up to here a batch is kept as it is, less its mean, since a factorisation would save nothing.
 UNFACTORED_ROWS = 64
 #: Responses for each predictor, and spare ones. With more, a Gram matrix would be mostly about responses.

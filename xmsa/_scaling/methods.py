@@ -24,7 +24,7 @@ from .._moments.floats import EPS, ROUNDING, clearly_vary, diagonal, eps_of, ind
 from .._moments.results import ColumnMoments
 from .._moments.tables import column_moments
 from .._options import require_option
-from . import thresholds as tuning
+from .._runtime import thresholds
 from .fitted import Method, Scaler, scale_rows
 from .kinds import ideals, is_monotone, merit, per_column
 
@@ -307,7 +307,7 @@ def zscore(x: Data[A] | Lazy, *, correction: float = 1, missing: Missing = "rais
     >>> xmsa.zscore([[1, 0.1], [3, 0.1], [5, 0.1]]).tolist()
     [[-1.0, 0.0], [0.0, 0.0], [1.0, 0.0]]
     """
-    small = is_tensor(x) and x.numel() <= tuning.SMALL_TENSOR_ENTRIES
+    small = is_tensor(x) and x.numel() <= thresholds.SMALL_TENSOR_ENTRIES
     if small and missing == "raise" and tracks_gradient(x):
         _require_correction(correction)
         if (scores := _small_zscores(as_matrix(x, "x"), correction)) is not None:

@@ -11,16 +11,16 @@ import numpy as np
 
 from ..._arrays.linalg import squared_norms
 from ..._distance.search.ties import first_minimum, first_minimum_of_row
+from ..._runtime import thresholds
 from ..._runtime.kernels import load_numba
 from ..._runtime.threads import joined_map
 from ..._runtime.tiles import row_tiles
-from .. import thresholds_search as tuning
 from ..lance_williams import Rule, divisor, pooled_spread, shares, updated
 
 
 def layout_kernels(layout: Literal["matrix", "centroids"], entries: float) -> Any:
     """The compiled layouts, if merging so many `entries` of a matrix in this one repays the wait for them."""
-    return load_numba(__name__, np.empty(0), layout, operations=tuning.SAVED_PER_LAYOUT_ENTRY * entries)
+    return load_numba(__name__, np.empty(0), layout, operations=thresholds.SAVED_PER_LAYOUT_ENTRY * entries)
 
 
 class _Layout:

@@ -9,8 +9,8 @@ from ..._arrays.indexing import spans
 from ..._distance.groups import Members, expand, linked, smallest
 from ..._distance.search.screen import Screen
 from ..._distance.spaces import Points
+from ..._runtime import thresholds
 from ..._runtime.threads import joined_map, parallel_map
-from .. import thresholds_search as tuning
 from ..plan import Plan
 from .shortlists import Shortlisted
 from .streamed import Streamed
@@ -29,7 +29,7 @@ class Farthest(Streamed):
         self.screen = screen
         self.stored, self.step = screen.products.matrix()
         self.squares = screen.products.squares.copy()  # The largest squared norm in each cluster.
-        self.few_clusters = min(plan.few_clusters, tuning.FEW_FARTHEST_CLUSTERS)
+        self.few_clusters = min(plan.few_clusters, thresholds.FEW_FARTHEST_CLUSTERS)
 
     def _sort_into_cells(self) -> None:
         """Stored rows leave nothing to prune."""
@@ -100,8 +100,8 @@ class Farthest(Streamed):
         # With the clusters from large to small, and their members rank by rank, each step is a whole slice.
         among = self.live[np.argsort(-self.members.sizes[self.live], stable=True)]
         sizes, starts = self.members.sizes[among], self.members.start[among]
-        large = np.count_nonzero(sizes > tuning.RANKED_MEMBERS)
-        counts = np.searchsorted(-sizes[large:], -np.arange(1, tuning.RANKED_MEMBERS))
+        large = np.count_nonzero(sizes > thresholds.RANKED_MEMBERS)
+        counts = np.searchsorted(-sizes[large:], -np.arange(1, thresholds.RANKED_MEMBERS))
         counts = counts[counts > 0].tolist()
         ranks = [starts, *(starts[large : large + count] + rank for rank, count in enumerate(counts, 1))]
         runs = [np.arange(start, start + size) for start, size in zip(starts[:large], sizes, strict=False)]
@@ -131,7 +131,7 @@ class Farthest(Streamed):
 
     def matrix(self) -> Any:
         m = len(self.live)
-        if m * tuning.FARTHEST_MATRIX_POINTS > self.space.n:
+        if m * thresholds.FARTHEST_MATRIX_POINTS > self.space.n:
             del self.stored  # Its memory is needed.
             return super().matrix()
         i, j = np.triu_indices(m, 1)

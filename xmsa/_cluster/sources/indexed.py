@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..._arrays.indexing import inverse_permutation, spans
-from ..._distance.search import thresholds_plane as tuning
 from ..._distance.search.farthest import Hierarchy
 from ..._distance.search.kdtree import KDTree, pieces
 from ..._distance.spaces import Points
+from ..._runtime import thresholds
 from ..._runtime.kernels import load_numba
 from ..._runtime.progress import advance
 from ..._runtime.threads import parallel_map
@@ -83,12 +83,12 @@ class Indexed(DistanceSource):
         Ties and growing gaps make merges wait for each other. The time lost so must repay loading the chains.
         """
         clusters = len(self.live)
-        cost = tuning.TREE_ROUND_OPERATIONS + tuning.TREE_CLUSTER_OPERATIONS * clusters
-        self.lost = max(0, self.lost + cost - tuning.TREE_MERGE_OPERATIONS * merges)
+        cost = thresholds.TREE_ROUND_OPERATIONS + thresholds.TREE_CLUSTER_OPERATIONS * clusters
+        self.lost = max(0, self.lost + cost - thresholds.TREE_MERGE_OPERATIONS * merges)
         if self.lost > self.plan.slow_rounds * cost:
             self.chains = load_numba(__name__, self.size, self.rule.farthest, operations=self.lost)
             self.lost = 0
-        return bool(self.chains) or tuning.TREE_SHRINKAGE * clusters <= len(self.size)
+        return bool(self.chains) or thresholds.TREE_SHRINKAGE * clusters <= len(self.size)
 
     def nearest(self, slots: Any) -> tuple[Any, Any]:
         """A cluster with no neighbour up to the ceiling gets itself, at a distance above that."""
@@ -131,7 +131,7 @@ class Indexed(DistanceSource):
         have to search its whole rim after each merge there.
         """
         neighbour, gap = self.nearest(self.live)
-        ceiling = min(self.plan.ceiling, tuning.TREE_CHAIN_REACH * float(np.median(gap)))
+        ceiling = min(self.plan.ceiling, thresholds.TREE_CHAIN_REACH * float(np.median(gap)))
         point = np.argsort(self.first_row)
         slot = inverse_permutation(point)
         m = len(point)
@@ -145,15 +145,15 @@ class Indexed(DistanceSource):
         layout = self.chains.TreeLayout(self.rule, point, slot, self.size, usable, ceiling, made, arguments)
         state = MergeState.start(slot[neighbour[point]], gap[point])
         done = 0
-        for starts in spans(m, tuning.TREE_CALL_MERGES):
+        for starts in spans(m, thresholds.TREE_CALL_MERGES):
             stop = done
             while stop == done < m - 1:
-                before, stop = done, min(done + tuning.TREE_CALL_MERGES, m - 1)
+                before, stop = done, min(done + thresholds.TREE_CALL_MERGES, m - 1)
                 done, _ = self.chains.follow_chains(layout, state, done, stop, ceiling, slots[starts], usable)
                 advance(done - before)
         self.hierarchy = hierarchy and hierarchy._replace(made=int(made[0]), depth=hierarchy.depth - m + done)
         self.live = np.sort(point[state.changed != GONE])
-        if done < tuning.TREE_CHAIN_SHARE * m:
+        if done < thresholds.TREE_CHAIN_SHARE * m:
             self.chains = None
         a, b = self.first_row[point][state.pairs[:done].T]
         return a, b, state.heights[:done]

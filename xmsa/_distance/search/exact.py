@@ -10,13 +10,12 @@ from ..._arrays.floats import quiet_overflow
 from ..._arrays.indexing import filled, positions, put_entries, spans, take
 from ..._arrays.linalg import matmul
 from ..._arrays.types import Array
+from ..._runtime import thresholds
 from ..._runtime.progress import advance
 from ..._runtime.threads import joined_map, parallel_map
 from ..._runtime.tiles import tile_size
 from ..blocks import map_pieces
 from ..spaces import Points, Space
-from . import thresholds_neighbors as tuning
-from . import thresholds_plane
 from .kdtree import pieces, suits_tree
 from .neighbours import Neighbours
 from .queries import QueryScreen, QueryTree, Shortlist
@@ -44,7 +43,7 @@ def in_rounds(settle: Callable[[Array, int], Array], rows: Array, length: int, l
     """``settle(rows, length)`` with ever longer lists for the rows that it returns. Returns the last ones."""
     while rows.shape[0] and length <= longest:
         rows = settle(rows, length)
-        length *= tuning.LIST_GROWTH
+        length *= thresholds.LIST_GROWTH
     return rows
 
 
@@ -65,7 +64,7 @@ def by_tree(
         return joined_map(search, spans(rows.shape[0], step), x)[0]
 
     m = len(tree.order(None))
-    longest = min(m // tuning.ROWS_PER_CANDIDATE, tuning.TREE_LIST_FACTOR * math.isqrt(m))
+    longest = min(m // thresholds.ROWS_PER_CANDIDATE, thresholds.TREE_LIST_FACTOR * math.isqrt(m))
     return in_rounds(settle, tree.order(None if own else x), wanted.first_length(screened=False), longest)
 
 
@@ -89,7 +88,7 @@ def by_screen(
             some, spans(rows.shape[0], tile_size(rows, arrays=8) // lists.found.shape[1]), rows
         )[0]
 
-    longest = min(m // tuning.ROWS_PER_CANDIDATE, max(first, tuning.LONGEST_SCREENED_LIST))
+    longest = min(m // thresholds.ROWS_PER_CANDIDATE, max(first, thresholds.LONGEST_SCREENED_LIST))
     return in_rounds(settle, rows, first, longest)
 
 
@@ -126,7 +125,7 @@ def by_tiles(space: Space, rows: Array, start: int, wanted: Selection) -> None:
 def require_room(space: Space, rows: Array, start: int, wanted: Within) -> None:
     """Count the pairs of a sample of the `rows`, so that too many are refused before the work is done."""
     xp, n = namespace(rows), rows.shape[0]
-    sample, reach = rows[:: 1 + n // tuning.COUNTED_ROWS], wanted.reach(space.factors)
+    sample, reach = rows[:: 1 + n // thresholds.COUNTED_ROWS], wanted.reach(space.factors)
 
     def count(piece: slice) -> int:
         return int(xp.count_nonzero(_tile(space, sample[piece], start) <= reach))
@@ -152,12 +151,12 @@ def _by_shortlists(space: Points | InnerProducts, start: int, wanted: Selection)
         return take(space.x, which), None if remainder is None else take(remainder, which)
 
     y, offsets = points(slice(start, space.n))
-    if suits_tree(space, thresholds_plane.TREE_COLUMNS) and n > tuning.TREE_QUERIES:
+    if suits_tree(space, thresholds.TREE_COLUMNS) and n > thresholds.TREE_QUERIES:
         return by_tree(
             QueryTree(y, offsets, root=root), *points(slice(0, n)), wanted, factors, own=start == 0
         )
 
-    short = wanted.first_length(screened=True) <= tuning.LONGEST_SCREENED_LIST
+    short = wanted.first_length(screened=True) <= thresholds.LONGEST_SCREENED_LIST
     if start == 0 and short and isinstance(space, Points):
         neighbours = Neighbours(space)
 
@@ -182,7 +181,7 @@ def search(space: Space, start: int, wanted: Selection) -> None:
     rows = positions(n, space.like)
     if isinstance(wanted, Within) and not wanted.has_room(n * m):
         require_room(space, rows, start, wanted)
-    if isinstance(space, Points | InnerProducts) and n * m * space.x.shape[1] > tuning.UNSCREENED_TERMS:
+    if isinstance(space, Points | InnerProducts) and n * m * space.x.shape[1] > thresholds.UNSCREENED_TERMS:
         if isinstance(space, InnerProducts):
             rows = _by_shortlists(space, start, wanted)
         elif space.measure.sums_squares and space.measure.transform is None:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._arrays.indexing import spans
+from ..._runtime import thresholds
 from ..._runtime.kernels import load_numba
 from ..._runtime.threads import interruptible, parallel_map
 from ..spaces import Points, Space
-from . import thresholds_plane as tuning
 from .farthest import Hierarchy
 
 WIDTH = 8  # Children of a node: their float64 values fill a cache line.
@@ -50,8 +50,8 @@ def suits_tree(space: Space, columns: int, *, farthest: bool = False) -> bool:
 
 def pieces(count: int, *, farthest: bool = False) -> list[slice]:
     """How to share so many searches among the threads."""
-    least = tuning.TREE_PIECE_CLUSTERS if farthest else tuning.TREE_PIECE_POINTS
-    return spans(count, max(least, -(-count // tuning.TREE_PIECES)))
+    least = thresholds.TREE_PIECE_CLUSTERS if farthest else thresholds.TREE_PIECE_POINTS
+    return spans(count, max(least, -(-count // thresholds.TREE_PIECES)))
 
 
 class KDTree:
@@ -94,7 +94,7 @@ class KDTree:
             if offsets is not None:
                 self.offsets[:, part] = offsets.take(rows, 0).T
 
-        parallel_map(fill, spans(n, WIDTH * tuning.TREE_BLOCK_POINTS), x)
+        parallel_map(fill, spans(n, WIDTH * thresholds.TREE_BLOCK_POINTS), x)
 
     def refit(self, points: np.ndarray | None = None, *, moved: bool = True) -> None:
         """Fit the boxes to `points` (by default, all) that have `moved`, or have only changed their group."""
@@ -163,7 +163,7 @@ class KDTree:
             hierarchy,
             self.root,
             self.divided,
-            terms=tuning.TREE_CALL_TERMS // len(self.anchors),
+            terms=thresholds.TREE_CALL_TERMS // len(self.anchors),
             work=np.empty(_STACK + 2 * found.shape[1] + WIDTH),
             stack=np.empty(_STACK, np.int64),
             pairs=np.empty((height, 2), np.int64),

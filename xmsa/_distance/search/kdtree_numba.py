@@ -6,6 +6,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ..._arrays.indexing import spans
+from ..._runtime import thresholds
 from ..._runtime.jit import borrowing, frozen, kernel
 from ..._runtime.simd import (
     aligned_zeros,
@@ -23,7 +24,6 @@ from ..._runtime.simd import (
     without_lowest_bit,
 )
 from ..._runtime.threads import parallel_map
-from . import thresholds_plane as tuning
 from .farthest_numba import farthest
 from .kdtree import COORDINATES, DIVISOR, GROUP, RANK, SPREAD, WIDTH
 from .ties import TIE_MARGIN, leading_part, tie_key
@@ -100,7 +100,7 @@ def spatial_order(x: np.ndarray) -> np.ndarray:
     order, keys = np.arange(n), np.empty(n + WIDTH)
     size = 1 << n.bit_length()
     while size >= WIDTH:
-        last = size if size >= tuning.TREE_BLOCK_POINTS else WIDTH
+        last = size if size >= thresholds.TREE_BLOCK_POINTS else WIDTH
         runs = [(run.start, run.stop, size, last) for run in spans(n, 2 * size)]
         parallel_map(lambda run: _split(x, order, keys, *run), runs, x)
         size = last // 2

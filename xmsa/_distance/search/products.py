@@ -20,7 +20,6 @@ from ..._runtime.loading import cached_property
 from ..._runtime.progress import advance
 from ..._runtime.threads import joined_map, parallel_map
 from ..groups import smallest
-from . import thresholds as tuning
 from .hits import Hits
 from .precision import ErrorBound
 
@@ -99,7 +98,7 @@ class FloatTargets:
         below = tile < limit[:, None]
         if self.limit is not None:
             below |= tile < self.limit[columns]
-        if np.count_nonzero(below) > tuning.CROWDED_TILE_SHARE * below.size:
+        if np.count_nonzero(below) > thresholds.CROWDED_TILE_SHARE * below.size:
             below &= row_group[:, None] != column_group
         i, j = np.divmod(np.flatnonzero(below), tile.shape[1])
         apart = np.flatnonzero(row_group[i] != column_group[j])
@@ -132,7 +131,7 @@ class Products:
     def round_to_whole(self) -> None:
         """Make tiles from int16, if the kernels for that repay the wait. Comes before `sort_into_balls`."""
         n, p = self.points.shape
-        kernels = load_numba(__name__, self.points, operations=tuning.SAVED_PER_WHOLE_TERM * n * n * p)
+        kernels = load_numba(__name__, self.points, operations=thresholds.SAVED_PER_WHOLE_TERM * n * n * p)
         if kernels and kernels.BEATS_BLAS and n < thresholds.NUMBA_SCREEN_ROWS:
             self.kernels = kernels
             self.grain = self._whole_grain()
@@ -170,13 +169,13 @@ class Products:
         n = len(self.points)
         if n <= _NEIGHBOURS:
             return Findings(resolved=True, resolved_whole=False, clumped=False, neighbourhood=0, hubs=False)
-        probes = _scattered(n, tuning.PRODUCT_PROBES)
+        probes = _scattered(n, thresholds.PRODUCT_PROBES)
         lowered = self.squares * (1 - self.rounding)
 
         def look(piece: slice) -> tuple[Any, ...]:
             rows = probes[piece]
             tile = -2 * self.points[rows] @ self.points.T + lowered + lowered[rows, None]
-            others = np.maximum(tile[:, :: 1 + n // tuning.LEAST_LIMIT_SAMPLE], np.finfo(tile.dtype).tiny)
+            others = np.maximum(tile[:, :: 1 + n // thresholds.LEAST_LIMIT_SAMPLE], np.finfo(tile.dtype).tiny)
             tile[np.arange(len(rows)), rows] = np.inf
             found, last = smallest(tile, _NEIGHBOURS)
             nearness = np.mean(np.minimum(others, np.abs(last[:, None])) / others, axis=1)
@@ -189,21 +188,23 @@ class Products:
             error = self.error(2 * self.squares[probes], grain)
             # Neighbours that tie at a distance far above the error would do so in any precision.
             blurred = last <= np.minimum(first + _CLEARANCE * error, _FAR_ABOVE * error)
-            return bool(np.mean(blurred) <= tuning.BLURRED_SHARE)
+            return bool(np.mean(blurred) <= thresholds.BLURRED_SHARE)
 
         return Findings(
             resolved=resolved(0.0),
             resolved_whole=resolved(_WHOLE_MARGIN * self._whole_grain()),
-            clumped=bool(np.mean(nearness) < tuning.CLUMPED_RATIO),
+            clumped=bool(np.mean(nearness) < thresholds.CLUMPED_RATIO),
             neighbourhood=float(np.sort(last)[len(last) // 2]),
-            hubs=bool(len(set(found.ravel().tolist())) < tuning.HUB_SHARE * min(found.size, n)),
+            hubs=bool(len(set(found.ravel().tolist())) < thresholds.HUB_SHARE * min(found.size, n)),
         )
 
     def sort_into_balls(self) -> np.ndarray:
         """Choose pivots, each the farthest from those before. Returns the points, ball by ball."""
         n = len(self.points)
-        count = min(n // tuning.PIVOT_POINTS + 1, tuning.MOST_PIVOTS)
-        sample = self.extended(_scattered(n, min(tuning.PIVOT_CHOICES * count, math.isqrt(self.tile_size))))
+        count = min(n // thresholds.PIVOT_POINTS + 1, thresholds.MOST_PIVOTS)
+        sample = self.extended(
+            _scattered(n, min(thresholds.PIVOT_CHOICES * count, math.isqrt(self.tile_size)))
+        )
         d = lower_bounds(sample, sample)
         chosen, nearest = [0], d[0]
         for _ in range(min(count, len(d)) - 1):
@@ -241,7 +242,7 @@ class Products:
         slots = np.arange(n)
         targets = self.targets(slots, 0, np.full(n, 0.5, self.points.dtype), slots)
         out = np.empty((n, n), np.uint16)
-        side = min(math.isqrt(self.tile_size), tuning.STORED_TILE_SIDE)
+        side = min(math.isqrt(self.tile_size), thresholds.STORED_TILE_SIDE)
 
         def write(place: tuple[slice, slice]) -> None:
             rows, columns = place
@@ -286,7 +287,7 @@ class _Search:
     def set_limits(self, cutoff: np.ndarray) -> None:
         """Each row's limit is its distance to one of the nearest few of a sample."""
         products, m = self.products, len(self.slots)
-        sample = _scattered(m, max(tuning.LEAST_LIMIT_SAMPLE, m // tuning.LIMIT_SAMPLE_STRIDE))
+        sample = _scattered(m, max(thresholds.LEAST_LIMIT_SAMPLE, m // thresholds.LIMIT_SAMPLE_STRIDE))
         rank = 1 + math.ceil(2 * self.length * len(sample) / m)
         targets = products.targets(self.slots[sample], *self.traits)
 
@@ -329,7 +330,7 @@ class _Search:
         tiles = []
         for strip, balls in zip(strips, wanted, strict=True):
             rows = self.rows[strip]
-            width = min(self.tile_size // len(rows), tuning.PRODUCT_TILE_COLUMNS)
+            width = min(self.tile_size // len(rows), thresholds.PRODUCT_TILE_COLUMNS)
             runs = edges[np.flatnonzero(np.diff(balls, prepend=False, append=False))].reshape(-1, 2)
             for first, last in np.maximum(runs, strip.start if self.mutual else 0).tolist():
                 cuts = [*range(first, last, width), last]

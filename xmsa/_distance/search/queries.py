@@ -19,7 +19,6 @@ from ..._runtime.threads import joined_map
 from ..._runtime.tiles import row_tiles
 from ..blocks import map_rows
 from ..groups import smallest
-from . import thresholds_neighbors as tuning
 from .kdtree import COORDINATES, DIVISOR, GROUP, KDTree
 from .precision import float32_quantizer, slack, true_floor
 from .products import Products
@@ -162,7 +161,7 @@ class QueryScreen:
     def _least(self, bounds: Bounds, n: int, length: int) -> tuple[Array, Array]:
         """Where the least bounds of each of `n` rows are, and the largest of those."""
         xp, m = namespace(self.targets), self.targets.shape[0]
-        width = min(m, max(tuning.QUERY_TILE_COLUMNS, length))
+        width = min(m, max(thresholds.QUERY_TILE_COLUMNS, length))
 
         def search(rows: slice) -> tuple[Array, Array]:
             if width == m:
@@ -176,7 +175,7 @@ class QueryScreen:
             best, last = smallest(xp.concat(values, axis=1), length)
             return pick(xp.concat(found, axis=1), best), last
 
-        height = max(tuning.QUERY_TILE_ROWS, self.tile_size // width)
+        height = max(thresholds.QUERY_TILE_ROWS, self.tile_size // width)
         found, last = joined_map(search, spans(n, height), self.targets)
         return found, last + bounds.term
 

@@ -15,7 +15,6 @@ from ..._runtime import thresholds
 from ..._runtime.kernels import load_numba, load_triton
 from ..._runtime.threads import joined_map, parallel_map
 from ..groups import smallest
-from . import thresholds as tuning
 from .precision import (
     ErrorBound,
     Quantizer,
@@ -69,11 +68,11 @@ class Screen:
         @functools.cache
         def kernel() -> Any:
             blurred = self.findings and not self.findings.resolved
-            saving = tuning.SAVED_PER_BLURRED_TERM * p if blurred else tuning.SAVED_PER_SCREENED_PAIR
+            saving = thresholds.SAVED_PER_BLURRED_TERM * p if blurred else thresholds.SAVED_PER_SCREENED_PAIR
             fits = n < thresholds.NUMBA_SCREEN_ROWS
             return fits and load_numba(__name__, x, operations=saving * n * n)
 
-        if p > tuning.PRODUCT_SCREEN_COLUMNS or not kernel():
+        if p > thresholds.PRODUCT_SCREEN_COLUMNS or not kernel():
             self._encode(x, offsets, float32_quantizer(x, offsets))
             products = Products(self.points, self.quantizer.error_bound(), self.tile_size)
             self.findings = products.probe()
@@ -81,7 +80,7 @@ class Screen:
                 if not self.findings.resolved:
                     self._encode(x, offsets, self.quantizer._replace(dtype=np.float64))
                     products = Products(self.points, self.quantizer.error_bound(), self.tile_size)
-                elif self.findings.resolved_whole and p > tuning.PRODUCT_SCREEN_COLUMNS:
+                elif self.findings.resolved_whole and p > thresholds.PRODUCT_SCREEN_COLUMNS:
                     products.round_to_whole()
                 self.products = products
                 self.order = products.sort_into_balls()
@@ -136,7 +135,7 @@ class Screen:
 
     def lower_bounds(self, rows: Array, found: Array, spread: Array, divisor: Array) -> Array | None:
         """Of the distances, as in a `Query`, from each of `rows` to its `found`, if they save time."""
-        if not self.products or self.points.shape[1] <= tuning.PRODUCT_SCREEN_COLUMNS:
+        if not self.products or self.points.shape[1] <= thresholds.PRODUCT_SCREEN_COLUMNS:
             return None
         squares = self.true_floor(self.products.listed(rows, found), self.products.squares[rows][:, None])
         return (squares + (spread[rows][:, None] + spread[found])) / (divisor[rows][:, None] + divisor[found])

@@ -13,7 +13,6 @@ from ..._arrays.indexing import empty, filled, pick, positions, put, smallest_in
 from ..._arrays.types import Array, Mask
 from ..._runtime import memory, thresholds
 from ..._runtime.memory import require_memory
-from . import thresholds_neighbors as tuning
 from .queries import Shortlist
 from .ties import tie_keys
 
@@ -105,7 +104,7 @@ class Within:
         self.lock = threading.Lock()
 
     def first_length(self, *, screened: bool) -> int:
-        return tuning.FIRST_LIST
+        return thresholds.FIRST_LIST
 
     def _radius(self, factors: Factors) -> float:
         radius = scaled_by(self.radius, tuple(1 / factor for factor in factors))

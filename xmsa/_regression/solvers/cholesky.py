@@ -13,7 +13,6 @@ from ..._moments.floats import EPS, eps_of, zeroed
 from ..._moments.results import Moments
 from ..._moments.tables import measure
 from ..._runtime import thresholds
-from .. import thresholds_pls as tuning
 from ..variables import Variables
 from .many_responses import partial_gram
 from .records import Gram, Specification, Triangle
@@ -29,7 +28,7 @@ SOLVABLE = 1e-3
 def gram_of(rows: Batch) -> Gram | None:
     """The cross-products of the rows that the normal equations need; None if they are out of range."""
     p, m = (block.shape[1] for block in rows.blocks)
-    has_many = m > tuning.WHOLE_GRAM_RESPONSES_PER_COLUMN * p + tuning.WHOLE_GRAM_SPARE_RESPONSES
+    has_many = m > thresholds.WHOLE_GRAM_RESPONSES_PER_COLUMN * p + thresholds.WHOLE_GRAM_SPARE_RESPONSES
     return partial_gram(rows) if has_many and not rows.has_gradient else whole_gram(rows)
 
 

@@ -14,7 +14,6 @@ from ..._arrays.types import Array
 from ..._input.batches import Batch
 from ..._moments.results import ColumnMoments
 from ..._runtime import thresholds
-from .. import thresholds_pls as tuning
 from ..variables import Variables
 from .cholesky import TRUSTED
 from .records import Specification
@@ -69,7 +68,7 @@ def direct_ridge(rows: Batch, spec: Specification) -> tuple[Variables, Array, Ar
     """The variables, slopes, intercepts, residual norms and trace; None if more care is needed."""
     xp, (n, p) = namespace(rows.x), rows.x.shape
     m = rows.blocks[1].shape[1]
-    is_small = n > p >= m and n * (p + m) <= tuning.DIRECT_RIDGE_ENTRIES
+    is_small = n > p >= m and n * (p + m) <= thresholds.DIRECT_RIDGE_ENTRIES
     if not (is_small and spec.intercept and rows.weights is None):
         return None
     found, widest = None, widest_float(rows.x)

@@ -16,9 +16,9 @@ from ..._input.batches import Batch
 from ..._moments.floats import rescale, safe_range, unit_for, zeroed
 from ..._moments.results import ColumnMoments
 from ..._moments.tables import measure
+from ..._runtime import thresholds
 from ..._runtime.threads import interruptible, parallel_map, thread_count
 from ..._runtime.tiles import map_tiles
-from .. import thresholds_pls as tuning
 from ..variables import Variables
 from .records import Gram
 
@@ -33,7 +33,7 @@ def _moments_about_zero(y: Array) -> ColumnMoments | None:
     def sums(rows: slice) -> Array:
         return xp.stack([column_sums(y[rows, :]), widen(column_norms(y[rows, :])) ** 2])
 
-    totals = functools.reduce(operator.add, map_tiles(sums, spans(n, tuning.RESPONSE_SUM_ROWS), y))
+    totals = functools.reduce(operator.add, map_tiles(sums, spans(n, thresholds.RESPONSE_SUM_ROWS), y))
     mean = totals[0, :] / n
     variance = totals[1, :] / n - mean * mean
     low, high = safe_range(xp, y.dtype)
@@ -53,7 +53,7 @@ def _cross_products(rows: Batch, x: ColumnMoments, y: ColumnMoments, dtype: Any)
     x_shift = xp.astype(x.center / scale, dtype)
     is_centred = bool(xp.all(y.center**2 * y.total_weight <= _NEAR_ZERO**2 * y.products))
     y_shift = xp.astype(xp.zeros_like(y.center) if is_centred else y.center, dtype)
-    tiles = spans(predictors.shape[0], tuning.RESPONSE_PRODUCT_ROWS)
+    tiles = spans(predictors.shape[0], thresholds.RESPONSE_PRODUCT_ROWS)
 
     def total(share: slice) -> tuple[Array, Array, Array]:
         sums = xp.zeros_like(x.center)
