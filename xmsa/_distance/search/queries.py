@@ -22,7 +22,6 @@ from ..groups import smallest
 from .kdtree import COORDINATES, DIVISOR, GROUP, KDTree
 from .precision import float32_quantizer, slack, true_floor
 from .products import Products
-from .thresholds import PRODUCT_SCREEN_COLUMNS, SAVED_PER_WHOLE_TERM
 
 #: The squared norm beyond which a scaled query could overflow float32.
 _LARGEST_SQUARE = 2.0**110
@@ -52,7 +51,7 @@ class Bounds(NamedTuple):
 
 def whole_kernels(points: Array, m: int) -> Any:
     """The kernels for products in int16, if they repay the wait on these `points` and `m` targets."""
-    saving = SAVED_PER_WHOLE_TERM * 2 * m * math.prod(points.shape)
+    saving = thresholds.SAVED_PER_WHOLE_TERM * 2 * m * math.prod(points.shape)
     kernels = load_numba(Products.__module__, points, operations=saving)
     return kernels if kernels and kernels.BEATS_BLAS else None
 
@@ -147,7 +146,9 @@ class QueryScreen:
 
     def _bounds(self, points: Array, squares: Array) -> Bounds:
         xp, relative = namespace(points), self.error.relative
-        compiled = points.shape[1] > PRODUCT_SCREEN_COLUMNS and whole_kernels(points, self.targets.shape[0])
+        compiled = points.shape[1] > thresholds.PRODUCT_SCREEN_COLUMNS and whole_kernels(
+            points, self.targets.shape[0]
+        )
         if compiled and self._whole and self._whole.holds(points, squares):
             return self._whole.bounds(points, squares)
         if self.inner:
