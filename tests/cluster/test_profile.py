@@ -164,3 +164,11 @@ def test_variables_are_profiled_by_their_distances():
 def test_bad_arguments(options, problem):
     with pytest.raises((xmsa.InputError, xmsa.InputTypeError), match=problem):
         xmsa.profile(blobs(0, 4), **{"labels": [0, 0, 1, 1]} | options)
+
+
+def test_distances_to_named_leaves_are_matched_by_name():
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame({"a": [0, 1, 2, 3], "b": [0, 1, 2, 4], "c": [1, 0, 0, 1]})
+    d = 1 - frame.corr().abs()
+    for x, tree in ((frame, xmsa.cluster_variables(frame)), (d, xmsa.linkage(d, metric="precomputed"))):
+        assert xmsa.profile(x, tree.cut(2), tree=tree).predict(d[list("cab")]).tolist() == [0, 0, 1]

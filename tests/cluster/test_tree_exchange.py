@@ -142,3 +142,9 @@ def test_the_estimator_stops_early_and_finishes_on_demand(method, monkeypatch):
         np.testing.assert_array_equal(each.distances_, whole.distances_)
     assert stops == [2.0, None]
     assert not hasattr(estimators.AgglomerativeClustering(), "tree_")
+
+
+def test_merges_that_are_not_listed_by_height_are_cut_by_height():
+    tree = xmsa.Tree.from_scipy([[0, 1, 5.0, 2], [2, 3, 1.0, 2], [5, 4, 9.0, 4]])
+    assert tree.cut(height=2).tolist() == tree.cut(3).tolist() == [0, 1, 2, 2]
+    assert tree.leaf_order.tolist() == [2, 3, 0, 1]

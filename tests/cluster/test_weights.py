@@ -149,3 +149,27 @@ def test_bad_weights(weights, problem, row):
     with pytest.raises(xmsa.InputError, match=problem) as error:
         xmsa.linkage(X[:3], weights=weights)
     assert (error.value.argument, error.value.row) == ("weights", row)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_heavy_and_equal_rows_are_as_stable_as_their_copies(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(2 + 3 * seed, 2))
+    x[1] = x[0]
+    weights = np.r_[3, 3, rng.choice([1, 1, 2, 3], 3 * seed)]
+    rows = np.repeat(np.arange(len(x)), weights)
+    labels = xmsa.linkage(x, "ward", weights=weights).stable_clusters(3)
+    assert labels[rows].tolist() == xmsa.linkage(x[rows], "ward").stable_clusters(3).tolist()
+
+
+def test_a_series_in_another_order_than_the_rows_is_refused():
+    x = pd.DataFrame(X)
+    turned = pd.Series(WEIGHTS + 1)[::-1]
+    for call in (
+        lambda: xmsa.linkage(x, weights=turned),
+        lambda: xmsa.profile(x, WEIGHTS, weights=turned),
+        lambda: xmsa.profile(x, turned),
+        lambda: xmsa.silhouette(x, turned),
+    ):
+        with pytest.raises(xmsa.InputError, match="order"):
+            call()

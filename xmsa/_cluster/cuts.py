@@ -45,10 +45,11 @@ def stable_labels(merges: np.ndarray, heights: np.ndarray, mass: np.ndarray, min
     """The clusters with the greatest excess of mass in a whole, monotone tree; -1 for noise.
 
     Going down, a cluster lives on while it sheds small parts, and ends where it splits in two large ones.
+    Equal rows never split.
     """
     n = len(merges) + 1
     large = is_large(mass, min_size)
-    splits = np.flatnonzero(large[merges[:, 0]] & large[merges[:, 1]])
+    splits = np.flatnonzero(large[merges[:, 0]] & large[merges[:, 1]] & (heights > 0))
     parent = walks.parents(merges, n)
     born = np.zeros(2 * n - 1, bool)
     born[merges[splits]] = born[-1] = True
@@ -65,7 +66,8 @@ def stable_labels(merges: np.ndarray, heights: np.ndarray, mass: np.ndarray, min
         at_birth = np.r_[density[parent[births[:-1]]], 0]
         excess = mass[leaving] * (density[left_at] - at_birth[cluster[left_at]])
     stability = np.bincount(cluster[left_at], excess, len(births)).astype(np.float64)
-    stability[births < n] = np.inf  # A leaf that is large by its weight stands for rows that never part.
+    # A leaf that is large by its weight stands for rows that never part.
+    stability[cluster[:n][large[:n]]] = np.inf
     left, right = cluster[merges[splits]].T.tolist()
     chosen = _selected(cluster[n + splits].tolist(), left, right, stability.tolist())
     return walks.numbered(chosen[cluster[:n]])

@@ -18,6 +18,7 @@ from .._distance.spaces import Points, Space
 from .._errors import InputError
 from .._input.frames import row_names
 from .._input.missing import Missing
+from .._input.names import require_same_rows
 from .._input.types import Data
 from .._messages import Code
 from .._options import require_option
@@ -101,6 +102,7 @@ def build_tree(
         raise InputError("missing", template, method=method, **options)
     if metric != "precomputed":
         refuse_early(x, memory_limit)
+    require_same_rows(weights, "weights", x)
     weights = None if weights is None else checked_weights(weights, missing)
     space, like, estimated = open_weighted_space(x, metric, params, {}, missing, weights)
     n, dropped = space.n, incomplete(space, weights)

@@ -2,7 +2,11 @@
 
 import numpy as np
 
+from .._arrays.indexing import inverse_permutation
 from .._errors import InputError
+from .walks import has_inversions
+
+Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def _require(sound: np.ndarray, problem: str) -> None:
@@ -11,7 +15,17 @@ def _require(sound: np.ndarray, problem: str) -> None:
         raise InputError("z", template, row=int(np.argwhere(~sound)[0, 0]), problem=problem)
 
 
-def read_linkage_matrix(z: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _by_height(merges: np.ndarray, heights: np.ndarray, sizes: np.ndarray) -> Parts:
+    """The merges from the lowest up, as cuts expect. With inversions, their order is part of the tree."""
+    n = len(merges) + 1
+    if has_inversions(merges, heights):
+        return merges, heights, sizes
+    order = np.argsort(heights, stable=True)
+    numbers = np.r_[np.arange(n), n + inverse_permutation(order)]
+    return numbers[merges[order]], heights[order], sizes[order]
+
+
+def read_linkage_matrix(z: np.ndarray) -> Parts:
     """The checked merges, heights and sizes, as copies."""
     if z.ndim != 2 or z.shape[1] != 4:
         raise InputError("z", f"z must be a linkage matrix, with 4 columns, but has shape {z.shape}.")
@@ -28,4 +42,4 @@ def read_linkage_matrix(z: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarr
     _require(heights >= 0, "has a height that is negative or NaN")
     _require(np.isinf(heights) == np.maximum.accumulate(np.isinf(heights)), "follows an infinite height")
     _require(np.r_[np.ones(n), z[:, 3]][merges].sum(axis=1) == z[:, 3], "has the wrong size")
-    return merges, heights, z[:, 3].astype(np.int64)
+    return _by_height(merges, heights, z[:, 3].astype(np.int64))

@@ -15,7 +15,7 @@ from .._distance.variables import VARIABLE_METRICS
 from .._errors import InputError, InputTypeError
 from .._input.frames import column_names, row_names
 from .._input.missing import Missing
-from .._input.names import name_of
+from .._input.names import name_of, require_same_rows
 from .._input.types import Data, Names
 from .._options import require_option
 from .._results.base import Result
@@ -180,6 +180,8 @@ def profile(
     >>> clusters.means.tolist(), clusters.medoids.tolist(), clusters.predict([[9], [15]]).tolist()
     ([[2.0], [21.0]], [1, 3], [0, 1])
     """
+    require_same_rows(labels, "labels", x)
+    require_same_rows(weights, "weights", x)
     if tree is None:
         name = own_name(metric or "euclidean")
         missing = missing_rule(missing, name)
@@ -219,13 +221,13 @@ def profile(
         shares = members.shares if tree is None or rule.by_size else members.halved_shares(tree)
         classifier = members.classifier(None if method == "medoid" else rule, shares, medoids, fields)
 
-    columns = None if means is None else column_names(x)
+    columns = tree.names if tree and name in VARIABLE_METRICS else column_names(x)
     if means is not None:
         xp = namespace(means)
         means = xp.astype(
             xp.where(from_host(classifier._categories(columns), means), math.nan, means), table.dtype
         )
-    names = tree.names if tree and tree.metric in VARIABLE_METRICS else row_names(x)
+    names = columns if name in VARIABLE_METRICS else row_names(x)
     medoids = members.places[medoids]
     dropped = incomplete(space, weights)
     return Profile(

@@ -321,9 +321,7 @@ class Tree(Result[ArrayT]):
         min_size = self._checked_size(min_size)
         self._require_whole()
         merges, heights = to_host(self.merges), to_host(self.heights)
-        if np.any(heights[1:] < heights[:-1]) and np.any(
-            heights < np.r_[np.zeros(self.n), heights][merges].T
-        ):
+        if walks.has_inversions(merges, heights):
             template = (
                 "The tree has a merge that is lower than one within it. Use 'ward' or 'average' linkage."
             )
@@ -505,6 +503,7 @@ class Tree(Result[ArrayT]):
         ----------
         z : array (n - 1, 4)
             From SciPy, fastcluster or `to_scipy`. The tree stops before any merges at an infinite height.
+            Merges are sorted by height, unless there are inversions.
         method : str, optional
             The method that made it, which `profile` then follows.
         metric : str, default "euclidean"

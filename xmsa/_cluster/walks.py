@@ -76,3 +76,10 @@ def completed(
     grown = np.cumsum(np.concatenate([np.ones(n, np.int64), sizes])[roots])[1:]
     infinite = np.full(len(joined), np.inf, heights.dtype)
     return np.r_[merges, joined], np.r_[heights, infinite], np.r_[sizes, grown]
+
+
+def has_inversions(merges: np.ndarray, heights: np.ndarray) -> bool:
+    """Whether a merge of a whole tree is lower than one within it."""
+    if np.all(heights[1:] >= heights[:-1]):
+        return False
+    return bool(np.any(heights < np.r_[np.zeros(len(merges) + 1), heights][merges].T))

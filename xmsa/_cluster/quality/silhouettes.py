@@ -13,6 +13,7 @@ from ..._distance.metrics import Metric
 from ..._distance.spaces import Space, open_space
 from ..._errors import InputError
 from ..._input.missing import Missing, with_gaps
+from ..._input.names import require_same_rows
 from ..._input.types import Data
 from ..._runtime.kernels import job
 from ..._runtime.progress import advance, progress
@@ -117,6 +118,7 @@ def silhouette(
     >>> xmsa.silhouette([[0], [1], [4]], ["a", "a", "b"], per_row=True).round(3).tolist()
     [0.75, 0.667, 0.0]
     """
+    require_same_rows(labels, "labels", x)
     space, like = open_space(x, metric, params, missing=missing)
     with job(space.kernel_saving):
         (scores,) = silhouettes(space, [_numbered(labels, space, like)])
