@@ -263,7 +263,7 @@ def test_an_index_of_mixed_types_is_saved_with_its_categories(tmp_path):
         ("v", 2, "b"),
     ]
     np.testing.assert_allclose(frame["distance"], [0.75 / 3, 1 / 3, 4 / 2, 6.25 / 3])
-    with pytest.raises(xmsa.InputError, match="'size' has other ordered categories"):
+    with pytest.raises(xmsa.InputError, match="'size' of x has the level 'XL'"):
         index.query(x.assign(size="XL"), k=1)
     with pytest.raises(xmsa.InputTypeError, match="'town' holds numbers in x"):
         index.query(x.assign(town=1), k=1)
@@ -346,3 +346,35 @@ def test_other_names_of_metrics(alias, metric):
     np.testing.assert_allclose(xmsa.pdist(x, alias), distance.pdist(x, metric))
     np.testing.assert_array_equal(xmsa.linkage(x, metric=alias).merges, xmsa.linkage(x, metric=metric).merges)
     assert xmsa.silhouette(x, np.arange(12) % 2, alias) == xmsa.silhouette(x, np.arange(12) % 2, metric)
+
+
+def test_inner_products_within_a_radius_of_queries_far_outside_the_index(backend, screened):
+    x, y = sample(4, 3) * 2.0**30, sample(200, 3, seed=1)
+    found = xmsa.neighbors(backend.array(x), backend.array(y), radius=-(2.0**28), metric="inner_product")
+    assert backend.host(found.counts).tolist() == (x @ y.T >= 2.0**28).sum(1).tolist()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+def test_a_reported_float32_distance_is_within_itself_as_a_radius(metric):
+    x = sample(12, 8).astype(np.float32)
+    for y in (None, x[::-1] + 1):
+        for count, radius in enumerate(xmsa.neighbors(x, y, k=8, metric=metric).distances[0], 1):
+            assert xmsa.neighbors(x, y, radius=radius, metric=metric).counts[0] == count
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "seuclidean", "gower", "inner_product"])
+def test_a_query_may_have_only_incomplete_rows(backend, metric):
+    index = xmsa.NeighborIndex(backend.array(sample(9, 2)), metric, missing="drop")
+    x = backend.array([[np.nan, 1.0]])
+    found = index.query(x, k=2)
+    assert (backend.host(found.indices).tolist(), backend.host(found.dropped).tolist()) == ([[-1, -1]], [0])
+    assert np.isnan(backend.host(found.distances)).all()
+    assert backend.host(index.query(x, radius=9).counts).tolist() == [0]
+
+
+def test_an_index_gives_gradients_for_query_after_query():
+    y = torch.tensor([[0.0], [5.0]], requires_grad=True)
+    index = xmsa.NeighborIndex(y, "cityblock", w=torch.ones(1, requires_grad=True))
+    for place in (1.0, 4.0):
+        index.query(torch.tensor([[place]]), k=1).distances.sum().backward()
+    assert y.grad.tolist() == [[-1.0], [1.0]]

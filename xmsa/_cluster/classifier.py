@@ -1,6 +1,5 @@
 """Assigning new rows to clusters, by the rule of a linkage method."""
 
-import json
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -11,46 +10,26 @@ from .._arrays.core import detach, from_host, namespace, to_host, widen
 from .._arrays.floats import quiet_overflow
 from .._arrays.indexing import filled, positions, spans, take
 from .._arrays.types import Array, ArrayT
-from .._distance.gower import encode
+from .._distance.gower import categories_of, encode, encode_like
 from .._distance.groups import reduce_groups
-from .._distance.metrics import prepare
+from .._distance.metrics import PARAMETERS, prepare
 from .._distance.pairwise import Targets
 from .._distance.search.ties import first_minimum
-from .._errors import InputError, InputTypeError
+from .._errors import InputError
 from .._input.checks import require_finite
-from .._input.frames import as_frame
 from .._input.host import through_numpy
 from .._input.missing import Missing, incomplete_rows, with_gaps, without_rows
 from .._input.names import column_positions
 from .._input.types import Names
 from .._results.base import Result
-from .._results.new_rows import _fitted_columns, new_rows
+from .._results.new_rows import new_rows
 from .._runtime import thresholds
 from .._runtime.kernels import job
-from .._runtime.loading import load
 from .._runtime.threads import joined_map
 from .._runtime.tiles import tile_size
 from .lance_williams import Rule
 from .tree import metric_fields
 from .weights import ESTIMATED, estimate
-
-PARAMETERS = ("w", "p", "V", "VI", "categorical", "asymmetric")
-
-
-def _cells(series: Any) -> list[Any]:
-    return [None if gap else cell for cell, gap in zip(series.to_list(), series.is_null(), strict=True)]
-
-
-def _category_codes(x: Any, coded: np.ndarray) -> tuple[str, ...]:
-    """For each column of the frame `x`, the numbers that its categories have in `coded`, as JSON."""
-    nw, codes = load("narwhals.stable.v2"), []
-    for series, numbers in zip(as_frame(x).iter_columns(), coded.T, strict=True):
-        cells = [] if series.dtype.is_numeric() else _cells(series)
-        if series.dtype not in (nw.Categorical, nw.Enum) and not any(isinstance(cell, str) for cell in cells):
-            cells = []
-        found = zip(cells, numbers.tolist(), strict=False)
-        codes.append(json.dumps({str(cell): code for cell, code in found if cell is not None}))
-    return tuple(codes)
 
 
 def fixed_metric(
@@ -66,9 +45,8 @@ def fixed_metric(
     if estimated:
         params = params | {ESTIMATED[metric]: estimate(metric, values, None)}
     if metric == "gower":
-        (coded,), params = encode(params, x=x)
-        if coded is not x and set(codes := _category_codes(x, coded)) != {"{}"}:
-            extra["codes"] = codes
+        _, params = encode(params, x=x)
+        extra["categories"] = categories_of(x, params)
     fields = metric_fields(x, params, table)
     return {name: fields[name] for name in PARAMETERS if name in fields} | extra
 
@@ -88,7 +66,7 @@ class Classifier(Result[ArrayT]):
     width: int
     variances: ArrayT | None = None
     ranges: ArrayT | None = None  # Each column's least and greatest value, where the metric depends on them.
-    codes: tuple[str, ...] | None = None
+    categories: tuple[Any, ...] | None = None
     w: ArrayT | None = None
     p: float | None = None
     V: ArrayT | None = None
@@ -96,31 +74,17 @@ class Classifier(Result[ArrayT]):
     categorical: Names | None = None
     asymmetric: Names | None = None
 
+    @property
+    def _params(self) -> dict[str, Any]:
+        return {name: value for name in PARAMETERS if (value := getattr(self, name)) is not None}
+
     def _marked(self, name: str, columns: Names | None) -> list[int]:
         return column_positions(list(getattr(self, name) or ()), columns, self.width, name)
 
     def _categories(self, columns: Names | None) -> list[bool]:
         """Which columns hold categories."""
         nominal = self._marked("categorical", columns)
-        return [j in nominal or bool(self.codes and json.loads(self.codes[j])) for j in range(self.width)]
-
-    def _coded(self, x: Any, codes: tuple[str, ...], columns: Names | None) -> list[tuple[Any, ...]]:
-        """A frame of mixed types in the numbers of the fitted one. A new category differs from them all."""
-        frame = as_frame(_fitted_columns(x, "x", self.width, columns))
-        if not hasattr(frame, "columns") or frame.shape[1] != self.width:
-            raise InputTypeError("x", "The profile has categories. Pass a data frame of the fitted columns.")
-        nominal = self._marked("categorical", columns)
-        vectors = []
-        for j, (series, known) in enumerate(zip(frame.iter_columns(), map(json.loads, codes), strict=True)):
-            cells = _cells(series)
-            if known:
-                unseen = [cell for cell in cells if cell is not None and str(cell) not in known]
-                if unseen and j not in nominal:
-                    template = "Column {column!r} of {argument} has the level {level!r}, which no row had."
-                    raise InputError("x", template, column=series.name, level=unseen[0])
-                cells = [None if cell is None else known.get(str(cell), -1.0) for cell in cells]
-            vectors.append(cells)
-        return list(zip(*vectors, strict=True))
+        return [j in nominal or bool(self.categories and self.categories[j]) for j in range(self.width)]
 
     def _within(self, x: Array, ranges: Array, metric: str, columns: Names | None) -> Array:
         """`x` such that it changes no range of ``gower``, or adds nothing in a column without variance."""
@@ -134,8 +98,8 @@ class Classifier(Result[ArrayT]):
 
     def _assign(self, x: Any, rule: Rule, metric: str, columns: Names | None, missing: Missing) -> Array:
         """The number of the nearest cluster for each row of `x`; -1 for one that is dropped."""
-        if self.codes is not None:
-            x = self._coded(x, self.codes, columns)
+        if metric == "gower":
+            x = encode_like(x, self.width, columns, self.categories, self._params)
         x = detach(new_rows(x, "x", like=self.factors, width=self.width, columns=columns))
         if metric == "precomputed":
             return _from_distances(x, self, rule, missing)
@@ -182,13 +146,12 @@ def _from_rows(
     x: Array, classifier: Classifier, rule: Rule, metric: str, columns: Names | None, missing: Missing
 ) -> Array:
     xp, k, count = namespace(x), classifier.factors.shape[0], classifier.rows.shape[0]
-    params = {name: value for name in PARAMETERS if (value := getattr(classifier, name)) is not None}
     known = xp.astype(classifier.rows, x.dtype, copy=False)
     if classifier.ranges is not None:
         known = xp.concat([xp.astype(classifier.ranges, x.dtype), known])
     elif missing == "pairwise":  # A column may have only gaps in both.
         known = xp.concat([xp.zeros_like(known[:1, :]), known])
-    prepared = prepare(metric, params, x, known, columns, precise=True, missing=missing)
+    prepared = prepare(metric, classifier._params, x, known, columns, precise=True, missing=missing)
     rows, total = prepared.rows, prepared.rows.shape[0]
     m = total - known.shape[0]
     height = thresholds.LEAST_BLOCK_ROWS if count > thresholds.LEAST_BLOCK_ROWS else tile_size(rows) // count

@@ -71,7 +71,7 @@ declare(
         "variances": ARRAY | None,
         "width": int,
         "ranges": ARRAY | None,
-        "codes": tuple | None,
+        "categories": tuple | None,
         "w": ARRAY | None,
         "p": FLOAT | None,
         "V": ARRAY | None,

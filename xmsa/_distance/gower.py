@@ -17,6 +17,7 @@ from .._input.frames import as_frame, column_names, frame_values
 from .._input.names import column_order, column_positions, name_of
 from .._input.types import Names
 from .._messages import Code
+from .._results.new_rows import fitted_columns
 from .._runtime.loading import load
 from .gaps import with_states
 from .measures import Measure, Summand
@@ -153,17 +154,15 @@ def categories_of(table: Any, params: Mapping[str, Any]) -> tuple[Any, ...] | No
     return found if any(found) else None
 
 
-def encode_like(x: Any, columns: Names | None, categories: Any, params: Mapping[str, Any]) -> Any:
-    """The new rows `x` as numbers, given the `columns`, `categories_of` and `params` of an encoded table."""
+def encode_like(x: Any, p: int, columns: Names | None, categories: Any, params: Mapping[str, Any]) -> Any:
+    """The new rows `x` as numbers, given the `p` `columns`, `categories_of` and `params` of a table."""
+    x = fitted_columns(x, "x", p, columns)
     if not hasattr(frame := as_frame(x), "columns"):
         if categories:
-            raise InputTypeError("x", "y has columns of mixed types. Pass x as a data frame too.")
+            raise InputTypeError("x", "The fitted rows have mixed types. Pass x as a data frame too.")
         return x
-    if order := column_order(column_names(x), columns, "The tables"):
-        frame = frame[:, order]
-    p = frame.shape[1]
-    if categories and len(categories) != p:
-        raise InputError("x", f"x has {p} column(s) and y has {len(categories)}. Pass the same columns.")
+    if frame.shape[1] != p:
+        raise InputError("x", f"x has {frame.shape[1]} column(s), but the fit needs {p}. Pass those.")
     nominal, binary = (
         column_positions(picked_columns(params.get(name)), columns, p, name)
         for name in ("categorical", "asymmetric")
@@ -175,15 +174,18 @@ def encode_like(x: Any, columns: Names | None, categories: Any, params: Mapping[
         if kind is None or j in binary:
             return values
         if bool(levels) != kind.endswith("categories"):
-            problem = f"Column {series.name!r} holds {kind} in x, but not in y."
+            problem = f"Column {series.name!r} holds {kind} in x, but not in the fitted rows."
             raise InputTypeError("x", f"{problem} Convert one of them.")
         if not levels:
             return values
         codes = {None: math.nan} | {level: float(code) for code, level in enumerate(levels)}
         values = np.array([codes.get(_label(cell), -1.0) for cell in _cells(series)])
         if j not in nominal and np.any(values < 0):
-            template = "Column {column!r} has other ordered categories in y than in x. Give both one dtype."
-            raise InputError("x", template, column=series.name)
+            level = _cells(series)[int(np.argmax(values < 0))]
+            problem = (
+                f"Column {series.name!r} of x has the level {level!r}, which is not in the fitted order."
+            )
+            raise InputError("x", f"{problem} Give both the same ordered categories.")
         return values
 
     return np.stack([numbers(j, series) for j, series in enumerate(frame.iter_columns())], axis=1)

@@ -192,6 +192,8 @@ METRICS: dict[str, Callable[..., Prepared]] = {
 #: scikit-learn's other names.
 ALIASES = {"l1": "cityblock", "l2": "euclidean", "manhattan": "cityblock"}
 METRIC_NAMES = *METRICS, *ALIASES
+#: The parameters of all the metrics, which results keep under these names.
+PARAMETERS = "w", "p", "V", "VI", "categorical", "asymmetric"
 #: These transform a row as a whole, so no column can be left out for one pair.
 _NEED_WHOLE_ROWS = "mahalanobis", "cosine", "correlation", "jensenshannon", "precomputed", "inner_product"
 
@@ -229,13 +231,12 @@ def _without_gaps(data: Observations, missing: Missing) -> tuple[Observations, A
     dropped = incomplete_rows(rows)
     kept = kept_rows(rows.shape[0], dropped)
     split = int(kept.searchsorted(data.split))
-    if split == 0 < data.split or (split == len(kept) and data.split < rows.shape[0]):
+    none_in_x = split == 0 < data.split and not data.indexed
+    if none_in_x or (split == len(kept) and data.split < rows.shape[0]):
         template = (
             "Every row of {argument} has a missing value. Drop the columns with most, or pass {option}."
         )
-        raise InputError(
-            "y" if split or not data.split else "x", template, option=Code("missing", "pairwise")
-        )
+        raise InputError("x" if none_in_x else "y", template, option=Code("missing", "pairwise"))
     rows = without_rows(rows, dropped)
     places: dict[str, Any] = {"split": split, "origin": kept, "dropped_from_x": data.split - split}
     return replace(data, x=rows, extent=extent_of(rows), **places), dropped

@@ -39,14 +39,12 @@ from .._runtime.kernels import job
 from .._runtime.loading import cached_property
 from .comparison import Comparison, plain
 from .gower import categories_of, encode, encode_like, picked_columns
-from .metrics import METRIC_NAMES, Metric, MetricParams, missing_rule, own_name
+from .metrics import METRIC_NAMES, PARAMETERS, Metric, MetricParams, missing_rule, own_name
 from .neighbor_lists import Neighbors
 from .prepared_search import PreparedSearch, can_prepare, is_moderate
 from .search.exact import search
 from .search.selection import Nearest, Selection, Within, owners
 from .spaces import Space, open_space
-
-_PARAMETERS = "w", "p", "V", "VI", "categorical", "asymmetric"
 
 
 def _checked_request(k: Any, radius: Any, metric: str) -> tuple[int | None, float | None]:
@@ -63,6 +61,15 @@ def _checked_request(k: Any, radius: Any, metric: str) -> tuple[int | None, floa
     return None, float(radius)
 
 
+def _reach(radius: float | None, x: Array) -> float | None:
+    """The largest distance that is reported as `radius` in the dtype of `x`."""
+    if radius is None or x.dtype != namespace(x).float32:
+        return radius
+    with quiet_overflow():
+        rounded = np.float32(radius)
+        return (float(rounded) + float(np.nextafter(rounded, np.float32(math.inf)))) / 2
+
+
 def _selection(k: int | None, radius: Any, n: int, available: int, like: Array) -> Selection:
     """For `n` rows, each with so many `available` to be its neighbours."""
     if k is None:
@@ -73,11 +80,14 @@ def _selection(k: int | None, radius: Any, n: int, available: int, like: Array) 
     return Nearest(n, k, like)
 
 
-def _searched(space: Space, start: int, k: int | None, radius: float | None) -> Selection:
-    n, m = start or space.n, space.n - start
-    wanted = _selection(k, radius, n, m if start else m - 1, space.like)
-    with job(space.kernel_saving * 2 * n * m / space.n**2):
-        search(space, start, wanted)
+def _searched(space: Space, queries: int | None, k: int | None, radius: float | None) -> Selection:
+    """For the first so many `queries` among the other rows; if None, for all rows among themselves."""
+    n = space.n if queries is None else queries
+    m = space.n - (queries or 0)
+    wanted = _selection(k, radius, n, m - 1 if queries is None else m, space.like)
+    if n:
+        with job(space.kernel_saving * 2 * n * m / space.n**2):
+            search(space, queries or 0, wanted)
     return wanted
 
 
@@ -92,7 +102,7 @@ def _lists(
     n = indices.shape[0] if offsets is None else offsets.shape[0] - 1
     with quiet_overflow():
         distances = xp.astype(distances, x.dtype, copy=False)
-    if tracks_gradient(x, y, *comparison.params.values()):
+    if n and tracks_gradient(x, y, *comparison.params.values()):
         j = xp.reshape(indices, (-1,))
         i = positions(j.shape[0], x) // indices.shape[1] if offsets is None else owners(offsets)
         carrier = comparison.with_gradient(x, y, i, j if y is None else j + n)
@@ -174,9 +184,9 @@ class NeighborIndex(Result[ArrayT]):
         if metric == "gower":
             (table,), options = encode(options, y=y)
             categories = categories_of(y, options)
-        rows = contiguous(as_matrix(table, "y") * 1)  # A copy, which keeps the gradient.
+        rows = contiguous(as_matrix(table, "y") + 0)  # A copy, which any number of gradients can pass.
         for name in options.keys() & {"w", "V", "VI"}:
-            options[name] = as_like(options[name], name, rows, "y") * 1
+            options[name] = as_like(options[name], name, rows, "y") + 0
         for name in options.keys() & {"categorical", "asymmetric"}:
             keys = picked_columns(options[name])
             options[name] = tuple(key.item() if isinstance(key, np.generic) else key for key in keys)
@@ -186,7 +196,7 @@ class NeighborIndex(Result[ArrayT]):
         comparison.space(plain(rows)[:0, :], plain(rows))  # Bad rows and parameters are refused now.
         if "p" in options:
             options["p"] = float(options["p"])
-        vars(self).update(dict.fromkeys(_PARAMETERS) | options | described, categories=categories)
+        vars(self).update(dict.fromkeys(PARAMETERS) | options | described, categories=categories)
 
     @classmethod
     def _from_fields(cls, **fields: Any) -> Self:
@@ -202,7 +212,7 @@ class NeighborIndex(Result[ArrayT]):
 
     @property
     def _comparison(self) -> Comparison:
-        params = {name: value for name in _PARAMETERS if (value := getattr(self, name)) is not None}
+        params = {name: value for name in PARAMETERS if (value := getattr(self, name)) is not None}
         return Comparison(self.metric, params, self.columns, self.missing)
 
     @cached_property
@@ -232,20 +242,21 @@ class NeighborIndex(Result[ArrayT]):
         comparison, (m, p) = self._comparison, self.rows.shape
         table, columns = x, self.columns
         if self.metric == "gower":
-            table = encode_like(x, columns, self.categories, comparison.params)
+            table = encode_like(x, p, columns, self.categories, comparison.params)
         rows = as_array(new_rows(table, "x", like=self.rows, width=p, columns=columns), "x")
         xp, n = namespace(rows), rows.shape[0]
         rows = xp.astype(rows, xp.result_type(rows, self.rows), copy=False)
+        reach = _reach(radius, rows)
         prepared, dropped = self._prepared, None
         queries = to_host(rows) if prepared and isinstance(prepared.y, np.ndarray) else detach(rows)
         if prepared and n * m * p > thresholds.UNSCREENED_TERMS and is_moderate(queries):
-            wanted = _selection(k, radius, n, m, widen(queries[0, :1]))
+            wanted = _selection(k, reach, n, m, widen(queries[0, :1]))
             with job(thresholds.TREE_SAVED_PER_PAIR * n * m):
                 prepared.search(queries, wanted)
         else:
             space = comparison.space(plain(rows), plain(xp.astype(self.rows, rows.dtype, copy=False)))
             dropped = space.dropped
-            wanted = _searched(space, n if dropped is None else n - int(dropped.searchsorted(n)), k, radius)
+            wanted = _searched(space, n if dropped is None else n - int(dropped.searchsorted(n)), k, reach)
         lists = _lists(wanted, comparison, rows, self.rows, dropped)
         names = row_names(x) if len(getattr(x, "shape", ())) != 1 or p == 1 else None
         return Neighbors(
@@ -342,6 +353,6 @@ def neighbors(
     else:
         rows = as_matrix(table, "x")
         space = comparison.space(plain(rows), None)
-    lists = _lists(_searched(space, 0, k, radius), comparison, rows, None, space.dropped)
+    lists = _lists(_searched(space, None, k, _reach(radius, rows)), comparison, rows, None, space.dropped)
     names = row_names(x) if rows.ndim == 2 else None
     return Neighbors(metric=own_name(metric), k=k, radius=radius, names=names, indexed_names=names, **lists)

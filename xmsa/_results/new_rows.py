@@ -55,7 +55,7 @@ def _fitted_order(given: Names | None, count: int, name: str, columns: Names | N
     )
 
 
-def _fitted_columns(x: Any, name: str, width: int, columns: Names | None) -> Any:
+def fitted_columns(x: Any, name: str, width: int, columns: Names | None) -> Any:
     """The `columns` of the fit out of a table or a row with names; anything else as it is."""
     if isinstance(x, NamedArray):  # As an array, it may always be matched by position.
         given = column_names(x)
@@ -79,7 +79,7 @@ def new_rows(x: Any, name: str, *, like: Array, width: int, columns: Names | Non
     placed beside it. The dtype is left alone.
     """
     with unjudged():
-        table = as_array(_fitted_columns(x, name, width, columns), name, cast=False)
+        table = as_array(fitted_columns(x, name, width, columns), name, cast=False)
         if table.ndim == 1:
             table = table[:, None] if width == 1 else table[None, :]
         matrix = as_matrix(table, name, cast=not is_array(x))

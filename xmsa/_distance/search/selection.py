@@ -34,6 +34,17 @@ def owners(offsets: Array) -> Any:
     return xp.searchsorted(offsets, positions(int(offsets[-1]), offsets), side="right") - 1
 
 
+def _farthest(like: Array) -> float:
+    """A huge distance that still has a key of the tie rule, as its negative does."""
+    return float(namespace(like).finfo(like.dtype).max) ** 0.95
+
+
+def _keyable(floor: Array) -> Any:
+    """A floor of inner products is minus infinity where nothing is known, and that has no key."""
+    lowest = -_farthest(floor)
+    return namespace(floor).where(floor > lowest, floor, lowest)
+
+
 def _ranked(found: Array, d: Array) -> tuple[Array, Array]:
     """The lists in the order of the tie rule."""
     xp = namespace(d)
@@ -67,7 +78,7 @@ class Nearest:
             return rows[:0]
         found, d = _ranked(found, d)
         self._keep(rows, found, d, factors)
-        return rows[where_true(~(tie_keys(floor) > tie_keys(d[:, self.k - 1])))]
+        return rows[where_true(~(tie_keys(_keyable(floor)) > tie_keys(d[:, self.k - 1])))]
 
     def scan(self, rows: Array, tile: Array, factors: Factors) -> None:
         """Keep what is wanted of all the distances from `rows`."""
@@ -108,7 +119,7 @@ class Within:
 
     def _radius(self, factors: Factors) -> float:
         radius = scaled_by(self.radius, tuple(1 / factor for factor in factors))
-        most = float(namespace(self.like).finfo(self.like.dtype).max) ** 0.95
+        most = _farthest(self.like)
         return max(-most, min(radius, most))
 
     def reach(self, factors: Factors) -> float:
@@ -139,7 +150,7 @@ class Within:
             floor = d[:, -1]
         else:
             found, d = _ranked(found, d)
-        unsettled = self._is_within(floor, factors)
+        unsettled = self._is_within(_keyable(floor), factors)
         i, j = namespace(d).nonzero(self._is_within(d, factors) & ~unsettled[:, None])
         self._keep(rows, i, found[i, j], d[i, j], factors)
         return rows[where_true(unsettled)]
