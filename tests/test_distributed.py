@@ -142,14 +142,27 @@ def test_a_cluster_survives_the_death_of_a_worker(tmp_path):
 
 
 RANK = """
-import datetime, pickle, sys
+import datetime, functools, os, pickle, sys
 import numpy as np, torch, torch.distributed as dist
-import xmsa
+import xmsa, xmsa.nn
+from tests import rank_gradients
 from xmsa.distributed import all_reduce
 
-rank = int(sys.argv[1])
+rank, children = 0, []
+for k in (1, 2):  # Forked, since the imports take longer than the checks.
+    if (child := os.fork()) == 0:
+        rank = k
+        break
+    children.append(child)
 limit = datetime.timedelta(seconds=60)
-dist.init_process_group("gloo", store=dist.FileStore("store", 2), rank=rank, world_size=2, timeout=limit)
+dist.init_process_group("gloo", store=dist.FileStore("store", 3), rank=rank, world_size=3, timeout=limit)
+rank_gradients.check_all(rank)
+pair = dist.new_group([1, 2])
+if rank == 0:
+    failed = [os.waitpid(child, 0)[1] for child in children]
+    dist.destroy_process_group()
+    sys.exit(any(failed))
+rank, all_reduce = rank - 1, functools.partial(all_reduce, group=pair)
 rows = torch.tensor(np.split(np.load("x.npy"), [30])[rank], requires_grad=True)
 both = all_reduce(xmsa.moments(rows))
 both.mean.sum().backward()
@@ -167,7 +180,7 @@ dist.destroy_process_group()
 """
 
 
-def test_all_reduce_between_two_processes(tmp_path):
+def test_all_reduce_between_processes(tmp_path):
     np.save(tmp_path / "x.npy", X)
     embeddings, dead = hard_tables.with_dead_columns(0, 100, 32, "float32")
     revived = np.flatnonzero(dead)[0]  # It is dead on the first rank only.
@@ -179,20 +192,16 @@ def test_all_reduce_between_two_processes(tmp_path):
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     settings = os.environ | {
         "GLOO_SOCKET_IFNAME": loopback,
+        "OMP_NUM_THREADS": "1",
         "PYTHONPATH": str(Path(xmsa.__file__).parents[1]),
     }
-    ranks = [subprocess.Popen([sys.executable, "-c", RANK, k], cwd=tmp_path, env=settings) for k in "01"]
-    try:
-        assert [rank.wait(timeout=120) for rank in ranks] == [0, 0]
-    finally:
-        for rank in ranks:
-            rank.kill()
+    subprocess.run([sys.executable, "-c", RANK], cwd=tmp_path, env=settings, timeout=120, check=True)
     reports = [pickle.loads((tmp_path / f"{rank}.pickle").read_bytes()) for rank in range(2)]
     np.testing.assert_array_equal(reports[0][0].cov, reports[1][0].cov)
     for both, alone, gradient, error in reports:
         assert_cov(both, X)
         assert_cov(alone, X[30:])
-        np.testing.assert_allclose(gradient, 1 / 200)
+        np.testing.assert_allclose(gradient, 2 / 200)  # Both ranks have this loss.
         assert "Rank 1 passed a Tensor" in error
     for rank in range(2):
         np.testing.assert_array_equal(np.load(tmp_path / f"constant-{rank}.npy"), dead)

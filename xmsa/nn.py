@@ -28,10 +28,12 @@ from ._input.batches import is_batched
 from ._input.checks import as_like, as_matrix
 from ._input.dask import is_lazy
 from ._moments.floats import safe_range
+from ._moments.ranks import moments_of_all
 from ._moments.resolution import storage_error
 from ._options import require_count, require_option
 from ._results.affine import affine, in_tiles
 from ._runtime import thresholds
+from ._runtime.calls import refuse_tracing
 from ._scaling.fitted import scale_rows
 
 __all__ = ["PCA", "LinearProbe", "Standardize", "Whiten", "whiten"]
@@ -255,11 +257,12 @@ class _Projection(_Fitted):
         weight = self.weight.to(x.dtype)
         if self.weight_remainder is not None:
             weight = weight + self.weight_remainder.to(x.dtype)
-        weight = weight.reshape(x.shape[-1], -1)
+        weight = weight.reshape(weight.shape[0], -1)
         offset = self._offset(remainder, weight)
+        if not _suits_tiles(x):  # A trace of this holds for any number of leading dimensions.
+            result = matmul(x - mean, weight) + offset
+            return result.squeeze(-1) if self.weight.ndim == 1 else result
         shape = (*x.shape[:-1], *self.weight.shape[1:])
-        if not _suits_tiles(x):
-            return (matmul(x - mean, weight) + offset).reshape(shape)
         rows = x.reshape(-1, x.shape[-1])
         return affine(rows, weight, subtract=mean if mean.any() else None, add=offset).reshape(shape)
 
@@ -527,8 +530,17 @@ def _suits_zca(rows: Any) -> bool:
     return small and torch.autograd.forward_ad.unpack_dual(rows).tangent is None
 
 
+def _whiten_across(rows: Tensor, standardize: bool, group: Any) -> Tensor:
+    total = moments_of_all(rows, group)
+    fit: Any = pca(total, min(total.n or 0, total.center.shape[0]), standardize=standardize, whiten="zca")
+    if len(rows):
+        return fit.transform(rows)
+    # With no rows, this rank must still reach the moments in its backward pass, where the others wait for it.
+    return fit.transform(torch.cat([rows, rows.new_zeros(1, rows.shape[1])]))[:0]
+
+
 @torch.compiler.disable
-def whiten(x: Tensor, *, standardize: bool = False) -> Tensor:
+def whiten(x: Tensor, *, standardize: bool = False, group: Any = None) -> Tensor:
     r"""ZCA-whiten a batch by its own mean and covariances, with the gradient flowing through those too.
 
     The gradient stays finite at dead features and repeated eigenvalues. The rank is decided from the values,
@@ -540,6 +552,10 @@ def whiten(x: Tensor, *, standardize: bool = False) -> Tensor:
         All leading dimensions count as rows.
     standardize : bool
         Whiten the correlations, not the covariances.
+    group : ProcessGroup, optional
+        Whiten by the rows of all its ranks, such as those of ``torch.distributed.group.WORLD``. As with
+        ``SyncBatchNorm``, each must make this call and the backward pass, even if it has no rows.
+        By default only `x` counts.
 
     Returns
     -------
@@ -562,6 +578,9 @@ def whiten(x: Tensor, *, standardize: bool = False) -> Tensor:
     >>> torch.allclose(z.T.cov(), torch.eye(3), atol=1e-4), z.requires_grad
     (True, True)
     """
+    refuse_tracing("nn.whiten", x)
+    if group is not None:
+        return _whiten_across(_rows(x), standardize, group).reshape(x.shape)
     rows = as_matrix(_rows(x), "x")
     if standardize is False and _suits_zca(rows) and (spectrum := _clear_spectrum(rows)):
         return _ZCA.apply(rows, *spectrum).reshape(x.shape)

@@ -4,11 +4,12 @@ import contextvars
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from .._arrays.core import is_tensor
 from .._errors import InputError, MissingValueError
 from .._messages import Code
 from .devices import restore_device, use_device_of
@@ -41,11 +42,34 @@ def _naming_the_keyword(error: MissingValueError) -> InputError:
     )
 
 
+def _may_hold_tensors(value: Any) -> bool:
+    """Whether an argument has tensors, or is a source of batches that may give some. A fit is a constant."""
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return any(map(_may_hold_tensors, value))
+    plain = isinstance(value, str | bytes | range) or hasattr(value, "shape")
+    return is_tensor(value) or (isinstance(value, Iterable) and not plain)
+
+
+def refuse_tracing(name: str, *arguments: Any) -> None:
+    """A trace would keep what NumPy and the kernels computed, and each choice made from the values."""
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.jit.is_tracing() and _may_hold_tensors(arguments):
+        raise RuntimeError(
+            f"torch.jit.trace cannot record xmsa's {name}: the trace would give wrong numbers for other "
+            "inputs. Call it outside the traced code. To trace a fitted map, fit a "
+            "module of xmsa.nn first: Standardize, PCA, Whiten or LinearProbe."
+        )
+
+
 def guarded(function: Callable[P, R]) -> Callable[P, R]:
     """`function` as a public call."""
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if "torch" in sys.modules:
+            refuse_tracing(function.__qualname__, args, kwargs)
         before = contextvars.copy_context()
         try:
             if "cupy" not in sys.modules:
