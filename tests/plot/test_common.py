@@ -40,6 +40,9 @@ PLOTS = {
     "diagnostics": lambda x, y, **o: plot.diagnostics(xmsa.ols(x, y), x, y, "leverage", **o),
     "ridge_path": lambda x, y, **o: plot.ridge_path(xmsa.ridge(x, y, "gcv"), **o),
     "pcr_path": lambda x, y, **o: plot.pcr_path(xmsa.pcr(x, y), **o),
+    "pls_path": lambda x, y, **o: plot.pls_path(xmsa.pls(x, y), **o),
+    "vip": lambda x, y, **o: plot.vip(xmsa.pls(x, y, 2), **o),
+    "stepwise_path": lambda x, y, **o: plot.stepwise_path(xmsa.stepwise(x, y), **o),
 }
 
 
@@ -124,10 +127,14 @@ def test_text_is_literal_in_a_font_that_has_it(name, system_fonts, chinese_font)
     words = words_in(ax)
     if name in ("ranking", "diagnostics"):
         assert len(words & set(x.index)) >= 3
+    elif name == "stepwise_path":
+        steps = {word for word in words if word[:2] in ("+ ", "- ")}
+        assert steps and {step[2:] for step in steps} <= set(x.columns)
+        words -= steps
     elif name not in ("scree", "k_choice"):
         assert words >= set(x.columns)
     own = " ".join(word for word in words - {*x.index, *x.columns} if "$" not in word)
-    assert set(re.findall("[A-Za-z]{2,}", own)) <= {"alpha", "Cook"}
+    assert set(re.findall("[A-Za-z]{2,}", own)) <= {"alpha", "Cook", "VIP", "AIC"}
     assert repr(matplotlib.rcParams) == settings
 
 
