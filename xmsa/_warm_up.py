@@ -20,7 +20,7 @@ def warm_up() -> None:
     """Compile the CPU's kernels into the cache on disk, and load them into this process.
 
     Run it when building an image or a CI job, or before timing anything. With an empty cache it takes about
-    half a minute, and after that about two seconds. Later processes load the kernels as soon as that pays,
+    a minute, and after that about two seconds. Later processes load the kernels as soon as that pays,
     if they have the same kind of CPU and can write to the cache folder. ``xmsa warm-up`` does the same.
 
     Examples
