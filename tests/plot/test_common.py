@@ -129,7 +129,8 @@ def test_text_is_literal_in_a_font_that_has_it(name, system_fonts, chinese_font)
         assert len(words & set(x.index)) >= 3
     elif name == "stepwise_path":
         steps = {word for word in words if word[:2] in ("+ ", "- ")}
-        assert steps and {step[2:] for step in steps} <= set(x.columns)
+        assert steps
+        assert {step[2:] for step in steps} <= set(x.columns)
         words -= steps
     elif name not in ("scree", "k_choice"):
         assert words >= set(x.columns)
