@@ -1,4 +1,4 @@
-"""Under ``torch.jit.trace``, a call is right for other inputs too, or is refused."""
+"""Under ``torch.jit.trace`` and ``torch.compile``, a call is right for other inputs too, or is refused."""
 
 import inspect
 
@@ -71,3 +71,12 @@ def test_modules_trace_and_export_at_every_size(name):
         assert_close(traced(other[:size]), wanted[:size], 1e-9)
         assert_close(exported(other[:size]), wanted[:size], 1e-9)
     assert_close(traced(other[:6].reshape(2, 3, 5)), wanted[:6].reshape(2, 3, -1), 1e-9)
+
+
+def test_compiled_code_gets_the_tensors_of_a_plain_call():
+    x, y = data(60_000)
+    calls = [xmsa.zscore, xmsa.minmax, xmsa.pca(x).transform, xmsa.ols(x, y).predict]
+    torch.compiler.reset()
+    compiled = torch.compile(lambda x: [2 * call(x) for call in calls], backend="eager")
+    for rows in (x, x[:7] + 1):
+        torch.testing.assert_close(compiled(rows), [2 * call(rows) for call in calls])

@@ -1,7 +1,5 @@
 """The one boundary between CPU tensors and NumPy, through which they reach the same threads and kernels."""
 
-from __future__ import annotations  # torch.compile cannot guard on an evaluated `P.args`.
-
 import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar

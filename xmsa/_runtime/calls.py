@@ -5,7 +5,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -68,7 +68,9 @@ def guarded(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        if "torch" in sys.modules:
+        if torch := sys.modules.get("torch"):
+            if torch.compiler.is_dynamo_compiling():  # It would mix up tensors and their NumPy views.
+                return cast("R", torch.compiler.disable(call)(*args, **kwargs))
             refuse_tracing(function.__qualname__, args, kwargs)
         before = contextvars.copy_context()
         try:
