@@ -32,10 +32,11 @@ def warm_up() -> None:
     table = np.random.default_rng(0).normal(size=(rows, 96))
     plane = np.ascontiguousarray(table[:, :2])
     clumps = table[:, :12] + 8 * table[np.arange(rows) % 20, :12]
+    tight = 1e-9 * clumps + table[np.arange(rows) % 5, :12]  # Too fine for float32.
     widening = np.arange(rows)[:, None] ** 2.0  # Rounds stall here, and chains take over.
     with kernel_policy("always"):
         for method in get_args(Method):
-            for x in (plane, clumps, table[:300]):
+            for x in (plane, clumps, tight, table[:300]):
                 linkage(x, method)
         linkage(table, "ward")
         neighbors(table[:64], table, k=1)

@@ -3,11 +3,13 @@
 import collections
 import importlib
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import xmsa
+from xmsa._distance.search.screen import Screen
 from xmsa._runtime import kernels, thresholds
 
 X = np.empty(0)
@@ -54,6 +56,16 @@ def test_a_job_counts_once_however_often_its_leaves_ask(cached):
 def test_a_job_must_repay_all_its_modules(cached):
     with kernels.job(2 * COMPILE, modules=3):
         assert kernels.load_numba("leaf", X) is None
+
+
+def test_a_cached_screen_does_not_stand_for_one_in_another_precision(cached, monkeypatch):
+    rng = np.random.default_rng(0)
+    usual = rng.normal(size=(500, 8))
+    tight = 1e-9 * usual + rng.normal(size=(5, 8))[np.arange(500) % 5]
+    kernels._loaded.add(kernels._Kernels(Screen.__module__, np.dtype("float32"), None))
+    monkeypatch.setattr(kernels, "load", lambda name: SimpleNamespace(spatial_order=len))
+    assert Screen(usual, 2**16).cpu
+    assert not Screen(tight, 2**16).cpu
 
 
 def test_warming_up_compiles_every_kernel_that_arrays_use():

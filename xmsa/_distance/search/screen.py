@@ -64,13 +64,16 @@ class Screen:
     def _choose_host_search(self, x: Array, offsets: Array | None) -> None:
         """The kernel, if it is at hand and can prune or products would cancel. Otherwise products."""
         n, p = x.shape
+        kernel_quantizer = functools.cache(lambda: resolving_quantizer(x, offsets))
 
         @functools.cache
         def kernel() -> Any:
             blurred = self.findings and not self.findings.resolved
             saving = thresholds.SAVED_PER_BLURRED_TERM * p if blurred else thresholds.SAVED_PER_SCREENED_PAIR
-            fits = n < thresholds.NUMBA_SCREEN_ROWS
-            return fits and load_numba(__name__, x, operations=saving * n * n)
+            points = np.empty(0, kernel_quantizer().dtype)  # It is compiled for their dtype, not that of x.
+            return n < thresholds.NUMBA_SCREEN_ROWS and load_numba(
+                __name__, points, operations=saving * n * n
+            )
 
         if p > thresholds.PRODUCT_SCREEN_COLUMNS or not kernel():
             self._encode(x, offsets, float32_quantizer(x, offsets))
@@ -86,7 +89,7 @@ class Screen:
                 self.order = products.sort_into_balls()
                 return
         self.cpu = kernel()
-        quantizer = resolving_quantizer(x, offsets)
+        quantizer = kernel_quantizer()
         if self.findings is None or quantizer.dtype != np.float32:
             self._encode(x, offsets, quantizer)
         self.order = self.cpu.spatial_order(self.points)
