@@ -31,6 +31,30 @@ def same_total(tree, theirs):
     np.testing.assert_allclose(tree.heights.sum(), theirs[:, 2].sum(), rtol=0.02)
 
 
+def same_squares(tree, theirs):
+    """Squared distances of whole numbers are whole, so rounding undoes what the peer's products lose."""
+    np.testing.assert_allclose(tree.heights**2, np.round(theirs[:, 2] ** 2), rtol=1e-12)
+
+
+def merges_nearest_pairs(x, method, tree, theirs):
+    """On a grid all is ties, and their order moves even the sum of heights. So replay the merges."""
+    n = len(x)
+    d, size, slot = distance.cdist(x, x), np.ones(n), list(range(n))
+    np.fill_diagonal(d, np.inf)
+    for first, second, height, _ in tree.to_scipy():
+        a, b = slot[int(first)], slot[int(second)]
+        np.testing.assert_allclose([d[a, b], d[a].min(), d[b].min()], height, rtol=1e-9)
+        if method == "ward":
+            squares = (size[a] + size) * d[a] ** 2 + (size[b] + size) * d[b] ** 2 - size * height**2
+            merged = np.sqrt(squares / (size[a] + size[b] + size))
+        else:
+            merged = (size[a] * d[a] + size[b] * d[b]) / (size[a] + size[b])
+        d[a] = d[:, a] = merged
+        d[:, b] = np.inf
+        size[a] += size[b]
+        slot.append(a)
+
+
 def by_products(x, metric, rows=512):
     """Condensed distances from blocks of the upper triangle's products, in the precision of `x`."""
     n = len(x)
@@ -76,7 +100,8 @@ def case(name, make, method, metric="euclidean", convert=None, check=same_height
         ours = x if convert is None else convert(x)
         used = "precomputed" if x.ndim == 1 else metric
         call = xmsa.kernel_policy(policy)(lambda: xmsa.linkage(ours, method, used, **options))
-        return Contest(call, peers(x, method, metric), same_heights if method == "single" else check)
+        as_given = method != "single" or check is same_squares
+        return Contest(call, peers(x, method, metric), check if as_given else same_heights)
 
     return Case(f"linkage {method}, {name}", build)
 
@@ -108,7 +133,8 @@ def clustered(n, p):
 
 
 EMBEDDINGS = "20,000 x 384 embeddings"
-AWKWARD = {"repeated rows": data.repeated, "ratings": data.ratings, "grid": data.grid, "chain": data.chain}
+GRID = data.grid(10_000)
+AWKWARD = {"repeated rows": data.repeated, "ratings": data.ratings, "chain": data.chain}
 SCALES = {"tight clusters": data.tight_clusters, "one huge row": data.one_huge_row}
 
 CASES = [
@@ -119,8 +145,9 @@ CASES = [
     case(EMBEDDINGS, real_data.embeddings, "ward"),
     *(
         case("10,000 x 192 image patches", lambda: real_data.patches(10_000), m, check=same_total)
-        for m in MAIN
+        for m in ("ward", "average", "complete")
     ),
+    case("10,000 x 192 image patches", lambda: real_data.patches(10_000), "single", check=same_squares),
     *(
         case("1,797 x 64 digits", lambda: load_digits().data, m, check=same_total)
         for m in ("ward", "average")
@@ -144,6 +171,10 @@ CASES = [
     *(
         case(f"10,000 {name}", lambda make=make: make(10_000), m, check=same_total)
         for name, make in AWKWARD.items()
+        for m in ("ward", "average", "single")
+    ),
+    *(
+        case("10,000 grid", lambda: GRID, m, check=functools.partial(merges_nearest_pairs, GRID, m))
         for m in ("ward", "average", "single")
     ),
     *(case(f"hub of {n:,}", lambda n=n: data.hub(n), "complete", check=None) for n in (1000, 4000)),

@@ -24,7 +24,7 @@ def gower(n):
     return Contest(lambda: xmsa.cdist(x, x, "gower"), peers, lambda ours, theirs: close(theirs, ours))
 
 
-def table(metric, n, p, **params):
+def table(metric, n, p, /, **params):
     x = data.clustered(n, p)
     x = (
         x

@@ -54,6 +54,9 @@ def alone(name):
         "diagnostics": lambda: [xmsa.ols(x, y), x, y],
         "ridge_path": lambda: [xmsa.ridge(x, y, "gcv")],
         "pcr_path": lambda: [xmsa.pcr(x, y)],
+        "pls_path": lambda: [xmsa.pls(x, y)],
+        "vip": lambda: [xmsa.pls(x, y)],
+        "stepwise_path": lambda: [xmsa.stepwise(x, y)],
     }.get(name, lambda: [xmsa.pca(x)])()
     return Contest(rendered(functools.partial(getattr(xmsa.plot, name), *arguments)))
 
