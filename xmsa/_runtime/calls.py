@@ -65,13 +65,14 @@ def refuse_tracing(name: str, *arguments: Any) -> None:
 
 def guarded(function: Callable[P, R]) -> Callable[P, R]:
     """`function` as a public call."""
+    name = getattr(function, "__qualname__", "call")  # A partial function has none.
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         if torch := sys.modules.get("torch"):
             if torch.compiler.is_dynamo_compiling():  # It would mix up tensors and their NumPy views.
                 return cast("R", torch.compiler.disable(call)(*args, **kwargs))
-            refuse_tracing(function.__qualname__, args, kwargs)
+            refuse_tracing(name, args, kwargs)
         before = contextvars.copy_context()
         try:
             if "cupy" not in sys.modules:
