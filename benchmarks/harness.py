@@ -1,6 +1,7 @@
 """Times xmsa and its peers side by side, checks that they agree, and prints a Markdown table."""
 
 import argparse
+import compileall
 import gc
 import json
 import math
@@ -70,7 +71,7 @@ def best_time(call, budget, rival=math.inf):
     """
     times = []
     gc.collect()
-    while sum(times) < budget or (len(times) < 2 and times[0] < min(3, 4 * rival)):
+    while not times or sum(times) < budget or (len(times) < 2 and times[0] < min(3, 4 * rival)):
         answer = None  # Freed before the clock starts.
         start = time.perf_counter()
         answer = call()
@@ -110,6 +111,12 @@ def measure(case, budget, alone=False):
     return row
 
 
+def prepare():
+    """Compile the kernels, and the bytecode that an installed package has but a checkout may lack."""
+    compileall.compile_dir(Path(xmsa.__file__).parent, quiet=1)
+    xmsa.warm_up()
+
+
 def run(cases):
     """The command line of a benchmark module."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -118,7 +125,7 @@ def run(cases):
     parser.add_argument("--alone", action="store_true", help="leave out the peers")
     parser.add_argument("--record", type=Path, help="also append each result to this file, as a line of JSON")
     options = parser.parse_args()
-    xmsa.warm_up()
+    prepare()
     print(HEADER)
     for case in cases:
         if re.search(options.pattern, case.name):

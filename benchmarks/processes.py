@@ -10,7 +10,7 @@ import time
 import numpy as np
 
 from . import data, real_data
-from .harness import best_time, seconds
+from .harness import best_time, prepare, seconds
 
 START = """
 import time, numpy as np
@@ -74,7 +74,7 @@ def cold_time(path, call):
 
 
 def first_calls(every):
-    python("import xmsa; xmsa.warm_up()")
+    prepare()
     imports = min(float(python(START + "print(timed(lambda: __import__('xmsa')))")) for _ in range(5))
     print(
         f"Whole scripts with one call, imports included. `import xmsa` adds {seconds(imports)} to NumPy's.\n"
