@@ -13,6 +13,7 @@ from tests.members import offered
 from xmsa._arrays.core import is_array, to_host
 from xmsa._results import saving, schema
 from xmsa._results.base import Result
+from xmsa._runtime import memory
 
 pytest.importorskip("pandas")
 
@@ -260,6 +261,15 @@ def test_damage_is_reported_or_harmless(path, fit):
 def test_an_unreadable_header_is_explained(path, change, message):
     rewrite(path, change)
     with pytest.raises(ValueError, match=message):
+        xmsa.load(path)
+
+
+def test_contents_that_do_not_fit_are_refused_before_they_are_read(path, monkeypatch):
+    with np.load(path) as saved:
+        entries = dict(saved)
+    np.savez_compressed(path, **entries | {"center": np.zeros(2**22 + 2**20)})
+    monkeypatch.setattr(memory, "free_memory", lambda like: 2**26)
+    with pytest.raises(MemoryError, match="Loading the file needs"):
         xmsa.load(path)
 
 

@@ -12,6 +12,7 @@ from .._arrays.core import is_array, to_host
 from .._errors import InputError, InputTypeError
 from .._files import replacing
 from .._options import require_count
+from .._runtime.memory import require_memory
 from .base import Result
 from .schema import SCHEMAS, VERSION, Record, migrate
 
@@ -63,6 +64,12 @@ def _restored(record: Record) -> Any:
         name: _restored(part) if isinstance(part, Record) else part for name, part in record.fields.items()
     }
     return schema.restore(**fields)
+
+
+def _require_room(archive: zipfile.ZipFile, file_size: int) -> None:
+    """An entry is held twice while it is read, and a compressed one can be far larger than the file."""
+    inflated = sum(entry.file_size for entry in archive.infolist() if entry.compress_type)
+    require_memory(2 * (file_size + inflated), np.empty(0), "Loading the file", "Free some memory.")
 
 
 def _contents(archive: zipfile.ZipFile) -> Any:
@@ -137,6 +144,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     ------
     ValueError
         If the file is damaged, was not written by `save`, or needs a newer release.
+    MemoryError
+        If its contents will not fit.
 
     Examples
     --------
@@ -149,7 +158,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     name = os.fsdecode(path)
     with open(name, "rb") as file:
         try:
-            return _contents(zipfile.ZipFile(file))
+            archive = zipfile.ZipFile(file)
+            _require_room(archive, os.fstat(file.fileno()).st_size)
+            return _contents(archive)
         except _Unreadable as error:
             raise InputError("path", f"{name!r} {error}") from None
         except MemoryError:
