@@ -62,6 +62,21 @@ def training_step(ours, plain):
     return Contest(lambda: gradient(ours), {"plain torch": lambda: gradient(plain)}, agree)
 
 
+def whitening_of_a_stack():
+    x, target = torch.randn(2, 64, 200, 32, generator=torch.Generator().manual_seed(0))
+    x.requires_grad_()
+
+    def plain():
+        d = x - x.mean(dim=1, keepdim=True)
+        values, vectors = torch.linalg.eigh(d.mT @ d / 199)
+        return torch.autograd.grad(d @ (vectors / values[:, None].sqrt() @ vectors.mT), x, target)[0]
+
+    def ours():
+        return torch.autograd.grad(xmsa.nn.whiten(x, batch_dims=1), x, target)[0]
+
+    return Contest(ours, {"plain torch": plain}, agree)
+
+
 CASES = [
     Case("pairwise correlations, 500,000 x 100 with 5% gaps", functools.partial(pairwise, 500_000, 100)),
     Case(
@@ -80,6 +95,7 @@ CASES = [
         "whitening, forward and backward, 100 of 256 x 64",
         functools.partial(training_step, xmsa.nn.whiten, plain_whiten),
     ),
+    Case("whitening, forward and backward, a stack of 64 x 200 x 32", whitening_of_a_stack),
 ]
 
 if __name__ == "__main__":

@@ -60,6 +60,26 @@ def check_hard_tables(rank):
             assert_close({name: own.grad}, {name: whole.grad.split(sizes)[rank]}, tolerance)
 
 
+def check_shrinkage_and_stacks(rank):
+    cases = [
+        (normal(40, 4).cumsum(dim=1), {"shrinkage": 0.2}),
+        (normal(40, 50).cumsum(dim=1), {"shrinkage": "ledoit-wolf"}),
+        (normal(2, 40, 4).cumsum(dim=2), {"shrinkage": "ledoit-wolf", "standardize": True, "batch_dims": 1}),
+    ]
+    for x, options in cases:
+        whole = x.clone().requires_grad_()
+        wanted = xmsa.nn.whiten(whole, **options)
+        wanted.pow(3).sum().backward()
+        for sizes in SPLITS[:2]:
+            own = x.split(sizes, dim=-2)[rank].clone().requires_grad_()
+            ours = xmsa.nn.whiten(own, group=dist.group.WORLD, **options)
+            ours.pow(3).sum().backward()
+            assert_close(ours, wanted.split(sizes, dim=-2)[rank])
+            assert_close(own.grad, whole.grad.split(sizes, dim=-2)[rank])
+    with pytest.raises(ValueError, match="batch dimensions are"):
+        xmsa.nn.whiten(normal(1 + rank, 5, 2), batch_dims=1, group=dist.group.WORLD)
+
+
 def loss_of(total, rank):
     """Each rank has a loss of its own."""
     parts = (total.corr.pow(3), total.mean * total.std, xmsa.pca(total, 2).eigenvalues.log())
@@ -117,3 +137,4 @@ def check_all(rank):
     check_a_rank_that_passes_none(rank)
     check_errors_reach_all(rank)
     check_hard_tables(rank)
+    check_shrinkage_and_stacks(rank)

@@ -10,7 +10,7 @@ import xmsa
 torch = pytest.importorskip("torch")
 
 from tests.contracts.test_every_call import CALLS  # noqa: E402
-from tests.test_nn import assert_close, data, each_module, expected, fitted  # noqa: E402
+from tests.nn.test_modules import assert_close, data, each_module, expected, fitted  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit.trace")
 

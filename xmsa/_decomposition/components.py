@@ -254,14 +254,17 @@ class PCA(Result[ArrayT]):
             matrix, x, "x", subtract=self.moments.center, columns=self.columns, missing=self.missing
         )
 
+    def _inverse_weights(self) -> Array:
+        """What maps the scores, not turned back for ZCA, to centred rows: shape (k, p)."""
+        weights = self.components * self.scale
+        return weights * self.deviations[:, None] if self.whiten else weights
+
     def inverse_transform(self, scores: Rows[ArrayT]) -> ArrayT:
         """The rows, in the original units, that the kept components rebuild from what `transform` gave."""
         self.moments._require_mean()
         center = self.moments.center
         missing: Missing = "raise" if self.missing == "raise" else "drop"
-        weights = self.components * self.scale
-        if self.whiten:
-            weights = weights * self.deviations[:, None]
+        weights = self._inverse_weights()
         if self.whiten != "zca":
             return map_affine(weights, scores, "scores", add=center, columns=None, missing=missing)
 

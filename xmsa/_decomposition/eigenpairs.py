@@ -67,7 +67,7 @@ def differentiable_eigenpairs() -> Callable[[Array, Array, Array, bool, float], 
         d_total = d_vectors + d_whitening * inverse_root
         coordinates = matmul(vectors.T, d_total)
         # Within a tie the vectors are held fixed, and the whitening is the block's inverse square root.
-        block = -0.5 * matmul(vectors.T, d_whitening) * inverse_root**3 + d_values.diag()
+        block = -0.5 * matmul(vectors.T, d_whitening) * inverse_root / values + d_values.diag()
         d_product = matmul(vectors, torch.where(tied, block, coordinates / torch.where(tied, 1.0, gap)))
         if vectors.shape[1] < vectors.shape[0]:  # The vectors can also turn into the null space.
             d_product = d_product + (d_total - matmul(vectors, coordinates)) / values

@@ -26,10 +26,14 @@ from .components import PCA
 Method = Literal["pca", "efficacy"]
 
 
+def component_weights(fit: PCA) -> Array:
+    """The sum of the components' weights times their shares, as a column."""
+    return matmul(widen(fit.weights), widen(fit.explained_ratio[: fit.n_components])[:, None])
+
+
 def component_scores(fit: PCA, oriented: Array) -> Array:
     """The sum of the components times their shares: in the widest float, so that float32 ties no rows."""
-    combined = matmul(widen(fit.weights), widen(fit.explained_ratio[: fit.n_components])[:, None])
-    return affine(oriented, combined, subtract=fit.moments.center)[:, 0]
+    return affine(oriented, component_weights(fit), subtract=fit.moments.center)[:, 0]
 
 
 def efficacy_scores(scaler: Scaler, x: Array) -> Array:

@@ -203,6 +203,13 @@ class Factors(FromRows[ArrayT], Result[ArrayT]):
             return None
         return self.chi_square - self.dof * math.log(self.n)
 
+    def _score_weights(self, method: Scoring) -> Array:
+        """What maps centred rows to their scores."""
+        require_option(method, "method", Scoring)
+        require_mean(self.has_mean)
+        weights = self.regression_weights if method == "regression" else self.bartlett_weights
+        return weights / self.scale[:, None]
+
     def transform(
         self, x: Rows[ArrayT], method: Scoring = "regression", *, missing: Missing | None = None
     ) -> ArrayT:
@@ -218,10 +225,7 @@ class Factors(FromRows[ArrayT], Result[ArrayT]):
             Refuse a row with gaps, give it NaN, or score it from the variables that it has; by default, as
             in the fit. A row with no variables gets NaN, as do Bartlett's scores from too few to fix them.
         """
-        require_option(method, "method", Scoring)
-        require_mean(self.has_mean)
-        weights = self.regression_weights if method == "regression" else self.bartlett_weights
-        weights = weights / self.scale[:, None]
+        weights = self._score_weights(method)
         missing = self.missing if missing is None else missing
         if missing != "pairwise":
             return map_affine(weights, x, "x", subtract=self.center, columns=self.columns, missing=missing)

@@ -36,6 +36,11 @@ def _fits_in_bits(values: Array, bits: int) -> bool:
     return bool(xp.all(spaced - (spaced - values) == values))
 
 
+def coarsest_error(precision: str) -> float:
+    """The most that `storage_error` can be."""
+    return 2.0 ** (2 - _NARROWER_BITS[precision])
+
+
 def storage_error(sample: Array, precision: str) -> float:
     """`STORAGE`, or that of a narrower float if the values fill one. Whole numbers are taken as exact."""
     xp, bits = namespace(sample), _NARROWER_BITS[precision]
@@ -44,7 +49,7 @@ def storage_error(sample: Array, precision: str) -> float:
         and not _fits_in_bits(sample, bits - 6)
         and bool(xp.any(sample != xp.round(sample)))
     ):
-        return 2.0 ** (2 - bits)
+        return coarsest_error(precision)
     return STORAGE[precision]
 
 

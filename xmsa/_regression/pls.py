@@ -129,9 +129,13 @@ class PLS(LinearModel[ArrayT]):
         shares = ratio(sizes, column_norms(sizes[:, None])) ** 2
         return self.variables.rounded(root(self.variables.p * matmul(self.weight_vectors**2, shares)))
 
+    def _rotation(self) -> Array:
+        """What maps centred rows to their scores."""
+        return self.path.directions[:, : self.n_components] * self._score_factors()
+
     def transform(self, x: Data[ArrayT] | Lazy) -> ArrayT:
         """The scores of the rows of `x`, shape (n, k). Those of the fitted rows are uncorrelated."""
-        rotation = self.path.directions[:, : self.n_components] * self._score_factors()
+        rotation = self._rotation()
         center = self.variables.x.center
         excess = -matmul(self.variables.x.remainder, rotation)
 

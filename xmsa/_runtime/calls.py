@@ -59,7 +59,7 @@ def refuse_tracing(name: str, *arguments: Any) -> None:
         raise RuntimeError(
             f"torch.jit.trace cannot record xmsa's {name}: the trace would give wrong numbers for other "
             "inputs. Call it outside the traced code. To trace a fitted map, fit a "
-            "module of xmsa.nn first: Standardize, PCA, Whiten or LinearProbe."
+            "module of xmsa.nn first: Standardize, PCA, Whiten, LinearProbe or Affine."
         )
 
 

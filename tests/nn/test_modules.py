@@ -222,3 +222,61 @@ def test_misuse_is_explained():
     with pytest.raises(RuntimeError, match="size mismatch"):
         nn.PCA(2).load_state_dict(nn.PCA(3).fit(x).state_dict())
     assert repr(nn.Standardize()) == "Standardize(correction=1, unfitted)"
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("whiten", [False, True, "zca"])
+def test_the_inverse_gives_the_nearest_rows_of_that_rank(standardize, whiten):
+    x = data(offset=1e3)[0]
+    mean, scale = x.mean(dim=0), x.std(dim=0) if standardize else 1
+    u, s, vt = torch.linalg.svd((x - mean) / scale, full_matrices=False)
+    options = {"standardize": standardize}
+    module = nn.Whiten(2, **options) if whiten == "zca" else nn.PCA(2, whiten=whiten, **options)
+    rebuilt = module.inverse(module.fit(x)(x.reshape(4, 50, 5)))
+    assert_close(rebuilt.reshape(200, 5), u[:, :2] * s[:2] @ vt[:2] * scale + mean, 1e-10)
+    assert torch.autograd.gradcheck(module.inverse, module(x[:2]).requires_grad_())
+
+
+def test_a_full_map_is_undone():
+    x = data(offset=1e4, dtype=torch.float32)[0]
+    for module in (nn.Standardize(), nn.PCA(), nn.Whiten(), nn.Whiten(shrinkage=0.5)):
+        assert torch.equal(module.fit(x).inverse(module(x)), x)
+        with pytest.raises(ValueError, match=r"z has shape .* last dimension of 5"):
+            module.inverse(x[:, :2])
+
+
+def test_a_state_without_an_inverse_loads():
+    x = data()[0]
+    module, fresh = nn.PCA(3).fit(x), nn.PCA(3)
+    fresh.load_state_dict({name: module.state_dict()[name] for name in ("mean", "remainder", "weight")})
+    assert torch.equal(fresh(x), module(x))
+    with pytest.raises(RuntimeError, match="fit it again"):
+        fresh.inverse(fresh(x))
+
+
+@each_module
+def test_batches_may_be_dicts(name):
+    x, y = data()
+    items = [
+        {"id": "a", "h": a, "t": b} for a, b in zip(x.reshape(50, 4, 5), y.reshape(50, 4, 2), strict=True)
+    ]
+    loader = torch.utils.data.DataLoader(items, batch_size=7)
+    keys = {"key": "h", "y_key": "t"} if name == "probe" else {"key": "h"}
+    for source in (loader, list(loader), {"h": x, "t": y.numpy()}):
+        assert_close(MODULES[name]().fit(source, **keys)(x), expected(name, x, y), 1e-11)
+    with pytest.raises(ValueError, match=r"key is missing.*'id', 'h', 't'"):
+        MODULES[name]().fit(loader)
+    with pytest.raises(ValueError, match="lacks the key 'x'"):
+        MODULES[name]().fit(loader, key="x")
+    for source in (x, [(x, y)]):
+        with pytest.raises(TypeError, match="batches that are dicts"):
+            MODULES[name]().fit(source, **keys)
+    with pytest.raises(TypeError, match=r"batch\[key\] for batch in x"):
+        xmsa.pca(loader)
+
+
+def test_targets_may_be_numpy_arrays_or_lists():
+    x, y = data()
+    for targets in (y.numpy(), y.tolist()):
+        for given in ((x, targets), ([(x[:90], targets[:90]), (x[90:], targets[90:])],)):
+            assert_close(nn.LinearProbe(0.5).fit(*given)(x), expected("probe", x, y), 1e-11)

@@ -1,0 +1,133 @@
+"""Whitening a batch by its own moments, within a training step."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import moments, pca
+from .._arrays.collectives import gathered, rank_in
+from .._arrays.core import namespace
+from .._errors import InputError
+from .._input.checks import as_array, as_matrix
+from .._moments.ranks import moments_of_all
+from .._moments.shrinkage import Shrinkage, checked_shrinkage, intensity_of_rows, shrunk_moments
+from .._options import require_count, require_flag
+from .._runtime.calls import refuse_tracing
+from ._zca import whiten_if_clear
+
+
+def _by_components(rows: Any, standardize: bool, shrinkage: Shrinkage, group: Any) -> Any:
+    """The whitened matrix, whatever its rank and range."""
+    if group is None and not shrinkage:
+        fit: Any = pca(rows, min(rows.shape), standardize=standardize, whiten="zca")
+        return fit.transform(rows)
+    summarise: Any = moments if group is None else functools.partial(moments_of_all, group=group)
+    total = summarise(rows)
+    count = min(total.n, rows.shape[1])
+    if shrinkage:
+        estimated = isinstance(shrinkage, str)
+        intensity = intensity_of_rows(rows, total, standardize, summarise) if estimated else shrinkage
+        total, count = shrunk_moments(total, intensity, standardize), rows.shape[1]
+    fit = pca(total, count, standardize=standardize, whiten="zca")
+    if rows.shape[0]:
+        return fit.transform(rows)
+    # With no rows, this rank must still reach the moments in its backward pass, where the others wait for it.
+    return fit.transform(torch.cat([rows, rows.new_zeros(1, rows.shape[1])]))[:0]
+
+
+def _whiten(rows: Any, standardize: bool, shrinkage: Shrinkage, group: Any) -> Any:
+    """Each matrix of `rows` (..., n, p), whitened by itself."""
+    if group is None and (whitened := whiten_if_clear(rows, standardize, shrinkage)) is not None:
+        return whitened
+    if rows.ndim <= 2:
+        return _by_components(rows, standardize, shrinkage, group)
+    xp, parts = namespace(rows), []
+    matrices = xp.unstack(xp.reshape(rows, (math.prod(rows.shape[:-2]), *rows.shape[-2:])))
+    for index, matrix in zip(np.ndindex(*rows.shape[:-2]), matrices, strict=True):
+        try:
+            parts.append(_whiten(matrix, standardize, shrinkage, group))
+        except InputError as error:
+            place = {"index": list(index), "row": error.row, "column": error.column}
+            raise InputError("x", "In {argument}{index}: {cause}", cause=error.message, **place) from None
+    return xp.stack(parts)
+
+
+def _require_same_stack(shape: tuple[int, ...], group: Any) -> None:
+    """Each matrix takes an exchange, for which a rank with more of them would wait."""
+    rank_in(group)
+    shapes = gathered(shape, group)
+    if len(set(shapes)) > 1 or 0 in shape:
+        raise InputError("x", f"The ranks' batch dimensions are {shapes}. Make them equal, and not empty.")
+
+
+@torch.compiler.disable
+def whiten(
+    x: Tensor, *, standardize: bool = False, shrinkage: Shrinkage = 0, batch_dims: int = 0, group: Any = None
+) -> Tensor:
+    r"""ZCA-whiten a batch by its own mean and covariances, with the gradient flowing through those too.
+
+    The gradient stays finite at dead features and repeated eigenvalues. The rank is decided from the values,
+    so ``torch.compile`` runs this step outside its graph.
+
+    Parameters
+    ----------
+    x : Tensor (..., p)
+        All leading dimensions count as rows, but for the first `batch_dims`.
+    standardize : bool
+        Whiten the correlations, not the covariances.
+    shrinkage : float or "ledoit-wolf", default 0
+        The $\rho$ below, from 0 to 1, or Ledoit and Wolf's estimate of it, which has a gradient too.
+    batch_dims : int, default 0
+        So many of the first dimensions index batches that are each whitened by themselves: with 1, a tensor
+        (b, n, p) is b matrices.
+    group : ProcessGroup, optional
+        Whiten by the rows of all its ranks, such as those of ``torch.distributed.group.WORLD``. As with
+        ``SyncBatchNorm``, each must make this call and the backward pass, even if it has no rows.
+        By default only `x` counts.
+
+    Returns
+    -------
+    Tensor (..., p)
+
+    Notes
+    -----
+    For the covariances $S$, it is
+
+    $$Z = (X - \bar x) \, C^{-1/2}, \qquad C = (1 - \rho) S + \rho \, \frac{\mathrm{tr} S}{p} I.$$
+
+    References
+    ----------
+    Kessy, A., Lewin, A. and Strimmer, K. (2018). Optimal whitening and decorrelation.
+    *The American Statistician* 72, 309-314.
+
+    Ledoit, O. and Wolf, M. (2004). A well-conditioned estimator for large-dimensional covariance matrices.
+    *Journal of Multivariate Analysis* 88, 365-411.
+
+    Examples
+    --------
+    >>> import torch, xmsa
+    >>> x = torch.randn(100, 3).cumsum(dim=1).requires_grad_()
+    >>> z = xmsa.nn.whiten(x)
+    >>> torch.allclose(z.T.cov(), torch.eye(3), atol=1e-4), z.requires_grad
+    (True, True)
+    >>> halves = xmsa.nn.whiten(x.reshape(2, 50, 3), batch_dims=1)
+    >>> torch.allclose(halves[1].T.cov(), torch.eye(3), atol=1e-4)
+    True
+    """
+    refuse_tracing("nn.whiten", x)
+    options = require_flag(standardize, "standardize"), checked_shrinkage(shrinkage), group
+    if group is None:  # In a group, each rank's faults are told to all.
+        x = as_array(x, "x")
+        x = x if x.ndim > 1 else as_matrix(x, "x")
+    xp, shape = namespace(x), tuple(x.shape)
+    stack = shape[: require_count(batch_dims, "batch_dims", 0, max(x.ndim - 2, 0))]
+    if group is not None and stack:
+        _require_same_stack(stack, group)
+    if x.ndim <= 2:
+        return _whiten(x, *options)
+    rows = xp.reshape(x, (*stack, math.prod(shape[len(stack) : -1]), shape[-1]))
+    return xp.reshape(_whiten(rows, *options), shape)
