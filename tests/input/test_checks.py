@@ -89,8 +89,8 @@ def test_names():
 
 
 def test_libraries_and_devices_are_not_mixed():
-    with pytest.raises(TypeError, match="y is a numpy array, but x uses torch"):
-        as_like(np.ones(2), "y", torch.ones(2))
+    with pytest.raises(TypeError, match="y is a torch array, but x uses numpy"):
+        as_like(torch.ones(2), "y", np.ones(2))
     with pytest.raises(ValueError, match="y is on device meta, but x is on cpu"):
         as_like(torch.ones(2, device="meta"), "y", torch.ones(2))
 

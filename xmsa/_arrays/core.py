@@ -9,6 +9,7 @@ from typing import Any, TypeGuard, TypeVar
 import array_api_compat as compat
 import numpy as np
 
+from .._errors import InputTypeError
 from .types import A, Array, Namespace
 
 NUMPY_TYPES = (np.ndarray, np.generic)
@@ -32,6 +33,22 @@ def is_array(x: object) -> bool:
     return isinstance(x, np.ndarray) or (not isinstance(x, np.generic) and compat.is_array_api_obj(x))
 
 
+def is_unplaced(x: object) -> bool:
+    """Whether `x` is a NumPy array, a list, a frame or a number, which as a `y` goes to where `x` is."""
+    return isinstance(x, np.ndarray) or not is_array(x)
+
+
+def refuse_jax(x: object, name: str | None = None) -> None:
+    """JAX's arrays cannot be written to, and by default have no float64. Its tracers have no values."""
+    if isinstance(x, getattr(sys.modules.get("jax"), "Array", ())):
+        raise InputTypeError(
+            name,
+            f"{name or 'An argument'} is a JAX array, which xmsa does not compute with. Convert it with "
+            "numpy.asarray, or with torch.from_dlpack to stay on a GPU. Under jax.jit or jax.vmap, call xmsa "
+            "through jax.pure_callback. jax.grad cannot pass through it.",
+        )
+
+
 def namespace(x: Array) -> Namespace:
     """The array API namespace of `x`.
 
@@ -41,6 +58,7 @@ def namespace(x: Array) -> Namespace:
     if isinstance(x, NUMPY_TYPES):
         return np
     if not is_tensor(x):
+        refuse_jax(x)
         return compat.array_namespace(x)
     if type(x) not in _tensor_namespaces:  # The search takes 5 µs.
         _tensor_namespaces[type(x)] = compat.array_namespace(x)
@@ -122,6 +140,7 @@ def to_host(x: Any) -> np.ndarray:
         return (x.float() if x.dtype == sys.modules["torch"].bfloat16 else x).numpy(force=True)
     if is_cupy(x):
         return x.get()
+    refuse_jax(x)
     return np.from_dlpack(x, device="cpu")
 
 

@@ -15,6 +15,7 @@ from .._arrays.core import (
     detach,
     from_host,
     is_array,
+    is_unplaced,
     map_arrays,
     namespace,
     to_host,
@@ -338,10 +339,10 @@ def neighbors(
         if metric == "precomputed":
             template = "Precomputed distances are those among the rows of x. Leave out {argument}."
             raise InputError("y", template)
-        if is_array(x) and is_array(y):
+        if is_array(x) and not is_unplaced(y):
             require_same_place(as_array(y, "y", cast=False), "y", as_array(x, "x", cast=False), "x")
         index: Any = NeighborIndex(y, metric, missing=missing, **params)
-        return (index.to(x) if is_array(x) and not is_array(y) else index).query(x, k=k, radius=radius)
+        return (index.to(x) if is_array(x) and is_unplaced(y) else index).query(x, k=k, radius=radius)
     options: dict[str, Any] = dict(params)
     table: Any = x
     if metric == "gower":

@@ -2,7 +2,7 @@
 
 from typing import Any, Unpack
 
-from .._arrays.core import device, from_host, is_array, namespace, tracks_gradient
+from .._arrays.core import device, from_host, is_array, is_unplaced, namespace, tracks_gradient
 from .._arrays.floats import item_size, quiet_overflow
 from .._arrays.indexing import spans
 from .._arrays.types import A, Array
@@ -95,8 +95,10 @@ def _both(x: Any, y: Any) -> tuple[Array, Array]:
         b = b[:, order]
     if a.shape[1] != b.shape[1]:
         raise InputError("y", f"x has {a.shape[1]} column(s) and y has {b.shape[1]}. Pass the same columns.")
-    if is_array(x) != is_array(y):
-        a, b = (a, from_host(b, a)) if is_array(x) else (from_host(a, b), b)
+    if is_unplaced(y):
+        b = from_host(b, a)
+    elif not is_array(x):
+        a = from_host(a, b)
     require_same_place(b, "y", a, "x")
     xp = namespace(a)
     return xp.astype(a, xp.result_type(a, b), copy=False), xp.astype(b, xp.result_type(a, b), copy=False)

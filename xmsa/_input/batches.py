@@ -172,6 +172,10 @@ def is_batched(x: Any) -> bool:
 
 def _unpack(item: Any, paired: bool) -> tuple[Any, Any]:
     """The `x` and `y` of what a source yields. Labels that nobody asked for, as a loader's, are dropped."""
+    if isinstance(item, Mapping):
+        raise InputTypeError(
+            "x", "The batches of x are dicts. Pick from each, as in (batch[key] for batch in x)."
+        )
     sequence = isinstance(item, list | tuple) and len(item) > 0
     bundled = sequence and (np.ndim(item[0]) == 2 if type(item[0]) is list else np.shape(item[0]) != ())
     if not paired:

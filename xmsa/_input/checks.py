@@ -14,11 +14,12 @@ from .._arrays.core import (
     device,
     float_dtype,
     from_host,
-    is_array,
     is_cupy,
     is_tensor,
+    is_unplaced,
     library_name,
     namespace,
+    refuse_jax,
     require_recent_cupy,
     to_host,
     tracks_gradient,
@@ -174,7 +175,8 @@ def as_array(x: Any, name: str, *, cast: bool = True) -> Any:
     callers that convert one tile at a time to `float_dtype`. Either way, what floats would spoil is refused.
     NaN and infinity are not looked for: see `require_finite`.
     """
-    if isinstance(x, np.ndarray) or not is_array(x):
+    refuse_jax(x, name)
+    if is_unplaced(x):
         x = _to_numpy(x, name)
     elif compat.is_dask_array(x):
         raise InputTypeError(
@@ -233,12 +235,12 @@ def require_same_place(x: Array, name: str, other: Array, other_name: str) -> No
 
 
 def as_like(value: Any, name: str, like: Array, like_name: str = "x") -> Any:
-    """`as_array` for a second argument. An array must live where `like` does, and keeps its own precision.
+    """`as_array` for a second argument. NumPy arrays, lists, numbers and series are placed beside `like`.
 
-    Lists, numbers and series are placed there, as the widest float.
+    Any other array must be there already. An array keeps its own precision; the rest get the widest float.
     """
     result = as_array(value, name)
-    if not is_array(value):
+    if is_unplaced(value):
         return from_host(result, like)
     require_same_place(result, name, like, like_name)
     return result
