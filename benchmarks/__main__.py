@@ -28,6 +28,7 @@ MODULES = {
     "metrics": ("Mixed tables, gaps and further metrics", r"jensenshannon"),
     "moments": ("Moments and scaling", r"2,000,000 x 20|Dask"),
     "gaps_and_batches": ("Missing values, small batches and small tensors", r"zscore"),
+    "stacks": ("Stacks of matrices", r"float32$"),
     "decomposition": ("PCA and factor analysis", r"2,000,000 x 20"),
     "components": ("PCA of embeddings and of many columns", r"float32, all"),
     "questionnaires": ("Questionnaires", r"2,800"),

@@ -4,6 +4,7 @@ Each takes the name of the argument, and a literal template with its values, of 
 become fields. Only what the command line can never say may be finished text, with no values.
 """
 
+import contextvars
 import os
 import sys
 import warnings
@@ -13,6 +14,10 @@ from typing import Any
 from ._messages import Message
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+#: The index of the matrix of a stack that is being worked on, for warnings to name.
+matrix_at_hand: contextvars.ContextVar[tuple[int, ...] | None] = contextvars.ContextVar(
+    "xmsa.matrix", default=None
+)
 
 
 class _WithFields(Exception):
@@ -21,8 +26,17 @@ class _WithFields(Exception):
         self.row: int | None = values.get("row")
         self.rows: tuple[int, ...] | None = values.get("rows")
         self.column: str | int | None = values.get("column")
+        self.matrix: tuple[int, ...] | None = values.get("matrix")
         self.message = Message(template, argument=argument, **values)
         super().__init__(self.message)
+
+    def _place_in(self, matrix: tuple[int, ...]) -> None:
+        """Say which matrix of a stack this is about."""
+        self.matrix = matrix
+        self.message = Message(
+            "In matrix {index} of the stack: {cause}", index=list(matrix), cause=self.message
+        )
+        self.args = (self.message,)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Exception.__new__, (type(self), self.message), vars(self)
@@ -41,6 +55,8 @@ class InputError(_WithFields, ValueError):
         The positions of all the rows at fault, where the error lists several.
     column : str, int or None
         The name of the column at fault, or its position if it has no name.
+    matrix : tuple of int or None
+        In a stack of matrices, the index of the one at fault.
 
     Examples
     --------
@@ -80,4 +96,7 @@ def warn(template: str, /, **values: Any) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and in_package(frame):
         frame, level = frame.f_back, level + 1
-    warnings.warn(StatisticalWarning(template, **values), stacklevel=level)
+    warning = StatisticalWarning(template, **values)
+    if (matrix := matrix_at_hand.get()) is not None:
+        warning._place_in(matrix)
+    warnings.warn(warning, stacklevel=level)

@@ -49,5 +49,7 @@ def warm_up() -> None:
             squareform(pdist(x[:100]))
             pdist(x[:100], "cityblock")
             pdist(np.where(np.eye(8, dtype=bool), np.nan, x[:8, :8]), missing="pairwise")
+            pdist(x[:8].reshape(2, 4, -1))
+            pdist(x[:8].reshape(2, 4, -1), "cityblock")
             zscore(x)
             ols(x[:, :8], x[:, :8].sum(axis=1))  # An exact fit is refined.

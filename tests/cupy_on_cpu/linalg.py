@@ -82,6 +82,12 @@ def getrfBatched(dtype, handle, n, all_a, lda, pivots, statuses, count):
         getrf(dtype, handle, n, n, a, lda, None, pivots + 4 * n * i, statuses + 4 * i)
 
 
+def getriBatched(dtype, handle, n, all_a, lda, pivots, all_c, ldc, statuses, count):
+    for i, (a, c) in enumerate(zip(_addresses(all_a, count), _addresses(all_c, count), strict=True)):
+        _matrix(dtype, c, n, n, ldc)[...] = np.eye(n)
+        getrs(dtype, handle, 0, n, n, a, lda, pivots + 4 * n * i, c, ldc, statuses + 4 * i)
+
+
 def getrs(dtype, handle, trans, n, count, a, lda, pivots, b, ldb, status):
     a, b = _matrix(dtype, a, n, n, lda), _matrix(dtype, b, n, count, ldb)
     b[...], info = _lapack("getrs", a, _vector(np.int32, pivots, n) - 1, b, trans=trans)
@@ -158,7 +164,7 @@ def _library(name, *, typed=(), untyped=(), **others):
 
 cublas = _library(
     "cupy_backends.cuda.libs.cublas",
-    typed=[gemmBatched, getrfBatched, trsm],
+    typed=[gemmBatched, getrfBatched, getriBatched, trsm],
     untyped=[gemmEx, gemmStridedBatchedEx],
     CUBLAS_OP_N=0,
     CUBLAS_OP_T=1,

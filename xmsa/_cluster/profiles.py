@@ -16,6 +16,7 @@ from .._errors import InputError, InputTypeError
 from .._input.frames import column_names, row_names
 from .._input.missing import Missing
 from .._input.names import name_of, require_same_rows
+from .._input.stacks import is_stack, map_stacked_rows
 from .._input.types import Data, Names
 from .._options import require_option
 from .._results.base import Result
@@ -94,6 +95,8 @@ class Profile(Result[ArrayT]):
         array (m,)
             A NumPy array if the labels are text. Only a row that is dropped gets -1.
         """
+        if is_stack(x):
+            return map_stacked_rows(self.predict, x, "x")
         metric = "precomputed" if self.means is None else self.metric
         numbers = self._classifier._assign(x, _rule(self.method), metric, self.columns, self.missing)
         labels = np.array(self.clusters)

@@ -16,6 +16,7 @@ from .._input.batches import Batch
 from .._input.dask import is_lazy
 from .._input.missing import Missing
 from .._input.names import names_where, require_same_rows
+from .._input.stacks import is_stack, map_stack
 from .._input.types import Names, Rows
 from .._moments.results import ColumnMoments, Moments
 from .._results.affine import affine
@@ -309,6 +310,9 @@ class PCA(Result[ArrayT]):
                 "The fitted rows had weights, on which their contributions depend. Pass those of the rows "
                 "of x as weights=..., or weights=1 for the share of a single repeat.",
             )
+        if weights is not None and is_stack(x):
+            shape = (x.shape[-2], self.components.shape[0])
+            return map_stack(lambda matrix: self.row_contributions(matrix, weights=weights), {"x": x}, shape)
         axes = self._standard_weights() / (sample_size(self.moments, "A row's contribution") - 1) ** 0.5
         shares = self._map(lambda rows: self._scores(rows, axes) ** 2, x)
         if weights is None or (isinstance(weights, Real) and weights == 1):

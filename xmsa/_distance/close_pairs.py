@@ -18,8 +18,8 @@ from .._arrays.types import Array
 from .._runtime import thresholds
 from .._runtime.kernels import job
 from .._runtime.threads import parallel_map
-from .._runtime.tiles import tile_items
-from .condensed import Layout
+from .._runtime.tiles import tile_items, tile_size
+from .condensed import Layout, StackLayout
 from .measures import Measure, Summand
 from .pairwise import Targets, paired
 from .prepared import Prepared
@@ -58,7 +58,7 @@ class ClosePairs:
     The table is of the first prepared rows against the last.
     """
 
-    def __init__(self, prepared: Prepared, error: Array, layout: Layout) -> None:
+    def __init__(self, prepared: Prepared, error: Array, layout: Layout | StackLayout) -> None:
         self.prepared, self.error, self.layout = prepared, error, layout
         self.blocks: list[slice] = []
         self.counts: list[int] = []
@@ -74,7 +74,7 @@ class ClosePairs:
         at = span.start + where_true(block <= limit)
         starts = layout.start(positions(rows.stop - rows.start, at) + rows.start)
         i = rows.start + xp.searchsorted(starts, at, side="right") - 1
-        j = at - layout.offset(i) + (self.error.shape[0] - layout.width)
+        j = layout.partner(i, at, self.error.shape[0])
         others = where_true(i != j)
         return (at[others], i[others], j[others]) if others.shape[0] else ()
 
@@ -85,6 +85,10 @@ class ClosePairs:
             put(self.involved, j, True)
             self.blocks.append(rows)
             self.counts.append(at.shape[0])
+
+    def inspect_all(self, table: Array) -> None:
+        for rows in spans(self.layout.height, tile_size(table) // self.layout.width):
+            self.inspect(table, rows)
 
     def correct(self, table: Array) -> Array:
         """`table` with its close pairs measured again: in place, unless it has a gradient."""

@@ -49,6 +49,42 @@ class Layout(NamedTuple):
         """The columns of the tile that holds `rows`. If condensed, it starts on the diagonal."""
         return slice(rows.start if self.condensed else 0, self.width)
 
+    def partner(self, i: Any, at: Any, total: int) -> Any:
+        """Which of a `total` of rows, whose last are the targets, is paired with row `i` `at` a place."""
+        return at - self.offset(i) + (total - self.width)
+
+
+class StackLayout(NamedTuple):
+    """So many tables, one after the other, `each` with rows and targets of its own."""
+
+    each: Layout
+    tables: int
+
+    @property
+    def height(self) -> int:
+        return self.tables * self.each.height
+
+    @property
+    def width(self) -> int:
+        return self.each.width
+
+    @property
+    def size(self) -> int:
+        return self.tables * self.each.size
+
+    def start(self, i: Any) -> Any:
+        return i // self.each.height * self.each.size + self.each.start(i % self.each.height)
+
+    def span(self, rows: slice) -> slice:
+        return slice(self.start(rows.start), self.start(rows.stop))
+
+    def partner(self, i: Any, at: Any, total: int) -> Any:
+        table, row = i // self.each.height, i % self.each.height
+        return (
+            self.each.partner(row, at - table * self.each.size, total)
+            - (self.tables - 1 - table) * self.width
+        )
+
 
 def above_diagonal(tile: Array) -> Mask:
     return positions(tile.shape[0], tile)[:, None] < positions(tile.shape[1], tile)
@@ -250,4 +286,11 @@ def squareform(d: Data[A]) -> A:
     given: Any = d
     if getattr(given, "shape", None) == (0,):  # What pdist gives for a single row.
         return namespace(given).zeros((1, 1), dtype=given.dtype, device=device(given))
-    return _other_form(as_array(d, "d"))
+    table = as_array(d, "d")
+    if table.ndim > 1 and table.shape != (table.shape[0],) * 2:
+        raise InputError(
+            "d",
+            f"d must be a square or condensed matrix, but has shape {tuple(table.shape)}. "
+            "If it is a stack of them, pass one at a time.",
+        )
+    return _other_form(table)

@@ -203,6 +203,13 @@ def own_name(metric: Any) -> Any:
     return ALIASES.get(metric, metric) if isinstance(metric, str) else metric
 
 
+def treats_pairs_alone(metric: str, params: Mapping[str, Any]) -> bool:
+    """Whether a distance depends on its two rows only, and on no variance or range of the others."""
+    if metric in ("seuclidean", "mahalanobis"):
+        return params.get("V" if metric == "seuclidean" else "VI") is not None
+    return metric != "gower"
+
+
 def missing_rule(missing: Missing | None, metric: str) -> Missing:
     """The checked option, where None stands for the metric's default."""
     if missing is None:

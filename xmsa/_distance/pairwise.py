@@ -1,6 +1,6 @@
 """The leaves of all distances: between all pairs of two sets of rows, and between listed pairs."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from .measures import Measure, Summand
 _CANCELLED = 2.0**-6
 #: ...or below this share, if the rows are float32 and the sum is float64.
 _CANCELLED_IF_WIDENED = 2.0**-24
+
+#: Rows less a centre, weighted and in the widest float, and their squared norms.
+Centred: TypeAlias = tuple[Array, Array]
 
 
 class Targets:
@@ -43,7 +46,7 @@ class Targets:
             self.panels = self.kernels.Panels(measure, y)
         elif self.by_products:
             self.centre = widen(column_medians(detach(y)))
-            self.centred, self.norms = self._centred(y)
+            self.centred, self.norms = centred_rows(measure, y, self.centre)
         elif self.by_counts:
             self.totals = namespace(y).sum(y, axis=1)
         else:
@@ -103,38 +106,56 @@ class Targets:
         second = self.totals[columns] - both
         return self.measure.from_counts(both, totals - both, second, (x.shape[1] - totals) - second)
 
-    def _centred(self, x: Array) -> tuple[Array, Array]:
-        centred = widen(x) - self.centre
-        if self.measure.weights is not None:
-            centred = centred * namespace(x).sqrt(widen(self.measure.weights))
-        return centred, squared_norms(centred)
-
     def _from_products(self, x: Array, columns: slice) -> Array:
-        """Squares as |a|² + |b|² - 2a·b in the widest float, but from differences wherever that cancels."""
-        xp, y = namespace(x), self.y[columns, :]
-        centred, norms = self._centred(x)
-        squares = matmul(-2 * centred, self.centred[columns, :].T)
-        squares += norms[:, None]
-        squares += self.norms[columns]
-        # Cancellation needs |b| close to |a|, so the norm of `a` alone tells where it can happen.
-        share = _CANCELLED if centred.dtype == x.dtype else _CANCELLED_IF_WIDENED
-        close = where_true(xp.reshape(squares <= share * norms[:, None], (-1,)))
-        squares = xp.astype(squares, x.dtype, copy=False)
-        if close.shape[0]:
-            i, j = close // y.shape[0], close % y.shape[0]
-            square = Measure(Summand.SQUARE, self.measure.weights)
-            pieces = spans(close.shape[0], self.pairs_at_once)
-            exact = map_pieces(lambda some: square(take(x, i[some]).T, take(y, j[some]).T), pieces, squares)
-            put_entries(squares, i, j, exact)
-        return self.measure.finish(squares)
+        own, targets = (
+            centred_rows(self.measure, x, self.centre),
+            (self.centred[columns, :], self.norms[columns]),
+        )
+        return from_products(self.measure, x, self.y[columns, :], own, targets, self.pairs_at_once)
+
+
+def centred_rows(measure: Measure, x: Array, centre: Array) -> Centred:
+    centred = widen(x) - centre
+    if measure.weights is not None:
+        centred = centred * namespace(x).sqrt(widen(measure.weights))
+    return centred, squared_norms(centred)
+
+
+def from_products(measure: Measure, x: Array, y: Array, a: Centred, b: Centred, pairs_at_once: int) -> Array:
+    """Squares as |a|² + |b|² - 2a·b in the widest float, but from differences wherever that cancels.
+
+    `a` and `b` are the `centred_rows` of `x` and `y`, which are matrices or equally long stacks of them.
+    """
+    xp, (centred, norms), n, (m, p) = namespace(x), a, x.shape[-2], y.shape[-2:]
+    squares = matmul(-2 * centred, xp.matrix_transpose(b[0]))
+    squares += norms[..., None]
+    squares += b[1][..., None, :]
+    # Cancellation needs |b| close to |a|, so the norm of `a` alone tells where it can happen.
+    share = _CANCELLED if centred.dtype == x.dtype else _CANCELLED_IF_WIDENED
+    close = where_true(xp.reshape(squares <= share * norms[..., None], (-1,)))
+    squares = xp.astype(squares, x.dtype, copy=False)
+    if close.shape[0]:
+        shape = squares.shape
+        x, y, squares = xp.reshape(x, (-1, p)), xp.reshape(y, (-1, p)), xp.reshape(squares, (-1, m))
+        i, column = close // m, close % m
+        j = i // n * m + column
+        square = Measure(Summand.SQUARE, measure.weights)
+        pieces = spans(close.shape[0], pairs_at_once)
+        exact = map_pieces(lambda some: square(take(x, i[some]).T, take(y, j[some]).T), pieces, squares)
+        put_entries(squares, i, column, exact)
+        squares = xp.reshape(squares, shape)
+    return measure.finish(squares)
+
+
+def host_kernels(measure: Measure, y: Array) -> Any:
+    return load_numba(__name__, y, measure.plain if measure.shares is None else "gaps")
 
 
 def _kernels(measure: Measure, y: Array) -> Any:
     if measure.transform is not None:
         return None
     gpu = load_triton(__name__, y, measure.weights)
-    variant = measure.plain if measure.shares is None else "gaps"
-    return gpu if gpu and gpu.suits(measure, y) else load_numba(__name__, y, variant)
+    return gpu if gpu and gpu.suits(measure, y) else host_kernels(measure, y)
 
 
 def paired(measure: Measure, x: Array, i: Array, j: Array, offsets: Array | None = None) -> Array:

@@ -29,18 +29,19 @@ from .._runtime.simd import (
     where_less,
 )
 from .._runtime.threads import parallel_map
+from .condensed import Layout
 from .elementary_numba import log1p, power
 from .measures import COMPARED, Measure, Summand, quotient_of_counts
 
 
 def pack(y: np.ndarray) -> np.ndarray:
     """`y` as panels, ``[panel, variable, lane]``: a strip holds a variable of many rows, or padding zeros."""
-    (n, p), width = y.shape, lanes(y.dtype)
-    panels = aligned_zeros((-(-n // width), p, width), y.dtype)
+    (*stack, n, p), width = y.shape, lanes(y.dtype)
+    panels = aligned_zeros((*stack, -(-n // width), p, width), y.dtype)
     whole = n // width
-    panels[:whole] = y[: whole * width].reshape(whole, width, p).transpose(0, 2, 1)
-    if whole < len(panels):
-        panels[whole, :, : n % width] = y[whole * width :].T
+    panels[..., :whole, :, :] = y[..., : whole * width, :].reshape(*stack, whole, width, p).mT
+    if n % width:
+        panels[..., whole, :, : n % width] = y[..., whole * width :, :].mT
     return panels
 
 
@@ -241,7 +242,7 @@ def _fill_squares(out: Any, starts: Any, x: Any, panels: Any, columns: Any, chun
     for chunk in range(begin, end, step):
         for i in range(0, rows, 4):
             j, k, m = min(i + 1, rows - 1), min(i + 2, rows - 1), min(i + 3, rows - 1)
-            for panel in range(chunk, min(chunk + step, end)):
+            for panel in range(max(chunk, (first + slope * i) // width), min(chunk + step, end)):
                 a, b, c, d = four_squares(x, (i, j, k, m), panels, panel * p * width, width, np.inf)
                 column = panel * width
                 _emit(a, out, starts[i], column, first + slope * i, last, finish, edge)
@@ -262,7 +263,7 @@ def _fill(
     for chunk in range(begin, end, step):
         for i in range(rows):
             row = x[i]
-            for panel in range(chunk, min(chunk + step, end)):
+            for panel in range(max(chunk, (first + slope * i) // width), min(chunk + step, end)):
                 if whole_counts:
                     value = _from_whole_counts(summand, row, panels, panel * p * width)
                 else:
@@ -270,18 +271,30 @@ def _fill(
                 _emit(value, out, starts[i], panel * width, first + slope * i, last, finish, edge)
 
 
+@kernel
+def _fill_squares_of_each(out: Any, starts: Any, x: Any, panels: Any, *options: Any) -> None:
+    for k in range(len(x)):
+        _fill_squares(out[k], starts, x[k], panels[k], *options)
+
+
+@kernel
+def _fill_each(out: Any, starts: Any, x: Any, panels: Any, *options: Any) -> None:
+    for k in range(len(x)):
+        _fill(out[k], starts, x[k], panels[k], *options)
+
+
 class Panels:
-    """The compiled form of `Targets`."""
+    """The compiled form of `Targets`. For `stacked_tables`, `y` is a stack."""
 
     def __init__(self, measure: Measure, y: np.ndarray) -> None:
         self.panels = pack(y)
-        self.step = max(1, thresholds.CACHED_TARGET_BYTES // (y.shape[1] * lanes(y.dtype) * y.itemsize))
+        self.step = max(1, thresholds.CACHED_TARGET_BYTES // (y.shape[-1] * lanes(y.dtype) * y.itemsize))
         self.finish = measure.root, float(measure.divisor)
         slow = measure.summand in (Summand.POWER, Summand.DIVERGENCE)
         self.most_terms = thresholds.LONGEST_PAIRWISE // (8 if slow else 1)
         self.terms: tuple[Any, ...] = ()
         if not measure.plain:
-            p = y.shape[1] // 2 if measure.has_suffix else y.shape[1]
+            p = y.shape[-1] // 2 if measure.has_suffix else y.shape[-1]
             weights = np.ones(p, y.dtype) if measure.weights is None else np.asarray(measure.weights)
             exponent = np.inf if measure.summand == Summand.LARGEST else float(measure.power)
             shares = None if measure.shares is None else frozen(np.asarray(measure.shares))
@@ -306,6 +319,32 @@ class Panels:
 
         across = spans(end - begin, self.most_terms // (height * p * width))
         parallel_map(fill_piece, list(itertools.product(spans(len(x), height), across)), x)
+
+
+def stacked_tables(measure: Measure, x: np.ndarray, y: np.ndarray, layout: Layout) -> np.ndarray:
+    """The flat table of each matrix of `x` against the same one of `y`."""
+    (count, n, p), m = x.shape, y.shape[1]
+    out, starts = np.empty((count, layout.size), x.dtype), layout.offset(np.arange(n))
+    slope = int(layout.condensed)
+
+    def fill_piece(piece: slice) -> None:
+        own = Panels(measure, y[piece])
+        fill = _fill_each if own.terms else _fill_squares_of_each
+        chunks = 0, own.panels.shape[1], own.step
+        fill(
+            out[piece],
+            starts,
+            frozen(x[piece]),
+            own.panels,
+            (slope, m, slope),
+            chunks,
+            own.finish,
+            *own.terms,
+        )
+
+    step = thresholds.STACKED_TERMS // (max(n, 16) * max(m, lanes(x.dtype)) * p)
+    parallel_map(fill_piece, spans(count, step), x)
+    return out.reshape(-1)
 
 
 @borrowing

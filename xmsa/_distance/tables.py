@@ -1,6 +1,10 @@
 """Tables of distances: `pdist` and `cdist`."""
 
+import contextlib
+import functools
 from typing import Any, Unpack
+
+import numpy as np
 
 from .._arrays.core import device, from_host, is_array, is_unplaced, namespace, tracks_gradient
 from .._arrays.floats import item_size, quiet_overflow
@@ -13,20 +17,25 @@ from .._input.host import through_numpy
 from .._input.missing import Missing
 from .._input.names import order_beside
 from .._input.rounding import judged_together
+from .._input.stacks import all_rows, as_partners, is_stack, map_stack, map_stacked_rows
 from .._input.types import Data, Names
+from .._options import require_option
+from .._runtime import thresholds
 from .._runtime.kernels import job
 from .._runtime.memory import require_memory
 from .._runtime.threads import parallel_map
 from .._runtime.tiles import tile_size
 from .blocks import map_pieces
 from .close_pairs import ClosePairs
-from .condensed import Layout
+from .condensed import Layout, StackLayout
 from .gaps import kept_mask, with_blank_rows
 from .gower import encode
 from .gradients import has_pullback, with_pullback
 from .measures import Measure
-from .metrics import Metric, MetricParams, prepare
+from .metrics import METRIC_NAMES, Metric, MetricParams, missing_rule, prepare, treats_pairs_alone
 from .pairwise import Targets
+from .prepared import Prepared
+from .stacks import measured_stack
 
 
 def _measured(
@@ -48,6 +57,14 @@ def _measured(
 
     parallel_map(fill, blocks, rows)
     return out
+
+
+def _finished(table: Array, prepared: Prepared, close: ClosePairs | None, dtype: Any) -> Array:
+    """The metric's distances, from a `table` of the prepared rows."""
+    table = close.correct(table) if close else table
+    for factor in prepared.factors:
+        table = table * factor
+    return namespace(table).astype(table, dtype, copy=False)
 
 
 @through_numpy
@@ -76,15 +93,18 @@ def _table(
         else:
             out = _measured(measure, rows, layout, None if prepared.factors else x.dtype, close)
         if close and tracks_gradient(out):
-            for block in spans(layout.height, tile_size(out) // layout.width):
-                close.inspect(out, block)
-        out = close.correct(out) if close else out
-        for factor in prepared.factors:
-            out = out * factor
-        out = namespace(x).astype(out, x.dtype, copy=False)
+            close.inspect_all(out)
+        out = _finished(out, prepared, close, x.dtype)
     if prepared.dropped is None:
         return out
     return with_blank_rows(out, whole, kept_mask(rows.shape[0] + len(prepared.dropped), prepared.dropped, x))
+
+
+def _require_same_width(x: Array, y: Array) -> None:
+    if x.shape[-1] != y.shape[-1]:
+        raise InputError(
+            "y", f"x has {x.shape[-1]} column(s) and y has {y.shape[-1]}. Pass the same columns."
+        )
 
 
 def _both(x: Any, y: Any) -> tuple[Array, Array]:
@@ -93,8 +113,7 @@ def _both(x: Any, y: Any) -> tuple[Array, Array]:
         a, b = as_matrix(x, "x"), as_matrix(y, "y")
     if (order := order_beside(y, x)) is not None:
         b = b[:, order]
-    if a.shape[1] != b.shape[1]:
-        raise InputError("y", f"x has {a.shape[1]} column(s) and y has {b.shape[1]}. Pass the same columns.")
+    _require_same_width(a, b)
     if is_unplaced(y):
         b = from_host(b, a)
     elif not is_array(x):
@@ -102,6 +121,47 @@ def _both(x: Any, y: Any) -> tuple[Array, Array]:
     require_same_place(b, "y", a, "x")
     xp = namespace(a)
     return xp.astype(a, xp.result_type(a, b), copy=False), xp.astype(b, xp.result_type(a, b), copy=False)
+
+
+@through_numpy
+def _tables(each: Layout, metric: str, params: dict[str, Any], x: Array, y: Array | None = None) -> Any:
+    """The tables of stacks, all of which are certain: rows that are prepared together suit any pair."""
+    layout = StackLayout(each, x.shape[0])
+    a, b = (as_matrix(all_rows(x), "x"), None) if y is None else _both(all_rows(x), all_rows(y))
+    prepared = prepare(metric, params, a, b)
+    table = measured_stack(prepared.measure, prepared.rows, layout)
+    if close := None if prepared.error is None else ClosePairs(prepared, prepared.error, layout):
+        close.inspect_all(table)
+    return _finished(table, prepared, close, a.dtype), from_host(np.ones(x.shape[0], bool), x)
+
+
+def _of_stacks(
+    stacks: dict[str, Any], each: Layout, metric: Metric, missing: Missing | None, params: Any
+) -> Any:
+    """`pdist` of the stack x if `each` table is condensed; else its `cdist` to y, or to itself."""
+    require_option(metric, "metric", METRIC_NAMES)
+    missing_rule(missing, metric)
+
+    def table(x: Array, y: Array | None = None) -> Array:
+        if each.condensed:
+            return pdist(x, metric, missing=missing, **params)
+        return cdist(x, x if y is None else y, metric, missing=missing, **params)
+
+    is_small = 0 < each.size * stacks["x"].shape[-1] <= thresholds.LONGEST_PAIRWISE
+    together = is_small and treats_pairs_alone(metric, params)
+    route = functools.partial(_tables, each, metric, params) if together else None
+    return map_stack(table, stacks, (each.size,) if each.condensed else (each.height, each.width), route)
+
+
+def _cdist_of_stacks(x: Any, y: Any, metric: Metric, missing: Missing | None, params: Any) -> Any:
+    same = x is y
+    x, y = as_partners(x=x, y=y)
+    _require_same_width(x, y)
+    if y.ndim == 2 and missing in (None, "raise") and treats_pairs_alone(metric, params) and 0 not in x.shape:
+        with contextlib.suppress(InputError):  # Below, an error gets the name of its matrix.
+            return map_stacked_rows(lambda rows: cdist(rows, y, metric, **params), x, "x")
+    stacks = {"x": x} if same else {"x": x, "y": y}
+    return _of_stacks(stacks, Layout(x.shape[-2], y.shape[-2]), metric, missing, params)
 
 
 def cdist(
@@ -116,9 +176,10 @@ def cdist(
 
     Parameters
     ----------
-    x : array or data frame (n, p)
-    y : array or data frame (m, p)
-        The columns of two data frames are matched by name.
+    x : array (..., n, p) or data frame
+    y : array (..., m, p) or data frame
+        The columns of two data frames are matched by name. The leading dimensions of
+        [stacks](conventions.md#stacks-of-matrices) broadcast, and each pair of matrices gets its own table.
     metric : str, default "euclidean"
         As for `pdist`, which gives the formulas.
     missing : {"raise", "drop", "pairwise"}, optional
@@ -129,7 +190,7 @@ def cdist(
 
     Returns
     -------
-    array (n, m)
+    array (..., n, m)
 
     Notes
     -----
@@ -145,6 +206,8 @@ def cdist(
     >>> xmsa.cdist([[0, 0], [3, 4]], [[0, 4]], "cityblock").tolist()
     [[4.0], [3.0]]
     """
+    if is_stack(x) or is_stack(y):
+        return _cdist_of_stacks(x, y, metric, missing, params)
     columns = column_names(x)
     options: dict[str, Any] = dict(params)
     if metric == "gower":
@@ -155,7 +218,7 @@ def cdist(
     remedy = "Pass a part of x at a time."
     require_memory(n * m * item_size(a), a, f"A table of {n:,} x {m:,} distances", remedy)
     estimated = metric in ("seuclidean", "mahalanobis") and not tracks_gradient(a, b)
-    same = a is b or (estimated and n == m and bool(xp.all((a == b) | xp.isnan(a) & xp.isnan(b))))
+    same = x is y or (estimated and n == m and bool(xp.all((a == b) | xp.isnan(a) & xp.isnan(b))))
     table = _table(a, None if same else b, columns, Layout(n, m), metric, missing, **options)
     return xp.reshape(table, (n, m))
 
@@ -171,7 +234,8 @@ def pdist(
 
     Parameters
     ----------
-    x : array or data frame (n, p)
+    x : array (..., n, p) or data frame
+        Each matrix of a [stack](conventions.md#stacks-of-matrices) gets its own distances.
     metric : str, default "euclidean"
         One of those in the notes.
     missing : {"raise", "drop", "pairwise"}, optional
@@ -185,7 +249,7 @@ def pdist(
 
     Returns
     -------
-    array (n(n - 1)/2,)
+    array (..., n(n - 1)/2)
         Equal rows are at distance exactly 0 (but under ``russellrao``), with a zero gradient.
 
     Raises
@@ -245,6 +309,8 @@ def pdist(
     >>> xmsa.pdist([[0, 0], [3, 4], [6, 8]]).tolist()
     [5.0, 10.0, 5.0]
     """
+    if is_stack(x):
+        return _of_stacks({"x": x}, Layout(x.shape[-2], x.shape[-2], condensed=True), metric, missing, params)
     columns = column_names(x)
     options: dict[str, Any] = dict(params)
     if metric == "gower":

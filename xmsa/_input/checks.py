@@ -204,10 +204,14 @@ def as_matrix(x: Any, name: str, *, cast: bool = True) -> Any:
     x = as_array(x, name, cast=cast)
     if x.ndim != 2:
         remedy = "Reshape it to (-1, 1) for one variable, or to (1, -1) for one observation."
+        if x.ndim > 2:
+            remedy = (
+                f"Pass one matrix at a time, or reshape it to (-1, {x.shape[-1]}) to pool their rows. Only "
+                "cdist, pdist, zscore, minmax, efficacy, lstsq and a result's transform and predict take a "
+                "stack of matrices, as one array and not a list."
+            )
         raise InputError(
-            name,
-            f"{name} must be 2-D, with observations in rows, but has shape {tuple(x.shape)}. "
-            + (remedy if x.ndim == 1 else "Reshape it to (rows, columns)."),
+            name, f"{name} must be 2-D, with observations in rows, but has shape {tuple(x.shape)}. {remedy}"
         )
     return x
 

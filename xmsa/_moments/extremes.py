@@ -36,12 +36,15 @@ class Extremes(Result[ArrayT]):
     def _of_input(self, dropped: np.ndarray | None, length: int) -> Self:
         return self if dropped is None else dataclasses.replace(self, dropped=from_host(dropped, self.low))
 
-    @property
-    def constant(self) -> Any:
+    def _ranges(self) -> Array:
+        """They are 0 where a column varies only by rounding."""
         xp = namespace(self.low)
         with quiet_overflow():
-            ranges = xp.where(indistinct(self.low, self.high, eps_of(self.low)), 0.0, self.high - self.low)
-        return constant_columns(ranges, precision_of(self.low))
+            return xp.where(indistinct(self.low, self.high, eps_of(self.low)), 0.0, self.high - self.low)
+
+    @property
+    def constant(self) -> Any:
+        return constant_columns(self._ranges(), precision_of(self.low))
 
     def __add__(self, other: Self) -> Self:
         if not isinstance(other, Extremes):

@@ -18,6 +18,8 @@ EPS = {"float64": 2.0**-52, "float32": 2.0**-23}
 _ALIKE = 100
 #: A spread under this many epsilons of the median is dead.
 _DEAD = 10
+#: Fewer columns than this show no common unit, so none of them is dead.
+COLUMNS_FOR_DEAD = 10
 #: A spread of this many epsilons of the mean is clearly more than rounding.
 _CLEAR = 100
 #: Beside a larger median, a spread that only float32's rounding would hide may be in a unit of its own.
@@ -116,7 +118,7 @@ def constant_columns(spread: Array, precision: str) -> Any:
     """
     xp, spread = namespace(spread), detach(spread)
     flat = spread == 0
-    if spread.shape[0] < 10 or bool(xp.min(spread) > _DEAD * EPS["float32"] * xp.max(spread)):
+    if spread.shape[0] < COLUMNS_FOR_DEAD or bool(xp.min(spread) > _DEAD * EPS["float32"] * xp.max(spread)):
         return flat
     varying = xp.count_nonzero(spread)
     rising = xp.sort(xp.where(flat, xp.inf, spread))
@@ -128,6 +130,13 @@ def constant_columns(spread: Array, precision: str) -> Any:
     has_dead = (10 * alike >= 9 * varying) & (rising[:1] < _DEAD * rounding)
     # Once one column is dead, float32's epsilon serves for the rest, since embeddings are often widened.
     return flat | (has_dead & (spread < _DEAD * EPS["float32"] * median))
+
+
+def may_have_dead(spreads: Array) -> Any:
+    """For each row of `spreads`, whether `constant_columns` might find more than its zeros."""
+    xp, spreads = namespace(spreads), detach(spreads)
+    lost = spreads <= _DEAD * EPS["float32"] * xp.max(spreads, axis=-1, keepdims=True)
+    return xp.any(lost & (spreads > 0), axis=-1) & (spreads.shape[-1] >= COLUMNS_FOR_DEAD)
 
 
 def clearly_vary(center: Array, variances: Array) -> bool:

@@ -1,7 +1,7 @@
 """A least-squares fit and its statistics."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -15,6 +15,7 @@ from .._errors import InputError, warn
 from .._input.checks import as_like
 from .._input.dask import is_lazy
 from .._input.names import names_where, require_same_rows
+from .._input.stacks import is_stack, map_stack
 from .._input.types import Data, Lazy
 from .._messages import Listed
 from .._moments.floats import eps_of
@@ -262,6 +263,13 @@ class Regression(LinearModel[ArrayT]):
         """Confidence intervals for `params`: shape (p + 1, 2), or (p + 1, m, 2), lower bound first."""
         return self.variables.rounded(self._bounds(self._params(), self._stderr(), level))
 
+    def _apply_apart(self, compute: Callable[[Array], tuple[Array, Array]], x: Any, *last: int) -> Any:
+        """`_apply` where `compute` goes by the positions of rows, so the matrices of a stack stay apart."""
+        if not is_stack(x):
+            return self._apply(compute, x)
+        shape = (x.shape[-2], *(() if self.variables.vector else self.slopes.shape[1:]), *last)
+        return map_stack(lambda matrix: self._apply(compute, matrix), {"x": x}, shape)
+
     def predict(self, x: Data[ArrayT] | Lazy) -> ArrayT:
         """The predictions for the rows of `x`, shape (n,) or (n, m). Columns are matched by name.
 
@@ -275,7 +283,7 @@ class Regression(LinearModel[ArrayT]):
             space.warn_of(space.outside(rows), "Their predictions are arbitrary.")
             return self._predictions(rows)
 
-        return self._apply(predictions, x)
+        return self._apply_apart(predictions, x)
 
     def _intervals(self, x: Any, level: float, noise: Array | None = None) -> Any:
         """Bounds for the mean at each row, or for the mean plus errors with the deviations `noise`."""
@@ -299,7 +307,8 @@ class Regression(LinearModel[ArrayT]):
                     space.warn_of(outside, "Their intervals are NaN.")
             return xp.astype(self._bounds(widen(predictions), error, level), predictions.dtype), total
 
-        bounds = self._apply(intervals, x)
+        by_position = space is not None or (noise is not None and noise.shape[0] > 1)
+        bounds = self._apply_apart(intervals, x, 2) if by_position else self._apply(intervals, x)
         if self.df_resid == 0:
             warn("The fit has no residual degrees of freedom, so its intervals are NaN. Add rows.")
         elif space is not None and not space.is_known:
@@ -342,7 +351,7 @@ class Regression(LinearModel[ArrayT]):
         r"""Bounds for a new observation at each row of `x`, $\hat y \pm t \sqrt{x^\top V x + s^2 / w}$.
 
         The `weights` $w$ are on the scale of the fit's, and by default their geometric mean. They may name a
-        column of `x`.
+        column of `x`. The matrices of a stack share them.
         """
         xp, sigma = namespace(self.slopes), self._sigma()[None, :]
         if weights is None:
@@ -353,7 +362,8 @@ class Regression(LinearModel[ArrayT]):
         valid = (w > 0) & xp.isfinite(w)
         if w.ndim > 1 or not bool(xp.all(valid | xp.isnan(w) if self.missing == "drop" else valid)):
             raise InputError(
-                "weights", "weights must be positive and finite: one number, or one for each row of x."
+                "weights",
+                "weights must be positive and finite: one number, or a vector with one for each row of x.",
             )
         return self._intervals(x, level, sigma / xp.sqrt(xp.reshape(w, (-1, 1))))
 

@@ -16,6 +16,7 @@ from .._input.frames import row_index
 from .._input.missing import Listwise
 from .._input.named import Labels, with_labels
 from .._input.names import names_where
+from .._input.stacks import is_stack, map_stacked_rows
 from .._input.types import Data, Lazy, Names
 from .._results.affine import affine_and_sum
 from .._results.base import Result
@@ -167,6 +168,8 @@ class LinearModel(Result[ArrayT]):
         return own if design is own else from_host(design, self.slopes)
 
     def _apply(self, compute: Callable[[Array], tuple[Array, Array]], x: Any) -> Any:
+        if is_stack(x):
+            return map_stacked_rows(lambda rows: self._apply(compute, rows), x, "x")
         self.variables.x._require_mean()
         p = self.variables.p
         layout: dict[str, Any] = {"like": self.slopes, "width": p or 1, "columns": self.columns or None}

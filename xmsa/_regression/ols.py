@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._arrays.core import detach, namespace, to_host
+import numpy as np
+
+from .._arrays.core import detach, float_dtype, from_host, is_array, namespace, to_host
 from .._arrays.linalg import matmul
 from .._arrays.types import A, Array, ArrayT
 from .._errors import InputError, MissingValueError, warn
@@ -12,6 +14,7 @@ from .._input.checks import as_array, as_like, as_predictors, require_finite
 from .._input.frames import column_names
 from .._input.missing import Listwise, with_gaps
 from .._input.names import name_of, require_same_rows
+from .._input.stacks import as_partners, is_stack, map_stacks
 from .._input.types import Data, Names, Rows
 from .._messages import Code, Message
 from .._moments.results import Moments
@@ -22,11 +25,15 @@ from .data import on_host, read_sample, spans_constant, warn_if_inaccurate
 from .inference import Regression
 from .solvers.choose import solve, with_gram
 from .solvers.records import Method, Solution, Solver, Specification, TrainingData
+from .solvers.stacks import solve_stack
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LeastSquares(Result[ArrayT]):
     """The solution of ``a @ solution ≈ b``.
+
+    For [stacks](conventions.md#stacks-of-matrices), `solution`, `rank` and `residuals` are arrays that start
+    with their leading dimensions.
 
     Attributes
     ----------
@@ -41,13 +48,14 @@ class LeastSquares(Result[ArrayT]):
     responses : tuple or None
         Those of `b`.
     solver : str or None
-        The method that ran: see `ols`.
+        The method that ran: see `ols`. None if the matrices of a stack needed different ones.
     dropped : integer array or None
-        The positions of the incomplete rows that were left out. There are `n_dropped`.
+        The positions of the incomplete rows that were left out. There are `n_dropped`. For a stack,
+        each is a row of indices: those of the matrix, then that of the row.
     """
 
     solution: ArrayT
-    rank: int
+    rank: int | Any
     residuals: ArrayT
     columns: Names | None
     responses: Names | None
@@ -61,17 +69,27 @@ class LeastSquares(Result[ArrayT]):
 
     def summary(self) -> Summary:
         """The solution as text, which a notebook shows as tables."""
-        p = self.solution.shape[0]
-        solutions = to_host(self.solution).reshape(p, -1).T
-        residuals = to_host(self.residuals).reshape(-1)
-        names = [f"b{j}" for j in range(len(residuals))] if self.solution.ndim == 2 else ["b"]
-        names = [str(name) for name in self.responses or names]
-        tables = [
-            Table("Solution", {"": self.columns or range(p), **dict(zip(names, solutions, strict=True))}),
-            Table("", {"Right-hand side": names, "Residual SS": residuals}),
+        stack = tuple(getattr(self.rank, "shape", ()))
+        p, *sides = self.solution.shape[len(stack) :]
+        names = [
+            str(name) for name in self.responses or ([f"b{j}" for j in range(*sides)] if sides else ["b"])
         ]
+
+        def by_side(values: Array) -> dict[str, Any]:
+            return dict(zip(names, to_host(values).reshape(-1, len(names)).T, strict=True))
+
+        terms: Any = self.columns or range(p)
+        fits = Table("", {"Right-hand side": names, "Residual SS": to_host(self.residuals).reshape(-1)})
+        subject = f"of rank {self.rank}"
+        if stack:
+            matrices = [str(list(index)) for index in np.ndindex(stack)]
+            terms = [f"{matrix} {term}" for matrix in matrices for term in terms]
+            ranks = to_host(self.rank).reshape(-1)
+            fits = Table("Residual SS", {"Matrix": matrices, "Rank": ranks, **by_side(self.residuals)})
+            subject = f"for {len(matrices)} matrices"
+        tables = [Table("Solution", {"": terms, **by_side(self.solution)}), fits]
         gaps = f" ({self.n_dropped} incomplete row(s) dropped)" if self.n_dropped else ""
-        return Summary(f"Least squares on {p} columns, of rank {self.rank}{gaps}", tables)
+        return Summary(f"Least squares on {p} columns, {subject}{gaps}", tables)
 
 
 @on_host
@@ -108,13 +126,62 @@ def _complete(rows: Batch, columns: Names | None) -> Batch:
     )
 
 
+def _as_stacks(a: Any, b: Any) -> tuple[Array, Array, bool]:
+    """`a` and `b` as matrices or stacks, and whether the columns of that `b` stand for vectors."""
+    if not is_stack(a) and np.ndim(a) == 1:
+        a = a[:, None] if is_array(a) else [[value] for value in a]
+    given = b if is_array(b) else as_array(b, "b")
+    are_vectors = given.ndim < 2 or tuple(given.shape) == tuple(np.shape(a)[:-1])
+    a, b = as_partners(a=a, b=given[..., None] if are_vectors and given.ndim else given)
+    if b.shape[-2] != a.shape[-2]:
+        raise InputError(
+            "b",
+            f"b has shape {tuple(given.shape)}, but a has shape {tuple(a.shape)}. Give a vector for each "
+            f"matrix, {tuple(a.shape[:-1])}, or one for all, or matrices of {a.shape[-2]} row(s).",
+        )
+    return a, b, are_vectors
+
+
+def _of_stacks(a: Any, b: Any, solver: Solver, missing: Listwise) -> LeastSquares:
+    names = column_names(a), column_names(b)
+    a, b, are_vectors = _as_stacks(a, b)
+    xp, (n, p), sides = namespace(a), a.shape[-2:], () if are_vectors else (b.shape[-1],)
+    methods: set[Method | None] = set()
+
+    def each(a: Array, b: Array) -> list[Array]:
+        fit = lstsq(a, b[:, 0] if are_vectors else b, solver=solver, missing=missing)
+        methods.add(fit.solver)
+        return [fit.solution, fit.residuals, from_host(fit.rank, a)]
+
+    def together(a: Array, b: Array) -> list[Array]:
+        solution, residuals, certain = solve_stack(a, b)
+        methods.update(["cholesky"] if xp.any(certain) else [])
+        return [solution, residuals, from_host(np.full(a.shape[0], p), a), certain]
+
+    route = together if n >= p and solver in ("auto", "normal") else None
+    solution, residuals, rank = map_stacks(each, {"a": a, "b": b}, [(p, *sides), sides, ()], route)
+    method = methods.pop() if len(methods) == 1 else None
+    dropped = _incomplete(a, b) if missing == "drop" and 0 not in rank.shape else None
+    return LeastSquares(solution, xp.astype(rank, xp.int64), residuals, *names, method, dropped)
+
+
+def _incomplete(a: Array, b: Array) -> Array | None:
+    """The indices of the rows of two stacks that have a NaN, if there are any."""
+    xp = namespace(a)
+    in_a, in_b = (xp.any(xp.isnan(xp.astype(x, float_dtype(x), copy=False)), axis=-1) for x in (a, b))
+    indices = xp.stack(xp.nonzero(in_a | in_b), axis=1)
+    return indices if indices.shape[0] else None
+
+
 def lstsq(a: Data[A], b: Data[A], *, solver: Solver = "auto", missing: Listwise = "raise") -> LeastSquares[A]:
     r"""Minimise the length of ``a @ solution - b``, whatever the shape and rank of `a`.
 
     Parameters
     ----------
-    a : array or data frame (n, p)
-    b : array (n,) or (n, m)
+    a : array (..., n, p) or data frame
+    b : array (..., n) or (..., n, m)
+        Each matrix of a [stack](conventions.md#stacks-of-matrices) is solved by itself. As in PyTorch, `b`
+        holds vectors if it is 1-D or its shape is ``a.shape[:-1]``, and otherwise matrices, which broadcast.
     solver : {"auto", "normal", "qr", "svd"}
         ``"auto"`` takes the normal equations when their condition allows, and an orthogonal factorisation
         otherwise. All solvers refine an ill-conditioned solution, and give the same rank.
@@ -143,6 +210,8 @@ def lstsq(a: Data[A], b: Data[A], *, solver: Solver = "auto", missing: Listwise 
     """
     require_option(solver, "solver", Solver)
     require_option(missing, "missing", Listwise)
+    if is_stack(a) or is_stack(b):
+        return _of_stacks(a, b, solver, missing)
     columns, responses = column_names(a), column_names(b)
     require_same_rows(b, "b", a, "a")
     x = as_predictors(a, "a")

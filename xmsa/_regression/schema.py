@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from .._decomposition.components import PCA
+from .._errors import InputError
 from .._moments.results import ColumnMoments
 from .._results.schema import ARRAY, FLOAT, Record, added, declare, migration
 from .coding import Coding
@@ -21,6 +22,14 @@ from .variables import Variables, moments_of_norms, split_moments
 
 def _arrays(*names: str) -> dict[str, Any]:
     return dict.fromkeys(names, ARRAY)
+
+
+def _of_one_matrix(fit: LeastSquares) -> LeastSquares:
+    if getattr(fit.rank, "ndim", 0):
+        raise InputError(
+            "result", "A file cannot hold the result for a stack. Save its arrays with numpy.savez."
+        )
+    return fit
 
 
 def _declare_model(kind: type[LinearModel], fields: dict[str, Any]) -> None:
@@ -48,6 +57,7 @@ _NAMES = {"columns": tuple | None, "responses": tuple | None}
 declare(
     LeastSquares,
     _arrays("solution", "residuals") | _NAMES | {"rank": int, "solver": str | None, "dropped": ARRAY | None},
+    store=_of_one_matrix,
 )
 declare(
     Coding,

@@ -19,6 +19,7 @@ from .._input.missing import Missing
 from .._input.named import Labels, NamedArray, with_labels
 from .._input.names import column_order
 from .._input.rounding import unjudged
+from .._input.stacks import is_stack, map_stacked_rows
 from .._input.types import Names
 from .._messages import Listed
 from .._options import require_option
@@ -132,7 +133,8 @@ def apply_to_rows(
     NaN. With ``"pairwise"``, a gap takes its column's value in `fill`, and only a row with no value gives
     NaN; without `fill`, `compute` must be element-wise, and the gaps stay.
 
-    A matrix of results carries the row names of a table, and its column names if it `keeps_columns`.
+    `x` may be a stack. A matrix of results carries the row names of a table, and its column names if it
+    `keeps_columns`.
     """
     if missing != "raise":
         require_option(missing, "missing", Missing)
@@ -158,6 +160,8 @@ def apply_to_rows(
         raise InputTypeError(
             name, f"{name} is an iterator, but one table is needed. Pass its batches one at a time."
         )
+    if is_stack(x):
+        return map_stacked_rows(functools.partial(apply, 0), x, name)
     if not is_lazy(x):
         if len(getattr(x, "shape", ())) != 2 or type(x) is np.ndarray:
             return apply(0, x)

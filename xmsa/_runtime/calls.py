@@ -39,6 +39,7 @@ def _naming_the_keyword(error: MissingValueError) -> InputError:
         option=Code("missing", "drop"),
         row=error.row,
         column=error.column,
+        matrix=error.matrix,
     )
 
 

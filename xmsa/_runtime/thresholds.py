@@ -51,6 +51,15 @@ MAPPED_BYTES = 2**29
 #: Summaries that one Dask task adds up. More would make a shallower tree that holds more memory.
 DASK_FAN_IN = 8
 
+# Stacks of matrices
+
+#: Entries of a matrix. On a CPU, a larger one repays a call of its own, which can work in tiles.
+STACKED_MATRIX = 2**17
+#: Entries of the matrices that are taken together: enough to repay the steps, with little memory.
+STACKED_ENTRIES = 2**23
+#: Terms (pairs times columns) of the small tables that a thread measures in one call of a kernel.
+STACKED_TERMS = 2**23
+
 # Maps of rows
 
 #: Entries. Up to here, one step over the whole table beats any tiles.

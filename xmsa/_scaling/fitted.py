@@ -145,7 +145,7 @@ class Scaler(Result[ArrayT]):
 
         Parameters
         ----------
-        x : array, data frame or Dask collection (n, p)
+        x : array (..., n, p), or data frame or Dask collection (n, p)
             Named columns are matched by name. A Dask collection gives a lazy Dask array.
         missing : {"raise", "drop", "pairwise"}, optional
             A NaN is an error, or makes its whole row NaN, or stays in its place. By default, as in the fit.
@@ -163,7 +163,7 @@ class Scaler(Result[ArrayT]):
 
         Parameters
         ----------
-        x : array, data frame or Dask collection (n, p)
+        x : array (..., n, p), or data frame or Dask collection (n, p)
         missing : {"raise", "drop", "pairwise"}, optional
             As for `transform`.
 

@@ -1,5 +1,6 @@
 """Fitting the three scalings, each from a summary of the columns that can be added."""
 
+import functools
 import math
 from collections.abc import Callable
 from numbers import Real
@@ -7,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._arrays.core import detach, from_host, is_tensor, namespace, tracks_gradient, widen
+from .._arrays.core import contiguous, detach, from_host, is_tensor, namespace, tracks_gradient, widen
 from .._arrays.floats import precision_of, quiet_overflow, root
 from .._arrays.types import A, Array
 from .._errors import InputError, InputTypeError
@@ -15,12 +16,23 @@ from .._input.batches import Batch, is_batched, no_values
 from .._input.checks import as_like, as_matrix, require_no_gradient
 from .._input.dask import is_lazy
 from .._input.frames import row_index
+from .._input.host import through_numpy
 from .._input.missing import Missing
 from .._input.named import Labels, with_labels
 from .._input.names import name_of, names_where
+from .._input.stacks import is_stack, map_stack
 from .._input.types import Data, Lazy, Rows
 from .._moments.extremes import Extremes, column_extremes
-from .._moments.floats import EPS, ROUNDING, clearly_vary, diagonal, eps_of, indistinct, unit_for
+from .._moments.floats import (
+    EPS,
+    ROUNDING,
+    clearly_vary,
+    diagonal,
+    eps_of,
+    indistinct,
+    may_have_dead,
+    unit_for,
+)
 from .._moments.results import ColumnMoments
 from .._moments.tables import column_moments
 from .._options import require_option
@@ -243,14 +255,37 @@ def scaler(
         return _FITS[method](x, missing, **params)
 
 
+def _side_by_side(method: Method, params: dict[str, Any], x: Array) -> tuple[Array, Array]:
+    """The scaled stack `x`, as one wide table, and which of its matrices get what they would get alone.
+
+    Columns are scaled by themselves, except that one is dead beside the others of its own matrix.
+    """
+    xp, (count, n, p) = namespace(x), x.shape
+    batch = Batch.of(xp.reshape(xp.permute_dims(x, (1, 0, 2)), (n, count * p)))
+    if method == "efficacy":
+        params = {name: per_column(value, name, p, None) * count for name, value in params.items()}
+    summary = column_moments(batch) if method == "zscore" else column_extremes(batch)
+    fit = _FITS[method](summary, "raise", **params)
+    spreads = xp.reshape(summary._ranges() if isinstance(summary, Extremes) else summary._norms(), (count, p))
+    certain = xp.all(xp.reshape(fit.constant, (count, p)) == (spreads == 0), axis=1) & ~may_have_dead(spreads)
+    scaled = xp.reshape(fit._map(scale_rows, batch.x, summed=False)[0], (n, count, p))
+    return contiguous(xp.permute_dims(scaled, (1, 0, 2))), certain
+
+
 def _scaled(x: Any, method: Method, missing: Missing, **params: Any) -> Any:
+    if is_stack(x):
+        require_option(missing, "missing", Missing)
+        each = functools.partial(_scaled, method=method, missing=missing, **params)
+        route = through_numpy(functools.partial(_side_by_side, method, params))
+        return map_stack(each, {"x": x}, tuple(x.shape[-2:]), route)
     if is_lazy(x):
         return scaler(x, method, missing=missing, **params).transform(x)
     if is_batched(x) or isinstance(x, ColumnMoments):
         raise InputTypeError(
             "x",
             f"{method} needs the rows of x in one table. For batches or Moments, "
-            f"fit scaler(x, {method!r}) and call its transform on each batch.",
+            f"fit scaler(x, {method!r}) and call its transform on each batch. To scale matrices apart, "
+            "stack them into one array.",
         )
     batch = Batch.of(x)
     with quiet_overflow():
@@ -279,8 +314,8 @@ def zscore(x: Data[A] | Lazy, *, correction: float = 1, missing: Missing = "rais
 
     Parameters
     ----------
-    x : array, data frame or Dask collection (n, p)
-        Observations in rows.
+    x : array (..., n, p), or data frame or Dask collection (n, p)
+        Observations in rows. Each matrix of a [stack](conventions.md#stacks-of-matrices) is scaled by itself.
     correction : float, default 1
         The variance divides by ``n - correction``.
     missing : {"raise", "drop", "pairwise"}
@@ -289,7 +324,7 @@ def zscore(x: Data[A] | Lazy, *, correction: float = 1, missing: Missing = "rais
 
     Returns
     -------
-    array (n, p)
+    array (..., n, p)
 
     Notes
     -----
@@ -307,7 +342,7 @@ def zscore(x: Data[A] | Lazy, *, correction: float = 1, missing: Missing = "rais
     >>> xmsa.zscore([[1, 0.1], [3, 0.1], [5, 0.1]]).tolist()
     [[-1.0, 0.0], [0.0, 0.0], [1.0, 0.0]]
     """
-    small = is_tensor(x) and x.numel() <= thresholds.SMALL_TENSOR_ENTRIES
+    small = is_tensor(x) and x.ndim == 2 and x.numel() <= thresholds.SMALL_TENSOR_ENTRIES
     if small and missing == "raise" and tracks_gradient(x):
         _require_correction(correction)
         if (scores := _small_zscores(as_matrix(x, "x"), correction)) is not None:
@@ -322,8 +357,8 @@ def minmax(
 
     Parameters
     ----------
-    x : array, data frame or Dask collection (n, p)
-        Observations in rows.
+    x : array (..., n, p), or data frame or Dask collection (n, p)
+        Observations in rows. Each matrix of a [stack](conventions.md#stacks-of-matrices) is scaled by itself.
     feature_range : (float, float), default (0, 1)
         Where the least and the greatest value go.
     missing : {"raise", "drop", "pairwise"}
@@ -332,7 +367,7 @@ def minmax(
 
     Returns
     -------
-    array (n, p)
+    array (..., n, p)
 
     Notes
     -----
@@ -365,8 +400,8 @@ def efficacy(
 
     Parameters
     ----------
-    x : array, data frame or Dask collection (n, p)
-        Observations in rows.
+    x : array (..., n, p), or data frame or Dask collection (n, p)
+        Observations in rows. Each matrix of a [stack](conventions.md#stacks-of-matrices) is scaled by itself.
     kinds : sequence or mapping, optional
         For each column "max" (larger is better, the default), "min", a number (best at that value) or a
         pair (best inside that interval). The last two score ``100 - 40 distance / largest distance``.
@@ -381,7 +416,7 @@ def efficacy(
 
     Returns
     -------
-    array (n, p)
+    array (..., n, p)
 
     Notes
     -----

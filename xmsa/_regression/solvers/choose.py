@@ -30,7 +30,7 @@ from .refine import refined
 from .wide import solve_wide
 
 #: The estimated relative error above which another pass over the rows is worth its time.
-_TOLERATED = {"float64": 2e-13, "float32": 1e-5}
+TOLERATED = {"float64": 2e-13, "float32": 1e-5}
 
 
 def factorise(data: TrainingData, spec: Specification, *, reusable: bool = False) -> Triangle | QRSummary:
@@ -150,7 +150,7 @@ def _back_substituted(triangle: Triangle, spec: Specification) -> Solution:
 def _needs_refinement(solution: Solution, spec: Specification) -> bool:
     variables, error = solution.variables, solution.error
     # A penalty moves the answer far more than such errors do.
-    tolerated = (_TOLERATED if spec.alpha is None else TRUSTED)[variables.precision]
+    tolerated = (TOLERATED if spec.alpha is None else TRUSTED)[variables.precision]
     if max(error, solution.rss_error) > tolerated:
         return True
     if spec.intercept:

@@ -29,17 +29,17 @@ def _split(a: Array, size: Array, spare_bits: int) -> tuple[Array, Array]:
     return high, a - high
 
 
-def _split_sums(x: Array, y: Array, weights: Array | None, intercepts: Array, slopes: Array) -> Sums:
-    """`residual_sums` of one tile, as a leading and a trailing part, by Ozaki's splitting.
+def split_sums(x: Array, y: Array, weights: Array | None, intercepts: Array, slopes: Array) -> Sums:
+    """`residual_sums` of one tile or a stack of them, as a leading and a trailing part, by Ozaki's splitting.
 
     The leading parts of two factors have so few bits that their matrix product is exact in any order of
     summation. Only the products of the trailing parts are rounded, and they are over 100,000 times smaller.
     """
     xp = namespace(x)
-    spare_bits = max(1, (digits(x) - math.ceil(math.log2(max(x.shape)))) // 2) + 2
-    size = xp.max(xp.abs(x), axis=0)
+    spare_bits = max(1, (digits(x) - math.ceil(math.log2(max(x.shape[-2:])))) // 2) + 2
+    size = xp.max(xp.abs(x), axis=-2, keepdims=True)
     x_high, x_low = _split(x, size, digits(x) + 2 - spare_bits)
-    slope_size = matmul(size[None, :], xp.abs(slopes)) / zero_as_one(size)[:, None]
+    slope_size = matmul(size, xp.abs(slopes)) / xp.matrix_transpose(zero_as_one(size))
     slopes_high, slopes_low = _split(slopes, slope_size, spare_bits)
 
     residual, lost = two_sum(y, -intercepts)
@@ -51,19 +51,18 @@ def _split_sums(x: Array, y: Array, weights: Array | None, intercepts: Array, sl
     weighted, low = (
         (residual, low) if weights is None else multiply(DoubleWord(residual, low), weights[:, None])
     )
-    high, middle = _split(weighted, xp.sum(xp.abs(weighted), axis=0), spare_bits)
+    high, middle = _split(weighted, xp.sum(xp.abs(weighted), axis=-2, keepdims=True), spare_bits)
     low = middle + low
-    leading = xp.concat([matmul(x_high.T, high), xp.sum(high, axis=0, keepdims=True)])
-    trailing = xp.concat(
-        [matmul(x_high.T, low) + matmul(x_low.T, weighted), xp.sum(low, axis=0, keepdims=True)]
-    )
-    return leading, trailing, xp.sum(weighted * residual, axis=0)
+    x_high, x_low = xp.matrix_transpose(x_high), xp.matrix_transpose(x_low)
+    leading = matmul(x_high, high), xp.sum(high, axis=-2, keepdims=True)
+    trailing = matmul(x_high, low) + matmul(x_low, weighted), xp.sum(low, axis=-2, keepdims=True)
+    return xp.concat(leading, axis=-2), xp.concat(trailing, axis=-2), xp.sum(weighted * residual, axis=-2)
 
 
 def _plain_sums(
     x: Array, y: Array, weights: Array | None, shift: Array, intercepts: Array, slopes: Array
 ) -> Sums:
-    """`_split_sums` for float32 data, to which float64 gives digits enough, even to shift afterwards."""
+    """`split_sums` for float32 data, to which float64 gives digits enough, even to shift afterwards."""
     xp = namespace(x)
     residual = y - (intercepts - matmul(shift, slopes)) - matmul(x, slopes)
     weighted = residual if weights is None else weights[:, None] * residual
@@ -101,7 +100,7 @@ def residual_sums(
             return kernels.residual_sums(x[rows], y[rows], w, shift, intercepts, slopes)
         if is_single:
             return _plain_sums(widen(x[rows, :]), widen(y[rows, :]), w, shift, intercepts, slopes)
-        return _split_sums(widen(x[rows, :]) - shift, widen(y[rows, :]), w, intercepts, slopes)
+        return split_sums(widen(x[rows, :]) - shift, widen(y[rows, :]), w, intercepts, slopes)
 
     height = (
         tile_size(x) // p if kernels else min(tile_size(x, 4 if is_single else 16) // p, _MOST_SPLIT_ROWS)
