@@ -10,6 +10,7 @@ from .. import moments, pca, ridge, scaler
 from .._arrays.columns import columnwise
 from .._arrays.core import from_host, is_array
 from .._arrays.floats import quiet_overflow
+from .._decomposition.n_components import Request
 from .._errors import InputError, InputTypeError
 from .._input.checks import as_like, as_matrix
 from .._moments.shrinkage import Shrinkage, checked_shrinkage, moments_and_intensity, shrunk_moments
@@ -104,7 +105,7 @@ class PCA(Components):
     """
 
     def __init__(
-        self, n_components: float | str | None = None, *, standardize: bool = False, whiten: bool = False
+        self, n_components: Request = None, *, standardize: bool = False, whiten: bool = False
     ) -> None:
         super().__init__()
         self.n_components = n_components
@@ -159,7 +160,7 @@ class Whiten(Components):
 
     def __init__(
         self,
-        n_components: float | str | None = None,
+        n_components: Request = None,
         *,
         method: Literal["zca", "pca"] = "zca",
         standardize: bool = False,
