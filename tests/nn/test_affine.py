@@ -107,6 +107,8 @@ def test_misuse_is_explained():
             Affine(fit)
     with pytest.raises(ValueError, match="means are unknown"):
         Affine(xmsa.pca(xmsa.Moments.from_matrix(np.cov(x.T))))
+    with pytest.raises(ValueError, match="stack of matrices"):
+        Affine(xmsa.lstsq(x.reshape(2, 30, 6), y[:30, 0]))
     with pytest.raises(RuntimeError, match="has no inverse"):
         Affine(xmsa.ols(x, y)).inverse(torch.tensor(y))
     with pytest.raises(RuntimeError, match="Affine is not fitted"):

@@ -116,6 +116,14 @@ def test_ledoit_wolf_of_any_shape(seed):
         assert_close(z, reference(x, "ledoit-wolf")[0])
 
 
+def test_stacks_that_are_empty_or_of_other_dtypes():
+    x = torch.tensor(table(2, 9, 3)).mul(4).round()
+    assert nn.whiten(x[:0], batch_dims=1).shape == (0, 9, 3)
+    wanted = nn.whiten(x, batch_dims=1)
+    torch.testing.assert_close(nn.whiten(x.int(), batch_dims=1), wanted)
+    torch.testing.assert_close(nn.whiten(x.bfloat16(), batch_dims=1), wanted.float())
+
+
 def test_two_rows_get_no_shrinkage():
     x = torch.tensor(table(2, 5))
     assert_close(nn.whiten(x, shrinkage="ledoit-wolf"), nn.whiten(x), 1e-6)
@@ -160,7 +168,7 @@ def test_misuse_is_explained():
     with pytest.raises(ValueError, match="batch_dims must be a whole number from 0 to 2"):
         nn.whiten(x, batch_dims=3)
     x[1, 2, 5, 0] = torch.nan
-    with pytest.raises(ValueError, match=r"x\[1, 2\]: .*row 5, column 0"):
+    with pytest.raises(ValueError, match=r"matrix \[1, 2\] .*row 5, column 0.*the value\.$"):
         nn.whiten(x, batch_dims=2)
     with pytest.raises(ValueError, match=r"x has NaN .*row 45, column 0"):
         nn.Whiten(shrinkage="ledoit-wolf").fit(x)

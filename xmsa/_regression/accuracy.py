@@ -3,7 +3,9 @@
 import math
 from typing import Any
 
-from .._arrays.core import detach, float_dtype, from_host, is_array, namespace, widest_float
+import numpy as np
+
+from .._arrays.core import detach, float_dtype, from_host, is_array, is_unplaced, namespace, widest_float
 from .._arrays.floats import quiet_overflow
 from .._arrays.types import A, Array
 from .._errors import InputError
@@ -48,6 +50,8 @@ def relative_l1_error(y_true: Data[A], y_pred: Data[A]) -> A:
     if has_several and (order := order_beside(y_pred, y_true)):
         table: Any = y_pred if is_array(y_pred) else as_frame(y_pred)
         y_pred = table[:, order]
+    if not is_unplaced(y_pred) and isinstance(y_true, np.ndarray):
+        y_true = as_like(y_true, "y_true", y_pred, "y_pred")
     if is_array(y_pred) and not is_array(y_true):
         predicted = as_array(y_pred, "y_pred")
         true = from_host(as_array(y_true, "y_true"), predicted)

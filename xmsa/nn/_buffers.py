@@ -101,6 +101,8 @@ def of_pls_scores(fit: PLS) -> Buffers:
 
 
 def of_solution(fit: LeastSquares) -> Buffers:
+    if not isinstance(fit.rank, int):
+        raise InputError("result", "result solves a stack of matrices. Pass the solution of a single one.")
     weight = fit.solution
     mean = from_host(np.zeros(weight.shape[0]), weight)
     return {"dtype": precision_of(weight), "mean": mean, "weight": weight}

@@ -4,7 +4,6 @@ import functools
 import math
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,12 +11,13 @@ from .. import moments, pca
 from .._arrays.collectives import gathered, rank_in
 from .._arrays.core import namespace
 from .._errors import InputError
-from .._input.checks import as_array, as_matrix
+from .._input.checks import as_matrix, require_finite
+from .._input.stacks import is_stack, map_stack
 from .._moments.ranks import moments_of_all
 from .._moments.shrinkage import Shrinkage, checked_shrinkage, intensity_of_rows, shrunk_moments
 from .._options import require_count, require_flag
 from .._runtime.calls import refuse_tracing
-from ._zca import whiten_if_clear
+from ._zca import suits_zca, zca
 
 
 def _by_components(rows: Any, standardize: bool, shrinkage: Shrinkage, group: Any) -> Any:
@@ -39,29 +39,31 @@ def _by_components(rows: Any, standardize: bool, shrinkage: Shrinkage, group: An
     return fit.transform(torch.cat([rows, rows.new_zeros(1, rows.shape[1])]))[:0]
 
 
-def _whiten(rows: Any, standardize: bool, shrinkage: Shrinkage, group: Any) -> Any:
-    """Each matrix of `rows` (..., n, p), whitened by itself."""
-    if group is None and (whitened := whiten_if_clear(rows, standardize, shrinkage)) is not None:
-        return whitened
-    if rows.ndim <= 2:
+def _of_matrix(rows: Any, standardize: bool, shrinkage: Shrinkage) -> Any:
+    rows = as_matrix(rows, "x")
+    if suits_zca(rows, shrinkage):
+        whitened, clear = zca(rows, standardize, shrinkage)
+        if clear[0]:
+            return whitened
+    require_finite(rows, "x")  # The error of pca would advise an option that is not offered here.
+    return _by_components(rows, standardize, shrinkage, None)
+
+
+def _of_stack(stack: Any, standardize: bool, shrinkage: Shrinkage) -> Any:
+    options: dict[str, Any] = {"standardize": standardize, "shrinkage": shrinkage}
+    route = functools.partial(zca, **options) if suits_zca(stack, shrinkage) else None
+    return map_stack(functools.partial(_of_matrix, **options), {"x": stack}, tuple(stack.shape[-2:]), route)
+
+
+def _across_ranks(rows: Tensor, standardize: bool, shrinkage: Shrinkage, group: Any) -> Tensor:
+    if not is_stack(rows):
         return _by_components(rows, standardize, shrinkage, group)
-    xp, parts = namespace(rows), []
-    matrices = xp.unstack(xp.reshape(rows, (math.prod(rows.shape[:-2]), *rows.shape[-2:])))
-    for index, matrix in zip(np.ndindex(*rows.shape[:-2]), matrices, strict=True):
-        try:
-            parts.append(_whiten(matrix, standardize, shrinkage, group))
-        except InputError as error:
-            place = {"index": list(index), "row": error.row, "column": error.column}
-            raise InputError("x", "In {argument}{index}: {cause}", cause=error.message, **place) from None
-    return xp.stack(parts)
-
-
-def _require_same_stack(shape: tuple[int, ...], group: Any) -> None:
-    """Each matrix takes an exchange, for which a rank with more of them would wait."""
     rank_in(group)
-    shapes = gathered(shape, group)
-    if len(set(shapes)) > 1 or 0 in shape:
+    # Each matrix takes an exchange, for which a rank with more of them would wait.
+    shapes = gathered(tuple(rows.shape[:-2]), group)
+    if len(set(shapes)) > 1 or 0 in shapes[0]:
         raise InputError("x", f"The ranks' batch dimensions are {shapes}. Make them equal, and not empty.")
+    return torch.stack([_by_components(each, standardize, shrinkage, group) for each in rows.flatten(0, -3)])
 
 
 @torch.compiler.disable
@@ -119,15 +121,16 @@ def whiten(
     True
     """
     refuse_tracing("nn.whiten", x)
-    options = require_flag(standardize, "standardize"), checked_shrinkage(shrinkage), group
-    if group is None:  # In a group, each rank's faults are told to all.
-        x = as_array(x, "x")
-        x = x if x.ndim > 1 else as_matrix(x, "x")
-    xp, shape = namespace(x), tuple(x.shape)
-    stack = shape[: require_count(batch_dims, "batch_dims", 0, max(x.ndim - 2, 0))]
-    if group is not None and stack:
-        _require_same_stack(stack, group)
-    if x.ndim <= 2:
-        return _whiten(x, *options)
-    rows = xp.reshape(x, (*stack, math.prod(shape[len(stack) : -1]), shape[-1]))
-    return xp.reshape(_whiten(rows, *options), shape)
+    options = require_flag(standardize, "standardize"), checked_shrinkage(shrinkage)
+    stacked = is_stack(x)
+    batch_dims = require_count(batch_dims, "batch_dims", 0, x.ndim - 2 if stacked else 0)
+    rows = x
+    if stacked:
+        rows = namespace(x).reshape(
+            x, (*x.shape[:batch_dims], math.prod(x.shape[batch_dims:-1]), x.shape[-1])
+        )
+    if group is not None:
+        whitened = _across_ranks(rows, *options, group)
+    else:
+        whitened = _of_stack(rows, *options) if batch_dims else _of_matrix(rows, *options)
+    return namespace(x).reshape(whitened, x.shape) if stacked else whitened

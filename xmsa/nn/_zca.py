@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._arrays.core import on_cpu, to_host, tracks_gradient, widest_float
+from .._arrays.core import float_dtype, on_cpu, to_host, tracks_gradient, widest_float
 from .._arrays.floats import precision_of
 from .._arrays.linalg import identity
 from .._moments.floats import safe_range
@@ -27,21 +27,20 @@ def _centred(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return mean, d, d.mT @ d / (d.shape[-2] - 1)
 
 
-def _are_clear(variances: Tensor, mean: Tensor, rows: Tensor) -> bool:
-    """Whether all `variances`, of the columns or the components of `rows`, stand well above rounding."""
+def _are_clear(variances: Tensor, mean: Tensor, rows: Tensor) -> np.ndarray:
+    """For each matrix, whether all `variances`, of its columns or components, stand well above rounding."""
     (n, p), precision = rows.shape[-2:], precision_of(rows)
     values = to_host(variances).reshape(-1, p)
     smallest, largest = values.min(axis=1), values.max(axis=1)
     least = safe_range(torch, rows.dtype)[0]
-    if not np.all(smallest > np.maximum(_WELL_CONDITIONED * largest, least**2)):
-        return False
+    clear = smallest > np.maximum(_WELL_CONDITIONED * largest, least**2)
     size = np.abs(to_host(mean)).reshape(-1, p).max(axis=1)
-    allowed = np.sqrt(smallest / (16 * p)) / np.hypot(np.sqrt(largest), size)  # As a share of a stored value.
-    doubtful = np.flatnonzero(allowed <= coarsest_error(precision))
-    if not len(doubtful):
-        return True
-    samples = to_host(rows.detach()[..., :: -(-n // 8), :].double()).reshape(len(values), -1, p)
-    return all(storage_error(samples[i], precision) < allowed[i] for i in doubtful)
+    # The error, as a share of a stored value, that could hide the weakest direction.
+    hiding = np.sqrt(np.abs(smallest) / (16 * p)) / np.hypot(np.sqrt(largest), size)
+    if doubtful := np.flatnonzero(clear & (hiding <= coarsest_error(precision))).tolist():
+        samples = to_host(rows.detach()[..., :: -(-n // 8), :].double()).reshape(len(values), -1, p)
+        clear[doubtful] = [storage_error(samples[i], precision) < hiding[i] for i in doubtful]
+    return clear
 
 
 def _inverse_root(cov: Tensor, spreads: Tensor, vectors: Tensor) -> Tensor:
@@ -79,7 +78,7 @@ class _ZCA(torch.autograd.Function):
         return (gradient - gradient.mean(dim=-2, keepdim=True)).to(rows.dtype), None, None, None
 
 
-def _suits(rows: Any, shrinkage: Shrinkage) -> bool:
+def suits_zca(rows: Any, shrinkage: Shrinkage) -> bool:
     """Whether `rows` are small tensors that can have full rank, of which only backward passes are wanted."""
     if type(rows) is not Tensor or torch._C._are_functorch_transforms_active():
         return False
@@ -89,20 +88,22 @@ def _suits(rows: Any, shrinkage: Shrinkage) -> bool:
     return small and placed and torch.autograd.forward_ad.unpack_dual(rows).tangent is None
 
 
-def whiten_if_clear(rows: Any, standardize: bool, shrinkage: Shrinkage) -> Tensor | None:
-    """Each matrix of `rows` (..., n, p) whitened, or None if any of them needs the care that `pca` takes."""
-    if not _suits(rows, shrinkage):
-        return None
+def zca(rows: Tensor, standardize: bool, shrinkage: Shrinkage) -> tuple[Tensor, np.ndarray]:
+    """A matrix or a stack whitened, and a flag for each matrix: False if it needs the care that `pca` takes.
+
+    The first is of no use unless all flags are True.
+    """
+    rows = rows.to(float_dtype(rows))
     plain = not (standardize or shrinkage)
     mean, d, cov = _centred(rows.detach() if plain else rows)
     variances = cov.diagonal(dim1=-2, dim2=-1)
     least, most = safe_range(torch, rows.dtype)
-    largest = to_host(variances).max(axis=-1)
-    if not np.all((least**2 < largest) & (largest < most**2)):
-        return None
+    largest = to_host(variances).max(axis=-1).reshape(-1)
+    if not (clear := (least**2 < largest) & (largest < most**2)).all():
+        return rows, clear
     if standardize:
-        if not _are_clear(variances, mean, rows):
-            return None
+        if not (clear := _are_clear(variances, mean, rows)).all():
+            return rows, clear
         std = variances.sqrt().unsqueeze(-2)
         mean, d, cov = mean / std, d / std, cov / std / std.mT
     if isinstance(shrinkage, str):
@@ -112,8 +113,8 @@ def whiten_if_clear(rows: Any, standardize: bool, shrinkage: Shrinkage) -> Tenso
     elif shrinkage:
         cov = shrunk(cov, shrinkage)
     values, vectors = torch.linalg.eigh(cov.detach())
-    if not _are_clear(values, mean, rows):
-        return None
+    if not (clear := _are_clear(values, mean, rows)).all():
+        return rows, clear
     if plain:
-        return _ZCA.apply(rows, d, values.sqrt(), vectors)
-    return (d @ _inverse_root(cov, values.sqrt(), vectors)).to(rows.dtype)
+        return _ZCA.apply(rows, d, values.sqrt(), vectors), clear
+    return (d @ _inverse_root(cov, values.sqrt(), vectors)).to(rows.dtype), clear
