@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from .._arrays.core import detach, float_dtype, from_host, is_array, is_unplaced, namespace, widest_float
 from .._arrays.floats import quiet_overflow
 from .._arrays.types import A, Array
@@ -50,9 +48,7 @@ def relative_l1_error(y_true: Data[A], y_pred: Data[A]) -> A:
     if has_several and (order := order_beside(y_pred, y_true)):
         table: Any = y_pred if is_array(y_pred) else as_frame(y_pred)
         y_pred = table[:, order]
-    if not is_unplaced(y_pred) and isinstance(y_true, np.ndarray):
-        y_true = as_like(y_true, "y_true", y_pred, "y_pred")
-    if is_array(y_pred) and not is_array(y_true):
+    if (is_array(y_pred) and not is_array(y_true)) or (is_unplaced(y_true) and not is_unplaced(y_pred)):
         predicted = as_array(y_pred, "y_pred")
         true = from_host(as_array(y_true, "y_true"), predicted)
         dtype = float_dtype(predicted)

@@ -93,7 +93,8 @@ def zca(rows: Tensor, standardize: bool, shrinkage: Shrinkage) -> tuple[Tensor, 
 
     The first is of no use unless all flags are True.
     """
-    rows = rows.to(float_dtype(rows))
+    if rows.dtype not in (torch.float32, torch.float64):
+        rows = rows.to(float_dtype(rows))
     plain = not (standardize or shrinkage)
     mean, d, cov = _centred(rows.detach() if plain else rows)
     variances = cov.diagonal(dim1=-2, dim2=-1)
