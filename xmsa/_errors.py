@@ -87,6 +87,16 @@ class StatisticalWarning(_WithFields, UserWarning):
         super().__init__(argument, template, **values)
 
 
+def on_rank(error: Exception, rank: int) -> Exception:
+    """The `error` of one rank of a process group, for the others to raise. It can always be pickled."""
+    if isinstance(error, InputError | InputTypeError):
+        place = {"row": error.row, "column": error.column}
+        return type(error)(error.argument, "On rank {rank}: {cause}", rank=rank, cause=str(error), **place)
+    if isinstance(error, MemoryError):
+        return MemoryError(f"On rank {rank}: {error}")
+    return RuntimeError(f"On rank {rank}: {type(error).__name__}: {error}")
+
+
 def in_package(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(_PACKAGE)
 

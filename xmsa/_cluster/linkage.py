@@ -24,6 +24,7 @@ from .._messages import Code
 from .._options import require_option
 from .._runtime.kernels import job
 from .._runtime.progress import progress
+from .._runtime.ranks import agreed
 from .._runtime.tiles import holding_tile_size
 from .assembly import assemble
 from .drivers.rounds import Merges
@@ -122,7 +123,7 @@ def build_tree(
     with quiet_overflow(), job(*kernel_saving(space, rule)):
         space, first_row, size, copies = _distinct(space, method, size)
         space, room = within_memory(space, x, n, memory_limit)
-        plan = planner(space, rule, ceiling * ceiling if rule.geometric else ceiling, room)
+        plan = agreed(planner(space, rule, ceiling * ceiling if rule.geometric else ceiling, room))
         with holding_tile_size(space.tile_size), progress("linkage", space.n - 1, "merges"):
             stages = {"equal rows": copies} | follow_plan(plan, space, first_row, size)
         rounds = [merges for stage in stages.values() for merges in stage]

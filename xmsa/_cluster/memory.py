@@ -14,6 +14,7 @@ from .._input.frames import as_frame
 from .._messages import Code, Message
 from .._runtime import thresholds
 from .._runtime.memory import format_bytes, free_memory
+from .._runtime.ranks import of_each, ranks_on_host
 from .._runtime.threads import thread_count
 
 GRACE = 2**20  # Bytes that are never refused.
@@ -26,11 +27,16 @@ _LEAST_TILE = 2**12  # Entries.
 _FAST_TILES = 2**23  # Bytes of tiles for each thread, below which it slows down.
 
 
+def _default_limit(like: Array) -> float:
+    sharers = 1 if is_array(like) and not on_cpu(like) else ranks_on_host()
+    return _FREE_SHARE * free_memory(like) / sharers
+
+
 def _allowance(n: int, least: float, limit: float | None, like: Array) -> float | None:
     """The bytes that a run on `n` rows may use, if they are at `least` what it needs. None if it is small."""
     if limit is None and least + 16 * n * n < thresholds.ALWAYS_FITS:
         return None
-    room = _FREE_SHARE * free_memory(like) if limit is None else limit
+    room = _default_limit(like) if limit is None else limit
     if least > room + GRACE:
         has = "{room} is free" if limit is None else "{option} is {room}"
         raise MemoryError(
@@ -65,11 +71,8 @@ def _copied_values(points: Points, x: Any) -> int:
     return math.prod(points.x.shape) * sum([not shared, points.remainder is not None])
 
 
-def within_memory(space: Space, x: Any, rows: int, limit: float | None) -> tuple[Space, float]:
-    """`space` with tiles that fit in `limit`, and the bytes that are then left for a matrix.
-
-    The space stands for the table `x`, whose number of `rows` counts the repeated ones too.
-    """
+def _sizes(space: Space, x: Any, rows: int, limit: float | None) -> tuple[int, int, float]:
+    """The entries in a tile and in a block, and the bytes for a matrix."""
     n = space.n
     p = 0
     held = rows * _PER_ROW
@@ -77,7 +80,7 @@ def within_memory(space: Space, x: Any, rows: int, limit: float | None) -> tuple
         p = space.x.shape[1]
         held += _PER_VALUE * n * p + 8 * _copied_values(space, x)
     if (allowance := _allowance(rows, held + n * _LEAST_TILES, limit, space.like)) is None:
-        return space, thresholds.ALWAYS_FITS
+        return space.tile_size, space.block_size, thresholds.ALWAYS_FITS
 
     spare = allowance - held
     threads = thread_count() if on_cpu(space.like) and n * n > space.tile_size else 1
@@ -92,5 +95,16 @@ def within_memory(space: Space, x: Any, rows: int, limit: float | None) -> tuple
     block = min(block_size, 64 * math.sqrt(max(spare, 0) / 8)) if p else block_size
     room = spare - 8 * threads * (_TILES * min(tile_size, n * n) + _BLOCKS * min(block, n * n))
     if not on_cpu(space.like):  # The host must be able to take a matrix over.
-        room = min(room, _FREE_SHARE * free_memory(np.empty(0)))
-    return replace(space, tile_size=tile_size, block_size=block_size), room
+        room = min(room, _default_limit(np.empty(0)))
+    return tile_size, block_size, room
+
+
+def within_memory(space: Space, x: Any, rows: int, limit: float | None) -> tuple[Space, float]:
+    """`space` with tiles that fit in `limit` on every rank, and the bytes that are then left for a matrix.
+
+    The space stands for the table `x`, whose number of `rows` counts the repeated ones too.
+    """
+    tile_size, block_size, room = map(min, zip(*of_each(_sizes(space, x, rows, limit)), strict=True))
+    if (tile_size, block_size) != (space.tile_size, space.block_size):
+        space = replace(space, tile_size=tile_size, block_size=block_size)
+    return space, room

@@ -1,12 +1,14 @@
 """Following a plan: each driver in turn, until the next one would be faster."""
 
 import collections
+import contextlib
 from typing import Any
 
 from .._arrays.core import on_cpu
 from .._arrays.types import Array
 from .._distance.spaces import Points, Space
 from .._runtime import thresholds
+from .._runtime.ranks import alone, of_each
 from .drivers.boruvka import spanning_edges
 from .drivers.rounds import Merges, merge_in_rounds
 from .drivers.sequential import merge_in_order
@@ -37,7 +39,7 @@ class _Handover:
     def ends_searches(self, source: DistanceSource, merges: int) -> bool:
         plan, space = self.plan, source.space
         clusters = source.live.shape[0]
-        share = source.measured / space.n**2  # Of all the distances.
+        share = sum(of_each(source.measured)) / space.n**2  # Of all the distances.
         source.measured = 0
         # Windows would make so many merges for as much measuring. A GPU measures faster than that.
         by_windows = share * clusters / thresholds.WINDOW_ROWS_PER_MERGE if on_cpu(space.like) else 0
@@ -72,21 +74,27 @@ class _Handover:
         return self.wants_matrix(matrix) or not self.suits_matrix_rounds(matrix)
 
 
+def _merge_on_tree(indexed: Indexed) -> dict[str, list[Merges]]:
+    made: dict[str, list[Merges]] = collections.defaultdict(list)
+    with contextlib.ExitStack() as until_the_end:
+        while indexed.live.shape[0] > 1:
+            indexed.compact()
+            if indexed.chains:
+                until_the_end.enter_context(alone())  # Each rank follows them with its own rounding.
+                made["chains on k-d tree"].append(indexed.merge_in_chains())
+            else:
+                made["rounds on k-d tree"] += merge_in_rounds(indexed, Indexed.ends_rounds)
+    return made
+
+
 def follow_plan(plan: Plan, space: Space, first_row: Array, size: Array) -> dict[str, list[Merges]]:
     """The merges between first rows, in the space's own units, under the name of what made them."""
     if "boruvka" in plan.drivers:
         edges = spanning_edges(space, plan)
         return {f"boruvka on {plan.source}": [(first_row[i], first_row[j], d) for i, j, d in edges]}
-    made: dict[str, list[Merges]] = collections.defaultdict(list)
     if plan.source == Indexed.name and isinstance(space, Points):
-        indexed = Indexed(space, plan, first_row, size)
-        while indexed.live.shape[0] > 1:
-            indexed.compact()
-            if indexed.chains:
-                made["chains on k-d tree"].append(indexed.merge_in_chains())
-            else:
-                made["rounds on k-d tree"] += merge_in_rounds(indexed, Indexed.ends_rounds)
-        return made
+        return _merge_on_tree(Indexed(space, plan, first_row, size))
+    made: dict[str, list[Merges]] = collections.defaultdict(list)
     source: DistanceSource = _SOURCES[plan.source](space, plan, first_row, size)
     handover = _Handover(plan)
     if "rounds" in plan.drivers:

@@ -89,15 +89,14 @@ class PreparedSearch:
                 d = measured(space, rows, found, x.shape[0])
             return Shortlist(found, scaled_by(d, space.factors), self._floor(floor))
 
-        rows = positions(x.shape[0], x)
         if isinstance(wanted, Within) and not wanted.has_room(x.shape[0] * self.y.shape[0]):
-            require_room(whole(), rows, x.shape[0], wanted)
+            require_room(whole(), positions(x.shape[0], x), x.shape[0], wanted)
         if self._suits_tree(x):
             self.tree = self.tree or QueryTree(
                 contiguous(widen(self.y)), None, root=self.metric == "euclidean"
             )
             rows = by_tree(self.tree, contiguous(widen(x)), None, wanted, ())
         else:
-            rows = by_screen(shortlist, rows, self.y.shape[0], wanted, ())
+            rows = by_screen(shortlist, wanted.rows, self.y.shape[0], wanted, ())
         if rows.shape[0]:
             by_tiles(whole(), rows, x.shape[0], wanted)

@@ -7,7 +7,7 @@ import sys
 from typing import Any, NamedTuple
 
 from .._arrays.core import is_tensor, map_arrays, tracks_gradient
-from .._errors import InputError, InputTypeError
+from .._errors import InputError, InputTypeError, on_rank
 from .results import Moments
 from .tables import moments
 
@@ -48,9 +48,7 @@ def moments_of_all(rows: Any, group: Any) -> Moments:
     try:
         own = rows if has_no_rows(rows) else moments(rows)
     except (InputError, InputTypeError) as error:
-        own = type(error)(
-            "x", "On rank {rank}: {cause}", rank=rank, cause=error.message, row=error.row, column=error.column
-        )
+        own = on_rank(error, rank)
     return sum_over_ranks(own, group)
 
 

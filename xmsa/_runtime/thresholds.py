@@ -29,6 +29,15 @@ THREADED_ENTRIES = 2**19
 #: Columns. Within this range BLAS wakes its threads for a p x p problem, but gains nothing from them.
 BLAS_WAKES, BLAS_GAINS = 24, 320
 
+# Ranks of a process group
+
+#: Runs of a search's rows that each rank gets at the least, so that the ranks finish together...
+RUNS_PER_RANK = 16
+#: ...and the most rows in a run. So many neighbours share all the work that neighbours can.
+LONGEST_DEALT_RUN = 256
+#: Entries of a table that are sent at a time. They may need a copy on the device that sends them.
+SENT_ENTRIES = 2**24
+
 # Memory and progress
 
 #: Bytes. Up to here, an allocation needs no look at the free memory, which takes longer than a small call.

@@ -15,6 +15,7 @@ from ..._distance.search.ties import TIE_MARGIN, tie_keys
 from ..._distance.spaces import Space
 from ..._runtime import thresholds
 from ..._runtime.progress import advance
+from ..._runtime.ranks import has_company, joined, split, write_rows
 from ..._runtime.threads import joined_map, parallel_map
 from ..plan import Plan
 
@@ -88,8 +89,11 @@ class _Forest:
         self.edges = Edges(self.component[:0], self.component[:0], self.floor[:0])
         self.best = filled(space.n, plan.ceiling, space.like)  # The shortest known edge of each component.
 
+    def _keys(self, i: Array, j: Array) -> tuple[Array]:
+        return (tie_keys(self.space.paired(i, j)),)
+
     def _add(self, i: Array, j: Array) -> None:
-        new = Edges(i, j, tie_keys(self.space.paired(i, j)))
+        new = Edges(i, j, *split(self._keys, i, j))
         reduce_into(self.best, self.component[i], new.key, "minimum")
         self.edges = self.edges.plus(new)
 
@@ -199,7 +203,9 @@ class _IndexedForest:
             i = i[component[i] != component[neighbour[i]]]
             return i, neighbour[i], distance[i]
 
-        parallel_map(search, self.pieces, best)
+        write_rows(search, self.pieces, neighbour, distance)
+        if has_company():
+            best = joined(best[None, :])[0].min(axis=0)
         edges = Edges(*joined_map(shortest, self.pieces, best))
         group = component[edges.i]
         if (counts := np.bincount(group)).max(initial=0) <= 1:

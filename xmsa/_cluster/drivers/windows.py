@@ -15,6 +15,7 @@ from ..._arrays.indexing import put
 from ..._distance.search.ties import tie_keys
 from ..._runtime import thresholds
 from ..._runtime.progress import advance
+from ..._runtime.ranks import agreed
 from ..lance_williams import Rule, shares
 from ..sources.streamed import Streamed
 from .chains import GONE, follow_chains
@@ -66,7 +67,7 @@ def merge_in_windows(source: Streamed) -> Iterator[Merges]:
     paid = False
     while (m := len(live)) > 1 and (paid or m > plan.matrix_clusters):
         window = np.argsort(priority, stable=True)[: max(2, min(height, plan.window_entries // m))]
-        state, merges, blocked, distance = _follow(source, window, size)
+        state, merges, blocked, distance = agreed(_follow(source, window, size))
         key[window] = state.key[window]
         a, b = first_row[live[state.pairs[:merges].T]]
         advance(merges)

@@ -9,7 +9,8 @@ from ..._arrays.indexing import empty, positions, put, put_entries, spans
 from ..._arrays.types import Array
 from ..._distance.search.ties import first_minimum
 from ..._distance.spaces import Space
-from ..._runtime.threads import joined_map, parallel_map
+from ..._runtime.ranks import split, write_rows
+from ..._runtime.threads import joined_map
 from ..lance_williams import divisor, shares
 from ..plan import Plan, SourceName
 
@@ -58,7 +59,7 @@ class DistanceSource:
         def write(block: slice) -> None:
             out[block, :] = rows_of(slots[block])
 
-        parallel_map(write, spans(slots.shape[0], step), out)
+        write_rows(write, spans(slots.shape[0], step), out)
         return out
 
     def matrix(self) -> Array:
@@ -67,6 +68,10 @@ class DistanceSource:
 
     def nearest(self, slots: Array) -> tuple[Array, Array]:
         """The nearest other cluster to each of `slots`, by the tie rule, and its distance."""
+        return split(self._nearest_of_all, slots)
+
+    def _nearest_of_all(self, slots: Array) -> tuple[Array, Array]:
+        """`nearest`, by measuring every live cluster."""
         rows_of = self._measurer()
         own = self.xp.searchsorted(self.live, slots)
 

@@ -10,6 +10,7 @@ from ..._distance.pairwise import Targets, paired
 from ..._distance.search.screen import Query, Screen
 from ..._distance.spaces import Points
 from ..._runtime.loading import cached_property
+from ..._runtime.ranks import agreed
 from ..._runtime.threads import parallel_map
 from ..lance_williams import divisor, pooled_spread
 from ..plan import Plan
@@ -40,7 +41,7 @@ class Centroids(Shortlisted):
     @cached_property
     def screen(self) -> Screen:
         screen = Screen(self.anchors, self.plan.tile_size, self.offsets)
-        self.locality = None if screen.order is None else inverse_permutation(screen.order)
+        self.locality = None if screen.order is None else agreed(inverse_permutation(screen.order))
         return screen
 
     def _squares(self, a: Array, b: Array) -> Array:

@@ -10,6 +10,7 @@ from ..._distance.groups import Members, expand, linked, smallest
 from ..._distance.search.screen import Screen
 from ..._distance.spaces import Points
 from ..._runtime import thresholds
+from ..._runtime.ranks import of_each, split
 from ..._runtime.threads import joined_map, parallel_map
 from ..plan import Plan
 from .shortlists import Shortlisted
@@ -97,6 +98,9 @@ class Farthest(Streamed):
         return Shortlisted._search(self, slots, known)
 
     def _shortlist(self, slots: Any, known: Any) -> tuple[Any, ...]:
+        return split(self._least_stored, slots)
+
+    def _least_stored(self, slots: Any) -> tuple[Any, ...]:
         # With the clusters from large to small, and their members rank by rank, each step is a whole slice.
         among = self.live[np.argsort(-self.members.sizes[self.live], stable=True)]
         sizes, starts = self.members.sizes[among], self.members.start[among]
@@ -157,6 +161,7 @@ def open_members(space: Any, plan: Plan, first_row: Any, size: Any) -> Streamed:
     """`Farthest` if the plan allows it and it pays, and otherwise `Streamed`."""
     if plan.stores_bounds:
         screen = Screen(space.x, plan.tile_size, space.remainder)
-        if _repays_storing(screen, plan.ceiling * plan.ceiling if space.measure.root else plan.ceiling):
+        squared_ceiling = plan.ceiling * plan.ceiling if space.measure.root else plan.ceiling
+        if all(of_each(_repays_storing(screen, squared_ceiling))):
             return Farthest(space, plan, first_row, size, screen)
     return Streamed(space, plan, first_row, size)

@@ -11,6 +11,7 @@ from ..._distance.spaces import Points
 from ..._runtime import thresholds
 from ..._runtime.kernels import load_numba
 from ..._runtime.progress import advance
+from ..._runtime.ranks import of_each, split
 from ..._runtime.threads import parallel_map
 from ..drivers.chains import GONE
 from ..drivers.rounds import Merges
@@ -86,12 +87,16 @@ class Indexed(DistanceSource):
         cost = thresholds.TREE_ROUND_OPERATIONS + thresholds.TREE_CLUSTER_OPERATIONS * clusters
         self.lost = max(0, self.lost + cost - thresholds.TREE_MERGE_OPERATIONS * merges)
         if self.lost > self.plan.slow_rounds * cost:
-            self.chains = load_numba(__name__, self.size, self.rule.farthest, operations=self.lost)
+            kernels = load_numba(__name__, self.size, self.rule.farthest, operations=self.lost)
+            self.chains = kernels if all(of_each(bool(kernels))) else None
             self.lost = 0
         return bool(self.chains) or thresholds.TREE_SHRINKAGE * clusters <= len(self.size)
 
     def nearest(self, slots: Any) -> tuple[Any, Any]:
         """A cluster with no neighbour up to the ceiling gets itself, at a distance above that."""
+        return split(self._search, slots)
+
+    def _search(self, slots: Any) -> tuple[Any, Any]:
         distance = self.distance[:, 0]
 
         def search(piece: slice) -> None:

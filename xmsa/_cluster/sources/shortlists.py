@@ -23,6 +23,7 @@ from ..._arrays.indexing import (
 from ..._arrays.types import Array
 from ..._distance.search.ties import TIE_MARGIN, first_minimum, tie_keys
 from ..._distance.spaces import Points, Space
+from ..._runtime.ranks import split
 from ..._runtime.threads import joined_map
 from ..lance_williams import combined
 from ..plan import Plan
@@ -37,7 +38,8 @@ def _fill(arrays: tuple[Array, Array], index: Array, values: tuple[Array, Array]
 class Shortlisted(DistanceSource):
     """A source that computes distances on demand, under a reducible rule."""
 
-    #: A number for each slot that is similar for clusters nearby. Working in its order suits the caches.
+    #: A number for each slot that is similar for clusters nearby, and the same on all ranks. Working in its
+    #: order suits the caches.
     locality: Array | None = None
 
     def __init__(self, space: Space, plan: Plan, first_row: Array, size: Array) -> None:
@@ -126,6 +128,13 @@ class Shortlisted(DistanceSource):
 
     def _best(self, slots: Array, candidates: Array) -> tuple[Array, Array]:
         """The best of each cluster's `candidates`, and its distance. The better ones become its list."""
+        best, least, kept, floor = split(self._judge, slots, candidates)
+        put(self.candidates, slots, kept)
+        put(self.floor, slots, floor)
+        return best, least
+
+    def _judge(self, slots: Array, candidates: Array) -> tuple[Array, ...]:
+        """`_best`, followed by the new lists and their floors."""
         xp, length = self.xp, self.plan.list_length
         width = candidates.shape[1]
 
@@ -143,11 +152,7 @@ class Shortlisted(DistanceSource):
                 found = pick(found, order[:, :length])
             return best, least, found, floor
 
-        pieces = spans(slots.shape[0], self.list_entries // width)
-        best, least, kept, floor = joined_map(judge, pieces, self.size)
-        put(self.candidates, slots, kept)
-        put(self.floor, slots, floor)
-        return best, least
+        return joined_map(judge, spans(slots.shape[0], self.list_entries // width), self.size)
 
     def _merge(self, a: Array, b: Array, distance: Array, share_a: Array, share_b: Array) -> None:
         floor_a, floor_b = self.floor[a], self.floor[b]

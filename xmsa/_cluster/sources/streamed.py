@@ -27,7 +27,8 @@ from ..._distance.search.ties import first_minimum
 from ..._distance.spaces import Points, Space
 from ..._runtime import thresholds
 from ..._runtime.progress import advance
-from ..._runtime.threads import joined_map, parallel_map
+from ..._runtime.ranks import agreed, split, write_rows
+from ..._runtime.threads import joined_map
 from ..lance_williams import combined
 from ..plan import Plan
 from .cells import Cells
@@ -43,7 +44,7 @@ class Streamed(Shortlisted):
     def __init__(self, space: Space, plan: Plan, first_row: Array, size: Array) -> None:
         super().__init__(space, plan, first_row, size)
         self.cells = self._sort_into_cells()
-        self.locality = self.cells.cell if self.cells else None
+        self.locality = agreed(self.cells.cell) if self.cells else None
         self.reduction: Reduction = "maximum" if plan.rule.farthest else "add"
         points = positions(space.n, size)
         self.members = Members(points, points, self.xp.ones_like(points), self.xp.ones_like(size))
@@ -206,8 +207,14 @@ class Streamed(Shortlisted):
         """Once there are clusters of several points, searches are exact."""
         if not self.merged:
             return super()._search(slots, known)
+        found, floor, neighbour, distance = split(self._search_members, slots, self._reach(known))
+        put(self.candidates, slots, found)
+        put(self.floor, slots, floor)
+        return neighbour, distance
+
+    def _search_members(self, slots: Array, reach: Array) -> tuple[Array, ...]:
+        """New lists, their floors, the nearest clusters and their distances."""
         xp = self.xp
-        reach = self._reach(known)
         rows_of = self._measurer()
 
         def search(block: slice) -> tuple[Array, ...]:
@@ -221,10 +228,7 @@ class Streamed(Shortlisted):
             column, distance = first_minimum(tile)
             return found, xp.minimum(floor, beyond), among[column], distance
 
-        found, floor, neighbour, distance = joined_map(search, self._blocks(slots), self.size)
-        put(self.candidates, slots, found)
-        put(self.floor, slots, floor)
-        return neighbour, distance
+        return joined_map(search, self._blocks(slots), self.size)
 
     def matrix(self) -> Array:
         """Only the upper triangle is measured."""
@@ -246,6 +250,6 @@ class Streamed(Shortlisted):
             out[block, block.start :] = upper
             advance()
 
-        parallel_map(write, self._blocks(self.live), out)
+        write_rows(write, self._blocks(self.live), out)
         mirror(out)
         return out

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from ..._arrays.core import namespace
 from ..._arrays.floats import quiet_overflow
 from ..._arrays.indexing import filled, positions, put_entries, spans, take
@@ -12,6 +14,7 @@ from ..._arrays.linalg import matmul
 from ..._arrays.types import Array
 from ..._runtime import thresholds
 from ..._runtime.progress import advance
+from ..._runtime.ranks import alone, has_company
 from ..._runtime.threads import joined_map, parallel_map
 from ..._runtime.tiles import tile_size
 from ..blocks import map_pieces
@@ -65,7 +68,10 @@ def by_tree(
 
     m = len(tree.order(None))
     longest = min(m // thresholds.ROWS_PER_CANDIDATE, thresholds.TREE_LIST_FACTOR * math.isqrt(m))
-    return in_rounds(settle, tree.order(None if own else x), wanted.first_length(screened=False), longest)
+    order = tree.order(None if own else x)
+    if wanted.rows.shape[0] < len(order):
+        order = order[np.isin(order, wanted.rows)]
+    return in_rounds(settle, order, wanted.first_length(screened=False), longest)
 
 
 def by_screen(
@@ -140,10 +146,31 @@ def _without_weights(space: Points) -> Points:
     return space.squared().with_measure(space.measure.with_weights(None))
 
 
+def _among_themselves(space: Points, wanted: Selection) -> Callable[[Array, int], Shortlist]:
+    """What `by_screen` needs, to find the neighbours of rows among the others."""
+    neighbours, rows = Neighbours(space), positions(space.n, space.x)
+
+    def candidates(some: Array, length: int) -> tuple[Array, ...]:
+        reach = filled(some.shape[0], wanted.reach(space.factors), space.like)
+        with quiet_overflow():
+            return neighbours.shortlist(some, length, rows, reach)
+
+    # Ranks make the first lists together, so that each pair is still measured once.
+    first = wanted.first_length(screened=True)
+    ready = {first: candidates(rows, first)} if has_company() else {}
+
+    def shortlist(some: Array, length: int) -> Shortlist:
+        lists = ready.pop(length, None)
+        found, floor = (take(part, some) for part in lists) if lists else candidates(some, length)
+        return Shortlist(found, measured(space, some, found, 0), floor)
+
+    return shortlist
+
+
 def _by_shortlists(space: Points | InnerProducts, start: int, wanted: Selection) -> Array:
     """Returns the rows that are left unsettled."""
     xp, n, m = namespace(space.x), start or space.n, space.n - start
-    rows, factors = positions(n, space.x), space.factors
+    factors = space.factors
     remainder = space.remainder if isinstance(space, Points) else None
     root = isinstance(space, Points) and space.measure.root
 
@@ -152,19 +179,12 @@ def _by_shortlists(space: Points | InnerProducts, start: int, wanted: Selection)
 
     y, offsets = points(slice(start, space.n))
     if suits_tree(space, thresholds.TREE_COLUMNS) and n > thresholds.TREE_QUERIES:
-        return by_tree(
-            QueryTree(y, offsets, root=root), *points(slice(0, n)), wanted, factors, own=start == 0
-        )
+        tree = QueryTree(y, offsets, root=root)
+        return by_tree(tree, *points(slice(0, n)), wanted, factors, own=start == 0)
 
     short = wanted.first_length(screened=True) <= thresholds.LONGEST_SCREENED_LIST
     if start == 0 and short and isinstance(space, Points):
-        neighbours = Neighbours(space)
-
-        def shortlist(some: Array, length: int) -> Shortlist:
-            reach = filled(some.shape[0], wanted.reach(factors), space.like)
-            with quiet_overflow():
-                found, floor = neighbours.shortlist(some, length, rows, reach)
-            return Shortlist(found, measured(space, some, found, start), floor)
+        shortlist = _among_themselves(space, wanted)
     else:
         screen = QueryScreen(y, space.tile_size, offsets, inner=isinstance(space, InnerProducts))
 
@@ -172,15 +192,16 @@ def _by_shortlists(space: Points | InnerProducts, start: int, wanted: Selection)
             found, floor = screen.shortlist(*points(some), length)
             return Shortlist(found, measured(space, some, found, start), xp.sqrt(floor) if root else floor)
 
-    return by_screen(shortlist, rows, m, wanted, factors)
+    with alone():
+        return by_screen(shortlist, wanted.rows, m, wanted, factors)
 
 
 def search(space: Space, start: int, wanted: Selection) -> None:
     """Find for the rows before `start` their neighbours among the rest; if it is 0, among each other."""
     n, m = start or space.n, space.n - start
-    rows = positions(n, space.like)
+    rows = wanted.rows
     if isinstance(wanted, Within) and not wanted.has_room(n * m):
-        require_room(space, rows, start, wanted)
+        require_room(space, positions(n, rows), start, wanted)
     if isinstance(space, Points | InnerProducts) and n * m * space.x.shape[1] > thresholds.UNSCREENED_TERMS:
         if isinstance(space, InnerProducts):
             rows = _by_shortlists(space, start, wanted)

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._runtime.ranks import has_company, joined
+
 
 class Hits:
     """For each row, the `length` least values offered. Nothing below its entry of `limit` is dropped.
@@ -50,6 +52,12 @@ class Hits:
         self.parts.append(kept := keys[(starts[:-1, None] + places)[taken]])
         self.count = 0
         return kept, taken
+
+    def pool(self) -> None:
+        """Take in the best hits of the other ranks, and the limits that they have lowered."""
+        if has_company():
+            self.parts = list(joined(self._thin()[0]))
+            self.limit[:] = joined(self.limit[None, :])[0].min(axis=0)
 
     def lists(self) -> np.ndarray:
         """The columns of each row's best hits, the least first, and then -1."""

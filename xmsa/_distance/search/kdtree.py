@@ -10,6 +10,7 @@ import numpy as np
 from ..._arrays.indexing import spans
 from ..._runtime import thresholds
 from ..._runtime.kernels import load_numba
+from ..._runtime.ranks import agreed, of_each
 from ..._runtime.threads import interruptible, parallel_map
 from ..spaces import Points, Space
 from .farthest import Hierarchy
@@ -43,9 +44,9 @@ class SearchArguments(NamedTuple):
 
 
 def suits_tree(space: Space, columns: int, *, farthest: bool = False) -> bool:
-    """Whether `space` is Euclidean in at most so many `columns`, and the job repays the tree's kernels."""
+    """Whether `space` is Euclidean in at most so many `columns`, and all ranks have the tree's kernels."""
     narrow = isinstance(space, Points) and space.measure.plain and space.x.shape[1] <= columns
-    return narrow and bool(load_numba(__name__, space.like, farthest))
+    return narrow and all(of_each(bool(load_numba(__name__, space.like, farthest))))
 
 
 def pieces(count: int, *, farthest: bool = False) -> list[slice]:
@@ -73,7 +74,7 @@ class KDTree:
         self.root = root
         self.divided = divided
         self.cpu = load_numba(__name__, x, farthest)
-        self.order = self.cpu.spatial_order(x)
+        self.order = agreed(self.cpu.spatial_order(x))
         self.first = 0
         while (WIDTH - 1) * self.first + WIDTH < n:
             self.first = WIDTH * (self.first + 1)

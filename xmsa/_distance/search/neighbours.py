@@ -1,10 +1,12 @@
 """Nearest neighbours of single points, outside their own group."""
 
 import math
+from collections.abc import Callable
 
 from ..._arrays.core import namespace
 from ..._arrays.indexing import filled, positions, spans
 from ..._arrays.types import Array
+from ..._runtime.ranks import split
 from ..._runtime.threads import joined_map
 from ..groups import smallest
 from ..spaces import Points, Space
@@ -25,11 +27,11 @@ class Neighbours:
         """Candidates (-1 for none), and a floor under all the others. Beyond `reach`, none are needed."""
         space = self.space
 
-        def search(piece: slice) -> tuple[Array, Array]:
-            return smallest(space.tile(rows[piece], slice(0, space.n)), length, (group[rows[piece]], group))
+        def search(some: Array) -> tuple[Array, Array]:
+            return smallest(space.tile(some, slice(0, space.n)), length, (group[some], group))
 
         if self.screen is None:
-            return joined_map(search, spans(rows.shape[0], space.block_rows()), rows)
+            return self._in_blocks(search, rows)
         reach = reach * reach if space.euclidean else reach  # The screen's distances are squared.
         spread, divisor = filled(space.n, 0, reach), filled(space.n, 0.5, reach)
         query = Query(rows, positions(space.n, rows), length, group, spread, divisor, reach)
@@ -39,9 +41,16 @@ class Neighbours:
     def nearest(self, rows: Array, group: Array, columns: int) -> tuple[Array, ...]:
         """The nearest of the first so many points by the tie rule, and its distance."""
 
-        def search(piece: slice) -> tuple[Array, Array]:
-            tile = self.space.tile(rows[piece], slice(0, columns))
-            together = group[rows[piece]][:, None] == group[:columns]
+        def search(some: Array) -> tuple[Array, Array]:
+            tile = self.space.tile(some, slice(0, columns))
+            together = group[some][:, None] == group[:columns]
             return first_minimum(namespace(rows).where(together, math.inf, tile))
 
-        return joined_map(search, spans(rows.shape[0], self.space.block_rows()), rows)
+        return self._in_blocks(search, rows)
+
+    def _in_blocks(self, search: Callable[[Array], tuple[Array, ...]], rows: Array) -> tuple[Array, ...]:
+        def share(own: Array) -> tuple[Array, ...]:
+            blocks = spans(own.shape[0], self.space.block_rows())
+            return joined_map(lambda block: search(own[block]), blocks, own)
+
+        return split(share, rows)

@@ -18,6 +18,7 @@ from ..._runtime import thresholds
 from ..._runtime.kernels import load_numba
 from ..._runtime.loading import cached_property
 from ..._runtime.progress import advance
+from ..._runtime.ranks import agreed, own_tasks, split
 from ..._runtime.threads import joined_map, parallel_map
 from ..groups import smallest
 from .hits import Hits
@@ -258,9 +259,12 @@ class Products:
 
     def search(self, query: Any, cutoff: np.ndarray) -> tuple[Any, Any]:
         """The nearest points to each row of a `Query`, up to its `cutoff`, and a floor under the others."""
+        # Ranks that share out the tiles must number the points alike.
+        self.pivots, self.ball, self.radius = agreed((self.pivots, self.ball, self.radius))
         search = _Search(self, query)
         search.set_limits(cutoff)
-        parallel_map(search.visit, search.tiles(), self.points)
+        parallel_map(search.visit, own_tasks(search.tiles()), self.points)
+        search.hits.pool()
         found = search.hits.lists().take(search.homes, 0)
         return np.append(search.slots, -1)[found], search.limit[search.homes]
 
@@ -276,7 +280,7 @@ class _Search:
         position = np.empty(len(products.points), np.int64)
         position[slots] = np.arange(len(slots))
         self.homes = position[query.rows]
-        self.mutual = 2 * len(self.homes) > len(slots)
+        self.mutual = query.mutual
         self.rows = np.arange(len(slots)) if self.mutual else np.sort(self.homes)
         self.traits = query.spread, query.divisor, query.group.astype(np.int32)
         self.spread, self.divisor, self.group = (trait[slots] for trait in self.traits)
@@ -291,18 +295,20 @@ class _Search:
         rank = 1 + math.ceil(2 * self.length * len(sample) / m)
         targets = products.targets(self.slots[sample], *self.traits)
 
-        def lower(piece: slice) -> None:
-            rows = self.homes[piece]
+        def sampled(rows: np.ndarray) -> tuple[np.ndarray]:
             tile = targets.bounds(self.slots[rows], slice(0, len(sample)))
             np.copyto(tile, np.inf, where=self.group[rows, None] == self.group[sample])
             tile.partition(rank - 1, axis=1)
             error = products.error(2 * products.squares[self.slots[rows]]) / self.divisor[rows]
-            self.limit[rows] = np.minimum(tile[:, rank - 1] * _PAST_TIES + error, self.limit[rows])
+            return (np.minimum(tile[:, rank - 1] * _PAST_TIES + error, self.limit[rows]),)
+
+        def share(rows: np.ndarray) -> tuple[Any, ...]:
+            step = self.tile_size // 4 // max(len(sample), products.points.shape[1])
+            return joined_map(lambda piece: sampled(rows[piece]), spans(len(rows), step), rows)
 
         self.limit[self.homes] = np.where(cutoff < np.finfo(self.limit.dtype).max, cutoff, np.inf)
         if rank < len(sample):
-            step = self.tile_size // 4 // max(len(sample), products.points.shape[1])
-            parallel_map(lower, spans(len(self.homes), step), self.limit)
+            (self.limit[self.homes],) = split(share, self.homes)
         self.targets.set_limits(self.limit if self.mutual else np.full_like(self.limit, -np.inf))
 
     def tiles(self) -> list[tuple[np.ndarray, slice]]:
@@ -316,14 +322,16 @@ class _Search:
         divisor = np.maximum.reduceat(self.divisor, starts)
         strips = spans(len(self.rows), math.isqrt(self.tile_size // 2))
 
-        def balls_in_reach(strip: slice) -> np.ndarray:
-            rows = self.rows[strip]
+        def balls_in_reach(number: int) -> np.ndarray:
+            rows = self.rows[strips[number]]
             points = products.extended(self.slots[rows])
             gap = np.sqrt(np.maximum(lower_bounds(points, pivots), 0)) * (1 - products.rounding) - radius
             bound = np.maximum(gap, 0) ** 2 + self.spread[rows, None]
             return np.any(bound < self.limit[rows, None] * (self.divisor[rows, None] + divisor), axis=0)
 
-        wanted = np.array(parallel_map(balls_in_reach, strips, pivots))
+        (wanted,) = split(
+            lambda own: [np.array(parallel_map(balls_in_reach, own, own))], np.arange(len(strips))
+        )
         if self.mutual:  # A strip must also meet the balls whose own rows may reach it.
             holds = np.array([(starts < strip.stop) & (edges[1:] > strip.start) for strip in strips])
             wanted |= holds @ (wanted.T @ holds)

@@ -13,6 +13,7 @@ from ..._arrays.linalg import matmul, squared_norms
 from ..._arrays.types import Array
 from ..._runtime import thresholds
 from ..._runtime.kernels import load_numba, load_triton
+from ..._runtime.ranks import of_each, split
 from ..._runtime.threads import joined_map, parallel_map
 from ..groups import smallest
 from .precision import (
@@ -41,6 +42,11 @@ class Query(NamedTuple):
     spread: Array
     divisor: Array
     reach: Array
+
+    @property
+    def mutual(self) -> bool:
+        """Whether so many rows search that each pair is best measured once, for both its ends."""
+        return 2 * self.rows.shape[0] > self.among.shape[0]
 
 
 class Screen:
@@ -111,6 +117,20 @@ class Screen:
 
     def shortlist(self, query: Query) -> tuple[Array, Array]:
         """Each row's candidates (-1 for none), and a lower bound on its distance to all others."""
+        if query.mutual and self._all_ranks_have_products():
+            return self._shortlist(query)  # They share out its tiles, since a tile serves its columns too.
+
+        def share(rows: Array, reach: Array) -> tuple[Array, Array]:
+            return self._shortlist(query._replace(rows=rows, reach=reach))
+
+        return split(share, query.rows, query.reach)
+
+    def _all_ranks_have_products(self) -> bool:
+        """And in one dtype, so that their bounds can be ranked together."""
+        dtypes = set(of_each(self.products and self.points.dtype.name))
+        return len(dtypes) == 1 and None not in dtypes
+
+    def _shortlist(self, query: Query) -> tuple[Array, Array]:
         xp = namespace(self.points)
         _, scale, dtype = self.quantizer
         error = self.quantizer.error_bound()

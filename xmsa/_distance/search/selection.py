@@ -1,6 +1,7 @@
 """What a search keeps of each row's distances: the `Nearest` few, or all `Within` a radius.
 
 Both order them by the tie rule. Each takes distances that, times each of some `factors`, are the user's.
+A rank need only settle its own `rows`: the `result` has those of all ranks.
 """
 
 import math
@@ -13,6 +14,7 @@ from ..._arrays.indexing import empty, filled, pick, positions, put, smallest_in
 from ..._arrays.types import Array, Mask
 from ..._runtime import memory, thresholds
 from ..._runtime.memory import require_memory
+from ..._runtime.ranks import has_company, joined, of_each, own_share
 from .queries import Shortlist
 from .ties import tie_keys
 
@@ -60,7 +62,8 @@ class Nearest:
         what = f"A table of {n:,} x {k:,} neighbours"
         require_memory(n * k * (16 + item_size(like)), like, what, "Lower k, or pass a part of x at a time.")
         self.k = k
-        self.indices = empty((n, k), positions(1, like))
+        self.rows = own_share(n, like)
+        self.indices = empty((n, k), self.rows)
         self.distances = empty((n, k), like)
 
     def first_length(self, *, screened: bool) -> int:
@@ -100,6 +103,9 @@ class Nearest:
 
     def result(self) -> tuple[Array, Array, None]:
         """The indices and the distances."""
+        if has_company():
+            own = self.rows, take(self.indices, self.rows), take(self.distances, self.rows)
+            self._keep(*joined(*own), factors=())
         return self.indices, self.distances, None
 
 
@@ -109,7 +115,8 @@ class Within:
     def __init__(self, n: int, radius: float, like: Array) -> None:
         self.radius = radius
         self.like = like
-        self.counts = filled(n, 0, positions(1, like))
+        self.rows = own_share(n, like)
+        self.counts = filled(n, 0, self.rows)
         self.parts: list[tuple[Array, Array, Array, Array]] = []  # Rows, their edges, indices, distances.
         self.total = 0
         self.lock = threading.Lock()
@@ -176,6 +183,20 @@ class Within:
 
     def result(self) -> tuple[Array, Array, Array]:
         """The indices and the distances, row after row, and where each row starts."""
+        if has_company():
+            self._pool()
+        return self._in_row_order()
+
+    def _pool(self) -> None:
+        """Hold the pairs of all ranks, as one part."""
+        self.require_room(sum(of_each(self.total)) - self.total)
+        found, d = joined(*self._in_row_order()[:2])
+        rows, counts = joined(self.rows, self.counts[self.rows])
+        put(self.counts, rows, counts)
+        self.parts = [(rows, namespace(rows).cumulative_sum(counts, include_initial=True), found, d)]
+        self.total = found.shape[0]
+
+    def _in_row_order(self) -> tuple[Array, Array, Array]:
         xp = namespace(self.like)
         offsets = xp.cumulative_sum(self.counts, include_initial=True)
         indices, distances = empty((self.total,), offsets), empty((self.total,), self.like)
