@@ -27,9 +27,9 @@ class _Part(NamedTuple):
     """What a rank says of its rows."""
 
     place: str
-    count: int = 0
+    n: int = 0
     traits: Any = None  # By name: all that must be alike on the ranks that have rows.
-    index: Any = None
+    labels: Any = None  # Their pandas index.
 
 
 def count_rows(x: Any) -> int | None:
@@ -68,7 +68,7 @@ def _described(x: Any, name: str) -> tuple[Any, _Part]:
     if count_rows(x) == 0:
         return (np.empty(0) if place == "main memory" else x), _Part(place)
     if hasattr(table := as_frame(x), "columns"):
-        kind, dtype = f"{table.implementation} frame", list(map(str, table.schema.values()))
+        kind, dtype = f"{table.implementation} frame", ", ".join(map(str, table.schema.values()))
     else:
         table = on_host_if_cpu(detach(as_matrix(x, name)))
         kind, dtype = "array", to_host(table[:0, :]).dtype.name
@@ -78,13 +78,13 @@ def _described(x: Any, name: str) -> tuple[Any, _Part]:
 
 def _whole_frame(team: "Team", own: Any, parts: list[_Part]) -> Any:
     nw = load(_NARWHALS)
-    frames = team.of_each(own.to_native() if parts[team.rank].count else None)
+    frames = team.of_each(own.to_native() if parts[team.rank].n else None)
     whole = nw.concat([as_frame(frame) for frame in frames if frame is not None])
-    return (nw.maybe_reset_index(whole) if all(part.index is None for part in parts) else whole).to_native()
+    return (nw.maybe_reset_index(whole) if all(part.labels is None for part in parts) else whole).to_native()
 
 
 def _whole_matrix(team: "Team", own: Any, parts: list[_Part], traits: Any, name: str) -> Any:
-    starts = [0, *itertools.accumulate(part.count for part in parts)]
+    starts = [0, *itertools.accumulate(part.n for part in parts)]
     n, p = starts[-1], traits["number of columns"]
     like = from_host(np.empty(0, traits["dtype"]), own)
     size = n * p * np.dtype(traits["dtype"]).itemsize
@@ -92,15 +92,15 @@ def _whole_matrix(team: "Team", own: Any, parts: list[_Part], traits: Any, name:
         size, like, f"Holding all {n:,} rows of {name} on each rank", "Pass fewer rows or columns."
     )
     whole = empty((n, p), like)
-    if parts[team.rank].count:
+    if parts[team.rank].n:
         whole[starts[team.rank] : starts[team.rank + 1], :] = own
     blocks, owners = [], []
     for rank, part in enumerate(parts):
-        for piece in spans(part.count, thresholds.SENT_ENTRIES // p):
+        for piece in spans(part.n, thresholds.SENT_ENTRIES // p):
             blocks.append(slice(starts[rank] + piece.start, starts[rank] + piece.stop))
             owners.append(rank)
     team.fill(whole, blocks, owners)
-    first, *others = indexes = [part.index for part in parts if part.count]
+    first, *others = indexes = [part.labels for part in parts if part.n]
     index = None if any(index is None for index in indexes) else first.append(others)
     return with_labels(whole, Labels(index, traits["columns"]))
 
@@ -111,7 +111,7 @@ def rows_of_all(team: "Team", x: Any, name: str) -> Any:
     parts = team.of_each(part)
     remedy = "Move them all to one kind of device. A rank with no rows passes an empty array there."
     _require_alike({rank: part.place for rank, part in enumerate(parts)}, name, f"where {name} is", remedy)
-    if not (present := {rank: part.traits for rank, part in enumerate(parts) if part.count}):
+    if not (present := {rank: part.traits for rank, part in enumerate(parts) if part.n}):
         raise InputError(name, f"{name} has no rows on any rank. At least one needs some.")
     traits = present[min(present)]
     for trait in traits:

@@ -104,8 +104,8 @@ class Nearest:
     def result(self) -> tuple[Array, Array, None]:
         """The indices and the distances."""
         if has_company():
-            own = self.rows, take(self.indices, self.rows), take(self.distances, self.rows)
-            self._keep(*joined(*own), factors=())
+            rows, found, d = joined(self.rows, take(self.indices, self.rows), take(self.distances, self.rows))
+            self._keep(rows, found, d, factors=())
         return self.indices, self.distances, None
 
 
