@@ -129,6 +129,13 @@ def test_scalings_on_every_back_end(backend, together):
     backend.assert_close(xmsa.efficacy(backend.array(x), kinds={1: "min"}), 60 + 40 * share)
 
 
+def test_zscores_of_long_columns_with_huge_means(backend):
+    x = (noise(2, 20_000, 2) + backend.pick(1e11, 1e3)).astype(backend.precision)
+    d = x.astype(float) - x[:, :1]
+    expected = (d - d.mean(1, keepdims=True)) / d.std(1, ddof=1, keepdims=True)
+    backend.assert_close(xmsa.zscore(backend.array(x)), expected, rtol=0, atol=backend.pick(1e-13, 2e-6))
+
+
 def awkward_columns(dtype):
     x = noise(7, 15, 12)
     x[1, :, 0] *= 1e-17  # Dead.
@@ -417,6 +424,29 @@ def test_gradients_are_those_of_each_matrix(call):
     assert torch.autograd.gradgradcheck(call, x, fast_mode=True)
     torch.testing.assert_close(call(x)[1, 0], call(x[1, 0]))
     assert torch.autograd.grad(call(x[:0]).sum(), x)[0].count_nonzero() == 0
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cityblock", "cosine"])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_the_formula_of_the_gradient_serves_a_stack(metric, dtype, monkeypatch):
+    torch = pytest.importorskip("torch")
+    x = noise(5, 70, 6)
+    x[:, 9], x[3, 50] = x[:, 2] + 1e-4 * noise(5, 6), x[3, 4]
+    x = torch.tensor(x.astype(dtype), requires_grad=True)
+    options = {"metric": metric, "w": [1, 2, 3, 0, 5, 6]}
+    for call in (
+        lambda x: xmsa.pdist(x, **options),
+        lambda x: xmsa.cdist(x, x, **options),
+        lambda x: xmsa.cdist(x[..., :8, :], x[..., 8:, :], **options),
+    ):
+        recorded = torch.stack([call(matrix) for matrix in x.double()])
+        slope = torch.tensor(noise(*recorded.shape))
+        with monkeypatch.context() as patch:
+            patch.setattr(thresholds, "RECORDED_TERMS", 0)
+            patch.setattr(thresholds, "TENSOR_TILE", 10_000)
+            found = torch.autograd.grad(call(x), x, slope.to(x.dtype))
+        tolerance = 1e-10 if dtype == "float64" else 1e-3
+        torch.testing.assert_close(found, torch.autograd.grad(recorded, x, slope), rtol=0, atol=tolerance)
 
 
 @pytest.mark.parametrize("call", ["lstsq", "cdist"])

@@ -72,6 +72,12 @@ class StackLayout(NamedTuple):
     def size(self) -> int:
         return self.tables * self.each.size
 
+    def matrices(self, rows: Array) -> tuple[Any, Any]:
+        """The first `rows` and the last, which are the targets, as two stacks."""
+        xp, (total, p) = namespace(rows), rows.shape
+        x, y = rows[: self.height, :], rows[total - self.tables * self.width :, :]
+        return xp.reshape(x, (self.tables, -1, p)), xp.reshape(y, (self.tables, -1, p))
+
     def start(self, i: Any) -> Any:
         return i // self.each.height * self.each.size + self.each.start(i % self.each.height)
 

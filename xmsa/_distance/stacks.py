@@ -29,9 +29,7 @@ def _by_differences(measure: Measure, x: Array, y: Array) -> Array:
 
 def measured_stack(measure: Measure, rows: Array, layout: StackLayout) -> Any:
     """The flat table of each matrix among the first `rows` against its partner among the last."""
-    xp, (total, p), (each, count) = namespace(rows), rows.shape, layout
-    x = xp.reshape(rows[: layout.height, :], (count, each.height, p))
-    y = xp.reshape(rows[total - count * each.width :, :], (count, each.width, p))
+    xp, p, (each, count), (x, y) = namespace(rows), rows.shape[1], layout, layout.matrices(rows)
     with job(layout.size * max(p, measure.kernel_saving(p)) / 2):
         if kernels := host_kernels(measure, rows):
             return kernels.stacked_tables(measure, x, y, each)

@@ -129,7 +129,10 @@ def _tables(each: Layout, metric: str, params: dict[str, Any], x: Array, y: Arra
     layout = StackLayout(each, x.shape[0])
     a, b = (as_matrix(all_rows(x), "x"), None) if y is None else _both(all_rows(x), all_rows(y))
     prepared = prepare(metric, params, a, b)
-    table = measured_stack(prepared.measure, prepared.rows, layout)
+    if has_pullback(prepared.measure, prepared.rows, layout):
+        table = with_pullback(prepared.measure, prepared.rows, layout, through_numpy(measured_stack))
+    else:
+        table = measured_stack(prepared.measure, prepared.rows, layout)
     if close := None if prepared.error is None else ClosePairs(prepared, prepared.error, layout):
         close.inspect_all(table)
     return _finished(table, prepared, close, a.dtype), from_host(np.ones(x.shape[0], bool), x)

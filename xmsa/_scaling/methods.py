@@ -13,7 +13,7 @@ from .._arrays.floats import precision_of, quiet_overflow, root
 from .._arrays.types import A, Array
 from .._errors import InputError, InputTypeError
 from .._input.batches import Batch, is_batched, no_values
-from .._input.checks import as_like, as_matrix, require_no_gradient
+from .._input.checks import as_array, as_like, as_matrix, require_no_gradient
 from .._input.dask import is_lazy
 from .._input.frames import row_index
 from .._input.host import through_numpy
@@ -297,13 +297,19 @@ def _scaled(x: Any, method: Method, missing: Missing, **params: Any) -> Any:
     return with_labels(scaled, Labels(row_index(x), batch.columns))
 
 
+def _is_small_tensor(x: Any) -> bool:
+    """Whether `x` is a tensor of floats that has some matrices, all of them small."""
+    has_floats = is_tensor(x) and x.is_floating_point() and x.numel() > 0
+    return has_floats and math.prod(x.shape[-2:]) <= thresholds.SMALL_TENSOR_ENTRIES
+
+
 def _small_zscores(x: Array, correction: float) -> Array | None:
-    """The z-scores of a small tensor with few steps to differentiate, unless a column needs more care."""
-    xp, n = namespace(x), x.shape[0]
-    shift = xp.mean(detach(x), axis=0)
+    """The z-scores of a small tensor, or a stack of them, in few steps; unless a column needs more care."""
+    xp, n = namespace(x), x.shape[-2]
+    shift = xp.mean(detach(x), axis=-2, keepdims=True)
     d = x - shift
-    d = d - xp.mean(d, axis=0)
-    squares = xp.sum(d * d, axis=0)
+    d -= xp.mean(d, axis=-2, keepdims=True)
+    squares = xp.sum(d * d, axis=-2, keepdims=True)
     if n <= correction or not clearly_vary(shift, squares / n):
         return None
     return d * (squares / (n - correction)) ** -0.5
@@ -342,10 +348,10 @@ def zscore(x: Data[A] | Lazy, *, correction: float = 1, missing: Missing = "rais
     >>> xmsa.zscore([[1, 0.1], [3, 0.1], [5, 0.1]]).tolist()
     [[-1.0, 0.0], [0.0, 0.0], [1.0, 0.0]]
     """
-    small = is_tensor(x) and x.ndim == 2 and x.numel() <= thresholds.SMALL_TENSOR_ENTRIES
-    if small and missing == "raise" and tracks_gradient(x):
+    if _is_small_tensor(x) and missing == "raise" and (tracks_gradient(x) or is_stack(x)):
         _require_correction(correction)
-        if (scores := _small_zscores(as_matrix(x, "x"), correction)) is not None:
+        floats = as_array(x, "x") if is_stack(x) else as_matrix(x, "x")
+        if (scores := _small_zscores(floats, correction)) is not None:
             return cast(A, scores)
     return _scaled(x, "zscore", missing, correction=correction)
 

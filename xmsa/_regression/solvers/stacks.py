@@ -73,5 +73,5 @@ def solve_stack(a: Array, b: Array) -> tuple[Array, ...]:
     Those matrices are clearly of full rank, and their answers as accurate as `solve` makes them.
     """
     count, n, p = a.shape
-    step = count if tracks_gradient(a, b) else tile_size(a, arrays=4) // (n * (p + b.shape[2]))
+    step = count if tracks_gradient(a, b) else tile_size(a, arrays=2) // (n * (p + b.shape[2]))
     return joined_map(lambda piece: _solved(a[piece, ...], b[piece, ...]), spans(count, step), a)
