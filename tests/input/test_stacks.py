@@ -347,6 +347,8 @@ def test_an_empty_stack_gives_an_empty_result(backend):
         shape = call(noise(7, 5)).shape
         backend.assert_close(call(backend.array(np.zeros((2, 0, 7, 5)))), np.zeros((2, 0, *shape)))
     backend.assert_close(xmsa.pdist(backend.array(np.ones((2, 1, 5)))), np.zeros((2, 0)))
+    fit = xmsa.lstsq(backend.array(np.ones((0, 7, 5))), [1.0] * 7)
+    backend.assert_close(fit.solution, np.zeros((0, 5)))
 
 
 @each_call
@@ -383,6 +385,7 @@ def test_the_index_is_that_of_the_argument_at_fault():
         (lambda x: xmsa.zscore(list(x)), "stack them into one array"),
         (lambda x: xmsa.pdist(list(x)), "one array and not a list"),
         (lambda x: xmsa.lstsq(x, x[:, :3, 0]), "a vector for each matrix"),
+        (lambda x: xmsa.lstsq([[1, 2], [3]], x), "different lengths"),
         (xmsa.pca, r"one matrix at a time, or reshape it to \(-1, 4\)"),
         (xmsa.linkage, "one matrix at a time"),
         (lambda x: xmsa.squareform(xmsa.pdist(x)), "one at a time"),
@@ -404,8 +407,9 @@ def test_other_dtypes_and_layouts(call):
 def test_huge_integers_are_judged_within_their_matrix():
     x = np.arange(200 * 3).reshape(200, 3, 1)
     x[1] += 2**62
-    with pytest.raises(xmsa.InputError, match=r"matrix \[1\].*too close together"):
-        xmsa.zscore(x)
+    for call in (xmsa.zscore, lambda x: xmsa.cdist(x, x[1, :1])):
+        with pytest.raises(xmsa.InputError, match=r"matrix \[1\].*too close together"):
+            call(x)
 
 
 @each_call

@@ -86,13 +86,13 @@ class Profile(Result[ArrayT]):
 
         Parameters
         ----------
-        x : array or data frame (m, p)
+        x : array (..., m, p) or data frame
             Columns are matched by name. For precomputed distances or variables, pass the (m, n) distances
             to all that were profiled.
 
         Returns
         -------
-        array (m,)
+        array (..., m)
             A NumPy array if the labels are text. Only a row that is dropped gets -1.
         """
         if is_stack(x):

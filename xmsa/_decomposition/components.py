@@ -245,7 +245,11 @@ class PCA(Result[ArrayT]):
         return z / _cast(self.scale, rows) if self.standardize else z
 
     def transform(self, x: Rows[ArrayT]) -> ArrayT:
-        """The scores of the rows of `x`, shape (n, k), or (n, p) for ZCA. Columns are matched by name."""
+        """The scores of the rows of `x`, shape (n, k), or (n, p) for ZCA. Columns are matched by name.
+
+        A [stack](conventions.md#stacks-of-matrices) keeps its leading dimensions, as in the other
+        methods that take rows.
+        """
         self.moments._require_mean()
         if (matrix := self._matrix()) is None:
             return self._map(lambda rows: _times(self._scores(rows, self.weights), self.components), x)

@@ -159,8 +159,11 @@ def _of_stacks(
 def _cdist_of_stacks(x: Any, y: Any, metric: Metric, missing: Missing | None, params: Any) -> Any:
     same = x is y
     x, y = as_partners(x=x, y=y)
+    xp = namespace(x)
     _require_same_width(x, y)
-    if y.ndim == 2 and missing in (None, "raise") and treats_pairs_alone(metric, params) and 0 not in x.shape:
+    # Whether a conversion to floats spoils the values is judged within each matrix.
+    can_pool = y.ndim == 2 and 0 not in x.shape and x.dtype in (xp.float32, xp.float64)
+    if can_pool and missing in (None, "raise") and treats_pairs_alone(metric, params):
         with contextlib.suppress(InputError):  # Below, an error gets the name of its matrix.
             return map_stacked_rows(lambda rows: cdist(rows, y, metric, **params), x, "x")
     stacks = {"x": x} if same else {"x": x, "y": y}

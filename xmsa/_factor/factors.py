@@ -218,7 +218,7 @@ class Factors(FromRows[ArrayT], Result[ArrayT]):
         Parameters
         ----------
         x : array, data frame or Dask collection
-            Observations in rows.
+            Observations in rows. A [stack](conventions.md#stacks-of-matrices) keeps its leading dimensions.
         method : {"regression", "bartlett"}
             Thurstone's scores have the least squared error; Bartlett's are unbiased.
         missing : {"raise", "drop", "pairwise"}, optional

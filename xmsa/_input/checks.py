@@ -206,9 +206,9 @@ def as_matrix(x: Any, name: str, *, cast: bool = True) -> Any:
         remedy = "Reshape it to (-1, 1) for one variable, or to (1, -1) for one observation."
         if x.ndim > 2:
             remedy = (
-                f"Pass one matrix at a time, or reshape it to (-1, {x.shape[-1]}) to pool their rows. Only "
+                f"Pass one matrix at a time, or reshape it to (-1, {x.shape[-1]}) to pool their rows. "
                 "cdist, pdist, zscore, minmax, efficacy, lstsq and a result's transform and predict take a "
-                "stack of matrices, as one array and not a list."
+                "stack of matrices, if it is in memory as one array and not a list."
             )
         raise InputError(
             name, f"{name} must be 2-D, with observations in rows, but has shape {tuple(x.shape)}. {remedy}"

@@ -274,6 +274,7 @@ class Regression(LinearModel[ArrayT]):
         """The predictions for the rows of `x`, shape (n,) or (n, m). Columns are matched by name.
 
         With aliased columns, a warning names the rows whose predictions the data do not determine.
+        A [stack](conventions.md#stacks-of-matrices) keeps its leading dimensions.
         """
         if not self._deficiency() or is_lazy(x) or self.variables.is_wide(self.has_intercept):
             return super().predict(x)

@@ -185,7 +185,10 @@ class LinearModel(Result[ArrayT]):
         return matrix[:, 0] if self.variables.vector else matrix, total
 
     def predict(self, x: Data[ArrayT] | Lazy) -> ArrayT:
-        """The predictions for the rows of `x`, shape (n,) or (n, m). Columns are matched by name."""
+        """The predictions for the rows of `x`, shape (n,) or (n, m). Columns are matched by name.
+
+        A [stack](conventions.md#stacks-of-matrices) keeps its leading dimensions.
+        """
         return self._apply(self._predictions, x)
 
     def _terms(self) -> list[Any]:

@@ -128,7 +128,7 @@ def _complete(rows: Batch, columns: Names | None) -> Batch:
 
 def _as_stacks(a: Any, b: Any) -> tuple[Array, Array, bool]:
     """`a` and `b` as matrices or stacks, and whether the columns of that `b` stand for vectors."""
-    if not is_stack(a) and np.ndim(a) == 1:
+    if not is_stack(a) and as_array(a, "a", cast=False).ndim == 1:
         a = a[:, None] if is_array(a) else [[value] for value in a]
     given = b if is_array(b) else as_array(b, "b")
     are_vectors = given.ndim < 2 or tuple(given.shape) == tuple(np.shape(a)[:-1])
@@ -160,6 +160,7 @@ def _of_stacks(a: Any, b: Any, solver: Solver, missing: Listwise) -> LeastSquare
 
     route = together if n >= p and solver in ("auto", "normal") else None
     solution, residuals, rank = map_stacks(each, {"a": a, "b": b}, [(p, *sides), sides, ()], route)
+    solution, residuals = (xp.astype(x, float_dtype(a), copy=False) for x in (solution, residuals))
     method = methods.pop() if len(methods) == 1 else None
     dropped = _incomplete(a, b) if missing == "drop" and 0 not in rank.shape else None
     return LeastSquares(solution, xp.astype(rank, xp.int64), residuals, *names, method, dropped)
