@@ -25,6 +25,7 @@ from .._runtime.simd import (
     minimum,
     sqrt,
     store,
+    store_item,
     total,
     where_less,
 )
@@ -36,12 +37,12 @@ from .measures import COMPARED, Measure, Summand, quotient_of_counts
 
 def pack(y: np.ndarray) -> np.ndarray:
     """`y` as panels, ``[panel, variable, lane]``: a strip holds a variable of many rows, or padding zeros."""
-    (*stack, n, p), width = y.shape, lanes(y.dtype)
-    panels = aligned_zeros((*stack, -(-n // width), p, width), y.dtype)
+    (n, p), width = y.shape, lanes(y.dtype)
+    panels = aligned_zeros((-(-n // width), p, width), y.dtype)
     whole = n // width
-    panels[..., :whole, :, :] = y[..., : whole * width, :].reshape(*stack, whole, width, p).mT
-    if n % width:
-        panels[..., whole, :, : n % width] = y[..., whole * width :, :].mT
+    panels[:whole] = y[: whole * width].reshape(whole, width, p).transpose(0, 2, 1)
+    if whole < len(panels):
+        panels[whole, :, : n % width] = y[whole * width :].T
     return panels
 
 
@@ -271,30 +272,42 @@ def _fill(
                 _emit(value, out, starts[i], panel * width, first + slope * i, last, finish, edge)
 
 
-@kernel
-def _fill_squares_of_each(out: Any, starts: Any, x: Any, panels: Any, *options: Any) -> None:
-    for k in range(len(x)):
-        _fill_squares(out[k], starts, x[k], panels[k], *options)
+@borrowing
+def _repack(y: Any, panels: Any) -> None:
+    """Write `y` over the `panels` of a matrix of its shape, which so stay in the cache."""
+    (n, p), width = y.shape, lanes_of(y)
+    for i in range(n):
+        at = i // width * p * width + i % width
+        for k in range(p):
+            store_item(panels, at + k * width, load_item(y, i * p + k))
 
 
 @kernel
-def _fill_each(out: Any, starts: Any, x: Any, panels: Any, *options: Any) -> None:
+def _fill_squares_of_each(out: Any, starts: Any, x: Any, y: Any, panels: Any, *options: Any) -> None:
     for k in range(len(x)):
-        _fill(out[k], starts, x[k], panels[k], *options)
+        _repack(y[k], panels)
+        _fill_squares(out[k], starts, x[k], panels, *options)
+
+
+@kernel
+def _fill_each(out: Any, starts: Any, x: Any, y: Any, panels: Any, *options: Any) -> None:
+    for k in range(len(x)):
+        _repack(y[k], panels)
+        _fill(out[k], starts, x[k], panels, *options)
 
 
 class Panels:
-    """The compiled form of `Targets`. For `stacked_tables`, `y` is a stack."""
+    """The compiled form of `Targets`."""
 
     def __init__(self, measure: Measure, y: np.ndarray) -> None:
         self.panels = pack(y)
-        self.step = max(1, thresholds.CACHED_TARGET_BYTES // (y.shape[-1] * lanes(y.dtype) * y.itemsize))
+        self.step = max(1, thresholds.CACHED_TARGET_BYTES // (y.shape[1] * lanes(y.dtype) * y.itemsize))
         self.finish = measure.root, float(measure.divisor)
         slow = measure.summand in (Summand.POWER, Summand.DIVERGENCE)
         self.most_terms = thresholds.LONGEST_PAIRWISE // (8 if slow else 1)
         self.terms: tuple[Any, ...] = ()
         if not measure.plain:
-            p = y.shape[-1] // 2 if measure.has_suffix else y.shape[-1]
+            p = y.shape[1] // 2 if measure.has_suffix else y.shape[1]
             weights = np.ones(p, y.dtype) if measure.weights is None else np.asarray(measure.weights)
             exponent = np.inf if measure.summand == Summand.LARGEST else float(measure.power)
             shares = None if measure.shares is None else frozen(np.asarray(measure.shares))
@@ -328,19 +341,10 @@ def stacked_tables(measure: Measure, x: np.ndarray, y: np.ndarray, layout: Layou
     slope = int(layout.condensed)
 
     def fill_piece(piece: slice) -> None:
-        own = Panels(measure, y[piece])
+        own = Panels(measure, y[piece.start])
         fill = _fill_each if own.terms else _fill_squares_of_each
-        chunks = 0, own.panels.shape[1], own.step
-        fill(
-            out[piece],
-            starts,
-            frozen(x[piece]),
-            own.panels,
-            (slope, m, slope),
-            chunks,
-            own.finish,
-            *own.terms,
-        )
+        options = (slope, m, slope), (0, len(own.panels), own.step), own.finish, *own.terms
+        fill(out[piece], starts, frozen(x[piece]), frozen(y[piece]), own.panels, *options)
 
     step = thresholds.STACKED_TERMS // (max(n, 16) * max(m, lanes(x.dtype)) * p)
     parallel_map(fill_piece, spans(count, step), x)

@@ -49,7 +49,9 @@ def _solved(a: Array, b: Array) -> tuple[Array, Array, Array]:
     inverse = inverse / scale
 
     solution = matmul(inverse, _cross(a, b))
-    solution = solution + matmul(inverse, _cross(a, b - matmul(a, solution)))
+    # float32 can spare this step, if the error is lost even in residuals as small as the rounding of `b`.
+    if bool(xp.any(certain & (nudge * condition > TOLERATED[precision] * EPS[precision]))):
+        solution = solution + matmul(inverse, _cross(a, b - matmul(a, solution)))
     rss = _squares(b - matmul(a, solution))
     terms = b_norms + xp.sum(norms[:, :, None] * xp.abs(detach(solution)), axis=1)
     tolerated = TOLERATED[precision] / eps
