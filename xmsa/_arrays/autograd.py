@@ -1,5 +1,7 @@
 """Keeping gradients finite, and the memory that they need small."""
 
+import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -17,3 +19,30 @@ def recomputed(function: Callable[..., Array], *arguments: Any) -> Array:
     from torch.utils.checkpoint import checkpoint
 
     return checkpoint(function, *arguments, use_reentrant=False, preserve_rng_state=False)
+
+
+@functools.cache
+def _probe() -> Callable[[], None]:
+    """A function that does nothing. Having no ``setup_context``, it is refused within ``torch.func``."""
+    probe: Any = type(
+        "Probe", (sys.modules["torch"].autograd.Function,), {"forward": staticmethod(lambda _: None)}
+    )
+    return probe.apply
+
+
+def is_transformed() -> bool:
+    """Whether a transform of ``torch.func`` is at work, under which a tensor has no memory to share."""
+    try:
+        _probe()()
+    except RuntimeError:
+        return True
+    return False
+
+
+def has_memory(x: Any) -> bool:
+    """Whether a tensor holds its own values, as one in a batch of gradients does not."""
+    try:
+        x.data_ptr()
+    except RuntimeError:
+        return False
+    return True

@@ -61,6 +61,11 @@ def differentiable_eigenpairs() -> Callable[[Array, Array, Array, bool, float], 
 
     def backward(context: Any, d_values: Any, d_vectors: Array, d_whitening: Array) -> Any:
         source, values, vectors = context.saved_tensors
+        if torch.is_grad_enabled():
+            close = (values - values[:, None]).abs() <= max(context.tie, _TWICE_DIFFERENTIABLE) * values
+            if close.count_nonzero() > len(values):  # A tangent differentiates this too, but not in `values`.
+                values = values.view_as(values)
+                values.register_hook(_refuse_second_derivative)
         inverse_root = values.rsqrt()
         gap = values - values[:, None]
         tied = gap.abs() <= context.tie * values
@@ -77,10 +82,6 @@ def differentiable_eigenpairs() -> Callable[[Array, Array, Array, bool, float], 
         else:
             d_source = matmul(d_product, vectors.T)
             d_source = (d_source + d_source.T) / 2
-        if d_source.requires_grad:
-            close = gap.abs() <= max(context.tie, _TWICE_DIFFERENTIABLE) * values
-            if close.count_nonzero() > len(values):
-                d_source.register_hook(_refuse_second_derivative)
         return d_source, None, None, None, None
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}

@@ -1,7 +1,6 @@
 """Work on rows a block at a time, so that no intermediate result is as large as the table."""
 
 import functools
-import sys
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -13,12 +12,6 @@ from .._arrays.types import Array
 from .._runtime import thresholds
 from .._runtime.threads import parallel_map
 from .._runtime.tiles import tile_items
-
-
-def is_transformed() -> bool:
-    """Whether ``torch.compile`` or ``torch.func`` is at work, under which a tensor has no memory."""
-    torch = sys.modules["torch"]
-    return bool(torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active())
 
 
 def block_height(x: Array) -> int:

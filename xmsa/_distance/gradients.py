@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from .._arrays.autograd import has_memory
 from .._arrays.core import namespace, on_cpu, tracks_gradient, widen, widest_float
 from .._arrays.indexing import filled, spans
 from .._arrays.linalg import matmul, squared_norms
@@ -16,7 +17,6 @@ from .._input.host import through_numpy
 from .._runtime import thresholds
 from .._runtime.kernels import job, load_numba
 from .._runtime.tiles import tile_size
-from .blocks import is_transformed
 from .condensed import Layout, StackLayout, above_diagonal
 from .measures import Measure, Summand
 
@@ -156,8 +156,8 @@ def _table_function() -> Any:
 
     def backward(context: Any, slope: Tensor) -> Any:
         (rows,), (measure, layout, table) = context.saved_tensors, context.arguments
-        again, functorch = torch.is_grad_enabled(), torch._C._functorch
-        if again or functorch.is_batchedtensor(slope) or functorch.is_legacy_batchedtensor(slope):
+        again = torch.is_grad_enabled()
+        if again or not has_memory(slope):
             with torch.enable_grad():  # A second derivative, or a batch of gradients, needs the record.
                 (gradient,) = torch.autograd.grad(
                     table(measure, rows, layout), rows, slope, create_graph=again
@@ -178,7 +178,7 @@ def has_pullback(measure: Measure, rows: Tensor, layout: Layout | StackLayout) -
     if not (tracks_gradient(rows) and rows.requires_grad) or tracks_gradient(measure.weights):
         return False
     torch = sys.modules["torch"]
-    backward_only = not is_transformed() and torch.autograd.forward_ad.unpack_dual(rows).tangent is None
+    backward_only = torch.autograd.forward_ad.unpack_dual(rows).tangent is None
     # The formula for absolute differences takes the tables of a stack one at a time.
     step = layout.each if isinstance(layout, StackLayout) and measure.summand != Summand.SQUARE else layout
     large = step.size * rows.shape[1] > thresholds.RECORDED_TERMS

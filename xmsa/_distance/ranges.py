@@ -3,8 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .._arrays.core import detach, is_tensor, namespace, on_cpu, to_host
 from .._arrays.double_words import rounded_to
 from .._arrays.types import Array
@@ -12,7 +10,7 @@ from .._errors import InputError
 from .._input.host import host_view
 from .._runtime.threads import parallel_map
 from .._runtime.tiles import row_tiles
-from .blocks import is_transformed, map_rows
+from .blocks import map_rows
 from .duplicates import tells_apart
 
 
@@ -26,7 +24,7 @@ class Extent(NamedTuple):
 def extent_of(x: Array) -> Extent:
     """The extent of `x`. Its `largest` is NaN or infinity if `x` holds one."""
     x = detach(x)
-    if is_tensor(x) and not is_transformed() and (view := host_view(x)) is not None:
+    if is_tensor(x) and (view := host_view(x)) is not None:
         x = view
     xp = namespace(x)
 
@@ -38,8 +36,7 @@ def extent_of(x: Array) -> Extent:
         return [smallest, xp.max(sizes)]
 
     found = xp.stack([end for both in parallel_map(ends, row_tiles(x), x) for end in both])
-    # Inside torch.func, a tensor has no memory to share with NumPy.
-    found = np.array(found.tolist()) if is_tensor(found) else to_host(found)
+    found = to_host(found)
     return Extent(float(found[::2].min()), float(found[1::2].max()))
 
 

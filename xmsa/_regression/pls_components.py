@@ -31,8 +31,13 @@ def _leading_eigenvector(matrix: Array) -> Array:
     leading = vectors[:, -1:]
     if not tracks_gradient(matrix):
         return leading
-    change = matmul(vectors.T, matmul(matrix, leading)) * reciprocal(values[-1] - values)[:, None]
-    return with_gradient(leading, matmul(vectors, change))
+    inverse_gaps, vector = reciprocal(values[-1] - values)[:, None], leading
+    for _ in range(2):  # Each of Newton's steps leaves it as it is, and makes one more derivative right.
+        image = matmul(matrix, vector)
+        residual = image - vector * matmul(vector.T, image)
+        vector = vector + matmul(vectors, matmul(vectors.T, residual) * inverse_gaps)
+        vector = vector * matmul(vector.T, vector) ** -0.5
+    return with_gradient(leading, vector)
 
 
 def _leading_direction(covariances: Array) -> Array:

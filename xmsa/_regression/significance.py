@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays.core import detach, from_host, namespace, to_host, tracks_gradient
-from .._arrays.floats import quiet_overflow, root
+from .._arrays.floats import precision_of, quiet_overflow, root
 from .._arrays.linalg import invert_upper, matmul, squared_spectral_norm, upper_cholesky
 from .._arrays.types import Array
 from .._errors import InputError
@@ -26,8 +26,12 @@ def f_tail(f: Array, df1: Any, df2: float) -> Array:
     with quiet_overflow():
         share = a * values / (a * values + b)
         density = np.exp(a * np.log(share) + b * np.log1p(-share) - special.betaln(a, b)) / values
+        derivatives = np.stack([density, density * (a - 1 - (a + b) * share) / values])
+        derivatives[~np.isfinite(derivatives.astype(precision_of(f)))] = 0
     f = namespace(f).where(namespace(f).isfinite(f), f, 0.0)
-    return tail - from_host(np.nan_to_num(density, posinf=0.0), f, f.dtype) * (f - detach(f))
+    first, second = from_host(derivatives, f, f.dtype)
+    step = f - detach(f)  # Zero, through which Taylor's series gives two derivatives.
+    return tail - step * (first + step * second / 2)
 
 
 def t_quantile(level: Any, df: float) -> float:

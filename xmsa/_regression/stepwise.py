@@ -168,7 +168,7 @@ def _path(
         problem = summary if intercept else summary.uncentred()
         fits = [triangulate(problem.of_columns(models.columns(step.terms))) for step in steps]
         squares = namespace(rss).concat([fit.residual_norms for fit in fits]) ** 2
-        values = with_gradient(values, n * squares / rss - variables.log_weight)
+        values = with_gradient(values, n * namespace(rss).log(squares / rss) - variables.log_weight)
         rss = with_gradient(rss, squares)
     df = tuple((n - ranks).tolist())
     return StepwisePath(criterion, ("Start", *changes), df, variables.rounded(rss), variables.rounded(values))

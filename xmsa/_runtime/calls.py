@@ -5,14 +5,16 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from .._arrays.autograd import is_transformed
 from .._arrays.core import is_tensor
 from .._errors import InputError, MissingValueError
 from .._messages import Code
 from .devices import restore_device, use_device_of
+from .loading import load
 from .threads import restore_blas
 
 P = ParamSpec("P")
@@ -64,16 +66,18 @@ def refuse_tracing(name: str, *arguments: Any) -> None:
         )
 
 
-def guarded(function: Callable[P, R]) -> Callable[P, R]:
-    """`function` as a public call."""
-    name = getattr(function, "__qualname__", "call")  # A partial function has none.
+def _refuse_export(name: str, *arguments: Any) -> None:
+    if _may_hold_tensors(arguments):
+        raise RuntimeError(
+            f"torch.export cannot record this call of xmsa's {name}. It can record the fitted modules of "
+            "xmsa.nn, and cdist, pdist, zscore, minmax, efficacy and nn.whiten of tensors with at least two "
+            "dimensions, whose options are tensors or plain Python values."
+        )
 
+
+def _restoring(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        if torch := sys.modules.get("torch"):
-            if torch.compiler.is_dynamo_compiling():  # It would mix up tensors and their NumPy views.
-                return cast("R", torch.compiler.disable(call)(*args, **kwargs))
-            refuse_tracing(name, args, kwargs)
         before = contextvars.copy_context()
         try:
             if "cupy" not in sys.modules:
@@ -91,18 +95,46 @@ def guarded(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
+def guarded(function: Callable[P, R], *, is_pure: bool = True) -> Callable[P, R]:
+    """`function` as a public call. If it `is_pure`, and changes no argument, ``torch.func`` may repeat it."""
+    name = getattr(function, "__qualname__", "call")  # A partial function has none.
+    plain = _restoring(function)
+
+    @functools.wraps(plain)
+    def call(*args: P.args, **kwargs: P.kwargs) -> Any:
+        if (torch := sys.modules.get("torch")) is None:
+            return plain(*args, **kwargs)
+        if torch.compiler.is_dynamo_compiling() or torch.compiler.is_exporting():
+            from .pytorch.operators import by_operator  # The compiler can follow no other kind of import.
+
+            if (found := by_operator(name, args, kwargs)) is not None:
+                return found
+            if torch.compiler.is_dynamo_compiling():  # It would mix up tensors and their NumPy views.
+                return torch.compiler.disable(call)(*args, **kwargs)
+            _refuse_export(name, args, kwargs)
+        if torch.jit.is_tracing():
+            refuse_tracing(name, args, kwargs)
+        elif is_pure and not (args and type(args[0]) is np.ndarray) and is_transformed():
+            return load(f"{__package__}.pytorch.transforms").transformed(plain, args, kwargs)
+        return plain(*args, **kwargs)
+
+    return call
+
+
 def _guard_members(kind: type) -> None:
     # An estimator takes rows from any device, so its private methods must return to that of its fit.
-    unguarded = "_" if hasattr(kind, "__dataclass_fields__") else "__"
+    is_result = hasattr(kind, "__dataclass_fields__")
+    unguarded = "_" if is_result else "__"
+    guard = functools.partial(guarded, is_pure=is_result)
     for name, member in list(vars(kind).items()):
         if name.startswith(unguarded) and name not in _COMPUTING_SPECIAL_METHODS:
             continue
         if inspect.isfunction(member):
-            setattr(kind, name, guarded(member))
+            setattr(kind, name, guard(member))
         elif isinstance(member, property) and member.fget is not None:
-            setattr(kind, name, member.getter(guarded(member.fget)))
+            setattr(kind, name, member.getter(guard(member.fget)))
         elif isinstance(member, classmethod):
-            setattr(kind, name, classmethod(guarded(member.__func__)))
+            setattr(kind, name, classmethod(guard(member.__func__)))
 
 
 def guard_exports(module: dict[str, Any]) -> None:
