@@ -12,7 +12,7 @@ torch = pytest.importorskip("torch")
 from tests.test_transforms import FORMULAS, assert_close, distances, loss_of, ranged, sample  # noqa: E402
 from xmsa._runtime.pytorch.operators import _SIGNATURES  # noqa: E402
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script", "ignore:The .grad attribute")
 
 
 @pytest.fixture(autouse=True)

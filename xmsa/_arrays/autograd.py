@@ -8,6 +8,8 @@ from typing import Any
 from .core import detach
 from .types import Array
 
+_hidden: list[Callable[..., Any]] = []
+
 
 def with_gradient(values: Array, carrier: Array) -> Any:
     """`values`, which have no gradient of their own, with that of `carrier`."""
@@ -25,7 +27,7 @@ def recomputed(function: Callable[..., Array], *arguments: Any) -> Array:
 def _probe() -> Callable[[], None]:
     """A function that does nothing. Having no ``setup_context``, it is refused within ``torch.func``."""
     probe: Any = type(
-        "Probe", (sys.modules["torch"].autograd.Function,), {"forward": staticmethod(lambda _: None)}
+        "XmsaProbe", (sys.modules["torch"].autograd.Function,), {"forward": staticmethod(lambda _: None)}
     )
     return probe.apply
 
@@ -46,3 +48,15 @@ def has_memory(x: Any) -> bool:
     except RuntimeError:
         return False
     return True
+
+
+def uncompiled(function: Callable[..., Any], *arguments: Any) -> Any:
+    """``function(*arguments)``, hidden from ``torch.compile``, which would mix up tensors and NumPy views.
+
+    Code that the compiler has given up on cannot tell that it is still watching, so this does not ask.
+    """
+    if "torch._dynamo" not in sys.modules:  # Nothing was compiled, and to import it takes seconds.
+        return function(*arguments)
+    if not _hidden:
+        _hidden.append(sys.modules["torch"].compiler.disable(lambda function, given: function(*given)))
+    return _hidden[0](function, arguments)

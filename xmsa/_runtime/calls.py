@@ -3,13 +3,14 @@
 import contextvars
 import functools
 import inspect
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from .._arrays.autograd import is_transformed
+from .._arrays.autograd import is_transformed, uncompiled
 from .._arrays.core import is_tensor
 from .._errors import InputError, MissingValueError
 from .._messages import Code
@@ -21,6 +22,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _COMPUTING_SPECIAL_METHODS = ("__add__", "__getstate__")
+#: How the paths of the private modules start.
+_PRIVATE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_")
 
 
 def _restore_settings(before: contextvars.Context) -> None:
@@ -100,6 +103,13 @@ def guarded(function: Callable[P, R], *, is_pure: bool = True) -> Callable[P, R]
     name = getattr(function, "__qualname__", "call")  # A partial function has none.
     plain = _restoring(function)
 
+    def with_torch(torch: Any, args: Any, kwargs: Any) -> Any:
+        if torch.jit.is_tracing():
+            refuse_tracing(name, args, kwargs)
+        elif is_pure and not (args and type(args[0]) is np.ndarray) and is_transformed():
+            return load(f"{__package__}.pytorch.transforms").transformed(plain, args, kwargs)
+        return plain(*args, **kwargs)
+
     @functools.wraps(plain)
     def call(*args: P.args, **kwargs: P.kwargs) -> Any:
         if (torch := sys.modules.get("torch")) is None:
@@ -109,14 +119,16 @@ def guarded(function: Callable[P, R], *, is_pure: bool = True) -> Callable[P, R]
 
             if (found := by_operator(name, args, kwargs)) is not None:
                 return found
-            if torch.compiler.is_dynamo_compiling():  # It would mix up tensors and their NumPy views.
-                return torch.compiler.disable(call)(*args, **kwargs)
-            _refuse_export(name, args, kwargs)
-        if torch.jit.is_tracing():
-            refuse_tracing(name, args, kwargs)
-        elif is_pure and not (args and type(args[0]) is np.ndarray) and is_transformed():
-            return load(f"{__package__}.pytorch.transforms").transformed(plain, args, kwargs)
-        return plain(*args, **kwargs)
+            if torch.compiler.is_exporting():
+                _refuse_export(name, args, kwargs)
+        try:
+            if sys._getframe(1).f_code.co_filename.startswith(
+                _PRIVATE
+            ):  # An outer call has seen to the rest.
+                return plain(*args, **kwargs)
+            return uncompiled(with_torch, torch, args, kwargs)
+        finally:
+            pass  # The compiler cannot resume here, so it skips this frame, which all functions share.
 
     return call
 
@@ -133,6 +145,8 @@ def _guard_members(kind: type) -> None:
             setattr(kind, name, guard(member))
         elif isinstance(member, property) and member.fget is not None:
             setattr(kind, name, member.getter(guard(member.fget)))
+        elif isinstance(member, functools.cached_property):
+            member.func = guard(member.func)
         elif isinstance(member, classmethod):
             setattr(kind, name, classmethod(guard(member.__func__)))
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._arrays.autograd import uncompiled
 from .packing import Packed, pack
 from .steps import Call, Mapped, Pullback, Pushforward, Step, evaluate
 
@@ -68,7 +69,7 @@ class _Opaque(torch.autograd.Function):
         tensors, slopes = context.saved_tensors, _present([outer[i] for i in context.floats])
         wanted = [i for i, needed in enumerate(context.needs_input_grad[1:]) if needed]
         step = Pullback(context.step, len(tensors), wanted, list(slopes))
-        found = dict(zip(wanted, _value(step, [*tensors, *slopes.values()]), strict=True))
+        found = dict(zip(wanted, uncompiled(_value, step, [*tensors, *slopes.values()]), strict=True))
         return None, *map(found.get, range(len(tensors)))
 
     @staticmethod
