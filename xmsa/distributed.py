@@ -17,7 +17,7 @@ from ._input.ranks import on_host_if_cpu, require_same_options, rows_of_all, wei
 from ._input.types import Data
 from ._moments.ranks import has_no_rows, sum_over_ranks
 from ._moments.results import Moments
-from ._runtime.calls import guarded, refuse_tracing
+from ._runtime.calls import guarded, refuse_tracing, refuse_transforms
 from ._runtime.ranks import agreed, of_each, together
 
 __all__ = ["all_reduce", "linkage", "neighbors"]
@@ -55,6 +55,7 @@ def all_reduce(moments: Moments[A] | A | None, group: Any = None) -> Moments[A]:
     from ._arrays.collectives import rank_in
 
     refuse_tracing("all_reduce", getattr(moments, "center", moments))
+    refuse_transforms("all_reduce")
     rank = rank_in(group)
     if moments is None or isinstance(moments, Moments) or has_no_rows(moments):
         return sum_over_ranks(moments, group)

@@ -69,6 +69,15 @@ def refuse_tracing(name: str, *arguments: Any) -> None:
         )
 
 
+def refuse_transforms(name: str) -> None:
+    """They repeat a call, and the ranks of a group would have to repeat their exchanges in step."""
+    if is_transformed():
+        raise RuntimeError(
+            f"torch.func cannot transform xmsa's {name} across the ranks of a group. Call it outside the "
+            "transform, and take its gradient with backward or torch.autograd.grad."
+        )
+
+
 def _refuse_export(name: str, *arguments: Any) -> None:
     if _may_hold_tensors(arguments):
         raise RuntimeError(
@@ -107,6 +116,8 @@ def guarded(function: Callable[P, R], *, is_pure: bool = True) -> Callable[P, R]
         if torch.jit.is_tracing():
             refuse_tracing(name, args, kwargs)
         elif is_pure and not (args and type(args[0]) is np.ndarray) and is_transformed():
+            if kwargs.get("group") is not None:
+                refuse_transforms(name)
             return load(f"{__package__}.pytorch.transforms").transformed(plain, args, kwargs)
         return plain(*args, **kwargs)
 
@@ -121,11 +132,9 @@ def guarded(function: Callable[P, R], *, is_pure: bool = True) -> Callable[P, R]
                 return found
             if torch.compiler.is_exporting():
                 _refuse_export(name, args, kwargs)
+        elif sys._getframe(1).f_code.co_filename.startswith(_PRIVATE):  # An outer call has seen to the rest.
+            return plain(*args, **kwargs)
         try:
-            if sys._getframe(1).f_code.co_filename.startswith(
-                _PRIVATE
-            ):  # An outer call has seen to the rest.
-                return plain(*args, **kwargs)
             return uncompiled(with_torch, torch, args, kwargs)
         finally:
             pass  # The compiler cannot resume here, so it skips this frame, which all functions share.

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
+from .._arrays.autograd import is_transformed
 from .._arrays.core import move, namespace, tracks_gradient
 from .._arrays.linalg import matmul, torch_rounds_products
 from .._errors import InputError, InputTypeError
@@ -22,8 +23,8 @@ def suits_tiles(x: Tensor) -> bool:
     """Whether `x` is a large, plain CPU tensor whose operations nothing is recording."""
     if torch.compiler.is_compiling() or torch.jit.is_tracing() or type(x) is not Tensor:
         return False
-    recorded = tracks_gradient(x) or torch._C._are_functorch_transforms_active()
-    return x.numel() >= thresholds.TILED_MODULE_ENTRIES and x.device.type == "cpu" and not recorded
+    large = x.numel() >= thresholds.TILED_MODULE_ENTRIES and x.device.type == "cpu"
+    return large and not (tracks_gradient(x) or is_transformed())
 
 
 class Fitted(torch.nn.Module):

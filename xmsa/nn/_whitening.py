@@ -16,7 +16,7 @@ from .._input.stacks import is_stack, map_stack
 from .._moments.ranks import moments_of_all
 from .._moments.shrinkage import Shrinkage, checked_shrinkage, intensity_of_rows, shrunk_moments
 from .._options import require_count, require_flag
-from .._runtime.calls import refuse_tracing
+from .._runtime.calls import guarded
 from ._zca import suits_zca, zca
 
 
@@ -66,14 +66,13 @@ def _across_ranks(rows: Tensor, standardize: bool, shrinkage: Shrinkage, group: 
     return torch.stack([_by_components(each, standardize, shrinkage, group) for each in rows.flatten(0, -3)])
 
 
-@torch.compiler.disable
+@guarded
 def whiten(
     x: Tensor, *, standardize: bool = False, shrinkage: Shrinkage = 0, batch_dims: int = 0, group: Any = None
 ) -> Tensor:
     r"""ZCA-whiten a batch by its own mean and covariances, with the gradient flowing through those too.
 
-    The gradient stays finite at dead features and repeated eigenvalues. The rank is decided from the values,
-    so ``torch.compile`` runs this step outside its graph.
+    The gradient stays finite at dead features and repeated eigenvalues.
 
     Parameters
     ----------
@@ -120,7 +119,6 @@ def whiten(
     >>> torch.allclose(halves[1].T.cov(), torch.eye(3), atol=1e-4)
     True
     """
-    refuse_tracing("nn.whiten", x)
     options = require_flag(standardize, "standardize"), checked_shrinkage(shrinkage)
     stacked = is_stack(x)
     batch_dims = require_count(batch_dims, "batch_dims", 0, x.ndim - 2 if stacked else 0)

@@ -80,7 +80,7 @@ class _ZCA(torch.autograd.Function):
 
 def suits_zca(rows: Any, shrinkage: Shrinkage) -> bool:
     """Whether `rows` are small tensors that can have full rank, of which only backward passes are wanted."""
-    if type(rows) is not Tensor or torch._C._are_functorch_transforms_active():
+    if type(rows) is not Tensor:
         return False
     n, p = rows.shape[-2:]
     small = n > (1 if shrinkage else p) and max(n, p) * p <= thresholds.SMALL_TENSOR_ENTRIES

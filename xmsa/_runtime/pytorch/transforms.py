@@ -16,7 +16,7 @@ from .steps import Call, Mapped, Pullback, Pushforward, Step, evaluate
 _BATCHED = {
     "cdist": ("x", "y"),
     "lstsq": ("a", "b"),
-    **dict.fromkeys(("pdist", "zscore", "minmax", "efficacy", "transform", "predict"), ("x",)),
+    **dict.fromkeys(("pdist", "zscore", "minmax", "efficacy", "whiten", "transform", "predict"), ("x",)),
 }
 
 
@@ -113,6 +113,8 @@ class _Watch(torch.autograd.Function):
 
 def _batched_rows(name: str, arguments: dict[str, Any]) -> list[Tensor]:
     """The arguments to which a leading dimension can be added without changing the meaning of the others."""
+    if arguments.get("batch_dims", 0) != 0 or (name == "lstsq" and arguments.get("missing") == "drop"):
+        return []  # The dropped rows of a stack are listed together.
     rows = [arguments.get(argument) for argument in _BATCHED.get(name, ())]
     tensors = [x for x in rows if isinstance(x, Tensor)]
     dimensions = [x.ndim for x in tensors]
@@ -131,12 +133,13 @@ def transformed(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dic
     positions = [i for i, x in enumerate(tensors) if any(x is row for row in rows)]
     one_row = len(rows) == 1 and rows[0].ndim == 1
 
-    def plain(given: Sequence[Tensor]) -> Any:
+    def plain(given: Sequence[Tensor], **options: Any) -> Any:
         own_args, own_kwargs = rebuild(given)
-        return function(*own_args, **own_kwargs)
+        return function(*own_args, **own_kwargs | options)
 
     def on_batches(given: Sequence[Tensor]) -> Any:
-        return plain([x[:, None] if one_row and i in positions else x for i, x in enumerate(given)])
+        stacks = [x[:, None] if one_row and i in positions else x for i, x in enumerate(given)]
+        return plain(stacks, batch_dims=1) if name == "whiten" else plain(stacks)
 
     live: set[int] = set()
     _Watch.apply(live, *tensors)
