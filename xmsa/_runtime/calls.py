@@ -137,8 +137,9 @@ def guarded(function: Callable[P, R], *, is_pure: bool = True) -> Callable[P, R]
         try:
             return uncompiled(with_torch, torch, args, kwargs)
         finally:
-            pass  # The compiler cannot resume here, so it skips this frame, which all functions share.
+            pass  # The compiler cannot resume here, so it leaves this frame alone from now on.
 
+    call.__code__ = call.__code__.replace(co_name=name)  # The compiler keeps its verdicts by code object.
     return call
 
 

@@ -54,6 +54,19 @@ def _step(name: str, arguments: str) -> Call:
     )
 
 
+@torch.library.custom_op("xmsa::forward", mutates_args=())
+def _forward(name: str, tensors: list[Tensor], arguments: str) -> Tensor:
+    return evaluate(_step(name, arguments), tensors).tensors[0].contiguous()
+
+
+@_forward.register_fake
+def _(name: str, tensors: list[Tensor], arguments: str) -> Tensor:
+    signature, positions = _SIGNATURES[name], _parsed(arguments)[0]
+    rows = [tensors[positions[key]] for key in signature.rows]
+    dtype = functools.reduce(torch.promote_types, map(float_dtype, rows))
+    return rows[0].new_empty(signature.shape(*(x.shape for x in rows)), dtype=dtype)
+
+
 @torch.library.custom_op("xmsa::backward", mutates_args=())
 def _backward(
     name: str, tensors: list[Tensor], arguments: str, wanted: list[int], slope: Tensor
@@ -69,32 +82,38 @@ def _(name: str, tensors: list[Tensor], arguments: str, wanted: list[int], slope
     return [tensors[i].new_empty(tensors[i].shape) for i in wanted]
 
 
-def _define(name: str, signature: _Signature) -> Any:
-    def forward(tensors: list[Tensor], arguments: str) -> Tensor:
-        return evaluate(_step(name, arguments), tensors).tensors[0].contiguous()
-
-    def fake(tensors: list[Tensor], arguments: str) -> Tensor:
-        rows = [tensors[_parsed(arguments)[0][key]] for key in signature.rows]
-        dtype = functools.reduce(torch.promote_types, map(float_dtype, rows))
-        return rows[0].new_empty(signature.shape(*(x.shape for x in rows)), dtype=dtype)
-
-    def setup_context(ctx: Any, inputs: tuple[list[Tensor], str], output: Tensor) -> None:
-        tensors, ctx.arguments = inputs
-        ctx.save_for_backward(*tensors)
-
-    def backward(context: Any, slope: Tensor) -> tuple[list[Tensor | None], None]:
-        tensors = list(context.saved_tensors)
-        wanted = [i for i, needed in enumerate(context.needs_input_grad[0]) if needed]
-        found = dict(zip(wanted, _backward(name, tensors, context.arguments, wanted, slope), strict=True))
-        return [found.get(i) for i in range(len(tensors))], None
-
-    operator = torch.library.custom_op(f"xmsa::{name}", forward, mutates_args=())
-    operator.register_fake(fake)
-    operator.register_autograd(backward, setup_context=setup_context)
-    return operator
+def _remember(ctx: Any, inputs: tuple[str, list[Tensor], str], output: Tensor) -> None:
+    ctx.called, tensors, ctx.arguments = inputs
+    ctx.save_for_backward(*tensors)
 
 
-_OPERATORS = {name: _define(name, signature) for name, signature in _SIGNATURES.items()}
+def _differentiate(context: Any, slope: Tensor) -> tuple[None, list[Tensor | None], None]:
+    tensors = list(context.saved_tensors)
+    wanted = [i for i, needed in enumerate(context.needs_input_grad[1]) if needed]
+    found = dict(
+        zip(wanted, _backward(context.called, tensors, context.arguments, wanted, slope), strict=True)
+    )
+    return None, [found.get(i) for i in range(len(tensors))], None
+
+
+_forward.register_autograd(_differentiate, setup_context=_remember)
+
+
+def _checked_forward(name: str, tensors: list[Tensor], arguments: str) -> Tensor:
+    """PyTorch would drop a tangent in silence before it reached `_forward`."""
+    if any(torch.autograd.forward_ad.unpack_dual(x).tangent is not None for x in tensors):
+        raise RuntimeError(
+            f"xmsa's {name} has no forward-mode derivative in a compiled or exported graph. "
+            "Take it of the original code."
+        )
+    return _forward(name, tensors, arguments)
+
+
+for _name in _SIGNATURES:
+    torch.library.define(f"xmsa::{_name}", "(Tensor[] tensors, str arguments) -> Tensor")
+    torch.library.impl(
+        f"xmsa::{_name}", "CompositeImplicitAutograd", functools.partial(_checked_forward, _name)
+    )
 
 
 @torch.compiler.assume_constant_result
@@ -129,4 +148,4 @@ def by_operator(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Ten
     has_rows = all(key in positions and given[key].ndim >= 2 for key in signature.rows)
     if not (has_rows and len(given) == len(args) + len(kwargs) and _is_literal(options)):
         return None
-    return _OPERATORS[name](tensors, repr((positions, options)))
+    return getattr(torch.ops.xmsa, name)(tensors, repr((positions, options)))
