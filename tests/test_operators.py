@@ -53,12 +53,11 @@ def test_opcheck(name):
     }
 
 
-def test_opcheck_of_the_backward_operator():
+def test_opcheck_of_the_shared_operators():
     tensors, arguments = [sample(5, 3).float(), sample(4, 3, seed=1)], repr(({"x": 0, "y": 1}, {}))
-    report = torch.library.opcheck(
-        torch.ops.xmsa.backward, ("cdist", tensors, arguments, [0, 1], sample(5, 4))
-    )
-    assert set(report.values()) == {"SUCCESS"}
+    for operator, more in [(torch.ops.xmsa.forward, ()), (torch.ops.xmsa.backward, ([0, 1], sample(5, 4)))]:
+        report = torch.library.opcheck(operator, ("cdist", tensors, arguments, *more))
+        assert set(report.values()) == {"SUCCESS"}
 
 
 def test_one_graph_serves_every_size():
@@ -77,12 +76,13 @@ def test_every_operator_and_kind_of_option():
             xmsa.cdist(y=x[:2], x=x.float(), w=x[0].exp()),
             xmsa.cdist(x, x[:2], "minkowski", p=float("inf")),
             xmsa.pdist(x, "cosine"),
+            xmsa.cdist(x.reshape(3, 1, 3, 3), x[:8].reshape(2, 4, 3) + 1),
+            xmsa.pdist(x.reshape(3, 3, 3)),
             xmsa.efficacy(x, kinds={0: "min", 2: (0.1, 0.7)}),
             xmsa.nn.whiten(x, standardize=True),
         ]
         return torch.cat([table.flatten() for table in tables])
 
-    xmsa.nn  # noqa: B018 (The compiler does not load it.)
     compiled = torch.compile(calls, fullgraph=True, backend="aot_eager")
     x = sample(9, 3).requires_grad_()
     assert_close(compiled(x), calls(x))
@@ -95,7 +95,9 @@ def test_export(strict):
     program = torch.export.export(Layer(ours), (sample(9, 4),), dynamic_shapes=shapes, strict=strict)
     targets = [str(node.target) for node in program.graph.nodes if "xmsa" in str(node.target)]
     assert targets == ["xmsa.zscore.default", "xmsa.minmax.default", "xmsa.cdist.default"]
-    assert_same_with_gradient(program.module(), theirs, sample(50, 4, seed=1))
+    assert_same_with_gradient(program.module(), theirs, x := sample(50, 4, seed=1))
+    with pytest.raises(RuntimeError, match="no forward-mode derivative"):
+        torch.func.jvp(program.module(), (x,), (x,))
 
 
 def test_export_refuses_other_calls():
@@ -127,5 +129,6 @@ def test_torch_may_be_imported_last():
 import xmsa, torch
 x = torch.tensor([[0.0, 0], [3, 4]])
 assert torch.compile(lambda x: xmsa.cdist(x, x), fullgraph=True, backend="eager")(x)[0, 1] == 5
+assert torch.compile(xmsa.pdist, fullgraph=True, backend="eager")(x) == 5
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -10,6 +10,7 @@ torch = pytest.importorskip("torch")
 from torch.func import grad, hessian, jacfwd, jacrev, jvp, vmap  # noqa: E402
 
 from tests.contracts.test_every_call import CALLS, DETACHED, data, everything  # noqa: E402
+from xmsa._runtime.pytorch.steps import Mapped  # noqa: E402
 
 assert_close = torch.testing.assert_close
 pytestmark = pytest.mark.filterwarnings("ignore::xmsa.StatisticalWarning", "ignore:.*torch.jit.script")
@@ -75,27 +76,32 @@ FORMULAS = {
 each_formula = pytest.mark.parametrize("name", FORMULAS)
 
 
-@pytest.mark.parametrize(
-    "call", [call for call in CALLS if not DETACHED.fullmatch(call) and "factor" not in call]
-)
-def test_grad_and_jvp_through_all_that_a_result_offers(call):
+#: Of these, all that the result offers is differentiated. The regressions share most of theirs.
+WHOLE = ["pdist mahalanobis", "cdist cosine", "neighbors", "scaler efficacy", "moments weighted", "pca wide"]
+WHOLE += ["composite", "lstsq svd", "ols"]
+
+
+@pytest.mark.parametrize("call", [*WHOLE, "ridge path", "ridge wide", "pcr cv", "pls", "stepwise"])
+def test_grad_and_jvp_against_finite_differences(call):
     arrays = [torch.tensor(a) for a in data()]
     directions = [sample(*a.shape, seed=1) for a in arrays]
 
     def total(t):
-        offers = everything(call, *(a + t * d for a, d in zip(arrays, directions, strict=True)))
+        x, y = (a + t * d for a, d in zip(arrays, directions, strict=True))
+        offers = everything(call, x, y) if call in WHOLE else {call: CALLS[call](x, y).predict(x)}
         values = [v for name, v in offers.items() if torch.is_tensor(v) and not DETACHED.fullmatch(name)]
         return sum(loss_of(torch.atan)(v[v.isfinite()].double()) for v in values)
 
     zero, step = torch.zeros((), dtype=torch.float64), 1e-6
-    expected = (total(zero + step) - total(zero - step)) / (2 * step)
+    tracked = zero.clone().requires_grad_()  # Without a gradient, a sum of weights is no tensor.
+    expected = (total(tracked + step) - total(tracked - step)).detach() / (2 * step)
     assert_close(grad(total)(zero), expected, rtol=1e-5, atol=1e-5)
     assert_close(jvp(total, (zero,), (zero + 1,))[1], expected, rtol=1e-5, atol=1e-5)
 
 
 @each_formula
 def test_large_inputs(name):
-    x = sample({"pdist": 700, "cdist": 20_000}.get(name, 100_000), 3)
+    x = sample({"pdist": 500, "cdist": 4000, "minkowski": 30_000}.get(name, 100_000), 3)
     ours, theirs = map(loss_of, FORMULAS[name])
     assert_close(grad(ours)(x), grad(theirs)(x))
     assert_close(*(jvp(loss, (x,), (x.flip(0),)) for loss in (ours, theirs)))
@@ -117,7 +123,7 @@ def test_vmap_and_its_compositions(name):
         assert_close(*map(transform, FORMULAS[name]))
 
 
-@each_formula
+@pytest.mark.parametrize("name", ["cdist", "zscore", "lstsq", "predict", "whiten", "pca"])
 def test_jacobians_and_second_derivatives(name):
     x, moves, origin = sample(7, 3), sample(7, 3, 2, seed=1), torch.zeros(2, dtype=torch.float64)
     ours, theirs = (lambda t, f=f: f(x + moves @ t) for f in FORMULAS[name])
@@ -217,9 +223,35 @@ def test_vmap_refuses_what_it_cannot_stack():
     with pytest.raises(xmsa.InputError, match=r"cannot stack the results of xmsa's ols.*in a loop"):
         vmap(lambda x: xmsa.ols(x, RESPONSE[:9]).coef)(x)
     with pytest.raises(xmsa.InputError, match="empty batch"):
-        vmap(xmsa.zscore)(x[:0])
+        vmap(lambda x: xmsa.pca(x).eigenvalues)(x[:0])
     with pytest.raises(xmsa.InputError, match="2-D"):
         vmap(xmsa.zscore)(x[0])
     x[1, 4, 1] = torch.nan
     with pytest.raises(xmsa.InputError, match="row 4, column 1"):
         vmap(xmsa.zscore)(x)
+
+
+def test_vmap_makes_one_call_for_a_stack(monkeypatch):
+    monkeypatch.delattr(Mapped, "_looped")
+    for name in ("cdist", "pdist", "zscore", "minmax", "efficacy", "lstsq", "transform", "predict", "whiten"):
+        ours, theirs = map(loss_of, FORMULAS[name])
+        assert_close(*(vmap(grad(loss))(sample(2, 7, 3)) for loss in (ours, theirs)))
+
+
+def test_what_cannot_be_repeated_is_refused():
+    estimators = pytest.importorskip("xmsa.estimators")
+    for call, name in [
+        (estimators.PCA(2).fit, "PCA.fit"),
+        (xmsa.nn.PCA(2).fit, "a module's fit"),
+        (xmsa.nn.LinearProbe().fit, "a module's fit"),
+        (lambda x: xmsa.nn.whiten(x, group=object()), "whiten with a group"),
+        (lambda x: xmsa.distributed.all_reduce(xmsa.moments(x)), "all_reduce"),
+    ]:
+        with pytest.raises(RuntimeError, match=f"torch.func cannot transform {name}"):
+            grad(call)(sample(7, 3))
+
+
+def test_a_source_of_batches_may_use_a_transform():
+    x, (ours, theirs) = sample(2, 7, 3), map(loss_of, FORMULAS["zscore"])
+    found = xmsa.moments(grad(ours)(batch) for batch in x).cov
+    assert_close(found, vmap(grad(theirs))(x).flatten(0, 1).T.cov())

@@ -70,11 +70,11 @@ def refuse_tracing(name: str, *arguments: Any) -> None:
 
 
 def refuse_transforms(name: str) -> None:
-    """They repeat a call, and the ranks of a group would have to repeat their exchanges in step."""
+    """They repeat a call, which must then neither change an object nor exchange anything with other ranks."""
     if is_transformed():
         raise RuntimeError(
-            f"torch.func cannot transform xmsa's {name} across the ranks of a group. Call it outside the "
-            "transform, and take its gradient with backward or torch.autograd.grad."
+            f"torch.func cannot transform {name}. Call it outside the transform. Within one, use xmsa's "
+            "functions without a group, their results, or a fitted module of xmsa.nn."
         )
 
 
@@ -108,20 +108,22 @@ def _restoring(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def guarded(function: Callable[P, R], *, is_pure: bool = True) -> Callable[P, R]:
-    """`function` as a public call. If it `is_pure`, and changes no argument, ``torch.func`` may repeat it."""
+    """`function` as a public call. One that `is_pure` changes no argument, so ``torch.func`` repeats it."""
     name = getattr(function, "__qualname__", "call")  # A partial function has none.
     plain = _restoring(function)
 
     def with_torch(torch: Any, args: Any, kwargs: Any) -> Any:
         if torch.jit.is_tracing():
             refuse_tracing(name, args, kwargs)
-        elif is_pure and not (args and type(args[0]) is np.ndarray) and is_transformed():
+        elif not (args and type(args[0]) is np.ndarray) and is_transformed():
             if kwargs.get("group") is not None:
+                refuse_transforms(f"{name} with a group")
+            if is_pure:
+                return load(f"{__package__}.pytorch.transforms").transformed(plain, args, kwargs)
+            if _may_hold_tensors((args, kwargs)):
                 refuse_transforms(name)
-            return load(f"{__package__}.pytorch.transforms").transformed(plain, args, kwargs)
         return plain(*args, **kwargs)
 
-    @functools.wraps(plain)
     def call(*args: P.args, **kwargs: P.kwargs) -> Any:
         if (torch := sys.modules.get("torch")) is None:
             return plain(*args, **kwargs)
@@ -140,14 +142,13 @@ def guarded(function: Callable[P, R], *, is_pure: bool = True) -> Callable[P, R]
             pass  # The compiler cannot resume here, so it leaves this frame alone from now on.
 
     call.__code__ = call.__code__.replace(co_name=name)  # The compiler keeps its verdicts by code object.
-    return call
+    return functools.wraps(plain)(call)
 
 
 def _guard_members(kind: type) -> None:
     # An estimator takes rows from any device, so its private methods must return to that of its fit.
-    is_result = hasattr(kind, "__dataclass_fields__")
-    unguarded = "_" if is_result else "__"
-    guard = functools.partial(guarded, is_pure=is_result)
+    unguarded = "_" if hasattr(kind, "__dataclass_fields__") else "__"
+    guard = functools.partial(guarded, is_pure=not kind.__module__.startswith("xmsa.estimators"))
     for name, member in list(vars(kind).items()):
         if name.startswith(unguarded) and name not in _COMPUTING_SPECIAL_METHODS:
             continue

@@ -17,7 +17,7 @@ from .._moments.shrinkage import Shrinkage, checked_shrinkage, moments_and_inten
 from .._moments.smoothing import smoothed
 from .._options import require_count, require_option
 from .._results.affine import in_tiles
-from .._runtime.calls import refuse_tracing
+from .._runtime.calls import refuse_tracing, refuse_transforms
 from .._scaling.fitted import scale_rows
 from ._base import Components, Invertible, Projection, suits_tiles
 from ._buffers import of_components, of_linear_model
@@ -267,6 +267,7 @@ class LinearProbe(Projection):
 
         Of batches that are dicts, the entries under `key` and `y_key` are used.
         """
+        refuse_transforms("a module's fit")
         if is_loader(x):
             if y is not None:
                 raise InputTypeError(

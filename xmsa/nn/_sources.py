@@ -7,6 +7,7 @@ from .._arrays.core import is_array
 from .._errors import InputError, InputTypeError
 from .._input.batches import is_batched
 from .._input.dask import is_lazy
+from .._runtime.calls import refuse_transforms
 
 
 def rows_of(x: Any) -> Any:
@@ -53,6 +54,7 @@ def _features_in(batch: Any, key: Hashable) -> Any:
 
 def features(source: Any, key: Hashable) -> Any:
     """The `rows_of` a tensor, or those of each batch of a loader, without any labels."""
+    refuse_transforms("a module's fit")
     if is_loader(source):
         return (_features_in(batch, key) for batch in _batches(source))
     return rows_of(source if key is None else _entry(source, key, "key"))

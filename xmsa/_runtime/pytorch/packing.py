@@ -37,7 +37,7 @@ def _with_fields(kind: type, names: list[str], values: list[Any]) -> Any:
 def _opened(value: Any) -> tuple[list[Any], Callable[[list[Any]], Any]] | None:
     """The parts of a container, and how to make one like it from other parts."""
     kind: Any = type(value)
-    if dataclasses.is_dataclass(kind):
+    if hasattr(kind, "__dataclass_fields__"):
         names = [field.name for field in dataclasses.fields(value)]
         return [getattr(value, name) for name in names], lambda parts: _with_fields(kind, names, parts)
     if isinstance(value, Mapping):
