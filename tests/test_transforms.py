@@ -246,6 +246,7 @@ def test_what_cannot_be_repeated_is_refused():
         (xmsa.nn.LinearProbe().fit, "a module's fit"),
         (lambda x: xmsa.nn.whiten(x, group=object()), "whiten with a group"),
         (lambda x: xmsa.distributed.all_reduce(xmsa.moments(x)), "all_reduce"),
+        (xmsa.distributed.linkage, "linkage"),
     ]:
         with pytest.raises(RuntimeError, match=f"torch.func cannot transform {name}"):
             grad(call)(sample(7, 3))

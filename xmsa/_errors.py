@@ -101,10 +101,15 @@ def in_package(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(_PACKAGE)
 
 
+def _is_passed_through(frame: FrameType) -> bool:
+    """PyTorch has frames between ours, where it hides a call from its compiler."""
+    return in_package(frame) or frame.f_globals.get("__name__", "").startswith("torch.")
+
+
 def warn(template: str, /, **values: Any) -> None:
     """Issue a `StatisticalWarning` from the first frame outside the package."""
     frame, level = sys._getframe(), 1
-    while frame.f_back is not None and in_package(frame):
+    while frame.f_back is not None and _is_passed_through(frame):
         frame, level = frame.f_back, level + 1
     warning = StatisticalWarning(template, **values)
     if (matrix := matrix_at_hand.get()) is not None:

@@ -22,6 +22,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _COMPUTING_SPECIAL_METHODS = ("__add__", "__getstate__")
+#: The calls of these modules change an object, or exchange with other ranks.
+_UNREPEATABLE = ("xmsa.estimators", "xmsa.distributed")
 #: How the paths of the private modules start.
 _PRIVATE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_")
 
@@ -107,8 +109,8 @@ def _restoring(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-def guarded(function: Callable[P, R], *, is_pure: bool = True) -> Callable[P, R]:
-    """`function` as a public call. One that `is_pure` changes no argument, so ``torch.func`` repeats it."""
+def guarded(function: Callable[P, R]) -> Callable[P, R]:
+    """`function` as a public call."""
     name = getattr(function, "__qualname__", "call")  # A partial function has none.
     plain = _restoring(function)
 
@@ -118,7 +120,7 @@ def guarded(function: Callable[P, R], *, is_pure: bool = True) -> Callable[P, R]
         elif not (args and type(args[0]) is np.ndarray) and is_transformed():
             if kwargs.get("group") is not None:
                 refuse_transforms(f"{name} with a group")
-            if is_pure:
+            if not function.__module__.startswith(_UNREPEATABLE):
                 return load(f"{__package__}.pytorch.transforms").transformed(plain, args, kwargs)
             if _may_hold_tensors((args, kwargs)):
                 refuse_transforms(name)
@@ -148,18 +150,17 @@ def guarded(function: Callable[P, R], *, is_pure: bool = True) -> Callable[P, R]
 def _guard_members(kind: type) -> None:
     # An estimator takes rows from any device, so its private methods must return to that of its fit.
     unguarded = "_" if hasattr(kind, "__dataclass_fields__") else "__"
-    guard = functools.partial(guarded, is_pure=not kind.__module__.startswith("xmsa.estimators"))
     for name, member in list(vars(kind).items()):
         if name.startswith(unguarded) and name not in _COMPUTING_SPECIAL_METHODS:
             continue
         if inspect.isfunction(member):
-            setattr(kind, name, guard(member))
+            setattr(kind, name, guarded(member))
         elif isinstance(member, property) and member.fget is not None:
-            setattr(kind, name, member.getter(guard(member.fget)))
+            setattr(kind, name, member.getter(guarded(member.fget)))
         elif isinstance(member, functools.cached_property):
-            member.func = guard(member.func)
+            member.func = guarded(member.func)
         elif isinstance(member, classmethod):
-            setattr(kind, name, classmethod(guard(member.__func__)))
+            setattr(kind, name, classmethod(guarded(member.__func__)))
 
 
 def guard_exports(module: dict[str, Any]) -> None:
