@@ -24,6 +24,7 @@ from .types import Array
 
 # In a header, these take the place of the number of items that the ranks are working on.
 _FAILED, _VALUES, _ARRAYS = -1, -2, -3
+_TORCH = namespace(torch.empty(0))
 
 
 class Team:
@@ -44,7 +45,7 @@ class Team:
             self.device = _current_gpu()
 
     def _tensor(self, x: Array) -> Tensor:
-        return move(x, namespace(torch.empty(0)), self.device).contiguous()
+        return move(x, _TORCH, self.device).contiguous()
 
     @contextlib.contextmanager
     def _in_contact(self) -> Iterator[None]:

@@ -23,7 +23,7 @@ from ..._arrays.indexing import (
 from ..._arrays.types import Array
 from ..._distance.search.ties import TIE_MARGIN, first_minimum, tie_keys
 from ..._distance.spaces import Points, Space
-from ..._runtime.ranks import split
+from ..._runtime.ranks import has_company, split
 from ..._runtime.threads import joined_map
 from ..lance_williams import combined
 from ..plan import Plan
@@ -41,6 +41,7 @@ class Shortlisted(DistanceSource):
     #: A number for each slot that is similar for clusters nearby, and the same on all ranks. Working in its
     #: order suits the caches.
     locality: Array | None = None
+    merged = False  # Whether any clusters have.
 
     def __init__(self, space: Space, plan: Plan, first_row: Array, size: Array) -> None:
         super().__init__(space, plan, first_row, size)
@@ -81,12 +82,31 @@ class Shortlisted(DistanceSource):
     def nearest(self, slots: Array) -> tuple[Array, Array]:
         count = slots.shape[0]
         order = positions(count, slots) if self.locality is None else self.xp.argsort(self.locality[slots])
-        # Lists take much memory on the way, but each search starts by laying out all the clusters.
-        pieces = spans(count, max(self.size.shape[0] // 8 + 1, self.plan.tile_size // 4))
-        found = [self._nearest(slots[order[piece]]) for piece in pieces]
-        neighbour, distance = map(self.xp.concat, zip(*found, strict=True))
+        # Ranks split the first search step by step, so that the screen can measure each pair once.
+        search = self._in_shares if self.merged and has_company() else self._in_pieces
+        neighbour, distance = search(slots[order])
         back = inverse_permutation(order)
         return neighbour[back], distance[back]
+
+    def _in_shares(self, slots: Array) -> tuple[Array, ...]:
+        """Each rank searches for its share of `slots` by itself, and then tells the others."""
+        xp = self.xp
+        narrow = xp.int32 if self.space.n < 2**31 else xp.int64  # The lists are most of what is sent.
+
+        def search(own: Array) -> tuple[Array, ...]:
+            return *self._in_pieces(own), xp.astype(take(self.candidates, own), narrow), self.floor[own]
+
+        neighbour, distance, candidates, floor = split(search, slots)
+        put(self.candidates, slots, xp.astype(candidates, self.candidates.dtype))
+        put(self.floor, slots, floor)
+        put(self.absorbed, slots, slots)
+        return neighbour, distance
+
+    def _in_pieces(self, slots: Array) -> tuple[Array, ...]:
+        # Lists take much memory on the way, but each search starts by laying out all the clusters.
+        pieces = spans(slots.shape[0], max(self.size.shape[0] // 8 + 1, self.plan.tile_size // 4))
+        found = [self._nearest(slots[piece]) for piece in pieces]
+        return tuple(map(self.xp.concat, zip(*found, strict=True)))
 
     def _nearest(self, slots: Array) -> tuple[Array, Array]:
         xp = self.xp
@@ -168,3 +188,4 @@ class Shortlisted(DistanceSource):
     def _adopt(self, a: Array, b: Array) -> None:
         put(self.owner, b, a)
         self.owner = self.owner[self.owner]
+        self.merged = True

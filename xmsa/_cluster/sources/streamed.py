@@ -27,7 +27,7 @@ from ..._distance.search.ties import first_minimum
 from ..._distance.spaces import Points, Space
 from ..._runtime import thresholds
 from ..._runtime.progress import advance
-from ..._runtime.ranks import agreed, split, write_rows
+from ..._runtime.ranks import agreed, write_rows
 from ..._runtime.threads import joined_map
 from ..lance_williams import combined
 from ..plan import Plan
@@ -39,7 +39,6 @@ class Streamed(Shortlisted):
     """Complete, average and weighted linkage, as the largest or a weighted mean of the members' distances."""
 
     name = "members"
-    merged = False
 
     def __init__(self, space: Space, plan: Plan, first_row: Array, size: Array) -> None:
         super().__init__(space, plan, first_row, size)
@@ -73,7 +72,6 @@ class Streamed(Shortlisted):
         listed = listed[xp.argsort(self.owner[listed], stable=True)]
         start = xp.searchsorted(self.owner[listed], positions(self.space.n + 1, listed))
         self.members = Members(listed, start[:-1], start[1:] - start[:-1], weight)
-        self.merged = True
 
     def _nearest(self, slots: Array) -> tuple[Array, Array]:
         if on_cpu(slots):  # There a list of large clusters costs more to measure again than a search does.
@@ -207,14 +205,8 @@ class Streamed(Shortlisted):
         """Once there are clusters of several points, searches are exact."""
         if not self.merged:
             return super()._search(slots, known)
-        found, floor, neighbour, distance = split(self._search_members, slots, self._reach(known))
-        put(self.candidates, slots, found)
-        put(self.floor, slots, floor)
-        return neighbour, distance
-
-    def _search_members(self, slots: Array, reach: Array) -> tuple[Array, ...]:
-        """New lists, their floors, the nearest clusters and their distances."""
         xp = self.xp
+        reach = self._reach(known)
         rows_of = self._measurer()
 
         def search(block: slice) -> tuple[Array, ...]:
@@ -228,7 +220,10 @@ class Streamed(Shortlisted):
             column, distance = first_minimum(tile)
             return found, xp.minimum(floor, beyond), among[column], distance
 
-        return joined_map(search, self._blocks(slots), self.size)
+        found, floor, neighbour, distance = joined_map(search, self._blocks(slots), self.size)
+        put(self.candidates, slots, found)
+        put(self.floor, slots, floor)
+        return neighbour, distance
 
     def matrix(self) -> Array:
         """Only the upper triangle is measured."""
