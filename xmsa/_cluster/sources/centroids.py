@@ -10,7 +10,6 @@ from ..._distance.pairwise import Targets, paired
 from ..._distance.search.screen import Query, Screen
 from ..._distance.spaces import Points
 from ..._runtime.loading import cached_property
-from ..._runtime.ranks import agreed
 from ..._runtime.threads import parallel_map
 from ..lance_williams import divisor, pooled_spread
 from ..plan import Plan
@@ -40,9 +39,10 @@ class Centroids(Shortlisted):
 
     @cached_property
     def screen(self) -> Screen:
-        screen = Screen(self.anchors, self.plan.tile_size, self.offsets)
-        self.locality = None if screen.order is None else agreed(inverse_permutation(screen.order))
-        return screen
+        return Screen(self.anchors, self.plan.tile_size, self.offsets)
+
+    def _locality(self) -> Array | None:
+        return None if self.screen.order is None else inverse_permutation(self.screen.order)
 
     def _squares(self, a: Array, b: Array) -> Array:
         return paired(self.measure, self.anchors, a, b, offsets=self.offsets)

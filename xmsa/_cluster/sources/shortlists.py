@@ -23,7 +23,8 @@ from ..._arrays.indexing import (
 from ..._arrays.types import Array
 from ..._distance.search.ties import TIE_MARGIN, first_minimum, tie_keys
 from ..._distance.spaces import Points, Space
-from ..._runtime.ranks import has_company, split
+from ..._runtime.loading import cached_property
+from ..._runtime.ranks import agreed, has_company, split
 from ..._runtime.threads import joined_map
 from ..lance_williams import combined
 from ..plan import Plan
@@ -38,9 +39,6 @@ def _fill(arrays: tuple[Array, Array], index: Array, values: tuple[Array, Array]
 class Shortlisted(DistanceSource):
     """A source that computes distances on demand, under a reducible rule."""
 
-    #: A number for each slot that is similar for clusters nearby, and the same on all ranks. Working in its
-    #: order suits the caches.
-    locality: Array | None = None
     merged = False  # Whether any clusters have.
 
     def __init__(self, space: Space, plan: Plan, first_row: Array, size: Array) -> None:
@@ -53,6 +51,17 @@ class Shortlisted(DistanceSource):
         columns = space.x.shape[1] if isinstance(space, Points) and isinstance(size, np.ndarray) else 0
         self.list_entries = plan.tile_size // max(16, min(columns // 6, 64))
         self.absorbed = positions(space.n, size)  # The cluster just merged in, whose list counts too.
+
+    def _locality(self) -> Array | None:
+        raise NotImplementedError
+
+    @cached_property
+    def locality(self) -> Array | None:
+        """A number for each slot that is similar for clusters nearby. Working in its order suits the caches.
+
+        No two are equal, or ranks might sort them differently.
+        """
+        return agreed(self._locality())
 
     def _unite(self, a: Array, b: Array, share_a: Array, share_b: Array) -> None:
         raise NotImplementedError

@@ -27,7 +27,7 @@ from ..._distance.search.ties import first_minimum
 from ..._distance.spaces import Points, Space
 from ..._runtime import thresholds
 from ..._runtime.progress import advance
-from ..._runtime.ranks import agreed, write_rows
+from ..._runtime.ranks import write_rows
 from ..._runtime.threads import joined_map
 from ..lance_williams import combined
 from ..plan import Plan
@@ -43,7 +43,6 @@ class Streamed(Shortlisted):
     def __init__(self, space: Space, plan: Plan, first_row: Array, size: Array) -> None:
         super().__init__(space, plan, first_row, size)
         self.cells = self._sort_into_cells()
-        self.locality = agreed(self.cells.cell) if self.cells else None
         self.reduction: Reduction = "maximum" if plan.rule.farthest else "add"
         points = positions(space.n, size)
         self.members = Members(points, points, self.xp.ones_like(points), self.xp.ones_like(size))
@@ -56,6 +55,9 @@ class Streamed(Shortlisted):
         if isinstance(space, Points) and space.measure.obeys_triangle_inequality:
             return Cells(space, self.plan.cell_size)
         return None
+
+    def _locality(self) -> Array | None:
+        return self.cells.cell * self.space.n + positions(self.space.n, self.live) if self.cells else None
 
     def _unite(self, a: Array, b: Array, share_a: Array, share_b: Array) -> None:
         self.regroup(self.xp.concat([a, b]), self.xp.concat([a, a]), self.xp.concat([share_a, share_b]))
