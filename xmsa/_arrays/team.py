@@ -117,16 +117,20 @@ class Team:
         return list(map(_unpickled, self._messages(own, self._open(_VALUES, len(own)))))
 
     def joined(self, arrays: Sequence[Array], step: int = _ARRAYS) -> tuple[Array, ...]:
-        """Each of `arrays`, which are equally long, joined along its first axis with those of all ranks."""
-        tensors = list(map(self._tensor, arrays))
+        """Each of `arrays`, which are equally long, joined along its first axis with those of all ranks.
+
+        An int64 must be the number of a row, and is sent in half the bytes.
+        """
+        tensors = [x.int() if x.dtype == torch.int64 else x for x in map(self._tensor, arrays)]
         widths = [x.itemsize * math.prod(x.shape[1:]) for x in tensors]
         own = torch.cat([_bytes(x) for x in tensors])
         messages = self._messages(own, self._open(step, len(own)))
         parts = [part.split([len(part) // sum(widths) * width for width in widths]) for part in messages]
-        return tuple(
-            _beside(torch.cat(pieces).view(x.dtype).reshape(-1, *x.shape[1:]), array)
-            for pieces, x, array in zip(zip(*parts, strict=True), tensors, arrays, strict=True)
-        )
+        results = []
+        for pieces, sent, array in zip(zip(*parts, strict=True), tensors, arrays, strict=True):
+            whole = _beside(torch.cat(pieces).view(sent.dtype).reshape(-1, *sent.shape[1:]), array)
+            results.append(namespace(array).astype(whole, array.dtype, copy=False))
+        return tuple(results)
 
     def fill(self, out: Array, blocks: Sequence[slice], owners: Sequence[int]) -> None:
         """Copy `blocks` of the rows of `out` from their `owners`, which repeat in turn, to all ranks."""

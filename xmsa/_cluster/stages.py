@@ -39,7 +39,8 @@ class _Handover:
     def ends_searches(self, source: DistanceSource, merges: int) -> bool:
         plan, space = self.plan, source.space
         clusters = source.live.shape[0]
-        share = sum(of_each(source.measured)) / space.n**2  # Of all the distances.
+        measured = sum(of_each(source.measured)) if isinstance(source, Streamed) else 0
+        share = measured / space.n**2  # Of all the distances.
         source.measured = 0
         # Windows would make so many merges for as much measuring. A GPU measures faster than that.
         by_windows = share * clusters / thresholds.WINDOW_ROWS_PER_MERGE if on_cpu(space.like) else 0

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .._arrays.team import Team
 
 _NARWHALS = "narwhals.stable.v2"
+_MOST_ROWS = 2**31 - 1  # Their numbers are sent in int32.
 
 
 class _Part(NamedTuple):
@@ -113,6 +114,8 @@ def rows_of_all(team: "Team", x: Any, name: str) -> Any:
     _require_alike({rank: part.place for rank, part in enumerate(parts)}, name, f"where {name} is", remedy)
     if not (present := {rank: part.traits for rank, part in enumerate(parts) if part.n}):
         raise InputError(name, f"{name} has no rows on any rank. At least one needs some.")
+    if (n := sum(part.n for part in parts)) > _MOST_ROWS:
+        raise InputError(name, f"{name} has {n:,} rows on all ranks together. Pass at most {_MOST_ROWS:,}.")
     traits = present[min(present)]
     for trait in traits:
         values = {rank: theirs[trait] for rank, theirs in present.items()}

@@ -68,7 +68,7 @@ def agreed(value: Any) -> Any:
 
 
 def joined(*arrays: Array) -> tuple[Any, ...]:
-    """Each of `arrays`, which are equally long, followed by those of the other ranks in rank order."""
+    """Each of `arrays`, which are equally long, from all ranks in rank order. An int64 must number rows."""
     return arrays if (team := _team.get()) is None else team.joined(arrays)
 
 

@@ -24,7 +24,7 @@ from ..._arrays.types import Array
 from ..._distance.search.ties import TIE_MARGIN, first_minimum, tie_keys
 from ..._distance.spaces import Points, Space
 from ..._runtime.loading import cached_property
-from ..._runtime.ranks import agreed, has_company, split
+from ..._runtime.ranks import agreed, has_company, joined, own_share, split
 from ..._runtime.threads import joined_map
 from ..lance_williams import combined
 from ..plan import Plan
@@ -99,16 +99,15 @@ class Shortlisted(DistanceSource):
 
     def _in_shares(self, slots: Array) -> tuple[Array, ...]:
         """Each rank searches for its share of `slots` by itself, and then tells the others."""
-        xp = self.xp
-        narrow = xp.int32 if self.space.n < 2**31 else xp.int64  # The lists are most of what is sent.
-
-        def search(own: Array) -> tuple[Array, ...]:
-            return *self._in_pieces(own), xp.astype(take(self.candidates, own), narrow), self.floor[own]
-
-        neighbour, distance, candidates, floor = split(search, slots)
-        put(self.candidates, slots, xp.astype(candidates, self.candidates.dtype))
-        put(self.floor, slots, floor)
-        put(self.absorbed, slots, slots)
+        own = slots[own_share(slots.shape[0], slots)]
+        old_floor, grown = self.floor[own], self.absorbed[own] != own
+        neighbour, distance = split(self._in_pieces, slots)
+        # An old list still holds on the other ranks, unless its cluster or its floor has changed.
+        own = own[where_true(grown | (self.floor[own] != old_floor))]
+        renewed, candidates, floor = joined(own, take(self.candidates, own), self.floor[own])
+        put(self.candidates, renewed, candidates)
+        put(self.floor, renewed, floor)
+        put(self.absorbed, renewed, renewed)
         return neighbour, distance
 
     def _in_pieces(self, slots: Array) -> tuple[Array, ...]:

@@ -56,7 +56,8 @@ class Hits:
     def pool(self) -> None:
         """Take in the best hits of the other ranks, and the limits that they have lowered."""
         if has_company():
-            self.parts = list(joined(self._thin()[0]))
+            (keys,) = joined(self._thin()[0].view(np.float64))  # As integers, they would be cut short.
+            self.parts = [keys.view(np.int64)]
             self.limit[:] = joined(self.limit[None, :])[0].min(axis=0)
 
     def lists(self) -> np.ndarray:
