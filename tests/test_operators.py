@@ -124,6 +124,16 @@ def test_transforms_within_compiled_code():
         assert_close(torch.compile(transform(function), backend="aot_eager")(x), transform(formula)(x))
 
 
+def test_hiding_a_call_from_the_compiler_does_not_hide_its_caller():
+    pytest.importorskip("formulaic")
+    data = pytest.importorskip("pandas").DataFrame({"x": [1.0, 2, 3, 4], "y": [1.0, 8, 27, 64]})
+    power = 3  # noqa: F841 (The formula reads it.)
+    with pytest.warns(xmsa.StatisticalWarning, match="rank") as caught:
+        fit = xmsa.ols("y ~ I(x ** power) + I(2 * x ** power)", data=data)
+    assert fit.coef[0] == pytest.approx(1)
+    assert caught[0].filename == __file__
+
+
 def test_torch_may_be_imported_last():
     program = """
 import xmsa, torch

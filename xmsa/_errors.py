@@ -101,17 +101,17 @@ def in_package(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(_PACKAGE)
 
 
-def _is_passed_through(frame: FrameType) -> bool:
-    """PyTorch has frames between ours, where it hides a call from its compiler."""
-    return in_package(frame) or frame.f_globals.get("__name__", "").startswith("torch.")
+def users_frame() -> tuple[FrameType, int]:
+    """The first frame outside the package and PyTorch, which has some between ours, and its stack level."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and (in_package(frame) or frame.f_globals.get("__name__", "").startswith("torch.")):
+        frame, level = frame.f_back, level + 1
+    return frame, level
 
 
 def warn(template: str, /, **values: Any) -> None:
-    """Issue a `StatisticalWarning` from the first frame outside the package."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back is not None and _is_passed_through(frame):
-        frame, level = frame.f_back, level + 1
+    """Issue a `StatisticalWarning` from the `users_frame`."""
     warning = StatisticalWarning(template, **values)
     if (matrix := matrix_at_hand.get()) is not None:
         warning._place_in(matrix)
-    warnings.warn(warning, stacklevel=level)
+    warnings.warn(warning, stacklevel=users_frame()[1])

@@ -4,14 +4,13 @@ import ast
 import builtins
 import collections
 import functools
-import sys
 from collections.abc import Collection, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._errors import InputError, in_package
+from ..._errors import InputError, users_frame
 from .columns import require_columns
 from .expressions import FUNCTIONS, Scope, formulaic, names_in, parse, variable
 from .factors import Request
@@ -34,9 +33,7 @@ def of_columns(predictors: list[Any], responses: list[Any], intercept: bool) -> 
 
 
 def _callers_names() -> Mapping[str, Any]:
-    frame = sys._getframe()
-    while frame.f_back is not None and in_package(frame):
-        frame = frame.f_back
+    frame = users_frame()[0]
     return collections.ChainMap(dict(frame.f_locals), frame.f_globals, vars(builtins))
 
 
