@@ -8,6 +8,7 @@ import pytest
 import xmsa
 from xmsa._distance import condensed, pairwise, tables
 from xmsa._distance.metrics import METRICS, prepare
+from xmsa._distance.ranges import extent_of
 from xmsa._distance.spaces import open_space
 from xmsa._runtime import kernels, thresholds
 
@@ -132,3 +133,16 @@ def test_the_allowance_for_rounding_is_as_documented(backend):
 def test_weights_whose_sum_float32_cannot_hold(backend):
     x = backend.array([[0] * 100, [1] * 100])
     backend.assert_close(xmsa.pdist(x, "minkowski", p=3, w=[1e37] * 100), [1e13])
+
+
+def test_the_extent_skips_zeros_and_passes_on_what_is_not_finite(backend, monkeypatch):
+    monkeypatch.setattr("xmsa._runtime.thresholds.LONGEST_EXTENT", 100)
+    x = np.random.default_rng(0).uniform(-4, 4, size=(67, 5)).round()
+    tiny = float(np.finfo(backend.precision).smallest_normal)
+    x[3, 0], x[40, 2], x[66, 4] = -0.0, -tiny, -9
+    assert extent_of(backend.array(x)) == (tiny, 9)
+    assert extent_of(backend.array(x * 0)) == (np.inf, 0)
+    x[50, 1] = -np.inf
+    assert extent_of(backend.array(x)).largest == np.inf
+    x[20, 1] = -np.nan
+    assert np.isnan(extent_of(backend.array(x)).largest)

@@ -417,7 +417,9 @@ def test_a_long_stack_is_taken_in_pieces(call, monkeypatch):
     for name in ("STACKED_ENTRIES", "STACKED_TERMS", "CPU_TILE"):
         monkeypatch.setattr(thresholds, name, 300)
     x = noise(23, 7, 5)
-    np.testing.assert_allclose(call(x), one_by_one(call, x), rtol=1e-10, atol=1e-12)
+    for policy in ("never", "always"):
+        with xmsa.kernel_policy(policy):
+            np.testing.assert_allclose(call(x), one_by_one(call, x), rtol=1e-10, atol=1e-12)
 
 
 @each_call

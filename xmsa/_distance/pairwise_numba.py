@@ -1,6 +1,7 @@
 """Distances between rows, always from differences."""
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ from .._runtime.simd import (
     total,
     where_less,
 )
-from .._runtime.threads import parallel_map
+from .._runtime.threads import parallel_map, thread_count
 from .condensed import Layout
 from .elementary_numba import log1p, power
 from .measures import COMPARED, Measure, Summand, quotient_of_counts
@@ -346,8 +347,10 @@ def stacked_tables(measure: Measure, x: np.ndarray, y: np.ndarray, layout: Layou
         options = (slope, m, slope), (0, len(own.panels), own.step), own.finish, *own.terms
         fill(out[piece], starts, frozen(x[piece]), frozen(y[piece]), own.panels, *options)
 
-    step = thresholds.STACKED_TERMS // (max(n, 16) * max(m, lanes(x.dtype)) * p)
-    parallel_map(fill_piece, spans(count, step), x)
+    pieces = math.ceil(count * max(n, 16) * max(m, lanes(x.dtype)) * p / thresholds.STACKED_TERMS)
+    if pieces > 1:  # So that the threads finish together.
+        pieces += -pieces % thread_count()
+    parallel_map(fill_piece, spans(count, math.ceil(count / pieces)), x)
     return out.reshape(-1)
 
 

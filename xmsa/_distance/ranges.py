@@ -3,11 +3,16 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._arrays.core import detach, is_tensor, namespace, on_cpu, to_host
 from .._arrays.double_words import rounded_to
+from .._arrays.indexing import spans
 from .._arrays.types import Array
 from .._errors import InputError
 from .._input.host import host_view
+from .._runtime import thresholds
+from .._runtime.kernels import load_numba
 from .._runtime.threads import parallel_map
 from .._runtime.tiles import row_tiles
 from .blocks import map_rows
@@ -27,6 +32,12 @@ def extent_of(x: Array) -> Extent:
     if is_tensor(x) and (view := host_view(x)) is not None:
         x = view
     xp = namespace(x)
+    if x.dtype in (xp.float32, xp.float64) and (
+        cpu := load_numba(__name__, x, operations=math.prod(x.shape) / 2)
+    ):
+        pieces = spans(x.shape[0], thresholds.LONGEST_EXTENT // math.prod(x.shape[1:]))
+        least, most = np.array(parallel_map(lambda rows: cpu.ends(x[rows]), pieces, x)).T
+        return Extent(float(least.min()), float(most.max()))
 
     def ends(rows: slice) -> list[Array]:
         sizes = xp.abs(x[rows, ...])

@@ -67,7 +67,7 @@ STACKED_MATRIX = 2**17
 #: Entries of the matrices that are taken together: enough to repay the steps, with little memory.
 STACKED_ENTRIES = 2**23
 #: Terms (pairs times columns) of the small tables that a thread measures in one call of a kernel.
-STACKED_TERMS = 2**23
+STACKED_TERMS = 2**24
 
 # Maps of rows
 
@@ -114,6 +114,8 @@ RECORDED_TERMS = 2**16
 LONGEST_PRODUCT, LONGEST_GRADIENT = 2**31, 2**29
 #: a kernel call on all pairs, one on listed pairs, and one on the members of clusters.
 LONGEST_PAIRWISE, LONGEST_PAIRED, LONGEST_LINKED = 2**24, 2**20, 2**25
+#: Entries whose extent one call of a kernel finds. Fewer would not repay waking a thread.
+LONGEST_EXTENT = 2**20
 #: Bytes of target rows that stay in a core's cache while other rows are measured against them.
 CACHED_TARGET_BYTES = 2**18
 #: Rows. A smaller block does not pay for reading the targets, or for the calls that it takes.
