@@ -26,9 +26,10 @@ def recomputed(function: Callable[..., Array], *arguments: Any) -> Array:
 @functools.cache
 def _probe() -> Callable[[], None]:
     """A function that does nothing. Having no ``setup_context``, it is refused within ``torch.func``."""
-    probe: Any = type(
-        "XmsaProbe", (sys.modules["torch"].autograd.Function,), {"forward": staticmethod(lambda _: None)}
-    )
+    function, nothing = sys.modules["torch"].autograd.Function, staticmethod(lambda *_: None)
+    # Past that check `apply` goes on to its base class, where making a node would take ten times as long.
+    idle = type("Idle", function.__bases__, {"apply": nothing})
+    probe: Any = type("Probe", (function, idle), {"forward": nothing})
     return probe.apply
 
 

@@ -66,7 +66,9 @@ def namespace(x: Array) -> Namespace:
 
 
 def device(x: Array) -> Any:
-    return "cpu" if isinstance(x, NUMPY_TYPES) else compat.device(x)
+    if isinstance(x, NUMPY_TYPES):
+        return "cpu"
+    return x.device if is_tensor(x) else compat.device(x)  # Its search takes 2 µs.
 
 
 def library_name(x: Array) -> str:
@@ -117,7 +119,11 @@ T = TypeVar("T")
 
 def tracks_gradient(*arrays: object) -> bool:
     """Whether autograd would follow an operation on any of `arrays`, backward or forward."""
-    return any(is_tensor(x) and _is_followed(x, sys.modules["torch"]) for x in arrays)
+    if (torch := sys.modules.get("torch")) is not None:
+        for x in arrays:
+            if isinstance(x, torch.Tensor) and _is_followed(x, torch):
+                return True
+    return False
 
 
 def _is_followed(x: Any, torch: Any) -> bool:

@@ -109,7 +109,7 @@ def _restoring(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-def guarded(function: Callable[P, R]) -> Callable[P, R]:
+def guarded(function: Callable[P, R], *, is_property: bool = False) -> Callable[P, R]:
     """`function` as a public call."""
     name = getattr(function, "__qualname__", "call")  # A partial function has none.
     plain = _restoring(function)
@@ -137,7 +137,7 @@ def guarded(function: Callable[P, R]) -> Callable[P, R]:
             if torch.compiler.is_exporting():
                 _refuse_export(name, args, kwargs)
         elif sys._getframe(1).f_code.co_filename.startswith(_PRIVATE):  # An outer call has seen to the rest.
-            return plain(*args, **kwargs)
+            return (function if is_property and "cupy" not in sys.modules else plain)(*args, **kwargs)
         try:
             return uncompiled(with_torch, torch, args, kwargs)
         finally:
@@ -156,7 +156,7 @@ def _guard_members(kind: type) -> None:
         if inspect.isfunction(member):
             setattr(kind, name, guarded(member))
         elif isinstance(member, property) and member.fget is not None:
-            setattr(kind, name, member.getter(guarded(member.fget)))
+            setattr(kind, name, member.getter(guarded(member.fget, is_property=True)))
         elif isinstance(member, functools.cached_property):
             member.func = guarded(member.func)
         elif isinstance(member, classmethod):
