@@ -136,10 +136,10 @@ def test_weights_whose_sum_float32_cannot_hold(backend):
 
 
 def test_the_extent_skips_zeros_and_passes_on_what_is_not_finite(backend, monkeypatch):
-    monkeypatch.setattr("xmsa._runtime.thresholds.LONGEST_EXTENT", 100)
-    x = np.random.default_rng(0).uniform(-4, 4, size=(67, 5)).round()
+    monkeypatch.setattr("xmsa._runtime.thresholds.LONGEST_EXTENT", 1000)
+    x = np.random.default_rng(0).uniform(-4, 4, size=(867, 5)).round()
     tiny = float(np.finfo(backend.precision).smallest_normal)
-    x[3, 0], x[40, 2], x[66, 4] = -0.0, -tiny, -9
+    x[3, 0], x[40, 2], x[866, 4] = -0.0, -tiny, -9
     assert extent_of(backend.array(x)) == (tiny, 9)
     assert extent_of(backend.array(x * 0)) == (np.inf, 0)
     x[50, 1] = -np.inf

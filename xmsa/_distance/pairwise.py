@@ -126,8 +126,8 @@ def from_products(measure: Measure, x: Array, y: Array, a: Centred, b: Centred, 
 
     `a` and `b` are the `centred_rows` of `x` and `y`, which are matrices or equally long stacks of them.
     """
-    xp, (centred, norms), n, (m, p) = namespace(x), a, x.shape[-2], y.shape[-2:]
-    squares = matmul(-2 * centred, xp.matrix_transpose(b[0]))
+    xp, (centred, norms), n, m = namespace(x), a, x.shape[-2], y.shape[-2]
+    squares = matmul(-2 * centred, b[0].mT)
     squares += norms[..., None]
     squares += b[1][..., None, :]
     # Cancellation needs |b| close to |a|, so the norm of `a` alone tells where it can happen.
@@ -135,15 +135,16 @@ def from_products(measure: Measure, x: Array, y: Array, a: Centred, b: Centred, 
     close = where_true(xp.reshape(squares <= share * norms[..., None], (-1,)))
     squares = xp.astype(squares, x.dtype, copy=False)
     if close.shape[0]:
-        shape = squares.shape
-        x, y, squares = xp.reshape(x, (-1, p)), xp.reshape(y, (-1, p)), xp.reshape(squares, (-1, m))
-        i, column = close // m, close % m
-        j = i // n * m + column
+        i, j = close // m, close % m
+        table, partners = squares, j
+        if x.ndim > 2:
+            x, y, table = (xp.reshape(stack, (-1, stack.shape[-1])) for stack in (x, y, squares))
+            partners = i // n * m + j
         square = Measure(Summand.SQUARE, measure.weights)
         pieces = spans(close.shape[0], pairs_at_once)
-        exact = map_pieces(lambda some: square(take(x, i[some]).T, take(y, j[some]).T), pieces, squares)
-        put_entries(squares, i, column, exact)
-        squares = xp.reshape(squares, shape)
+        exact = map_pieces(lambda some: square(take(x, i[some]).T, take(y, partners[some]).T), pieces, table)
+        put_entries(table, i, j, exact)
+        squares = table if table is squares else xp.reshape(table, squares.shape)
     return measure.finish(squares)
 
 

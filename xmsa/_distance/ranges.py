@@ -32,9 +32,9 @@ def extent_of(x: Array) -> Extent:
     if is_tensor(x) and (view := host_view(x)) is not None:
         x = view
     xp = namespace(x)
-    if x.dtype in (xp.float32, xp.float64) and (
-        cpu := load_numba(__name__, x, operations=math.prod(x.shape) / 2)
-    ):
+    entries = math.prod(x.shape)
+    suits = entries > thresholds.SMALL_TABLE and x.dtype in (xp.float32, xp.float64)
+    if suits and (cpu := load_numba(__name__, x, operations=entries / 2)):
         pieces = spans(x.shape[0], thresholds.LONGEST_EXTENT // math.prod(x.shape[1:]))
         least, most = np.array(parallel_map(lambda rows: cpu.ends(x[rows]), pieces, x)).T
         return Extent(float(least.min()), float(most.max()))

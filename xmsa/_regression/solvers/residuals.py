@@ -39,7 +39,7 @@ def split_sums(x: Array, y: Array, weights: Array | None, intercepts: Array, slo
     spare_bits = max(1, (digits(x) - math.ceil(math.log2(max(x.shape[-2:])))) // 2) + 2
     size = xp.max(xp.abs(x), axis=-2, keepdims=True)
     x_high, x_low = _split(x, size, digits(x) + 2 - spare_bits)
-    slope_size = matmul(size, xp.abs(slopes)) / xp.matrix_transpose(zero_as_one(size))
+    slope_size = matmul(size, xp.abs(slopes)) / zero_as_one(size).mT
     slopes_high, slopes_low = _split(slopes, slope_size, spare_bits)
 
     residual, lost = two_sum(y, -intercepts)
@@ -53,7 +53,7 @@ def split_sums(x: Array, y: Array, weights: Array | None, intercepts: Array, slo
     )
     high, middle = _split(weighted, xp.sum(xp.abs(weighted), axis=-2, keepdims=True), spare_bits)
     low = middle + low
-    x_high, x_low = xp.matrix_transpose(x_high), xp.matrix_transpose(x_low)
+    x_high, x_low = x_high.mT, x_low.mT
     leading = matmul(x_high, high), xp.sum(high, axis=-2, keepdims=True)
     trailing = matmul(x_high, low) + matmul(x_low, weighted), xp.sum(low, axis=-2, keepdims=True)
     return xp.concat(leading, axis=-2), xp.concat(trailing, axis=-2), xp.sum(weighted * residual, axis=-2)

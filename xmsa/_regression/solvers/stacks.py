@@ -17,19 +17,15 @@ from .residuals import split_sums
 _CONTRACTION = 1e-5
 
 
-def _cross(a: Array, b: Array) -> Array:
-    return matmul(namespace(a).matrix_transpose(a), b)
-
-
 def _squares(a: Array) -> Array:
     """The sum of squares of each column of each matrix."""
-    return squared_norms(namespace(a).matrix_transpose(a))
+    return squared_norms(a.mT)
 
 
 def _solved(a: Array, b: Array) -> tuple[Array, Array, Array]:
     xp, (n, p), precision, dtype = namespace(a), a.shape[1:], precision_of(a), float_dtype(a)
     a, b = widen(a), widen(b)
-    gram = _cross(a, a)
+    gram = matmul(a.mT, a)
     norms, b_norms = xp.sqrt(xp.linalg.diagonal(detach(gram))), xp.sqrt(_squares(detach(b)))
     least, most = safe_range(xp, a.dtype)
     sizes = xp.concat([norms, b_norms], axis=1)
@@ -48,10 +44,10 @@ def _solved(a: Array, b: Array) -> tuple[Array, Array, Array]:
     certain = certain & (condition < min(_CONTRACTION / nudge, 0.1 / EPS[precision]))
     inverse = inverse / scale
 
-    solution = matmul(inverse, _cross(a, b))
+    solution = matmul(inverse, matmul(a.mT, b))
     # float32 can spare this step, if the error is lost even in residuals as small as the rounding of `b`.
     if bool(xp.any(certain & (nudge * condition > TOLERATED[precision] * EPS[precision]))):
-        solution = solution + matmul(inverse, _cross(a, b - matmul(a, solution)))
+        solution = solution + matmul(inverse, matmul(a.mT, b - matmul(a, solution)))
     rss = _squares(b - matmul(a, solution))
     terms = b_norms + xp.sum(norms[:, :, None] * xp.abs(detach(solution)), axis=1)
     tolerated = TOLERATED[precision] / eps
