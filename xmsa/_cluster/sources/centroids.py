@@ -44,6 +44,9 @@ class Centroids(Shortlisted):
     def _locality(self) -> Array | None:
         return None if self.screen.order is None else inverse_permutation(self.screen.order)
 
+    def _shares_tiles(self) -> bool:
+        return self.screen.shares_tiles()
+
     def _squares(self, a: Array, b: Array) -> Array:
         return paired(self.measure, self.anchors, a, b, offsets=self.offsets)
 

@@ -91,11 +91,14 @@ class Shortlisted(DistanceSource):
     def nearest(self, slots: Array) -> tuple[Array, Array]:
         count = slots.shape[0]
         order = positions(count, slots) if self.locality is None else self.xp.argsort(self.locality[slots])
-        # Ranks split the first search step by step, so that the screen can measure each pair once.
-        search = self._in_shares if self.merged and has_company() else self._in_pieces
-        neighbour, distance = search(slots[order])
+        in_shares = has_company() and (self.merged or not self._shares_tiles())
+        neighbour, distance = (self._in_shares if in_shares else self._in_pieces)(slots[order])
         back = inverse_permutation(order)
         return neighbour[back], distance[back]
+
+    def _shares_tiles(self) -> bool:
+        """Whether ranks may save half of the first search, if they make it together and split each step."""
+        return True
 
     def _in_shares(self, slots: Array) -> tuple[Array, ...]:
         """Each rank searches for its share of `slots` by itself, and then tells the others."""

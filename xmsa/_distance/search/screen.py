@@ -117,16 +117,16 @@ class Screen:
 
     def shortlist(self, query: Query) -> tuple[Array, Array]:
         """Each row's candidates (-1 for none), and a lower bound on its distance to all others."""
-        if query.mutual and self._all_ranks_have_products():
-            return self._shortlist(query)  # They share out its tiles, since a tile serves its columns too.
+        if query.mutual and self.shares_tiles():
+            return self._shortlist(query)  # Splitting the rows would measure each pair twice.
 
         def share(rows: Array, reach: Array) -> tuple[Array, Array]:
             return self._shortlist(query._replace(rows=rows, reach=reach))
 
         return split(share, query.rows, query.reach)
 
-    def _all_ranks_have_products(self) -> bool:
-        """And in one dtype, so that their bounds can be ranked together."""
+    def shares_tiles(self) -> bool:
+        """Whether all ranks search by products, and in one dtype, so that they can pool their hits."""
         dtypes = set(of_each(self.products and self.points.dtype.name))
         return len(dtypes) == 1 and None not in dtypes
 
