@@ -27,6 +27,13 @@ PRODUCTS = (
     " for i, row in enumerate(x[k : k + 512] @ x[k:].T)], dtype=float)\n"
     "fastcluster.linkage(d, 'average', preserve_input=False)"
 )
+WARD_BY_PRODUCTS = (
+    "import fastcluster\nd = np.concat([np.sqrt(np.maximum(2 - 2 * row[i + 1 :], 0))"
+    " for k in range(0, len(x), 512) for i, row in enumerate(x[k : k + 512] @ x[k:].T)], dtype=float)\n"
+    "fastcluster.linkage(d, 'ward', preserve_input=False)"
+)
+# The rows have unit length. Importing torch for its topk would take longer than that saves.
+TOP_TEN = "[np.argpartition(x[k : k + 512] @ x.T, -11)[:, -11:].copy() for k in range(0, len(x), 512)]"
 
 
 def linking(method):
@@ -43,6 +50,8 @@ FIRST_CALLS = {
         "linkage(x, 'average', 'cosine')",
         PRODUCTS,
     ),
+    "linkage ward, 20,000 x 384 embeddings": (real_data.embeddings, "linkage(x, 'ward')", WARD_BY_PRODUCTS),
+    "10 neighbours, 20,000 x 384 embeddings": (real_data.embeddings, "neighbors(x, k=10)", TOP_TEN),
     "pca, 20,000 x 384 embeddings": (
         real_data.embeddings,
         "pca(x)",

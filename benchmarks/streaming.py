@@ -23,7 +23,10 @@ def main():
     expected = (np.cov(base.T, bias=True) + drift.var()) * result.n / (result.n - 1)
     np.testing.assert_allclose(result.cov, expected, rtol=0, atol=1e-10)
     size = BATCHES * base.nbytes
-    print(f"{size / 1e9:.0f} GB made and fitted in {elapsed:.1f} s, holding at most {peak / 1e6:.0f} MB")
+    print(
+        f"Making {size / 1e9:.0f} GB of batches and taking their moments took {elapsed:.1f} s, "
+        f"in at most {peak / 1e6:.0f} MB."
+    )
 
 
 if __name__ == "__main__":
