@@ -12,7 +12,8 @@ PACKAGE = Path(xmsa.__file__).parent
 
 
 def test_a_small_table_visits_few_files_and_frames(monkeypatch):
-    monkeypatch.delitem(sys.modules, "cupy", raising=False)  # With it, a call also minds the device.
+    for library in ("cupy", "torch"):  # With these, a call also minds the device and the transforms.
+        monkeypatch.delitem(sys.modules, library, raising=False)
     x = np.random.default_rng(0).normal(size=(200, 5))
     files, depths = set(), []
 

@@ -20,7 +20,8 @@ def sample(n, p, collinearity=1.0):
 
 
 def test_a_small_fit_takes_a_short_way(monkeypatch):
-    monkeypatch.delitem(sys.modules, "cupy", raising=False)  # With it, a call also minds the device.
+    for library in ("cupy", "torch"):  # With these, a call also minds the device and the transforms.
+        monkeypatch.delitem(sys.modules, library, raising=False)
     files, depths = set(), []
 
     def record(frame, event, _):

@@ -21,7 +21,7 @@ from .._moments.floats import EPS
 from .._moments.resolution import Sample, huge_rows, warn_of_swamping
 from .._moments.results import ColumnMoments, Moments
 from .._moments.smoothing import smoothed
-from .._moments.tables import column_moments, product_moments, variable_moments
+from .._moments.tables import column_moments, product_moments, quiet_moments, warn_if_matrix
 from .._options import require_flag, require_option
 from .._runtime import thresholds
 from .._runtime.threads import serial_blas
@@ -146,7 +146,8 @@ def decompose(x: Any, options: Options) -> tuple[PCA, Spectrum]:
         if found := _fit_leading(product_moments(x, missing=options.missing), options):
             return found
         options = options._replace(may_defer=False)
-    summary = variable_moments(x, missing=options.missing, quiet=True)
+    summary = quiet_moments(x, missing=options.missing)
+    warn_if_matrix(x, summary)
     options = options._replace(missing=summary._missing_in_fit(options.missing))
     has_gaps = summary.pairs is not None
     if has_gaps:

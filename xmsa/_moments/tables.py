@@ -284,14 +284,17 @@ def moments(
     >>> both.cov.round(2).tolist()
     [[4.67, 2.33], [2.33, 3.33]]
     """
-    if isinstance(x, Moments):
-        return _as_given(x, weights)
-    total = _of_rows(x, weights, missing)
-    warn_of_swamping(total.huge_rows)
+    total = quiet_moments(x, weights=weights, missing=missing)
+    if not isinstance(x, Moments):  # Those have had their warning.
+        warn_of_swamping(total.huge_rows)
     return total
 
 
-def _of_rows(x: Any, weights: Any, missing: Missing) -> Moments:
+def quiet_moments(x: Any, *, weights: Any = None, missing: Missing = "raise") -> Moments:
+    """`moments` for a caller that sees to `huge_rows` by itself."""
+    if isinstance(x, Moments):
+        require_option(missing, "missing", Missing)
+        return _as_given(x, weights)
     x = x if is_array(x) else in_pieces(x)
     total = _reduce(
         x, _resolved, Moments._plus, weights=weights, extend=_extended, missing=missing, of_gaps=_pairwise
@@ -324,20 +327,18 @@ def product_moments(x: Any, *, missing: Listwise = "raise") -> Moments:
     return _reduce(x, functools.partial(measure, kind=Moments), Moments._merged, missing=missing)
 
 
-def variable_moments(x: Any, *, missing: Missing = "raise", quiet: bool = False) -> Moments:
-    """`moments` for a method that users often hand a correlation matrix, with a warning if they seem to.
+def variable_moments(x: Any, *, missing: Missing = "raise") -> Moments:
+    """`moments` for a method that users often hand a correlation matrix, with a warning if they seem to."""
+    summary = moments(x, missing=missing)
+    warn_if_matrix(x, summary)
+    return summary
 
-    A caller that sees to `huge_rows` by itself can have it `quiet` about them.
-    """
-    if isinstance(x, Moments):
-        require_option(missing, "missing", Missing)
-        return x
-    summary = _of_rows(x, None, missing)
-    if summary.huge_rows is not None and not quiet:
-        warn_of_swamping(summary.huge_rows)
-    square = summary.n == summary.center.shape[0] and not (
-        is_batched(x) or summary.n_dropped or summary.pairs
-    )
+
+def warn_if_matrix(x: Any, summary: Moments) -> None:
+    """Of `x`, whose moments are `summary`."""
+    if isinstance(x, Moments) or is_batched(x) or summary.n_dropped or summary.pairs:
+        return
+    square = summary.n == summary.center.shape[0]
     if square and looks_like_matrix(as_matrix(x.x if isinstance(x, Batch) else x, "x")):
         warn(
             "{argument} looks like a covariance or correlation matrix, but its rows are taken as "
@@ -345,7 +346,6 @@ def variable_moments(x: Any, *, missing: Missing = "raise", quiet: bool = False)
             argument="x",
             option=Code("Moments.from_matrix(x, n=...)"),
         )
-    return summary
 
 
 def _as_given(summary: M, weights: Any) -> M:

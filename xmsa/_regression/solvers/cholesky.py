@@ -25,16 +25,15 @@ REFINABLE = {"float64": 1e-6, "float32": 1e-3}
 SOLVABLE = 1e-3
 
 
-def gram_of(rows: Batch) -> Gram | None:
-    """The cross-products of the rows that the normal equations need; None if they are out of range."""
+def gram_of(rows: Batch, *, whole: bool = False) -> Gram | None:
+    """The cross-products that the normal equations need, or else the `whole` of them.
+
+    None if they are out of range, or if the whole would be mostly about responses.
+    """
     p, m = (block.shape[1] for block in rows.blocks)
     has_many = m > thresholds.WHOLE_GRAM_RESPONSES_PER_COLUMN * p + thresholds.WHOLE_GRAM_SPARE_RESPONSES
-    return partial_gram(rows) if has_many and not rows.has_gradient else whole_gram(rows)
-
-
-def whole_gram(rows: Batch) -> Gram | None:
-    """All cross-products of the rows; None if they are out of range or mostly about responses."""
-    p, m = (block.shape[1] for block in rows.blocks)
+    if has_many and not (whole or rows.has_gradient):
+        return partial_gram(rows)
     if m > thresholds.GRAM_RESPONSES_PER_COLUMN * p + thresholds.GRAM_SPARE_RESPONSES:
         return None
     joint = measure(rows, Moments)

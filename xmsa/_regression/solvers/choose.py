@@ -13,15 +13,7 @@ from ..._messages import Code
 from ..._moments.floats import EPS, among_zeros, eps_of
 from ..._runtime import thresholds
 from ..variables import noise_shares
-from .cholesky import (
-    REFINABLE,
-    SOLVABLE,
-    TRUSTED,
-    gram_of,
-    normal_equations,
-    whole_gram,
-    without_dead_columns,
-)
+from .cholesky import REFINABLE, SOLVABLE, TRUSTED, gram_of, normal_equations, without_dead_columns
 from .qr import QRSummary
 from .qr_of_rows import balanced_rows, by_reflection, by_svqb, by_tiles
 from .rank import triangulate, with_dependence
@@ -73,7 +65,7 @@ def factorise(data: TrainingData, spec: Specification, *, reusable: bool = False
     is_large = n > thresholds.SVQB_ROWS_PER_COLUMN * p and n * p > thresholds.SVQB_ENTRIES
     if is_large and gram is not None and spec.solver in ("auto", "normal"):
         if not gram.is_whole:  # SVQB would transform the responses too, which pays only for a few.
-            gram = whole_gram(rows) if rows.blocks[1].shape[1] <= p else None
+            gram = gram_of(rows, whole=True) if rows.blocks[1].shape[1] <= p else None
         if gram is not None and eps_of(gram.matrix) == EPS["float64"]:
             return by_svqb(rows, gram)
     return by_tiles(rows)
