@@ -1,4 +1,4 @@
-"""Under ``torch.jit.trace`` and ``torch.compile``, a call is right for other inputs too, or is refused."""
+"""Under a tracer and ``torch.compile``, a call is right for other inputs too, or is refused."""
 
 import inspect
 
@@ -9,6 +9,8 @@ import xmsa
 
 torch = pytest.importorskip("torch")
 
+from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
+
 from tests.contracts.test_every_call import CALLS  # noqa: E402
 from tests.nn.test_modules import assert_close, data, each_module, expected, fitted  # noqa: E402
 
@@ -18,6 +20,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "igno
 def assert_refused(function, *tensors):
     with pytest.raises(RuntimeError, match=r"torch\.jit\.trace cannot record.*xmsa\.nn"):
         torch.jit.trace(lambda *inputs: function(*inputs), tensors)
+    with pytest.raises(RuntimeError, match="make_fx cannot record"):
+        make_fx(lambda *inputs: function(*inputs))(*tensors)
 
 
 def test_every_function_refuses():
@@ -71,6 +75,7 @@ def test_modules_trace_and_export_at_every_size(name):
         assert_close(traced(other[:size]), wanted[:size], 1e-9)
         assert_close(exported(other[:size]), wanted[:size], 1e-9)
     assert_close(traced(other[:6].reshape(2, 3, 5)), wanted[:6].reshape(2, 3, -1), 1e-9)
+    assert_close(make_fx(module)(x)(other), wanted, 1e-9)
 
 
 def test_compiled_code_gets_the_tensors_of_a_plain_call():

@@ -67,6 +67,7 @@ def test_an_odd_matrix_is_treated_as_it_is_alone(odd):
 @pytest.mark.parametrize(
     ("shrinkage", "n"), [(0, 9), (0.3, 9), (0.3, 3), ("ledoit-wolf", 9), ("ledoit-wolf", 4)]
 )
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # torch warns of its own use of it.
 def test_gradients_of_a_stack(shrinkage, n, standardize):
     def whiten(x):
         return nn.whiten(x, shrinkage=shrinkage, standardize=standardize, batch_dims=1)
@@ -74,6 +75,9 @@ def test_gradients_of_a_stack(shrinkage, n, standardize):
     x = torch.tensor(table(2, n, 5), requires_grad=True)
     assert torch.autograd.gradcheck(whiten, x, fast_mode=True)
     assert torch.autograd.gradgradcheck(whiten, x, fast_mode=True)
+    x, step = x.detach(), 1e-6 * torch.tensor(np.random.default_rng(1).normal(size=x.shape))
+    difference = (whiten(x + step) - whiten(x - step)) / 2
+    torch.testing.assert_close(torch.func.jvp(whiten, (x,), (step,))[1], difference, rtol=0, atol=1e-11)
 
 
 @each_scaling

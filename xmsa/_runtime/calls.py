@@ -10,7 +10,6 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from .._arrays.autograd import is_transformed, uncompiled
 from .._arrays.core import is_tensor
 from .._errors import InputError, MissingValueError
 from .._messages import Code
@@ -26,6 +25,8 @@ _COMPUTING_SPECIAL_METHODS = ("__add__", "__getstate__")
 _UNREPEATABLE = ("xmsa.estimators", "xmsa.distributed")
 #: How the paths of the private modules start.
 _PRIVATE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_")
+
+_hidden: list[Callable[..., Any]] = []
 
 
 def _restore_settings(before: contextvars.Context) -> None:
@@ -60,12 +61,50 @@ def _may_hold_tensors(value: Any) -> bool:
     return is_tensor(value) or (isinstance(value, Iterable) and not plain)
 
 
+@functools.cache
+def _probe() -> Callable[[], None]:
+    """A function that does nothing. Having no ``setup_context``, it is refused within ``torch.func``."""
+    function, nothing = sys.modules["torch"].autograd.Function, staticmethod(lambda *_: None)
+    # Past that check `apply` goes on to its base class, where making a node would take ten times as long.
+    idle = type("Idle", function.__bases__, {"apply": nothing})
+    probe: Any = type("Probe", (function, idle), {"forward": nothing})
+    return probe.apply
+
+
+def is_transformed() -> bool:
+    """Whether a transform of ``torch.func`` is at work, under which a tensor has no memory to share."""
+    try:
+        _probe()()
+    except RuntimeError:
+        return True
+    return False
+
+
+def uncompiled(function: Callable[..., Any], *arguments: Any) -> Any:
+    """``function(*arguments)``, hidden from ``torch.compile``, which would mix up tensors and NumPy views.
+
+    Code that the compiler has given up on cannot tell that it is still watching, so this does not ask.
+    """
+    if "torch._dynamo" not in sys.modules:  # Nothing was compiled, and to import it takes seconds.
+        return function(*arguments)
+    if not _hidden:
+        _hidden.append(sys.modules["torch"].compiler.disable(lambda function, given: function(*given)))
+    return _hidden[0](function, arguments)
+
+
+def tracer() -> str | None:
+    """The name of what is recording PyTorch's operations, if anything is."""
+    if (torch := sys.modules.get("torch")) is not None and torch.jit.is_tracing():
+        return "torch.jit.trace"
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    return "make_fx" if proxies is not None and proxies.get_proxy_mode() is not None else None
+
+
 def refuse_tracing(name: str, *arguments: Any) -> None:
     """A trace would keep what NumPy and the kernels computed, and each choice made from the values."""
-    torch = sys.modules.get("torch")
-    if torch is not None and torch.jit.is_tracing() and _may_hold_tensors(arguments):
+    if (recording := tracer()) and _may_hold_tensors(arguments):
         raise RuntimeError(
-            f"torch.jit.trace cannot record xmsa's {name}: the trace would give wrong numbers for other "
+            f"{recording} cannot record xmsa's {name}: the trace would give wrong numbers for other "
             "inputs. Call it outside the traced code. To trace a fitted map, fit a "
             "module of xmsa.nn first: Standardize, PCA, Whiten, LinearProbe or Affine."
         )
@@ -114,8 +153,8 @@ def guarded(function: Callable[P, R], *, is_property: bool = False) -> Callable[
     name = getattr(function, "__qualname__", "call")  # A partial function has none.
     plain = _restoring(function)
 
-    def with_torch(torch: Any, args: Any, kwargs: Any) -> Any:
-        if torch.jit.is_tracing():
+    def with_torch(args: Any, kwargs: Any) -> Any:
+        if tracer():
             refuse_tracing(name, args, kwargs)
         elif not (args and type(args[0]) is np.ndarray) and is_transformed():
             if kwargs.get("group") is not None:
@@ -139,7 +178,7 @@ def guarded(function: Callable[P, R], *, is_property: bool = False) -> Callable[
         elif sys._getframe(1).f_code.co_filename.startswith(_PRIVATE):  # An outer call has seen to the rest.
             return (function if is_property and "cupy" not in sys.modules else plain)(*args, **kwargs)
         try:
-            return uncompiled(with_torch, torch, args, kwargs)
+            return uncompiled(with_torch, args, kwargs)
         finally:
             pass  # The compiler cannot resume here, so it leaves this frame alone from now on.
 

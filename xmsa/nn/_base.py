@@ -6,12 +6,12 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from .._arrays.autograd import is_transformed
 from .._arrays.core import move, namespace, tracks_gradient
 from .._arrays.linalg import matmul, torch_rounds_products
 from .._errors import InputError, InputTypeError
 from .._results.affine import affine
 from .._runtime import thresholds
+from .._runtime.calls import is_transformed, tracer
 
 _HALF = (torch.float16, torch.bfloat16)
 
@@ -21,7 +21,7 @@ torch.compiler.assume_constant_result(torch_rounds_products)
 
 def suits_tiles(x: Tensor) -> bool:
     """Whether `x` is a large, plain CPU tensor whose operations nothing is recording."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or type(x) is not Tensor:
+    if torch.compiler.is_compiling() or tracer() or type(x) is not Tensor:
         return False
     large = x.numel() >= thresholds.TILED_MODULE_ENTRIES and x.device.type == "cpu"
     return large and not (tracks_gradient(x) or is_transformed())

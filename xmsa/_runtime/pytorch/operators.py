@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..._arrays.autograd import is_transformed
 from ..._arrays.core import float_dtype
+from ..calls import is_transformed
 from .steps import Call, Pullback, evaluate
 
 

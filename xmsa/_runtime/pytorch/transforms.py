@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._arrays.autograd import uncompiled
+from ..calls import uncompiled
 from .packing import Packed, pack
 from .steps import Call, Mapped, Pullback, Pushforward, Step, evaluate
 
