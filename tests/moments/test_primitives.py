@@ -63,6 +63,18 @@ def test_shifted_products(dtype, policy, layout):
             np.testing.assert_array_equal(found, weighted.T @ d)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("most_columns", [96, np.inf])
+def test_long_wide_tables_under_the_threshold_of_either_cpu(dtype, policy, most_columns, monkeypatch):
+    monkeypatch.setattr(products.thresholds, "GRAM_KERNEL_COLUMNS", most_columns)
+    for n, p in [(4100, 131), (21_500, 333)]:
+        z = whole_numbers(n, p, dtype)
+        d = (z - z[0]).astype(float)
+        sums, found = products.shifted_products([z], z[0])
+        np.testing.assert_array_equal(sums, d.sum(axis=0))
+        np.testing.assert_array_equal(found, d.T @ d)
+
+
 def test_rows_that_share_memory_and_very_wide_tables(policy):
     for x in (
         np.broadcast_to(np.arange(5.0), (700, 5)),

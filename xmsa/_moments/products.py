@@ -86,7 +86,7 @@ def shifted_products(
     x, p = blocks[0], shift.shape[0]
     n = x.shape[0]
     kernels = None
-    if unit is None and p <= thresholds.GRAM_KERNEL_COLUMNS:
+    if unit is None and p <= thresholds.GRAM_KERNEL_COLUMNS and not _left_to_blas(n, p):
         kernels = load_numba(__name__, shift, operations=n * p)
     if kernels is not None:
         tiles = kernels.row_tiles(blocks, shift)

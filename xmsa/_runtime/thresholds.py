@@ -5,6 +5,12 @@ None of these changes a result beyond rounding. The CPU's were measured on 2 cor
 
 import math
 
+import numpy as np
+
+_EXTENSIONS = np.show_config(mode="dicts")["SIMD Extensions"]
+#: Whether the CPU has AVX-512, under either of NumPy's names for it. Asking Numba would mean loading it.
+_AVX512 = not {"AVX512F", "X86_V4"}.isdisjoint(_EXTENSIONS.get("baseline", []) + _EXTENSIONS.get("found", []))
+
 # Kernels. An operation is one element-wise step of NumPy on one number, and takes about a nanosecond.
 
 #: Operations. Compiling one module of kernels takes as long...
@@ -80,8 +86,8 @@ TILED_MODULE_ENTRIES = 2**18
 
 # Moments
 
-#: Columns. The Gram kernel beats BLAS on narrow tables only: it draws at 128 columns, and loses at 384.
-GRAM_KERNEL_COLUMNS = 96
+#: Columns. With AVX-512 the Gram kernel beats BLAS on any long table. With AVX2 it draws at 128 columns.
+GRAM_KERNEL_COLUMNS = math.inf if _AVX512 else 96
 #: Entries. A table up to this size is summed in one product, and in the widest float, which costs it nothing.
 SMALL_TABLE = 2**12
 #: Columns. Beyond this BLAS keeps the cores busy by itself, and a Gram matrix for each thread costs too much.
