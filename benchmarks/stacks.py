@@ -49,13 +49,30 @@ def pdist(shape, dtype):
     return Contest(lambda: xmsa.pdist(x), peers, close)
 
 
-def lstsq(shape, dtype, noise=1.0):
+def on_one_thread(call):
+    """Two threads make torch's small factorisations ten times slower."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        return call()
+    finally:
+        torch.set_num_threads(threads)
+
+
+def lstsq(shape, dtype, noise=1.0, normal_equations=False):
     a = stack(shape, dtype)
     b = a @ stack((shape[0], shape[2], 1), dtype, seed=1) + noise * stack((*shape[:2], 1), dtype, seed=2)
+
+    def gels():
+        return torch.linalg.lstsq(a, b, driver="gels").solution
+
     peers = {
         "torch": lambda: torch.linalg.lstsq(a, b).solution,
-        "torch, gels": lambda: torch.linalg.lstsq(a, b, driver="gels").solution,
+        "torch, gels": gels,
+        "torch, gels on one thread": lambda: on_one_thread(gels),
     }
+    if normal_equations:
+        peers = {"torch, normal equations": lambda: torch.linalg.solve(a.mT @ a, a.mT @ b)}
     return Contest(lambda: xmsa.lstsq(a, b).solution, peers, close)
 
 
@@ -100,6 +117,7 @@ CASES = [
         case("pdist", pdist, (64, 200, 32), dtype),
         case("lstsq", lstsq, (1000, 100, 8), dtype),
         case("lstsq of an exact fit", lstsq, (1000, 100, 8), dtype, noise=0.0),
+        case("lstsq beside the normal equations", lstsq, (1000, 100, 8), dtype, normal_equations=True),
         case("zscore", zscore, (64, 200, 32), dtype),
         case("zscore", zscore, (1000, 100, 8), dtype),
         case("minmax", minmax, (64, 200, 32), dtype),
